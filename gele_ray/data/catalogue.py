@@ -1,0 +1,14 @@
+"""The benchmarks, by name."""
+
+from gele_ray.data.dataset import Dataset
+from gele_ray.data.zhang_sets import ZHANG_SETS
+from gele_ray.errors import unknown
+
+BENCHMARKS: dict[str, Dataset] = {dataset.name: dataset for dataset in ZHANG_SETS}
+
+
+def benchmark(name: str) -> Dataset:
+    """A public dataset, read from the data folder or downloaded. docs/data.md lists them."""
+    if name not in BENCHMARKS:
+        raise unknown("benchmark", name, BENCHMARKS)
+    return BENCHMARKS[name]

@@ -1,0 +1,112 @@
+"""Downloads that are checked before they are kept."""
+
+import hashlib
+import shutil
+import tarfile
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+from typing import IO
+
+from gele_ray import cache
+from gele_ray.errors import InputError
+from gele_ray.terminal import Meter
+
+CONNECT_SECONDS, READ_SECONDS = 10, 60
+MAX_UNPACKED_BYTES = 20 * 10**9
+
+
+class _RefusedError(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Download:
+    """One address and the files that it gives. A checksum reads `sha256:...` or `md5:...`."""
+
+    url: str
+    folder: Path
+    files: dict[str, str | None]  # name in `folder` -> checksum, where one is published
+    local_fix: str  # how to supply a copy instead
+    size: int | None = None  # bytes, for the plan
+    archive: bool = False
+    archive_checksum: str | None = field(default=None, kw_only=True)
+
+    @property
+    def done(self) -> bool:
+        return all((self.folder / name).is_file() for name in self.files)
+
+    def fetch(self) -> None:
+        """Leaves the files in `folder` whole and checked, or leaves nothing."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with cache.locked(self.url), tempfile.TemporaryDirectory(dir=self.folder) as scratch:
+            if self.done:
+                return
+            try:
+                self._fetch_into(Path(scratch))
+            except (_RefusedError, OSError) as error:  # the HTTP client's errors are OSErrors
+                reason = str(error).rstrip(".")
+                raise InputError(
+                    f"Could not download {self.url}: {reason}. {self.local_fix}"
+                ) from None
+            for name in self.files:
+                (Path(scratch) / name).replace(self.folder / name)
+
+    def _fetch_into(self, scratch: Path) -> None:
+        import pooch
+
+        body = scratch / ("archive" if self.archive else next(iter(self.files)))
+        with Meter(f"Downloading {PurePosixPath(self.url).name}", in_bytes=True) as meter:
+            timeout = (CONNECT_SECONDS, READ_SECONDS)
+            pooch.HTTPDownloader(meter, 1 << 18, timeout=timeout)(self.url, str(body), None)
+        with body.open("rb") as file:
+            if file.read(512).lstrip(b"\xef\xbb\xbf \t\r\n").lower().startswith((b"<!doc", b"<html")):
+                raise _RefusedError("the server sent an HTML page in place of the file")
+        if self.archive:
+            _verify(body, self.archive_checksum)
+            self._unpack(body, scratch)
+        for name, checksum in self.files.items():
+            if not (scratch / name).exists():
+                raise _RefusedError(f"the archive holds no {name}")
+            _verify(scratch / name, checksum)
+
+    def _unpack(self, archive: Path, scratch: Path) -> None:
+        """Writes only the wanted files, by their base names, so no path can lead elsewhere."""
+        try:
+            for path, size, content in _members(archive):
+                name = PurePosixPath(path).name
+                if size > MAX_UNPACKED_BYTES:
+                    raise _RefusedError(f"{name} unpacks to more than {MAX_UNPACKED_BYTES:,} bytes")
+                if name in self.files:
+                    with (scratch / name).open("wb") as file:
+                        shutil.copyfileobj(content, file)
+        except (tarfile.TarError, zipfile.BadZipFile, EOFError, zlib.error):
+            raise _RefusedError("the archive is cut short or damaged") from None
+
+
+def _members(archive: Path) -> Iterator[tuple[str, int, IO[bytes]]]:
+    if zipfile.is_zipfile(archive):
+        with zipfile.ZipFile(archive) as zipped:
+            for item in zipped.infolist():
+                yield item.filename, item.file_size, zipped.open(item)
+        return
+    with tarfile.open(archive) as tar:
+        for member in tar:
+            if member.isfile() and (content := tar.extractfile(member)):
+                yield member.name, member.size, content
+        while tar.fileobj.read(1 << 20):  # gzip checks its own CRC only at the very end
+            pass
+
+
+def _verify(path: Path, checksum: str | None) -> None:
+    if checksum:
+        algorithm, expected = checksum.split(":")
+        with path.open("rb") as file:
+            found = hashlib.file_digest(file, algorithm).hexdigest()
+        if found != expected:
+            raise _RefusedError(
+                f"it is cut short or changed (its {algorithm} is {found}, not {expected})"
+            )

@@ -1,0 +1,51 @@
+"""Labelled rows as every dataset holds them."""
+
+from collections.abc import Iterable
+from itertools import islice
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from gele_ray.errors import InputError
+from gele_ray.hashing import text_keys
+from gele_ray.units import plural
+
+MAX_TEXT_CHARACTERS = 10_000_000
+SCHEMA = pa.schema(
+    [
+        ("text", pa.large_string()),
+        ("label", pa.string()),
+        ("example", pa.int64()),  # the row's number in its source, from 0
+        ("key", pa.uint64()),  # the text's hash
+    ]
+)
+
+
+class Record(NamedTuple):
+    text: str
+    label: str
+    line: int
+
+
+def collect(records: Iterable[Record], source: str, notes: list[str]) -> pa.Table:
+    """The usable records as a table. Those without a text or a label are told of in `notes`."""
+    left_out: dict[str, list[int]] = {"text": [], "label": []}
+    numbered, parts = enumerate(records), []
+    while chunk := list(islice(numbered, 20_000)):
+        texts, labels, examples = [], [], []
+        for example, (text, label, line) in chunk:
+            if text.strip() and label:
+                texts.append(text)
+                labels.append(label)
+                examples.append(example)
+            else:
+                left_out["label" if text.strip() else "text"].append(line)
+        parts.append(pa.table([texts, labels, examples, text_keys(texts)], schema=SCHEMA))
+    for missing, lines in left_out.items():
+        if lines:
+            shown = ", ".join(map(str, lines[:5])) + (", ..." if len(lines) > 5 else "")
+            count = plural(len(lines), "row")
+            notes.append(f"{source}: left out {count} with no {missing} (line {shown}).")
+    if not any(len(part) for part in parts):
+        raise InputError(f"{source} holds no row with both a text and a label.")
+    return pa.concat_tables(parts)

@@ -1,0 +1,46 @@
+"""Word tokenizers. None of them downloads anything."""
+
+import re
+from abc import abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from gele_ray.data.features import Featurizer
+
+# The GELE authors' code sets these characters apart before it calls NLTK.
+_SET_APART = re.compile(r"([-/.:*~+=,`\\])")
+
+
+@dataclass(frozen=True)
+class Tokenizer(Featurizer):
+    @abstractmethod
+    def split(self, texts: list[str]) -> Iterable[list[str]]: ...
+
+    def columns(self) -> frozenset[str]:
+        return frozenset({"tokens"})
+
+    def compute(self, texts: list[str]) -> pa.Table:
+        lists = pa.array(list(self.split(texts)), pa.list_(pa.string()))
+        compact = pa.ListArray.from_arrays(lists.offsets, lists.values.dictionary_encode())
+        return pa.table({"tokens": compact})
+
+    def flops(self, words: float) -> float:
+        return 3e5 * words  # not arithmetic, but about as slow as this much of it
+
+
+@dataclass(frozen=True)
+class NltkWords(Tokenizer):
+    """NLTK's word tokenizer behind an untrained sentence splitter, case kept."""
+
+    def key(self) -> str:
+        return "nltk-1"
+
+    def split(self, texts: list[str]) -> Iterable[list[str]]:
+        from nltk.tokenize import NLTKWordTokenizer, PunktSentenceTokenizer
+
+        sentences, words = PunktSentenceTokenizer(), NLTKWordTokenizer()
+        for text in texts:
+            parts = sentences.tokenize(_SET_APART.sub(r" \1 ", text))
+            yield [word for sentence in parts for word in words.tokenize(sentence)]

@@ -1,0 +1,23 @@
+"""The one exception that means "the user can fix this"."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(Exception):
+    """Bad input. The message names the thing, its value and the fix."""
+
+
+def unknown(kind: str, name: object, known: Iterable[str], owner: str = "") -> InputError:
+    """The error for a name that is not among `known`, with the nearest one if any is near."""
+    by_lower = {choice.lower(): choice for choice in known}
+    near = get_close_matches(str(name).lower(), by_lower, n=1)
+    hint = f" Did you mean {by_lower[near[0]]!r}?" if near else ""
+    where = f" for {owner}" if owner else ""
+    choices = ", ".join(by_lower.values()) or "(none)"
+    return InputError(f"Unknown {kind} {name!r}{where}.{hint} Choose from: {choices}.")
+
+
+def require_count(name: str, value: object, least: int) -> None:
+    if isinstance(value, bool) or not isinstance(value, int) or value < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")

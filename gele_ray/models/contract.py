@@ -1,0 +1,131 @@
+"""What the rest of the package knows about a model, whatever its family.
+
+A `Model` is settings only: cheap to import, hash and send. On a worker it starts a `Learner`,
+which holds the weights of one run.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gele_ray.data.features import Features, Featurizer
+from gele_ray.models.settings import Settings
+
+Arrays = dict[str, NDArray[Any]]
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """How the training loop drives a learner. The defaults fit all rows in one step."""
+
+    batch_size: int | None = None
+    max_epochs: int = 1
+    check_every: int | None = None  # steps; the end of an epoch is always a check
+    patience: int | None = None  # checks without a gain before stopping
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    """All that a model may fit on: the train split."""
+
+    features: Features
+    labels: NDArray[np.int64]  # class numbers
+    classes: int
+
+
+@dataclass(frozen=True)
+class Hardware:
+    gpu: bool = False
+    threads: int = 1
+
+
+class Learner(ABC):
+    device: str = "cpu"
+
+    @abstractmethod
+    def step(self, rows: NDArray[np.int64]) -> float:
+        """Trains on these rows of the train split and returns their summed loss."""
+
+    @abstractmethod
+    def probabilities(self, features: Features) -> NDArray[np.float32]:
+        """Class scores, (texts, classes), each row summing to 1."""
+
+    @abstractmethod
+    def weights(self) -> Arrays:
+        """A copy of all that prediction needs."""
+
+    @abstractmethod
+    def load_weights(self, weights: Arrays) -> None: ...
+
+    def progress(self) -> Arrays:
+        """What resuming needs besides the weights."""
+        return {}
+
+    def load_progress(self, progress: Arrays) -> None:
+        return
+
+    def reseed(self, seed: int) -> None:
+        """Called after each check, so that a run resumed there draws the same random numbers."""
+        return
+
+    def before_check(self) -> None:
+        return
+
+    def after_check(self, checks_without_gain: int) -> None:
+        return
+
+
+@dataclass(frozen=True, kw_only=True)
+class Model(Settings, ABC):
+    # Both are part of run ids. Raise `revision` when the same settings would train differently.
+    family: ClassVar[str]
+    revision: ClassVar[int]
+
+    @abstractmethod
+    def featurizer(self) -> Featurizer:
+        """The work on each text that no seed or trial changes. Its output is cached."""
+
+    @abstractmethod
+    def schedule(self) -> Schedule: ...
+
+    @abstractmethod
+    def start(self, train: TrainingSet, seed: int, hardware: Hardware) -> Learner: ...
+
+    @abstractmethod
+    def flops(self, words: float) -> float:
+        """Rough arithmetic of training once on one text of that many words, for the plan."""
+
+    def resolved(self, defaults: Mapping[str, Any]) -> Self:
+        """These settings with the open ones (None) taken from a dataset's defaults."""
+        open_names = [name for name, value in self.settings().items() if value is None]
+        return self.but(**{name: defaults[name] for name in open_names if name in defaults})
+
+    def capped(self, max_epochs: int | None) -> Self:
+        own = self.settings().get("max_epochs")
+        return self.but(max_epochs=min(own, max_epochs)) if own and max_epochs else self
+
+    def unused_settings(self) -> set[str]:
+        """Settings that this variant ignores. They stay out of run ids and cannot be searched."""
+        return set()
+
+    def identity(self) -> dict[str, Any]:
+        """All about the model that decides a run's result."""
+        return {
+            "family": self.family,
+            "revision": self.revision,
+            "features": self.featurizer().key(),
+            "settings": self.hashed_settings(without=self.unused_settings()),
+        }
+
+    @property
+    def uses_gpu(self) -> bool:
+        return True
+
+    @property
+    def deterministic(self) -> bool:
+        """Whether every seed gives the same result."""
+        return False

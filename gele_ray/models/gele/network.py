@@ -1,0 +1,59 @@
+"""The whole network: word vectors, Encoder1, the interaction, Encoder2 and the head."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from gele_ray.data.vocabulary import PADDING
+from gele_ray.models.gele.batch import Batch
+from gele_ray.models.gele.encoder1 import ENCODER1
+from gele_ray.models.gele.encoder2 import ENCODER2
+from gele_ray.models.gele.interaction import Attend, Same
+from gele_ray.models.gele.settings import Gele
+
+DEEP_CNN_HEAD = 2000
+
+
+class GeleNetwork(nn.Module):
+    def __init__(self, model: Gele, words: int, classes: int) -> None:
+        super().__init__()
+        self.model = model
+        vectors = torch.empty(words, model.word_dim).uniform_(-0.01, 0.01)
+        vectors[PADDING] = 0
+        self.embedding = nn.Embedding(words, model.word_dim, PADDING, sparse=True, _weight=vectors)
+        self.encoder2 = ENCODER2[model.encoder2](model)
+        width = self.encoder2.width
+        if model.encoder1 is not None:
+            self.encoder1 = ENCODER1[model.encoder1](model)
+            if model.guided:
+                mode = Same if model.mode == "same" else Attend
+                self.interaction = mode(self.encoder1.width, model.word_dim, self.encoder2.reaches)
+            else:
+                width += self.encoder1.width
+        self.head = _head(model, width, classes)
+
+    def forward(self, batch: Batch) -> Tensor:
+        """Logits, (B, classes), in the order of the rows that the batch was given."""
+        vectors = F.dropout(self.embedding(batch.words), self.model.dropout, self.training)
+        guide = self.interaction(self.encoder1, vectors, batch) if self.model.guided else None
+        features = self.encoder2(vectors, guide, batch)
+        if self.model.encoder1 is not None and guide is None:
+            features = torch.cat([self.encoder1.summary(vectors, batch), features], dim=1)
+        logits: Tensor = self.head(features.index_select(0, batch.given_order))
+        return logits
+
+
+def _head(model: Gele, width: int, classes: int) -> nn.Module:
+    dropout = nn.Dropout(model.dropout)
+    if model.head == "linear":
+        return nn.Sequential(dropout, nn.Linear(width, classes))
+    if model.encoder2 == "cnn":
+        wide = nn.Linear(width, DEEP_CNN_HEAD)
+        return nn.Sequential(nn.BatchNorm1d(width), wide, dropout, nn.Linear(DEEP_CNN_HEAD, classes))
+    return nn.Sequential(
+        dropout,
+        nn.Linear(width, model.drnn_size, bias=False),
+        nn.BatchNorm1d(model.drnn_size),
+        nn.ReLU(),
+        nn.Linear(model.drnn_size, classes, bias=False),
+    )

@@ -1,0 +1,117 @@
+"""GELE's settings. Importing this file does not import torch."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+from gele_ray.data.features import Featurizer
+from gele_ray.data.tokenizers import NltkWords
+from gele_ray.errors import InputError
+from gele_ray.models.contract import Hardware, Learner, Model, Schedule, TrainingSet
+from gele_ray.models.settings import setting
+
+# For a dataset that has no settings of its own.
+FALLBACKS = {"vocabulary": 50_000, "max_length": 256, "window": 15, "batch_size": 128}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gele(Model):
+    """A CNN or DRNN text classifier, alone or guided by a global encoder.
+
+    A setting left at None comes from the dataset. See docs/models.md for each one.
+    """
+
+    family = "gele"
+    revision = 1
+
+    encoder1: Literal["cnn", "rnn", "attention"] | None = None
+    encoder2: Literal["cnn", "drnn"] = "cnn"
+    mode: Literal["same", "attend", "concat"] = "same"
+
+    vocabulary: int | None = setting(None, least=3)
+    max_length: int | None = setting(None, least=1)
+    word_dim: int = setting(300, least=1)
+    filters: int = setting(128, least=1)
+    encoder1_widths: tuple[int, ...] = setting((3, 5, 7), least=1)
+    widths: tuple[int, ...] = setting((3, 5, 7), least=1)
+    rnn_size: int = setting(128, least=1)
+    drnn_size: int = setting(300, least=1)
+    window: int | None = setting(None, least=1)
+    attention_pooling: Literal["max", "sum"] = "max"
+    head: Literal["linear", "deep"] = "linear"
+
+    lr: float = setting(1.0, above=0)
+    dropout: float = setting(0.2, least=0, below=1)
+    weight_decay: float | None = setting(None, least=0)
+    clip: float = setting(5.0, above=0)
+    batch_size: int | None = setting(None, least=2)
+    max_epochs: int = setting(15, least=1)
+    check_every: int = setting(2000, least=1)
+    patience: int = setting(10, least=1)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in ("widths", "encoder1_widths"):
+            if any(width % 2 == 0 for width in getattr(self, name)):
+                raise InputError(
+                    f"Gele's {name} must be odd, as windows are centred, not {getattr(self, name)}."
+                )
+
+    @property
+    def name(self) -> str:
+        """The paper's name for this variant, such as RNN-CNN-S."""
+        if self.encoder1 is None:
+            return self.encoder2.upper()
+        first = "Attention" if self.encoder1 == "attention" else self.encoder1.upper()
+        return f"{first}-{self.encoder2.upper()}-{self.mode[0].upper()}"
+
+    @property
+    def guided(self) -> bool:
+        return self.encoder1 is not None and self.mode != "concat"
+
+    def resolved(self, defaults: Mapping[str, Any]) -> Self:
+        has_gru = self.encoder2 == "drnn" or self.encoder1 in ("rnn", "attention")
+        return super().resolved({**FALLBACKS, "weight_decay": 0.001 * has_gru, **defaults})
+
+    def unused_settings(self) -> set[str]:
+        used = {
+            "mode": self.encoder1 is not None,
+            "filters": "cnn" in (self.encoder1, self.encoder2),
+            "encoder1_widths": self.encoder1 == "cnn",
+            "rnn_size": self.encoder1 in ("rnn", "attention"),
+            "attention_pooling": self.encoder1 == "attention",
+            "widths": self.encoder2 == "cnn",
+            "drnn_size": self.encoder2 == "drnn",
+            "window": self.encoder2 == "drnn",
+        }
+        return {name for name, is_used in used.items() if not is_used}
+
+    def featurizer(self) -> Featurizer:
+        return NltkWords()
+
+    def schedule(self) -> Schedule:
+        return Schedule(self.batch_size, self.max_epochs, self.check_every, self.patience)
+
+    def start(self, train: TrainingSet, seed: int, hardware: Hardware) -> Learner:
+        from gele_ray.models.gele.learner import GeleLearner
+
+        return GeleLearner(self, train, seed, hardware)
+
+    def flops(self, words: float) -> float:
+        d, on_cnn = self.word_dim, self.encoder2 == "cnn"
+        # Multiply-adds per token, forward and backward together.
+        per_token = (
+            d * self.filters * sum(self.widths)
+            if on_cnn
+            else 7 * self.drnn_size**2 * (self.window or 1)
+        )
+        width = 0
+        if self.encoder1 == "cnn":
+            per_token += d * self.filters * sum(self.encoder1_widths)
+            width = self.filters * len(self.encoder1_widths)
+        elif self.encoder1:
+            per_token += 9 * self.rnn_size * (self.rnn_size + d // 2)
+            width = self.rnn_size
+        if self.guided and self.mode == "attend":
+            per_token += 4 * d * (width + self.filters) * (len(self.widths) + 1 if on_cnn else 2)
+        return 2.0 * per_token * min(words, self.max_length or words)

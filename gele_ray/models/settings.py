@@ -1,0 +1,113 @@
+"""Frozen settings that check themselves against their annotations."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field, fields, replace
+from functools import cache
+from numbers import Integral, Real
+from types import NoneType, UnionType
+from typing import Any, Literal, Self, Union, get_args, get_origin, get_type_hints
+
+from gele_ray.errors import InputError, unknown
+
+
+def setting(
+    default: Any,
+    *,
+    least: float | None = None,
+    above: float | None = None,
+    below: float | None = None,
+    added_later: bool = False,
+) -> Any:
+    """A field with bounds.
+
+    `added_later` is for a setting that came after a release: at its default it stays out of run
+    ids, so that older runs are still found. Such a default must never change.
+    """
+    rules = {"least": least, "above": above, "below": below, "added_later": added_later}
+    return field(default=default, metadata=rules)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    def __new__(cls, *_: Any, **given: Any) -> Self:
+        names = [item.name for item in fields(cls)]
+        for name in given:
+            if name not in names:
+                raise unknown("setting", name, names, cls.__name__)
+        return super().__new__(cls)
+
+    def __post_init__(self) -> None:
+        for item in fields(self):
+            label = f"{type(self).__name__}'s {item.name}"
+            given, hint = getattr(self, item.name), _hints(type(self))[item.name]
+            try:
+                value = _convert(given, hint)
+            except TypeError:
+                raise InputError(f"{label} must be {_describe(hint)}, not {given!r}.") from None
+            for number in value if isinstance(value, tuple) else [value]:
+                if isinstance(number, Real):
+                    _check_bounds(label, float(number), item.metadata)
+            object.__setattr__(self, item.name, value)
+
+    def but(self, **changes: Any) -> Self:
+        """A copy with some settings changed."""
+        return replace(self, **changes)
+
+    def settings(self) -> dict[str, Any]:
+        """Every setting, as JSON values."""
+        values = {item.name: getattr(self, item.name) for item in fields(self)}
+        return {name: list(v) if isinstance(v, tuple) else v for name, v in values.items()}
+
+    def hashed_settings(self, without: Iterable[str] = ()) -> dict[str, Any]:
+        left_out = set(without) | {
+            item.name
+            for item in fields(self)
+            if item.metadata.get("added_later") and getattr(self, item.name) == item.default
+        }
+        return {name: value for name, value in self.settings().items() if name not in left_out}
+
+
+@cache
+def _hints(owner: type) -> dict[str, Any]:
+    return get_type_hints(owner)
+
+
+def _convert(value: Any, hint: Any) -> Any:
+    """One spelling per value (1, 1.0 and numpy's 1.0), so that equal settings hash equally."""
+    origin, parts = get_origin(hint), get_args(hint)
+    if origin in (Union, UnionType):
+        return None if value is None and NoneType in parts else _convert(value, parts[0])
+    if origin is Literal and value in parts:
+        return value
+    if origin is tuple and isinstance(value, list | tuple) and value:
+        return tuple(_convert(element, parts[0]) for element in value)
+    if hint in (int, float):
+        fits = isinstance(value, Integral if hint is int else Real)
+        if fits and not isinstance(value, bool) and math.isfinite(value):
+            return hint(value)
+    elif origin is None and isinstance(value, hint):
+        return value
+    raise TypeError
+
+
+def _describe(hint: Any) -> str:
+    origin, parts = get_origin(hint), get_args(hint)
+    if origin in (Union, UnionType):
+        return " or ".join(_describe(part) for part in parts)
+    if origin is Literal:
+        return "one of " + ", ".join(map(repr, parts))
+    if origin is tuple:
+        return f"a list, each item {_describe(parts[0])}"
+    plain = {int: "a whole number", float: "a number", bool: "True or False", str: "text"}
+    return {**plain, NoneType: "None"}.get(hint, f"a {hint.__name__}")
+
+
+def _check_bounds(label: str, value: float, rules: Any) -> None:
+    least, above, below = (rules.get(name) for name in ("least", "above", "below"))
+    if least is not None and value < least:
+        raise InputError(f"{label} must be at least {least}, not {value:g}.")
+    if above is not None and value <= above:
+        raise InputError(f"{label} must be above {above}, not {value:g}.")
+    if below is not None and value >= below:
+        raise InputError(f"{label} must be below {below}, not {value:g}.")

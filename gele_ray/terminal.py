@@ -1,0 +1,75 @@
+"""Progress on stderr: a bar on a terminal, plain lines anywhere else."""
+
+import sys
+import time
+from typing import TYPE_CHECKING, Self
+
+from gele_ray import units
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+LINE_EVERY_SECONDS = 15
+
+
+def say(message: str = "") -> None:
+    print(printable(message), file=sys.stderr, flush=True)
+
+
+def printable(text: str) -> str:
+    """Keeps control characters in users' names and texts from acting on the terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
+
+
+class Meter:
+    """Shows how far a job has got. `total`, `update`, `reset` and `close` are what pooch calls."""
+
+    def __init__(self, title: str, total: float = 0, in_bytes: bool = False) -> None:
+        self.title, self.total, self.in_bytes = title, total, in_bytes
+        self.done = 0.0
+        self.started = self.last_line = time.monotonic()
+        self.bar: Progress | None = None
+
+    def __enter__(self) -> Self:
+        if not sys.stderr.isatty():
+            say(f"{self.title}...")
+            return self
+        from rich.console import Console
+        from rich.progress import BarColumn, Progress, TextColumn
+
+        self.bar = Progress(
+            TextColumn("{task.description}", markup=False),
+            BarColumn(20),
+            TextColumn("{task.fields[status]}", markup=False),
+            console=Console(stderr=True),
+            transient=True,
+        )
+        self.task = self.bar.add_task(self.title, total=None, status="")
+        self.bar.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self.bar:
+            self.bar.stop()
+
+    def update(self, amount: float) -> None:
+        done = self.done + amount
+        shown = units.size if self.in_bytes else "{:,.0f}".format
+        self.show(done, shown(done) + (f" of {shown(self.total)}" if self.total else ""))
+
+    def show(self, done: float, status: str) -> None:
+        self.done, now = done, time.monotonic()
+        if 0 < done < self.total:
+            left = (now - self.started) * (self.total - done) / done
+            status += f", about {units.duration(left)} left"
+        if self.bar:
+            self.bar.update(self.task, total=self.total or None, completed=done, status=status)
+        elif now - self.last_line >= LINE_EVERY_SECONDS:
+            self.last_line = now
+            say(f"{self.title}: {status}")
+
+    def reset(self) -> None:
+        self.done = 0
+
+    def close(self) -> None:
+        return

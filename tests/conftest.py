@@ -1,0 +1,31 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+# No test may reach a cloud, or the cluster and folders of whoever runs the tests.
+os.environ.update(
+    AWS_ACCESS_KEY_ID="testing", AWS_SECRET_ACCESS_KEY="testing", AWS_EC2_METADATA_DISABLED="true"
+)
+for variable in ("RAY_ADDRESS", "GELE_RAY_DATA", "GELE_RAY_RESULTS"):
+    os.environ.pop(variable, None)
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
+@pytest.fixture(autouse=True)
+def private_cache(tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.mktemp("cache")
+    monkeypatch.setenv("GELE_RAY_CACHE", str(folder))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = os.environ.get("GELE_RAY_TEST_DATA")
+    if not folder:
+        pytest.skip("needs real data: set GELE_RAY_TEST_DATA")
+    return Path(folder).absolute()
