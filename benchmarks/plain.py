@@ -203,7 +203,7 @@ class PlainGele(nn.Module):
 
 
 def pad(texts, device="cpu"):
-    rows = [torch.as_tensor(text, dtype=torch.long) for text in texts]
+    rows = [torch.tensor(text, dtype=torch.long) for text in texts]
     return nn.utils.rnn.pad_sequence(rows, batch_first=True).to(device)
 
 

@@ -24,7 +24,7 @@ from gele_ray.data import benchmark
 from gele_ray.data.features import Features
 from gele_ray.data.tokenizers import NltkWords
 from gele_ray.data.vocabulary import Vocabulary
-from gele_ray.models.contract import Hardware
+from gele_ray.hardware import Hardware
 from gele_ray.models.gele.batch import Batch
 from gele_ray.models.gele.learner import new_optimiser, train_step
 from gele_ray.models.gele.network import GeleNetwork
@@ -107,13 +107,21 @@ def main():
     ratios = []
     for name in args.models.split(","):
         torch.manual_seed(0)
-        job = (VARIANTS[name].resolved(dataset.defaults()), texts, labels, batches[: args.steps + 1])
+        job = (
+            VARIANTS[name].resolved(dataset.defaults()),
+            texts,
+            labels,
+            batches[: args.steps + 1],
+        )
         if args.memory:
             print(f"{name:18} peak so far {peak_gigabytes(*job, device):.2f} GB", flush=True)
             continue
         slow, fast = compare_speed(*job, device)
         ratios.append(fast / slow)
-        print(f"{name:18} plain {slow:6.1f}  packed {fast:7.1f} texts/s  {fast / slow:4.1f}x", flush=True)
+        print(
+            f"{name:18} plain {slow:6.1f}  packed {fast:7.1f} texts/s  {fast / slow:4.1f}x",
+            flush=True,
+        )
     if ratios:
         print(f"geometric mean {statistics.geometric_mean(ratios):.1f}x")
 

@@ -1,4 +1,4 @@
-"""The one exception that means "the user can fix this"."""
+"""The errors that a command shows as one message, without a traceback."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -6,6 +6,10 @@ from difflib import get_close_matches
 
 class InputError(Exception):
     """Bad input. The message names the thing, its value and the fix."""
+
+
+class SweepError(Exception):
+    """A fault that ends a sweep. Finished runs are kept, and the same command goes on."""
 
 
 def unknown(kind: str, name: object, known: Iterable[str], owner: str = "") -> InputError:

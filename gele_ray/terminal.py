@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from rich.progress import Progress
 
 LINE_EVERY_SECONDS = 15
+ESTIMATE_AFTER_SECONDS = 5
 
 
 def say(message: str = "") -> None:
@@ -59,7 +60,7 @@ class Meter:
 
     def show(self, done: float, status: str) -> None:
         self.done, now = done, time.monotonic()
-        if 0 < done < self.total:
+        if 0 < done < self.total and now - self.started >= ESTIMATE_AFTER_SECONDS:
             left = (now - self.started) * (self.total - done) / done
             status += f", about {units.duration(left)} left"
         if self.bar:
@@ -67,6 +68,9 @@ class Meter:
         elif now - self.last_line >= LINE_EVERY_SECONDS:
             self.last_line = now
             say(f"{self.title}: {status}")
+
+    def restart_clock(self) -> None:
+        self.started = time.monotonic()
 
     def reset(self) -> None:
         self.done = 0

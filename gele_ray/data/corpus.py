@@ -66,7 +66,9 @@ def load_corpus(
     whole = dataset.read(folder, notes)
     classes = len(whole["train"]["label"].unique())
     if classes < 2:
-        raise InputError(f"The train split of {dataset.name!r} has one class; it needs two or more.")
+        raise InputError(
+            f"The train split of {dataset.name!r} has one class; it needs two or more."
+        )
     if max_train is not None and max_train < classes:
         raise InputError(
             f"--max-train {max_train} is below the {classes} classes of {dataset.name!r}."

@@ -63,7 +63,12 @@ class Download:
             timeout = (CONNECT_SECONDS, READ_SECONDS)
             pooch.HTTPDownloader(meter, 1 << 18, timeout=timeout)(self.url, str(body), None)
         with body.open("rb") as file:
-            if file.read(512).lstrip(b"\xef\xbb\xbf \t\r\n").lower().startswith((b"<!doc", b"<html")):
+            if (
+                file.read(512)
+                .lstrip(b"\xef\xbb\xbf \t\r\n")
+                .lower()
+                .startswith((b"<!doc", b"<html"))
+            ):
                 raise _RefusedError("the server sent an HTML page in place of the file")
         if self.archive:
             _verify(body, self.archive_checksum)

@@ -15,6 +15,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from gele_ray import cache
+from gele_ray.hardware import Hardware
 from gele_ray.hashing import digest, digest_numbers
 
 
@@ -33,7 +34,7 @@ class Featurizer(ABC):
         """What `compute` returns. A shard of the same key with more columns serves as well."""
 
     @abstractmethod
-    def compute(self, texts: list[str]) -> pa.Table:
+    def compute(self, texts: list[str], hardware: Hardware) -> pa.Table:
         """One row per text."""
 
     @abstractmethod
@@ -54,7 +55,7 @@ class Features:
     def of(cls, featurizer: Featurizer, texts: list[str]) -> "Features":
         """Computed here and now, without the cache."""
         rows = np.arange(len(texts), dtype=np.int32)
-        return cls([featurizer.compute(texts)], np.zeros_like(rows), rows)
+        return cls([featurizer.compute(texts, Hardware())], np.zeros_like(rows), rows)
 
     def __len__(self) -> int:
         return len(self.row_of)

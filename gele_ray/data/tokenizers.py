@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from gele_ray.data.features import Featurizer
+from gele_ray.hardware import Hardware
 
 # The GELE authors' code sets these characters apart before it calls NLTK.
 _SET_APART = re.compile(r"([-/.:*~+=,`\\])")
@@ -21,7 +22,7 @@ class Tokenizer(Featurizer):
     def columns(self) -> frozenset[str]:
         return frozenset({"tokens"})
 
-    def compute(self, texts: list[str]) -> pa.Table:
+    def compute(self, texts: list[str], hardware: Hardware) -> pa.Table:
         lists = pa.array(list(self.split(texts)), pa.list_(pa.string()))
         compact = pa.ListArray.from_arrays(lists.offsets, lists.values.dictionary_encode())
         return pa.table({"tokens": compact})

@@ -105,7 +105,11 @@ ORIGINS["amazon_review_full_csv"] = [
 ORIGINS["ag_news_csv"] = [
     Origin(f"{AG_FILES}/{name}", {name: f"sha256:{sha}"}, size)
     for name, size, sha in [
-        ("train.csv", 29_470_338, "76a0a2d2f92b286371fe4d4044640910a04a803fdd2538e0f3f29a5c6f6b672e"),
+        (
+            "train.csv",
+            29_470_338,
+            "76a0a2d2f92b286371fe4d4044640910a04a803fdd2538e0f3f29a5c6f6b672e",
+        ),
         ("test.csv", 1_857_427, "521465c2428ed7f02f8d6db6ffdd4b5447c1c701962353eb2c40d548c3c85699"),
     ]
 ]

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gele_ray.data.features import Features, Featurizer
+from gele_ray.hardware import Hardware
 from gele_ray.models.settings import Settings
 
 Arrays = dict[str, NDArray[Any]]
@@ -37,12 +38,6 @@ class TrainingSet:
     classes: int
 
 
-@dataclass(frozen=True)
-class Hardware:
-    gpu: bool = False
-    threads: int = 1
-
-
 class Learner(ABC):
     device: str = "cpu"
 
@@ -60,6 +55,10 @@ class Learner(ABC):
 
     @abstractmethod
     def load_weights(self, weights: Arrays) -> None: ...
+
+    def details(self) -> dict[str, Any]:
+        """Facts for the record, such as `parameters` and `model_bytes`."""
+        return {}
 
     def progress(self) -> Arrays:
         """What resuming needs besides the weights."""

@@ -1,11 +1,13 @@
 """What the learners of all PyTorch models share."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from gele_ray.models.contract import Arrays, Hardware, Learner
+from gele_ray.hardware import Hardware
+from gele_ray.models.contract import Arrays, Learner
 
 
 def claim_device(hardware: Hardware) -> torch.device:
@@ -43,3 +45,10 @@ class TorchLearner(Learner):
 
     def load_weights(self, weights: Arrays) -> None:
         copy_into(self.network.state_dict(), weights)
+
+    def details(self) -> dict[str, Any]:
+        parameters = list(self.network.parameters())
+        return {
+            "parameters": sum(parameter.numel() for parameter in parameters),
+            "model_bytes": sum(parameter.nbytes for parameter in parameters),
+        }

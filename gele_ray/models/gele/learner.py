@@ -1,5 +1,7 @@
 """GELE's training recipe."""
 
+from typing import Any
+
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -8,7 +10,8 @@ from torch import Tensor, nn
 
 from gele_ray.data.features import Features
 from gele_ray.data.vocabulary import Vocabulary
-from gele_ray.models.contract import Arrays, Hardware, TrainingSet
+from gele_ray.hardware import Hardware
+from gele_ray.models.contract import Arrays, TrainingSet
 from gele_ray.models.gele.batch import Batch
 from gele_ray.models.gele.network import GeleNetwork
 from gele_ray.models.gele.settings import Gele
@@ -48,7 +51,9 @@ class GeleLearner(TorchLearner):
 
     def step(self, rows: NDArray[np.int64]) -> float:
         batch = Batch(self.texts, rows, self.place)
-        return train_step(self.network.train(), self.optimiser, batch, batch.tensor(self.labels[rows]))
+        return train_step(
+            self.network.train(), self.optimiser, batch, batch.tensor(self.labels[rows])
+        )
 
     @torch.no_grad()
     def before_check(self) -> None:
@@ -78,6 +83,9 @@ class GeleLearner(TorchLearner):
 
     def weights(self) -> Arrays:
         return {**super().weights(), "vocabulary": self.vocabulary.to_array()}
+
+    def details(self) -> dict[str, Any]:
+        return {**super().details(), "vocabulary": len(self.vocabulary)}
 
     def progress(self) -> Arrays:
         return to_arrays(self.optimiser.state())

@@ -49,7 +49,9 @@ def _head(model: Gele, width: int, classes: int) -> nn.Module:
         return nn.Sequential(dropout, nn.Linear(width, classes))
     if model.encoder2 == "cnn":
         wide = nn.Linear(width, DEEP_CNN_HEAD)
-        return nn.Sequential(nn.BatchNorm1d(width), wide, dropout, nn.Linear(DEEP_CNN_HEAD, classes))
+        return nn.Sequential(
+            nn.BatchNorm1d(width), wide, dropout, nn.Linear(DEEP_CNN_HEAD, classes)
+        )
     return nn.Sequential(
         dropout,
         nn.Linear(width, model.drnn_size, bias=False),

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import product
 from typing import Any, Literal, Self
 
 from gele_ray.data.features import Featurizer
 from gele_ray.data.tokenizers import NltkWords
 from gele_ray.errors import InputError
-from gele_ray.models.contract import Hardware, Learner, Model, Schedule, TrainingSet
+from gele_ray.hardware import Hardware
+from gele_ray.models.contract import Learner, Model, Schedule, TrainingSet
 from gele_ray.models.settings import setting
 
 # For a dataset that has no settings of its own.
@@ -115,3 +117,14 @@ class Gele(Model):
         if self.guided and self.mode == "attend":
             per_token += 4 * d * (width + self.filters) * (len(self.widths) + 1 if on_cnn else 2)
         return 2.0 * per_token * min(words, self.max_length or words)
+
+
+def gele_grid(base: Gele | None = None) -> dict[str, Gele]:
+    """The 14 rows of the paper's Table 5, by name, each otherwise set like `base`."""
+    factors = product(("cnn", "drnn"), (None, "cnn", "rnn", "attention"), ("same", "attend"))
+    models = [
+        (base or Gele()).but(encoder2=second, encoder1=first, mode=mode)
+        for second, first, mode in factors
+        if first or mode == "same"
+    ]
+    return {model.name: model for model in models}

@@ -1,0 +1,47 @@
+"""`gele-ray`. Exit status: 0 done, 1 some run failed, 2 bad input."""
+
+import argparse
+import sys
+from collections.abc import Callable, Sequence
+
+from gele_ray import __version__
+from gele_ray.cli import sweep
+from gele_ray.errors import InputError, SweepError
+from gele_ray.terminal import say
+
+COMMANDS = [sweep]
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        prog="gele-ray",
+        description="Which part of a text classifier matters, and is the difference real?",
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for command in COMMANDS:
+        command.register(commands.add_parser)
+    given = parser.parse_args(arguments)
+    return guarded(lambda: given.run(given))
+
+
+def guarded(command: Callable[[], int]) -> int:
+    """Turns the errors that users can meet into a message and an exit status."""
+    try:
+        return command()
+    except InputError as error:
+        say(f"error: {error}")
+        return 2
+    except SweepError as error:
+        say(f"error: {error}\nFinished runs are stored. Run the same command again to go on.")
+        return 1
+    except OSError as error:
+        say(f"error: {error}")
+        return 1
+    except KeyboardInterrupt:
+        say("Stopped. Finished work is stored; run the same command again to go on.")
+        return 130
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,76 @@
+"""`gele-ray sweep`, which is also `python -m gele_ray.sweep`."""
+
+import argparse
+from collections.abc import Callable
+from dataclasses import fields
+
+from gele_ray.sweep import ray_settings
+from gele_ray.sweep.options import KEEP_WEIGHTS, Options
+from gele_ray.terminal import printable, say
+from gele_ray.units import plural
+
+
+def register(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
+    about = "tune and train a study's models; stored runs are never trained again"
+    parser = add_parser("sweep", help=about, description=about, allow_abbrev=False)
+    parser.set_defaults(run=run)
+    parser.add_argument("study", metavar="STUDY", help="a study file, or a shipped study's name")
+    add = parser.add_argument
+    add("--out", metavar="DIR_OR_URI", help="results folder (GELE_RAY_RESULTS, else results)")
+    add("--name", help="another name for the study in that folder")
+    add("--data", metavar="DIR", help="where the benchmarks lie (GELE_RAY_DATA, else download)")
+    add("--dry-run", action="store_true", help="print the plan and start nothing")
+
+    add = parser.add_argument_group("cells and budget").add_argument
+    add("--models", type=_names, metavar="A,B", help="train only these models")
+    add("--datasets", type=_names, metavar="A,B", help="train only on these datasets")
+    add("--trials", type=int, metavar="N", help="trials per cell; 0 keeps the settings as written")
+    add("--seeds", type=int, metavar="N", help="final runs per cell")
+
+    add = parser.add_argument_group("reduced scale (stored apart)").add_argument
+    add("--max-train", type=int, metavar="N", help="a fixed stratified sample of the train split")
+    add("--max-test", type=int, metavar="N", help="the same for validation and each test set")
+    add("--max-epochs", type=int, metavar="N")
+
+    add = parser.add_argument_group("workers").add_argument
+    add("--cpus-per-trial", type=float, metavar="N", help="default: 1")
+    add("--gpus-per-trial", type=float, metavar="F", help="default: 0.25 where there are GPUs")
+    add("--keep-weights", choices=KEEP_WEIGHTS, default="first", help="of which final seeds")
+    add(
+        "--address", metavar="A", help="an existing Ray cluster (RAY_ADDRESS, else an embedded one)"
+    )
+
+
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",")]
+
+
+def run(given: argparse.Namespace) -> int:
+    options = Options(**{field.name: getattr(given, field.name) for field in fields(Options)})
+    ray_settings.prepare(embedded=options.cluster_address is None)
+
+    from gele_ray.report.files import write_table
+    from gele_ray.report.results import StudyResults
+    from gele_ray.report.scores import score_table
+    from gele_ray.report.text import to_terminal
+    from gele_ray.sweep.driver import sweep
+    from gele_ray.sweep.study_file import find_study, load_study
+
+    path = find_study(given.study)
+    study, name = load_study(path), path.stem if options.name is None else options.name
+    if options.dry_run:
+        sweep(study, name, options, show=lambda plan: print(printable(plan)))
+        return 0
+    plan = sweep(study, name, options)
+    folder, home = plan.runs.folder, f"studies/{plan.folder_name}"
+    table = score_table(StudyResults.read(folder, plan.folder_name))
+    write_table(table, folder, f"{home}/scores")
+    print(f"\n{to_terminal(table)}\n")
+    print(f"Files: {folder.shown}/{home}/ (scores.md, .tex and .csv; runs.parquet)")
+    failures = [run for cell in plan.cells for run in cell.failures]
+    if failures:
+        say(
+            f"{plural(len(failures), 'run')} failed; the same command tries again. The first has "
+            f"its traceback in {folder.shown}/{failures[0].path}/run.parquet."
+        )
+    return 1 if failures else 0

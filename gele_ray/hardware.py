@@ -1,0 +1,9 @@
+"""What a worker has been given to compute with."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Hardware:
+    gpu: bool = False
+    threads: int = 1

@@ -1,0 +1,74 @@
+"""The notes under a table that say what its numbers stand on."""
+
+from collections.abc import Iterable
+
+import polars as pl
+
+from gele_ray.report.results import Place, StudyResults
+from gele_ray.units import plural
+
+_LIMITS = {"train": "training row", "test": "validation or test row", "epochs": "epoch"}
+
+
+def basis(results: StudyResults, places: Iterable[Place] | None = None) -> list[str]:
+    shown = [place for place in places or results.cells if place in results.cells]
+    datasets = list(dict.fromkeys(dataset for dataset, _ in shown))
+    return [*_budget(results, shown), *data_notes(results, datasets), *_lost_runs(results, shown)]
+
+
+def data_notes(results: StudyResults, datasets: list[str]) -> list[str]:
+    notes = []
+    if scale := results.about["scale"]:
+        limits = ", ".join(plural(limit, _LIMITS[name]) for name, limit in scale.items())
+        notes.append(f"Reduced scale: at most {limits}.")
+    slices = []
+    for name in datasets:
+        about = results.about["datasets"][name]
+        if about["synthetic"]:
+            notes.append(f"{about['title']} is synthetic data.")
+        have = sum(split["source_rows"] for split in about["splits"].values())
+        published = sum(about["published_rows"].values())
+        if have < 0.99 * published:  # a complete file may still lose a few empty rows
+            slices.append(f"{about['title']} ({have:,} of {published:,})")
+    if slices:
+        notes.append(
+            f"Fewer rows than the published set, so not comparable with published scores: "
+            f"{', '.join(slices)}."
+        )
+    return notes
+
+
+def _budget(results: StudyResults, places: list[Place]) -> list[str]:
+    if not places:
+        return []
+    cells = [results.cells[place] for place in places]
+    seeds = sorted({cell["budget"]["seeds"] for cell in cells})
+    spaces = {name: about["space"] for name, about in results.about["models"].items()}
+    trials = sorted({cell["budget"]["trials"] for cell in cells if spaces[cell["model"]]} or {0})
+    over = "One seed" if seeds == [1] else f"Mean ± s.d. over {_span(seeds)} seeds"
+    tuning = f"{_span(trials)} tuning trial{'s' * (trials != [1])} per cell"
+    if trials == [0]:
+        tuning = "no tuning"
+    elif any(cell["enumerated"] for cell in cells):
+        tuning += ", or the whole space where that is smaller"
+    unequal = " The cells' budgets are unequal." if len(seeds) > 1 or len(trials) > 1 else ""
+    return [f"{over}; {tuning}. A dash was not run.{unequal}"]
+
+
+def _span(values: list[int]) -> str:
+    return str(values[0]) if len(values) == 1 else f"{values[0]} to {values[-1]}"
+
+
+def _lost_runs(results: StudyResults, places: list[Place]) -> list[str]:
+    lost = (
+        results.runs.filter(pl.col("status") != "done")
+        .group_by("dataset", "model", "status", "stage", maintain_order=True)
+        .len()
+    )
+    counts = [
+        f"{model} on {results.title(dataset)}, "
+        f"{plural(count, 'seed' if stage == 'final' else 'trial')} {status}"
+        for dataset, model, status, stage, count in lost.iter_rows()
+        if (dataset, model) in places
+    ]
+    return [f"Runs without a score: {'; '.join(counts)}."] if counts else []

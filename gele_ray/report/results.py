@@ -1,0 +1,107 @@
+"""A stored study, read into polars."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import polars as pl
+
+from gele_ray.errors import InputError, unknown
+from gele_ray.report.table import Score
+from gele_ray.store.folder import Folder
+from gele_ray.store.runs import DamagedError
+from gele_ray.store.studies import read_study, study_names
+
+Place = tuple[str, str]  # dataset, model
+
+
+@dataclass(frozen=True)
+class StudyResults:
+    folder: Folder
+    name: str  # of its folder, scale included
+    about: dict[str, Any]  # study.json
+    runs: pl.DataFrame  # runs.parquet
+
+    @classmethod
+    def read(cls, folder: Folder, name: str) -> "StudyResults":
+        about = read_study(folder, name)
+        if about is None:
+            raise unknown("study", name, study_names(folder), folder.shown)
+        try:
+            runs = pl.read_parquet(folder.read(f"studies/{name}/runs.parquet") or b"")
+        except pl.exceptions.PolarsError:
+            raise DamagedError(
+                f"{folder.shown}/studies/{name}/runs.parquet is missing or damaged. Run the sweep "
+                "again to rebuild it from the stored runs."
+            ) from None
+        return cls(folder, name, about, runs)
+
+    @cached_property
+    def cells(self) -> dict[Place, dict[str, Any]]:
+        """Each cell's finished budget, or else the one that it is working on."""
+        cells = self.about["unfinished"] + self.about["cells"]
+        return {(cell["dataset"], cell["model"]): cell for cell in cells}
+
+    @property
+    def models(self) -> list[str]:
+        return list(self.about["models"])
+
+    @property
+    def datasets(self) -> list[str]:
+        """Those that a command has worked on."""
+        used = {dataset for dataset, _ in self.cells}
+        return [name for name in self.about["datasets"] if name in used]
+
+    def title(self, dataset: str) -> str:
+        return str(self.about["datasets"][dataset]["title"])
+
+    def test_splits(self, dataset: str) -> list[str]:
+        splits = self.about["datasets"].get(dataset, {}).get("splits", {})
+        return [name for name in splits if name not in ("train", "validation")]
+
+    @cached_property
+    def _finals(self) -> dict[Any, pl.DataFrame]:
+        finals = self.runs.filter(pl.col("stage") == "final")
+        return finals.sort("seed").partition_by("dataset", "model", as_dict=True)
+
+    def finals(self, dataset: str, model: str) -> pl.DataFrame:
+        """The cell's seeds that gave a score."""
+        return self._finals.get((dataset, model), self.runs.clear()).filter(status="done")
+
+    def score(self, dataset: str, model: str, split: str = "test") -> Score | None:
+        """The study's metric on a split; None if the cell has no final run."""
+        return self.summarise(dataset, model, 100 * pl.col(f"{split}_score"))
+
+    def summarise(self, dataset: str, model: str, per_seed: pl.Expr) -> Score | None:
+        if (dataset, model) not in self._finals:
+            return None
+        values = self.finals(dataset, model).select(per_seed.alias("value")).drop_nulls()
+        mean, spread = values.select(mean=pl.mean("value"), spread=pl.std("value")).row(0)
+        return Score(mean, spread, len(values), self.cells[dataset, model]["budget"]["seeds"])
+
+    def best(self, dataset: str, models: Iterable[str], worst: bool = False) -> str | None:
+        """By mean validation score; a test split never chooses."""
+        scores = {model: self.score(dataset, model, "validation") for model in models}
+        means = {m: score.mean for m, score in scores.items() if score and score.mean is not None}
+        return (min if worst else max)(means, key=means.__getitem__, default=None)
+
+
+def open_results(location: str | None) -> Folder:
+    folder = Folder(location)
+    if not folder.check_format():
+        raise InputError(f"{folder.shown} holds no results. Run a sweep first, or name its folder.")
+    return folder
+
+
+def scales_of(folder: Folder, study: str) -> list[StudyResults]:
+    """The study at each scale that has a score, largest first."""
+    names = [name for name in study_names(folder) if name.partition("@")[0] == study]
+    found = [StudyResults.read(folder, name) for name in names]
+
+    def size(results: StudyResults) -> list[float]:
+        return [results.about["scale"].get(key, math.inf) for key in ("train", "epochs", "test")]
+
+    scored = [r for r in found if not r.runs.filter(stage="final", status="done").is_empty()]
+    return sorted(scored, key=size, reverse=True)

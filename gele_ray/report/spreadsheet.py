@@ -1,0 +1,40 @@
+"""Tables as CSV: one number to a field."""
+
+import csv
+import io
+import re
+
+from gele_ray.report.table import Entry, Score, Table, points
+
+_NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
+
+
+def inert(text: str) -> str:
+    """An apostrophe keeps a spreadsheet from running the text as a formula."""
+    risky = text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r"))
+    return f"'{text}" if risky and not _NUMBER.fullmatch(text) else text
+
+
+def _score_fields(entry: Entry) -> list[str]:
+    if not isinstance(entry, Score):
+        return [entry or "", "", ""]
+    numbers = ["" if value is None else points(value) for value in (entry.mean, entry.spread)]
+    return [*numbers, str(entry.seeds)]
+
+
+def to_csv(table: Table) -> str:
+    """A column of scores becomes mean, sd and seeds. The notes fill a last column's first row."""
+    heading: list[str] = []
+    rows: list[list[str]] = [[] for _ in table.rows]
+    for number, column in enumerate(table.columns):
+        entries = [row[number] for row in table.rows]
+        scored = any(isinstance(entry, Score) for entry in entries)
+        suffixes = ["", " sd", " seeds"] if scored else [""]
+        heading += [column.full_title + suffix for suffix in suffixes]
+        for fields, entry in zip(rows, entries, strict=True):
+            fields += _score_fields(entry)[: len(suffixes)]
+    notes = [" ".join([table.caption, *table.notes])] + [""] * len(rows)
+    lines = [[*heading, "notes"], *([*row, note] for row, note in zip(rows, notes, strict=False))]
+    out = io.StringIO()
+    csv.writer(out).writerows([inert(field) for field in line] for line in lines)
+    return out.getvalue()

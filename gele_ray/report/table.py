@@ -1,0 +1,51 @@
+"""A table, apart from how it is written."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+DASH = "\N{EN DASH}"
+
+
+@dataclass(frozen=True)
+class Score:
+    """A mean over seeds, in points."""
+
+    mean: float | None  # None if no seed gave a score
+    spread: float | None  # the seeds' standard deviation; None for one seed
+    seeds: int
+    planned_seeds: int
+    bold: bool = False
+    mark: str = ""
+
+    @property
+    def shortfall(self) -> str:
+        whole = self.seeds == self.planned_seeds
+        return "" if whole else f"({self.seeds} of {self.planned_seeds} seeds)"
+
+
+Entry = str | Score | None  # None is a dash
+
+
+@dataclass(frozen=True)
+class Column:
+    title: str
+    group: str = ""  # a heading shared with its neighbours
+    right: bool = False
+
+    @property
+    def full_title(self) -> str:
+        return f"{self.group} {self.title}".strip()
+
+
+@dataclass(frozen=True)
+class Table:
+    caption: str
+    columns: Sequence[Column]
+    rows: Sequence[Sequence[Entry]]
+    notes: Sequence[str] = field(default_factory=list)
+    rules_before: Sequence[int] = ()  # rows that begin a new block
+
+
+def points(value: float) -> str:
+    """The one rounding that all formats share."""
+    return f"{round(value, 1) + 0.0:.1f}"

@@ -1,0 +1,1 @@
+"""Metrics and tests, as pure functions over arrays."""

@@ -1,0 +1,133 @@
+"""Runs by id: committing an attempt, and finding the one that counts."""
+
+import hashlib
+import json
+import uuid
+from dataclasses import asdict, dataclass, field, replace
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+import pyarrow as pa
+
+from gele_ray.errors import InputError
+from gele_ray.store.folder import Folder, from_parquet, to_parquet
+
+Stage = Literal["search", "final"]
+Status = Literal["done", "diverged", "failed", "pruned"]
+RESULTS = ("done", "diverged")  # the statuses that stand for a whole run
+
+# When looking for a run, a larger file is checked by its size; by its hash when it is read.
+HASH_ON_FIND_BYTES = 32 << 20
+
+_JSON_COLUMNS = ("settings", "data", "scores", "details", "versions", "files")
+_SCHEMA = pa.schema(
+    [
+        *((name, pa.string()) for name in ("run_id", "status", "cause", "stage")),
+        ("seed", pa.int64()),
+        *((name, pa.string()) for name in ("metric", "family", "device")),
+        ("threads", pa.int64()),
+        ("seconds", pa.float64()),
+        ("best_epoch", pa.int64()),
+        ("classes", pa.list_(pa.string())),
+        *((name, pa.string()) for name in _JSON_COLUMNS),
+    ]
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    """One attempt's `run.parquet`."""
+
+    run_id: str
+    status: Status
+    cause: str | None = None
+    stage: Stage
+    seed: int
+    metric: str
+    family: str
+    device: str = "cpu"
+    threads: int = 1
+    seconds: float = 0.0
+    best_epoch: int | None = None
+    classes: list[str] = field(default_factory=list)
+    settings: dict[str, Any]
+    data: dict[str, str]  # split -> fingerprint
+    scores: dict[str, dict[str, float]] = field(default_factory=dict)  # split -> metric -> value
+    details: dict[str, Any] = field(default_factory=dict)
+    versions: dict[str, str] = field(default_factory=dict)
+    files: dict[str, dict[str, Any]] = field(default_factory=dict)  # name -> bytes, sha256
+    path: str = ""  # the attempt's folder; where it lies, so not stored in it
+
+    @property
+    def validation_score(self) -> float:
+        """A run that diverged has the worst score."""
+        return self.scores["validation"][self.metric] if self.status == "done" else 0.0
+
+
+class DamagedError(InputError):
+    pass
+
+
+class Runs:
+    def __init__(self, folder: Folder) -> None:
+        self.folder = folder
+        self.damaged: dict[str, str] = {}  # attempt -> what is wrong with it
+        self._found: dict[str, Run] = {}
+
+    def commit(self, run: Run, files: dict[str, bytes]) -> Run:
+        """Writes a new attempt. `run.parquet` goes last: without it the attempt does not exist."""
+        path = f"runs/{run.run_id}/{datetime.now(UTC):%Y%m%dT%H%M%S%fZ}-{uuid.uuid4().hex[:8]}"
+        for name, content in files.items():
+            self.folder.write(f"{path}/{name}", content)
+        listing = {name: _summary(content) for name, content in files.items()}
+        run = replace(run, files=listing, path=path)
+        row = asdict(run)
+        row.update({name: json.dumps(row[name]) for name in _JSON_COLUMNS})
+        self.folder.write(f"{path}/run.parquet", to_parquet(pa.Table.from_pylist([row], _SCHEMA)))
+        return run
+
+    def find(self, run_id: str) -> Run | None:
+        """The earliest sound attempt that is done or diverged."""
+        if run_id in self._found:
+            return self._found[run_id]
+        damaged = {}
+        for attempt in self.folder.subfolders(f"runs/{run_id}"):
+            path = f"runs/{run_id}/{attempt}"
+            try:
+                run = self.attempt(path)
+                if run.status in RESULTS:
+                    self._check_files(run)
+                    return self._found.setdefault(run_id, run)
+            except DamagedError as error:
+                damaged[path] = str(error)
+        self.damaged.update(damaged)
+        return None
+
+    def attempt(self, path: str) -> Run:
+        content = self.folder.read(f"{path}/run.parquet")
+        if content is None:
+            raise DamagedError(f"{path} was not finished: it has no run.parquet")
+        try:
+            (row,) = from_parquet(content).select(_SCHEMA.names).to_pylist()
+            row.update({name: json.loads(row[name]) for name in _JSON_COLUMNS})
+        except (pa.ArrowException, OSError, ValueError, KeyError, TypeError):
+            raise DamagedError(f"{path}/run.parquet is damaged") from None
+        if row["run_id"] != path.split("/")[1]:
+            raise DamagedError(f"{path} holds another run, {row['run_id']}")
+        return Run(**row, path=path)
+
+    def file(self, run: Run, name: str) -> bytes:
+        content = self.folder.read(f"{run.path}/{name}")
+        if content is None or _summary(content) != run.files.get(name):
+            raise DamagedError(f"{run.path}/{name} is missing or damaged")
+        return content
+
+    def _check_files(self, run: Run) -> None:
+        for name, expected in run.files.items():
+            large = expected["bytes"] > HASH_ON_FIND_BYTES
+            if not large or self.folder.size(f"{run.path}/{name}") != expected["bytes"]:
+                self.file(run, name)
+
+
+def _summary(content: bytes) -> dict[str, Any]:
+    return {"bytes": len(content), "sha256": hashlib.sha256(content).hexdigest()}

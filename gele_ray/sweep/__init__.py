@@ -1,0 +1,1 @@
+"""From a study to its stored runs, on Ray. docs/architecture.md follows the path."""

@@ -1,0 +1,192 @@
+"""One model on one dataset: its search, then its seeds. Stored runs are taken as they come up."""
+
+import math
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+from gele_ray.data.corpus import Corpus
+from gele_ray.data.features import Featurizer
+from gele_ray.errors import InputError
+from gele_ray.hashing import digest
+from gele_ray.models.contract import Model
+from gele_ray.spaces import Space, describe
+from gele_ray.store.runs import Run, Runs
+from gele_ray.sweep.suggestions import Params, Suggestions
+from gele_ray.training.job import SEARCH_SEED, Job
+
+MAX_FEATURIZERS = 16
+
+
+@dataclass(frozen=True)
+class Budget:
+    trials: int
+    batch: int
+    seeds: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class CellSpec:
+    dataset: str
+    name: str
+    model: Model  # as written
+    defaults: dict[str, Any]  # the dataset's
+    space: Space
+    corpus: Corpus
+    metric: str
+    budget: Budget
+    max_epochs: int | None = None
+    keep_weights: str = "first"
+
+    def with_params(self, params: Params) -> Model:
+        return self.model.but(**params).resolved(self.defaults).capped(self.max_epochs)
+
+    def search_job(self, params: Params, trial: int = 0) -> Job:
+        return Job(
+            model=self.with_params(params),
+            stage="search",
+            seed=SEARCH_SEED,
+            metric=self.metric,
+            splits={name: self.corpus.splits[name] for name in ("train", "validation")},
+            title=f"{self.name} on {self.dataset}, trial {trial}",
+        )
+
+    def final_job(self, params: Params, seed: int) -> Job:
+        return Job(
+            model=self.with_params(params),
+            stage="final",
+            seed=seed,
+            metric=self.metric,
+            splits=self.corpus.splits,
+            title=f"{self.name} on {self.dataset}, seed {seed}",
+            keep_weights=self.keep_weights == "all" or (self.keep_weights, seed) == ("first", 1),
+        )
+
+    def featurizers(self) -> set[Featurizer]:
+        """More than one where the search covers a setting that changes the features."""
+        written = self.with_params({}).featurizer()
+        options = {
+            name: dimension.points()
+            if dimension.size() <= MAX_FEATURIZERS
+            else dimension.extremes()
+            for name, dimension in (self.space.items() if self.budget.trials else ())
+            if any(
+                self.with_params({name: v}).featurizer() != written for v in dimension.extremes()
+            )
+        }
+        if math.prod(self.space[name].size() for name in options) > MAX_FEATURIZERS:
+            raise InputError(
+                f"Searching {', '.join(options)} for {self.name!r} would compute the features of "
+                f"every text over {MAX_FEATURIZERS} times. Give it a tune.choice of a few values."
+            )
+        points = (dict(zip(options, point, strict=True)) for point in product(*options.values()))
+        return {self.with_params(point).featurizer() for point in points}
+
+    def search_key(self) -> str:
+        """Equal for searches whose trials would be the same, whatever their budgets."""
+        return digest(self.search_job({}).run_id, describe(self.space), self.budget.batch)
+
+
+class Cell:
+    """`waiting` holds the jobs that can be trained now; `finish` takes their results."""
+
+    def __init__(self, spec: CellSpec, runs: Runs, recorded: list[Params] | None = None) -> None:
+        self.spec, self.runs = spec, runs
+        self.suggestions = Suggestions(
+            spec.space,
+            spec.with_params({}).settings(),
+            spec.budget.trials,
+            spec.budget.batch,
+            same=lambda params: spec.search_job(params).run_id,
+            recorded=recorded or [],
+        )
+        self.trials: dict[str, Params] = {}  # by run id, in order
+        self.chosen: Params | None = None
+        self.finals: list[str] = []
+        self.results: dict[str, Run] = {}
+        self.failures: list[Run] = []
+        self.waiting: dict[str, Job] = {}
+        self._told = 0
+        self._advance()
+
+    @property
+    def complete(self) -> bool:
+        return self.chosen is not None and not self.waiting and not self.failures
+
+    @property
+    def runs_left(self) -> int:
+        """At most: runs that a search has yet to suggest may turn out to be stored."""
+        if self.failures:
+            return len(self.waiting)
+        return self.suggestions.budget + self.spec.budget.seeds - len(self.results)
+
+    @property
+    def widest(self) -> int:
+        """The most workers that this cell can keep busy from here on."""
+        later = (
+            0 if self.chosen is not None else max(self.spec.budget.batch, self.spec.budget.seeds)
+        )
+        return min(max(len(self.waiting), later), self.runs_left)
+
+    def finish(self, run: Run) -> list[Job]:
+        """Returns the jobs that this result makes ready."""
+        del self.waiting[run.run_id]
+        if run.status == "failed":
+            self.failures.append(run)
+        else:
+            self.results[run.run_id] = run
+        if self.waiting:
+            return []
+        self._advance()
+        return list(self.waiting.values())
+
+    def params_of(self, run_id: str) -> Params:
+        return self.trials.get(run_id, self.chosen or {})
+
+    def record(self) -> dict[str, Any]:
+        """This cell's entry in study.json."""
+        numbers = {run_id: number for number, run_id in enumerate(self.trials)}
+        return {
+            "dataset": self.spec.dataset,
+            "model": self.spec.name,
+            "search_key": self.spec.search_key(),
+            "budget": {
+                "trials": self.spec.budget.trials if self.spec.space else 0,
+                "seeds": self.spec.budget.seeds,
+            },
+            "enumerated": bool(self.trials) and self.suggestions.enumerated,
+            "trials": [{"run_id": key, "params": params} for key, params in self.trials.items()],
+            "chosen": self.chosen,
+            "finals": self.finals,
+            "failures": [{"path": f.path, "trial": numbers.get(f.run_id)} for f in self.failures],
+        }
+
+    def _advance(self) -> None:
+        while self.chosen is None and not self.waiting and not self.failures:
+            for job in self._next_jobs():
+                if run := self.runs.find(job.run_id):
+                    self.results[job.run_id] = run
+                else:
+                    self.waiting[job.run_id] = job
+
+    def _next_jobs(self) -> list[Job]:
+        # In the order asked, not the order finished, so that the number of workers cannot matter.
+        for run_id in list(self.trials)[self._told :]:
+            self.suggestions.tell(self.trials[run_id], self.results[run_id].validation_score)
+        self._told = len(self.trials)
+
+        jobs = []
+        for params in self.suggestions.ask():
+            jobs.append(self.spec.search_job(params, len(self.trials)))
+            self.trials[jobs[-1].run_id] = params
+        if jobs:
+            return jobs
+
+        def merit(run_id: str) -> tuple[bool, float]:
+            return self.results[run_id].status == "done", self.results[run_id].validation_score
+
+        self.chosen = self.trials[max(self.trials, key=merit)] if self.trials else {}
+        seeds = range(SEARCH_SEED + 1, SEARCH_SEED + 1 + self.spec.budget.seeds)
+        jobs = [self.spec.final_job(self.chosen, seed) for seed in seeds]
+        self.finals = [job.run_id for job in jobs]
+        return jobs

@@ -1,0 +1,21 @@
+"""A rough cost of training, from counts of arithmetic. It assumes that no run stops early."""
+
+from gele_ray.data.corpus import Split
+from gele_ray.models.contract import Model
+
+CORE_FLOPS = 3e10  # what the GELE models reach on one laptop core
+GPU_FLOPS = 2e12  # a guess for a whole GPU: not measured
+# Time that is not arithmetic, counted as the arithmetic that would take as long.
+RUN_FLOPS = 0.3 * CORE_FLOPS
+STEP_FLOPS = 0.008 * CORE_FLOPS
+START_SECONDS = 40  # Ray and the workers
+
+
+def training_flops(model: Model, rows: int, words: float) -> float:
+    schedule = model.schedule()
+    per_text = model.flops(words) + STEP_FLOPS / (schedule.batch_size or rows)
+    return RUN_FLOPS + per_text * rows * schedule.max_epochs
+
+
+def run_flops(model: Model, train: Split) -> float:
+    return training_flops(model, train.rows, train.mean_words)

@@ -1,0 +1,95 @@
+"""What a command would do: its cells, what is stored already, and what must be downloaded."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from gele_ray.data.corpus import Corpus, load_corpus
+from gele_ray.data.dataset import Dataset
+from gele_ray.data.download import Download
+from gele_ray.errors import unknown
+from gele_ray.stats.metrics import check_metric_label
+from gele_ray.store.folder import Folder
+from gele_ray.store.runs import DamagedError, Runs
+from gele_ray.store.studies import check_study_name, read_study
+from gele_ray.study import Search, Study, model_of, space_of
+from gele_ray.sweep.cell import Budget, Cell, CellSpec
+from gele_ray.sweep.options import Options
+from gele_ray.sweep.suggestions import Params
+
+
+class Plan:
+    """Making one reads the data that is at hand, and writes nothing but the cache."""
+
+    def __init__(self, study: Study, name: str, options: Options) -> None:
+        check_study_name(name)
+        self.study, self.name, self.options = study, name, options
+        self.folder_name = options.folder_name(name)
+        self.models = _select("model", study.models, options.models)
+        by_name = {dataset.name: dataset for dataset in study.datasets}
+        self.datasets = [by_name[key] for key in _select("dataset", by_name, options.datasets)]
+        search = study.search or Search()
+        self.budget = Budget(
+            search.trials if options.trials is None else options.trials,
+            search.batch,
+            options.seeds or study.seeds,
+        )
+        self.runs = Runs(Folder(options.out))
+        self.runs.folder.check_format()
+        self.downloads: dict[str, list[Download]] = {
+            dataset.name: wanted
+            for dataset in self.datasets
+            if (wanted := dataset.downloads(options.data_folder))
+        }
+        self.corpora: dict[str, Corpus] = {}
+        self.cells: list[Cell] = []
+        recorded = self._recorded_trials()
+        for dataset in self.datasets:
+            if dataset.name not in self.downloads:
+                self._add_cells(dataset, recorded)
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self.downloads) or any(cell.waiting for cell in self.cells)
+
+    def stored_study(self) -> dict[str, Any] | None:
+        try:
+            return read_study(self.runs.folder, self.folder_name)
+        except DamagedError:  # it is only an index of the runs, and this command writes it anew
+            return None
+
+    def _add_cells(self, dataset: Dataset, recorded: dict[str, list[Params]]) -> None:
+        options, study = self.options, self.study
+        corpus = load_corpus(dataset, options.data_folder, options.max_train, options.max_test)
+        check_metric_label(study.metric, list(corpus.splits["train"].labels), dataset.name)
+        self.corpora[dataset.name] = corpus
+        for name in self.models:
+            spec = CellSpec(
+                dataset=dataset.name,
+                name=name,
+                model=model_of(study, name),
+                defaults=dataset.defaults(),
+                space=space_of(study, name),
+                corpus=corpus,
+                metric=study.metric,
+                budget=self.budget,
+                max_epochs=options.max_epochs,
+                keep_weights=options.keep_weights,
+            )
+            self.cells.append(Cell(spec, self.runs, recorded.get(spec.search_key())))
+
+    def _recorded_trials(self) -> dict[str, list[Params]]:
+        """The longest record of each search. An enumeration is no record of what TPE would ask."""
+        stored = self.stored_study() or {"cells": [], "unfinished": []}
+        cells = sorted(stored["cells"] + stored["unfinished"], key=lambda cell: len(cell["trials"]))
+        return {
+            cell["search_key"]: [trial["params"] for trial in cell["trials"]]
+            for cell in cells
+            if not cell["enumerated"]
+        }
+
+
+def _select(kind: str, known: Iterable[str], wanted: list[str] | None) -> list[str]:
+    for name in wanted or []:
+        if name not in known:
+            raise unknown(kind, name, known, f"--{kind}s")
+    return [name for name in known if wanted is None or name in wanted]

@@ -1,0 +1,100 @@
+"""The plan in words, as it is printed before anything is downloaded or trained."""
+
+from dataclasses import dataclass
+
+from gele_ray import units
+from gele_ray.data.dataset import Dataset
+from gele_ray.report.table import Column, Table
+from gele_ray.report.text import aligned
+from gele_ray.stats.metrics import metric_title
+from gele_ray.study import model_of, space_of
+from gele_ray.sweep import cost
+from gele_ray.sweep.plan import Plan
+from gele_ray.sweep.preparation import Need
+from gele_ray.sweep.resources import Capacity
+from gele_ray.units import plural
+
+LONG_SECONDS = 12 * 3600
+
+
+@dataclass
+class _Work:
+    rows: str
+    to_train: int = 0
+    reused: int = 0
+    flops: float = 0
+
+
+def describe_plan(plan: Plan, needs: list[Need], capacity: Capacity | None, where: str) -> str:
+    budget, cells = plan.budget, len(plan.models) * len(plan.datasets)
+    tuned = budget.trials and any(space_of(plan.study, name) for name in plan.models)
+    lines = [
+        f"Study {plan.folder_name}: {plural(len(plan.models), 'model')} x "
+        f"{plural(len(plan.datasets), 'dataset')} = {plural(cells, 'cell')}, each with "
+        f"{plural(budget.trials, 'trial') if tuned else 'no search'} and "
+        f"{plural(budget.seeds, 'seed')}, on {metric_title(plan.study.metric)}."
+    ]
+    work = {dataset.name: _work(plan, dataset) for dataset in plan.datasets}
+    columns = [Column("dataset"), *(Column(t, right=True) for t in ("rows", "to train", "reused"))]
+    rows = [[name, w.rows, f"{w.to_train:,}", f"{w.reused:,}"] for name, w in work.items()]
+    lines += [f"  {line}" for line in aligned(Table("", columns, rows))]
+    to_train, reused = sum(w.to_train for w in work.values()), sum(w.reused for w in work.values())
+    lines.append(f"Runs: {to_train:,} to train, {reused:,} reused.")
+
+    for name, downloads in plan.downloads.items():
+        sizes = [download.size for download in downloads]
+        amount = "size not published" if None in sizes else units.size(sum(filter(None, sizes)))
+        lines.append(f"Download: {name}, {amount}.")
+    lines += [f"Note on {name}: {note}" for name, c in plan.corpora.items() for note in c.notes]
+    lines += [f"Training again: {reason}." for reason in plan.runs.damaged.values()]
+    if to_train:
+        flops = sum(w.flops for w in work.values())
+        flops += sum(len(n.rows) * n.featurizer.flops(n.split.mean_words) for n in needs)
+        lines += _cost(plan, flops, to_train, capacity, where)
+    return "\n".join(lines)
+
+
+def _work(plan: Plan, dataset: Dataset) -> _Work:
+    if corpus := plan.corpora.get(dataset.name):
+        work = _Work(" / ".join(f"{split.rows:,}" for split in corpus.splits.values()))
+        for cell in plan.cells:
+            if cell.spec.dataset == dataset.name:
+                each = cost.run_flops(cell.spec.with_params({}), corpus.splits["train"])
+                work.to_train += cell.runs_left
+                work.reused += len(cell.results)
+                work.flops += cell.runs_left * each
+        return work
+    facts, work = dataset.facts(), _Work("not downloaded")
+    rows = facts.published_rows["train"]
+    rows = min(rows, plan.options.max_train or rows)
+    for name in plan.models:
+        model = model_of(plan.study, name).resolved(dataset.defaults())
+        runs = plan.budget.seeds + (plan.budget.trials if space_of(plan.study, name) else 0)
+        work.to_train += runs
+        work.flops += runs * cost.training_flops(
+            model.capped(plan.options.max_epochs), rows, facts.typical_words
+        )
+    return work
+
+
+def _cost(plan: Plan, flops: float, runs: int, capacity: Capacity | None, where: str) -> list[str]:
+    core_seconds = flops / cost.CORE_FLOPS
+    if capacity is None:
+        return [
+            f"Cost: roughly {units.duration(core_seconds)} of one CPU core, if no run stops early."
+        ]
+    uses_gpu = any(model_of(plan.study, name).uses_gpu for name in plan.models)
+    share = capacity.share(uses_gpu, plan.options)
+    workers = min(capacity.workers(share), runs)
+    rate = share.gpus * cost.GPU_FLOPS if share.gpus else share.cpus * cost.CORE_FLOPS
+    seconds = cost.START_SECONDS + flops / (rate * workers)
+    lines = [
+        f"Cost: roughly {units.duration(seconds)} on {where} ({plural(workers, 'worker')} with "
+        f"{share} each), if no run stops early."
+    ]
+    if seconds >= LONG_SECONDS:
+        lines.append(
+            "To make it smaller: --max-train, --max-test and --max-epochs reduce the scale; "
+            "--trials and --seeds the budget; --models and --datasets the cells."
+        )
+    return lines

@@ -1,0 +1,40 @@
+"""Settings that Ray reads when it is imported, so they are made before a study file is loaded."""
+
+import os
+import secrets
+import sys
+
+QUIET_AND_QUICK = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # under `uv run`, Ray would upload the working folder
+    "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
+    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",
+    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # one more process for every worker
+    "RAY_AIR_NEW_OUTPUT": "0",  # the new one prints a banner whatever the verbosity
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",  # the results folder is the record
+    "TUNE_GLOBAL_CHECKPOINT_S": "1000000",  # and what a sweep resumes from
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
+}
+LOOPBACK_ONLY = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too, this makes the node 127.0.0.1
+    "RAY_AUTH_MODE": "token",
+    "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
+}
+
+_loopback_in_time = False
+
+
+def prepare(embedded: bool) -> None:
+    global _loopback_in_time
+    os.environ.update(QUIET_AND_QUICK)
+    if embedded and "ray" not in sys.modules:
+        os.environ.update(LOOPBACK_ONLY)
+        os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(16))
+        os.environ.setdefault("RAY_worker_niceness", "0")
+        _loopback_in_time = True
+
+
+def require_loopback() -> None:
+    if not _loopback_in_time:
+        raise RuntimeError("Ray was imported before its loopback-only settings were made.")

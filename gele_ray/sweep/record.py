@@ -1,0 +1,69 @@
+"""Brings a study's folder up to date, keeping the cells that this command did not touch."""
+
+from dataclasses import asdict
+from typing import Any
+
+from gele_ray.hashing import digest
+from gele_ray.spaces import describe
+from gele_ray.store.studies import write_study
+from gele_ray.study import model_of, space_of
+from gele_ray.sweep.plan import Plan
+
+
+def record_study(plan: Plan) -> None:
+    old = plan.stored_study() or {"models": {}, "datasets": {}, "cells": [], "unfinished": []}
+    study = _describe_study(plan, old)
+
+    def still_holds(cell: dict[str, Any]) -> bool:
+        """Not if its row, the metric or the data has changed since, or is gone from the study."""
+        return all(
+            name in study[group] and old[group][name].get("key") == study[group][name].get("key")
+            for group, name in (("models", cell["model"]), ("datasets", cell["dataset"]))
+        )
+
+    groups = {
+        group: {(cell["dataset"], cell["model"]): cell for cell in old[group] if still_holds(cell)}
+        for group in ("cells", "unfinished")
+    }
+    for cell in plan.cells:
+        place, entry = (cell.spec.dataset, cell.spec.name), cell.record()
+        groups["unfinished"].pop(place, None)
+        earlier = groups["cells"].get(place)
+        if earlier and earlier["search_key"] != entry["search_key"]:
+            del groups["cells"][place]
+        groups["cells" if cell.complete else "unfinished"][place] = entry
+    order = [(dataset, model) for dataset in study["datasets"] for model in study["models"]]
+    for group, cells in groups.items():
+        study[group] = [cells[place] for place in order if place in cells]
+    write_study(plan.runs, plan.folder_name, study)
+
+
+def _describe_study(plan: Plan, old: dict[str, Any]) -> dict[str, Any]:
+    study = plan.study
+    datasets = {}
+    for dataset in study.datasets:
+        about = {**old["datasets"].get(dataset.name, {}), **asdict(dataset.facts())}
+        if corpus := plan.corpora.get(dataset.name):
+            content = {name: [s.fingerprint, s.numbering] for name, s in corpus.splits.items()}
+            about.update(asdict(corpus), key=digest(content, dataset.defaults()))
+        datasets[dataset.name] = about
+    return {
+        "name": plan.name,
+        "scale": plan.options.scale,
+        "metric": study.metric,
+        "baseline": study.baseline,
+        "models": {name: _describe_row(plan, name) for name in study.models},
+        "datasets": datasets,
+    }
+
+
+def _describe_row(plan: Plan, name: str) -> dict[str, Any]:
+    model, space = model_of(plan.study, name), describe(space_of(plan.study, name))
+    settings = model.hashed_settings(without=model.unused_settings())
+    return {
+        "family": model.family,
+        "settings": settings,
+        "space": space,
+        "deterministic": model.deterministic,
+        "key": digest(model.family, model.revision, settings, space, plan.study.metric),
+    }

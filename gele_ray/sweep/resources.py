@@ -1,0 +1,69 @@
+"""What a worker asks for, and how many such workers a cluster can hold."""
+
+import math
+from dataclasses import dataclass
+
+from gele_ray.errors import InputError
+from gele_ray.hardware import Hardware
+from gele_ray.sweep.options import Options
+
+DEFAULT_GPU_SHARE = 0.25
+
+
+@dataclass(frozen=True, order=True)
+class Share:
+    gpus: float
+    cpus: float
+
+    @property
+    def hardware(self) -> Hardware:
+        return Hardware(gpu=self.gpus > 0, threads=max(1, int(self.cpus)))
+
+    def __str__(self) -> str:
+        return f"{self.cpus:g} CPU" + (f" and {self.gpus:g} GPU" if self.gpus else "")
+
+
+@dataclass(frozen=True)
+class NodeType:
+    cpus: float
+    gpus: float
+    count: int = 1
+
+    def fits(self, share: Share) -> int:
+        """Workers on one such node. A share of a GPU cannot straddle two."""
+        by_cpu = math.floor(self.cpus / share.cpus + 1e-9)
+        if not share.gpus:
+            return by_cpu
+        return min(by_cpu, int(self.gpus) * math.floor(1 / share.gpus + 1e-9))
+
+
+@dataclass(frozen=True)
+class Capacity:
+    """The nodes that are there or that an autoscaler can start."""
+
+    nodes: list[NodeType]
+    max_workers: int  # each costs the driver's node memory
+
+    def share(self, uses_gpu: bool, options: Options) -> Share:
+        """Raises if no node could ever hold it, as Ray would wait for one without end."""
+        gpu_nodes = [node for node in self.nodes if node.gpus and node.cpus]
+        gpus = options.gpus_per_trial
+        if gpus is None:
+            gpus = DEFAULT_GPU_SHARE if gpu_nodes else 0
+        gpus *= uses_gpu
+        cpus = options.cpus_per_trial
+        if cpus is None:  # one, or less where whole cores would leave shares of a GPU unused
+            fair = [node.cpus * gpus / node.gpus for node in gpu_nodes if gpus]
+            cpus = max(math.floor(min([1, *fair]) * 100) / 100, 0.01)
+        share = Share(gpus, cpus)
+        if not any(node.fits(share) for node in self.nodes):
+            sizes = sorted({f"{node.cpus:g} CPU and {node.gpus:g} GPU" for node in self.nodes})
+            flag = "gpus" if gpus and not gpu_nodes else "cpus"
+            raise InputError(
+                f"A worker needs {share}, but no node has that: there is {'; '.join(sizes)}. "
+                f"Lower --{flag}-per-trial."
+            )
+        return share
+
+    def workers(self, share: Share) -> int:
+        return min(sum(node.fits(share) * node.count for node in self.nodes), self.max_workers)

@@ -1,0 +1,61 @@
+"""A long run's state, kept in the results folder until the run is committed."""
+
+import json
+import time
+from typing import Any
+
+import numpy as np
+
+from gele_ray.models.contract import Arrays
+from gele_ray.store.folder import Folder
+
+EVERY_SECONDS = 300.0
+
+
+def to_safetensors(arrays: Arrays) -> bytes:
+    from safetensors.numpy import save
+
+    return save({name: np.require(array, requirements="C") for name, array in arrays.items()})
+
+
+def from_safetensors(content: bytes) -> Arrays:
+    from safetensors.numpy import load
+
+    return load(content)
+
+
+class Checkpoints:
+    def __init__(self, folder: Folder, run_id: str) -> None:
+        self.folder, self.name = folder, f"checkpoints/{run_id}.safetensors"
+        self.saved_at = time.monotonic()
+
+    @property
+    def due(self) -> bool:
+        return time.monotonic() - self.saved_at >= EVERY_SECONDS
+
+    def save(self, state: dict[str, Any], groups: dict[str, Arrays]) -> None:
+        arrays = {f"{group}/{k}": v for group, own in groups.items() for k, v in own.items()}
+        arrays["state"] = np.frombuffer(json.dumps(state).encode(), dtype=np.uint8)
+        self.folder.write(self.name, to_safetensors(arrays))
+        self.saved_at = time.monotonic()
+
+    def load(self) -> tuple[dict[str, Any], dict[str, Arrays]] | None:
+        """None if there is no sound checkpoint; the run then starts over."""
+        content = self.folder.read(self.name)
+        if content is None:
+            return None
+        from safetensors import SafetensorError
+
+        try:
+            arrays = from_safetensors(content)
+            state = json.loads(arrays.pop("state").tobytes())
+        except (SafetensorError, ValueError, KeyError):
+            return None
+        groups: dict[str, Arrays] = {}
+        for name, array in arrays.items():
+            group, _, key = name.partition("/")
+            groups.setdefault(group, {})[key] = array
+        return state, groups
+
+    def clear(self) -> None:
+        self.folder.remove(self.name)

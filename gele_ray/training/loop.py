@@ -1,0 +1,121 @@
+"""The training loop of every model: steps, validation checks, early stopping, checkpoints."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gele_ray.hashing import digest
+from gele_ray.models.contract import Arrays, Learner, Schedule
+from gele_ray.training.batches import shuffled_batches
+from gele_ray.training.checkpoints import Checkpoints
+
+REPORT_EVERY_SECONDS = 10
+
+Check = dict[str, Any]  # a row of epochs.parquet
+Report = Callable[[dict[str, Any]], None]
+
+
+class DivergedError(Exception):
+    pass
+
+
+@dataclass
+class Loop:
+    learner: Learner
+    schedule: Schedule
+    rows: int
+    seed: int
+    validate: Callable[[], dict[str, float]]  # must hold `validation_score`
+    checkpoints: Checkpoints
+    report: Report
+    keep_best: bool  # a search run needs its best score but not those weights
+
+    checks: list[Check] = field(default_factory=list)
+    best_weights: Arrays = field(default_factory=dict)
+    resumed_seconds: float = 0.0
+
+    @property
+    def best(self) -> int:
+        """The earliest check with the highest score."""
+        return int(np.argmax([check["validation_score"] for check in self.checks]))
+
+    def run(self) -> None:
+        """Trains; with `keep_best`, leaves the learner at the weights of its best check."""
+        self._resume()
+        last = self.checks[-1] if self.checks else {"step": 0, "examples": 0, "train_seconds": 0.0}
+        examples, loss = 0, 0.0
+        began = reported = time.monotonic()
+        for step, epoch, batch, ends_epoch in self._steps(after=last["step"]):
+            loss += self.learner.step(batch)
+            examples += len(batch)
+            if not math.isfinite(loss):
+                raise DivergedError(f"The loss became {loss} at step {step}, in epoch {epoch}.")
+            share = (last["examples"] + examples) / (self.rows * self.schedule.max_epochs)
+            now = time.monotonic()
+            if ends_epoch or step % (self.schedule.check_every or math.inf) == 0:
+                last = {
+                    "epoch": epoch,
+                    "step": step,
+                    "examples": last["examples"] + examples,
+                    "train_seconds": last["train_seconds"] + now - began,
+                    "loss": loss / examples,
+                }
+                go_on = self._check(last, share)
+                if not go_on:
+                    break
+                examples, loss = 0, 0.0
+                began = reported = time.monotonic()
+            elif now - reported >= REPORT_EVERY_SECONDS:
+                self.report({"share": share})
+                reported = now
+        if self.keep_best and self.best != len(self.checks) - 1:
+            self.learner.load_weights(self.best_weights)
+
+    def _steps(self, after: int) -> Iterator[tuple[int, int, NDArray[np.int64], bool]]:
+        step = 0
+        for epoch in range(1, self.schedule.max_epochs + 1):
+            batches = shuffled_batches(self.rows, self.schedule.batch_size, self.seed, epoch)
+            for number, batch in enumerate(batches, start=1):
+                step += 1
+                if step > after:
+                    yield step, epoch, batch, number == len(batches)
+
+    def _check(self, check: Check, share: float) -> bool:
+        """Validates, and says whether training goes on."""
+        self.learner.before_check()
+        self.checks.append({**check, **self.validate()})
+        self.report({**self.checks[-1], "share": share})
+        without_gain = len(self.checks) - 1 - self.best
+        if share >= 1 or without_gain >= (self.schedule.patience or math.inf):
+            return False
+        if self.keep_best and not without_gain:
+            self.best_weights = self.learner.weights()
+        self.learner.after_check(without_gain)
+        if self.checkpoints.due:
+            self.checkpoints.save(
+                {"checks": self.checks},
+                {
+                    "weights": self.learner.weights(),
+                    "progress": self.learner.progress(),
+                    "best": self.best_weights,
+                },
+            )
+        self._reseed()
+        return True
+
+    def _resume(self) -> None:
+        if saved := self.checkpoints.load():
+            state, groups = saved
+            self.checks, self.best_weights = state["checks"], groups.get("best", {})
+            self.resumed_seconds = self.checks[-1]["train_seconds"]
+            self.learner.load_weights(groups["weights"])
+            self.learner.load_progress(groups.get("progress", {}))
+            self._reseed()
+
+    def _reseed(self) -> None:
+        self.learner.reseed(int(digest(self.seed, len(self.checks))[:8], 16))

@@ -1,0 +1,107 @@
+"""Trains one job and commits what came of it, good or bad."""
+
+import platform
+import sys
+import time
+import traceback
+from dataclasses import replace
+
+import pyarrow as pa
+
+from gele_ray import __version__
+from gele_ray.errors import InputError
+from gele_ray.hardware import Hardware
+from gele_ray.models.contract import TrainingSet
+from gele_ray.store.folder import to_parquet
+from gele_ray.store.runs import Run, Runs, Status
+from gele_ray.training.checkpoints import Checkpoints, to_safetensors
+from gele_ray.training.job import Job
+from gele_ray.training.loop import DivergedError, Loop, Report
+from gele_ray.training.scoring import OpenSplit
+
+_LIBRARIES = ("torch", "numpy", "pyarrow", "ray", "nltk", "spacy", "sklearn", "transformers")
+
+
+def execute(job: Job, runs: Runs, hardware: Hardware, report: Report) -> Run:
+    if found := runs.find(job.run_id):  # another sweep, or a worker that died after its commit
+        return found
+    started = time.monotonic()
+    checkpoints = Checkpoints(runs.folder, job.run_id)
+    files: dict[str, bytes] = {}
+    try:
+        run = _train(job, hardware, checkpoints, report, files)
+    except Exception as error:
+        cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+        run = replace(blank_run(job, "failed", cause), details={"trace": traceback.format_exc()})
+    seconds = run.seconds + time.monotonic() - started
+    run = runs.commit(replace(run, seconds=seconds, threads=hardware.threads), files)
+    if run.status != "failed":
+        checkpoints.clear()
+    return run
+
+
+def blank_run(job: Job, status: Status, cause: str | None = None) -> Run:
+    loaded = {
+        name: str(sys.modules[name].__version__) for name in _LIBRARIES if name in sys.modules
+    }
+    return Run(
+        run_id=job.run_id,
+        status=status,
+        cause=cause,
+        stage=job.stage,
+        seed=job.seed,
+        metric=job.metric,
+        family=job.model.family,
+        classes=list(job.splits["train"].labels),
+        settings=job.model.settings(),
+        data={name: split.fingerprint for name, split in job.splits.items()},
+        versions={"gele_ray": __version__, "python": platform.python_version(), **loaded},
+    )
+
+
+def _train(
+    job: Job, hardware: Hardware, checkpoints: Checkpoints, report: Report, files: dict[str, bytes]
+) -> Run:
+    splits = {name: OpenSplit.of(job, name) for name in job.splits}
+    train, validation = splits.pop("train"), splits["validation"]
+    training_set = TrainingSet(train.features, train.labels, len(train.names))
+    learner = job.model.start(training_set, job.seed, hardware)
+
+    def validate() -> dict[str, float]:
+        scores = validation.scores(validation.probabilities(learner), job.metric)
+        named = {name: scores[name] for name in ("accuracy", "macro_f1")}
+        return {f"validation_{k}": v for k, v in {**named, "score": scores[job.metric]}.items()}
+
+    final = job.stage == "final"
+    schedule = job.model.schedule()
+    loop = Loop(
+        learner, schedule, len(train.labels), job.seed, validate, checkpoints, report, final
+    )
+    try:
+        loop.run()
+        scored = {name: split.probabilities(learner) for name, split in splits.items() if final}
+    except DivergedError as error:
+        return replace(blank_run(job, "diverged", str(error)), device=learner.device)
+    finally:
+        if loop.checks:
+            files["epochs.parquet"] = to_parquet(pa.Table.from_pylist(loop.checks))
+
+    best = loop.checks[loop.best]
+    on_validation = {name: best[f"validation_{name}"] for name in ("accuracy", "macro_f1")}
+    scores = {"validation": {**on_validation, job.metric: best["validation_score"]}}
+    if final:
+        scores.update(
+            {name: splits[name].scores(found, job.metric) for name, found in scored.items()}
+        )
+        predictions = [splits[name].predictions(found) for name, found in scored.items()]
+        files["predictions.parquet"] = to_parquet(pa.concat_tables(predictions))
+        if job.keep_weights:
+            files["weights.safetensors"] = to_safetensors(learner.weights())
+    return replace(
+        blank_run(job, "done"),
+        device=learner.device,
+        seconds=loop.resumed_seconds,
+        best_epoch=best["epoch"],
+        scores=scores,
+        details=learner.details(),
+    )
