@@ -12,7 +12,7 @@ from gele_ray import Search, Study
 from gele_ray.data import distant_cue
 from gele_ray.models import Gele
 
-cnn = Gele(encoder2="cnn", word_dim=32, filters=24, rnn_size=32, max_epochs=6)
+cnn = Gele(encoder2="cnn", word_dim=32, filters=16, rnn_size=32, max_epochs=4)
 
 study = Study(
     datasets=[distant_cue(rows=2000)],
@@ -24,6 +24,6 @@ study = Study(
     },
     metric="accuracy",
     search=Search({"lr": tune.loguniform(0.1, 1.5), "dropout": tune.uniform(0, 0.5)}, trials=6),
-    seeds=3,
+    seeds=5,
     baseline="CNN",
 )

@@ -1,5 +1,7 @@
 """The eight datasets of Zhang, Zhao and LeCun (2015), with the GELE paper's settings for each."""
 
+# ruff: noqa: E501 (tables read best one row to a line)
+
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any

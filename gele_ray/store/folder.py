@@ -69,7 +69,8 @@ class Folder:
                 self.write("format.json", json.dumps({"version": FORMAT}).encode())
         except OSError as error:
             raise InputError(
-                f"Cannot write to the results folder {self.shown}: {error}. Choose another with --out."
+                f"Cannot write to the results folder {self.shown}: {error}. "
+                "Choose another with --out."
             ) from None
 
     def read(self, name: str) -> bytes | None:

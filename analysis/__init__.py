@@ -1,0 +1,1 @@
+"""The layouts of the two papers' tables, and the numbers that they printed."""

@@ -1,0 +1,32 @@
+"""What the layouts of both papers share."""
+
+import csv
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from gele_ray.report.results import StudyResults
+from gele_ray.report.table import Column, Table
+
+Studies = dict[str, StudyResults]  # by name, each at its largest scale
+
+
+@dataclass(frozen=True)
+class Layout:
+    name: str
+    studies: tuple[str, ...]  # it is built if any of these has results
+    build: Callable[[Studies], Table | None]  # None if they lack the cells that it needs
+
+
+def published(name: str) -> dict[str, dict[str, str | None]]:
+    """A paper's table as printed, by its first column. An empty field is None."""
+    with (Path(__file__).parent / "published" / f"{name}.csv").open(encoding="utf-8") as file:
+        heading, *rows = csv.reader(file)
+    return {
+        key: {title: field or None for title, field in zip(heading[1:], fields, strict=True)}
+        for key, *fields in rows
+    }
+
+
+def ours_and_paper(*groups: str) -> list[Column]:
+    return [Column(side, group, right=True) for group in groups for side in ("ours", "paper")]

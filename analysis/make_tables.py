@@ -1,0 +1,55 @@
+"""Makes every table of the papers that the stored results allow."""
+
+import argparse
+import shlex
+import sys
+from pathlib import Path
+
+if __name__ == "__main__":
+    sys.path[0] = str(Path(__file__).resolve().parents[1])  # so that it runs by its path
+
+from analysis import gele_tables
+from analysis.layout import Studies
+from gele_ray.cli.main import guarded
+from gele_ray.report.files import write_table
+from gele_ray.report.results import open_results, scales_of
+from gele_ray.store.folder import Folder
+
+LAYOUTS = gele_tables.LAYOUTS
+
+
+def make_tables(results: str | None, out: str | None) -> int:
+    folder = open_results(results)
+    target = Folder(out or f"{folder.shown}/tables")
+    studies: Studies = {}
+    for name in dict.fromkeys(study for layout in LAYOUTS for study in layout.studies):
+        if scales := scales_of(folder, name):
+            studies[name] = scales[0]
+            if len(scales) > 1:
+                others = ", ".join(other.name for other in scales[1:])
+                print(f"Using {scales[0].name}, the largest scale; not {others}.")
+
+    lacking: dict[str, list[str]] = {}
+    for layout in LAYOUTS:
+        own = {name: studies[name] for name in layout.studies if name in studies}
+        if own and (table := layout.build(own)):
+            write_table(table, target, layout.name)
+            print(f"{target.shown}/{layout.name}.{{md,tex,csv}}")
+        else:
+            lacking.setdefault(layout.studies[0], []).append(layout.name)
+    for study, names in lacking.items():
+        command = f"gele-ray sweep {study}" + (f" --out {shlex.quote(results)}" if results else "")
+        print(f"No runs yet for {', '.join(names)}: {command}")
+    return 0
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("results", nargs="?", help="default: GELE_RAY_RESULTS, else results")
+    parser.add_argument("--out", metavar="DIR", help="default: RESULTS/tables")
+    given = parser.parse_args()
+    return guarded(lambda: make_tables(given.results, given.out))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,64 @@
+import csv
+
+import pytest
+
+from analysis.make_tables import make_tables
+from gele_ray import InputError, Study
+from gele_ray.data import benchmark
+from gele_ray.models import gele_grid
+from tests.support import ROOT, TINY, Scripted, numbered, python, sweep_here
+
+
+def read(path):
+    with path.open(encoding="utf-8") as file:
+        rows = list(csv.DictReader(file))
+    return {next(iter(row.values())): row for row in rows}
+
+
+def test_table4_takes_the_encoder1_that_is_best_on_validation(tmp_path, capsys):
+    models = {
+        "CNN": Scripted(curve=[0.7], seed_effect=0.02),
+        "CNN-CNN-S": Scripted(curve=[0.8], on_test=0.99),
+        "RNN-CNN-S": Scripted(curve=[0.9], on_test=0.85),
+    }
+    study = Study(datasets=[numbered(name="ag_news")], models=models, seeds=3)
+    sweep_here(study, tmp_path, "table4")
+    sweep_here(study, tmp_path, "table4", max_train=10, seeds=1)
+    make_tables(str(tmp_path), None)
+    table = read(tmp_path / "tables/gele_table4.csv")
+    cnn = table["CNN (Kim, 2014)"]
+    assert [cnn[f"AG {part}"] for part in ("ours", "ours sd", "ours seeds", "paper")] == [
+        "74.0", "2.0", "3", "91.9"
+    ]  # fmt: skip
+    assert table["Encoder1-CNN-S"]["AG ours"] == "85.0"
+    assert table["Encoder1-CNN-S"]["DBP ours"] == table["Encoder1-CNN-A"]["AG ours"] == ""
+    assert "RNN on AG (of 2 run)" in (tmp_path / "tables/gele_table4.md").read_text()
+    printed = capsys.readouterr().out
+    assert "Using table4, the largest scale; not table4@train10." in printed
+    assert "gele_table5" in printed.partition("gele-ray sweep table5")[0].splitlines()[-1]
+
+
+def test_all_of_table5_on_real_data(tmp_path, real_data):
+    names = ["yelp_polarity", "yelp_full", "yahoo_answers"]
+    study = Study(datasets=list(map(benchmark, names)), models=gele_grid(TINY), seeds=1)
+    scale = {"max_train": 20, "max_test": 10, "max_epochs": 1}
+    sweep_here(study, tmp_path / "results", "table5", data=real_data / "benchmarks", **scale)
+    done = python(ROOT / "analysis/make_tables.py", cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    tables = tmp_path / "results/tables"
+    table = read(tables / "gele_table5.csv")
+    assert len(table) == 14
+    assert all(
+        row[f"{d} ours"] for row in table.values() for d in ("Yelp P.", "Yelp F.", "Yah. A.")
+    )
+    assert table["RNN-DRNN-A"]["Yah. A. paper"] == "75.0"
+    for suffix in ("md", "tex", "csv"):
+        text = (tables / f"gele_table5.{suffix}").read_text()
+        assert "Reduced scale" in text and "Yelp F. (5,000 of 700,000)" in text
+    assert read(tables / "gele_table2.csv")["Yah. A."]["Classes ours"] == "10"
+    assert read(tables / "gele_table3.csv")["Yelp F."]["Vocabulary limit ours"] == "200000"
+
+
+def test_a_folder_without_results_is_refused(tmp_path):
+    with pytest.raises(InputError, match="holds no results"):
+        make_tables(str(tmp_path), None)

@@ -1,0 +1,104 @@
+"""Downloads, against a server on loopback."""
+
+import hashlib
+import io
+import random
+import tarfile
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+
+from gele_ray import InputError
+from gele_ray.data import benchmark, download, zhang_sets
+from gele_ray.data.benchmark_files import Origin
+from gele_ray.data.corpus import load_corpus
+
+RNG = random.Random(0)
+CSV = "".join(f'"{i % 5 + 1}","review {RNG.random()}"\n' for i in range(100)).encode()
+
+
+def archive(names=("any/train.csv", "../../test.csv", "../readme.txt")):
+    out = io.BytesIO()
+    with tarfile.open(fileobj=out, mode="w:gz") as tar:
+        for name in names:
+            member = tarfile.TarInfo(name)
+            member.size = len(CSV)
+            tar.addfile(member, io.BytesIO(CSV))
+    return out.getvalue()
+
+
+ARCHIVE = archive()
+CHECKSUM = f"sha256:{hashlib.sha256(ARCHIVE).hexdigest()}"
+
+
+@pytest.fixture
+def serve(monkeypatch):
+    """Makes a loopback server the origin of yelp_full."""
+    reply = {}
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(reply["status"])
+            self.send_header("Content-Length", reply["length"])
+            self.end_headers()
+            self.wfile.write(reply["body"])
+
+    server = HTTPServer(("127.0.0.1", 0), Handler)
+    threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+
+    def point_at(body, checksum=CHECKSUM, status=200, length=None, of_files=None):
+        reply.update(body=body, status=status, length=length or len(body))
+        url = f"http://127.0.0.1:{server.server_port}/yelp.tgz"
+        origin = Origin(url, dict.fromkeys(["train.csv", "test.csv"], of_files), 1, checksum)
+        monkeypatch.setitem(zhang_sets.ORIGINS, "yelp_review_full_csv", [origin])
+        return benchmark("yelp_full").downloads(None)[0]
+
+    yield point_at
+    server.shutdown()
+    server.server_close()
+
+
+def kept(cache):
+    return sorted(path.name for path in (cache / "downloads").rglob("*") if path.is_file())
+
+
+def test_a_download_is_unpacked_read_and_not_fetched_again(serve, private_cache):
+    serve(ARCHIVE).fetch()
+    assert kept(private_cache) == ["test.csv", "train.csv"]
+    assert benchmark("yelp_full").downloads(None) == []
+    assert load_corpus(benchmark("yelp_full"), None, None, None).splits["test"].rows == 100
+
+
+@pytest.mark.parametrize(
+    ("reply", "reason"),
+    [
+        ({"body": b"\n<!DOCTYPE html><p>Quota exceeded"}, "an HTML page"),
+        ({"body": ARCHIVE[:-200]}, "cut short or changed"),
+        ({"body": ARCHIVE[:-200], "checksum": None}, "cut short or damaged"),
+        ({"body": ARCHIVE[:-4], "checksum": None}, "cut short or damaged"),
+        ({"body": ARCHIVE[:-200], "length": len(ARCHIVE)}, "IncompleteRead"),
+        ({"body": ARCHIVE, "checksum": None, "of_files": "md5:0"}, "its md5 is"),
+        ({"body": archive(["train.csv"]), "checksum": None}, "holds no test.csv"),
+        ({"body": b"", "status": 404}, "404"),
+    ],
+)
+def test_a_bad_download_is_refused_and_not_cached(serve, private_cache, reply, reason):
+    with pytest.raises(InputError, match=f"{reason}.*DIR/yelp_review_full_csv and pass --data"):
+        serve(**reply).fetch()
+    assert kept(private_cache) == []
+    serve(ARCHIVE).fetch()
+    assert len(kept(private_cache)) == 2
+
+
+def test_an_archive_that_unpacks_past_the_limit_is_refused(serve, monkeypatch):
+    monkeypatch.setattr(download, "MAX_UNPACKED_BYTES", 100)
+    with pytest.raises(InputError, match="more than 100 bytes"):
+        serve(ARCHIVE).fetch()
+
+
+def test_every_published_download_has_a_checksum():
+    for dataset in zhang_sets.ZHANG_SETS:
+        for wanted in dataset.downloads(None):
+            assert wanted.archive_checksum or all(wanted.files.values())

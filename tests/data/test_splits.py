@@ -1,0 +1,65 @@
+from collections import Counter
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gele_ray import InputError
+from gele_ray.data.rows import Record, collect
+from gele_ray.data.splits import carve, sample
+
+
+def rows(pairs):
+    return collect((Record(text, label, 1) for text, label in pairs), "rows", [])
+
+
+def classes_of(sizes):
+    return rows((f"{c} {i}", str(c)) for c, size in enumerate(sizes) for i in range(size))
+
+
+def counts(table):
+    return Counter(table["label"].to_pylist())
+
+
+@given(st.lists(st.integers(20, 200), min_size=2, max_size=5))
+def test_splits_partition_the_rows_in_proportion(sizes):
+    table, total = classes_of(sizes), sum(sizes)
+    wanted = {"validation": total // 8, "test": total // 5}
+    parts = carve(table, wanted, [])
+    examples = [example for part in parts.values() for example in part["example"].to_pylist()]
+    assert sorted(examples) == list(range(total))
+    for name, size in wanted.items():
+        assert len(parts[name]) == size
+        for label, count in counts(parts[name]).items():
+            assert abs(count - sizes[int(label)] * size / total) < 1
+
+
+def test_a_split_does_not_depend_on_the_files_order():
+    table = classes_of([30, 50])
+    held = [carve(t, {"validation": 16}, [])["validation"] for t in (table, table[::-1])]
+    assert sorted(held[0]["text"].to_pylist()) == sorted(held[1]["text"].to_pylist())
+
+
+def test_identical_texts_stay_on_one_side():
+    parts = carve(rows((f"text {i % 70}", "ab"[i % 2]) for i in range(200)), {"validation": 40}, [])
+    assert not set(parts["train"]["text"].to_pylist()) & set(
+        parts["validation"]["text"].to_pylist()
+    )
+    assert 36 <= len(parts["validation"]) <= 40
+
+
+def test_a_class_too_small_to_split_stays_in_train_with_a_warning():
+    notes = []
+    parts = carve(classes_of([50, 3, 2]), {"validation": 6, "test": 6}, notes)
+    assert [counts(part)["2"] for part in parts.values()] == [2, 0, 0]
+    assert [counts(part)["1"] for part in parts.values()] == [1, 1, 1]
+    assert notes == ["Class '2' is too small to split; it stays in train."]
+    with pytest.raises(InputError, match="too few to split"):
+        carve(classes_of([1, 1]), {"validation": 1}, [])
+
+
+@given(st.lists(st.integers(1, 60), min_size=2, max_size=6), st.integers(6, 100))
+def test_a_sample_has_its_size_and_every_class(sizes, size):
+    taken = sample(classes_of(sizes), size)
+    assert len(taken) == min(size, sum(sizes))
+    assert len(counts(taken)) == len(sizes)

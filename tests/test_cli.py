@@ -1,0 +1,133 @@
+"""The commands, up to the point where Ray would start."""
+
+import socket
+
+import pytest
+
+from gele_ray.cli.main import main
+from gele_ray.sweep import cluster, ray_settings
+from gele_ray.sweep.resources import Capacity, NodeType
+from gele_ray.sweep.study_file import load_study, shipped_studies
+from tests.support import python
+
+STUDY = """\
+from ray import tune
+from gele_ray import *
+from gele_ray.data import *
+from gele_ray.models import *
+study = Study(datasets=[distant_cue(32)], models={{"CNN": {model}}}, {others})
+"""
+
+
+@pytest.fixture(autouse=True)
+def nothing_starts(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(ray_settings, "prepare", lambda embedded: None)
+    monkeypatch.setattr(cluster, "this_machine", lambda: Capacity([NodeType(2, 0)], 8))
+    monkeypatch.setattr("ray.init", lambda **_: pytest.fail("Ray was started"))
+    monkeypatch.setattr("pooch.HTTPDownloader", lambda *_, **__: pytest.fail("a download began"))
+
+
+def refused(capsys, *arguments):
+    assert main(["sweep", *arguments]) == 2
+    out, err = capsys.readouterr()
+    assert not out and err.startswith("error: ") and err.count("\n") == 1
+    return err
+
+
+@pytest.mark.parametrize(
+    ("model", "others", "expected"),
+    [
+        (
+            "Gele(dropuot=0.1)",
+            "",
+            "line 5: Unknown setting 'dropuot' for Gele. Did you mean 'dropout'?",
+        ),
+        ("Gele().but(encodr1='rnn')", "", "Did you mean 'encoder1'?"),
+        ("Gele(encoder1='lstm')", "", "one of 'cnn', 'rnn', 'attention' or None, not 'lstm'"),
+        ("Gele(dropout=1.5)", "", "dropout must be below 1, not 1.5"),
+        ("Gele(lr='0.1')", "", "lr must be a number, not '0.1'"),
+        ("Gele(widths=(3, 4))", "", "must be odd"),
+        ("Gele", "", "must be a model such as Gele()"),
+        ("Gele()", "search=Search({'rl': tune.uniform(0, 1)})", "Unknown setting 'rl'"),
+        ("Gele()", "search=Search({'lr': 0.5})", "set a fixed value on the model"),
+        ("Gele()", "search=Search({'lr': tune.randn()})", "Use tune.choice"),
+        ("Gele()", "search=Search({'lr': tune.grid_search([1])})", "Use tune.choice"),
+        ("Gele()", "search=Search({'dropout': tune.uniform(0, 2)})", "goes too far"),
+        ("Gele()", "baseline='cnn'", "Unknown baseline 'cnn'. Did you mean 'CNN'?"),
+        ("Gele()", "metric='f1'", "Unknown metric 'f1'"),
+        ("Gele()", "metric='f1:good'", "Unknown label 'good'"),
+        ("Gele()", "seeds=0", "seeds must be a whole number of at least 1"),
+        ("Gele()", "sedes=3", "unexpected keyword argument 'sedes'"),
+        ("Gele(", "", "mine.py, line 5"),
+    ],
+)
+def test_a_bad_study_file_gets_one_message(tmp_path, capsys, model, others, expected):
+    (tmp_path / "mine.py").write_text(STUDY.format(model=model, others=others))
+    assert expected in refused(capsys, "mine.py")
+    assert not (tmp_path / "results").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        (["tabel5"], "Did you mean 'table5'?"),
+        (["nowhere/mine.py"], "does not exist"),
+        (["table5", "--models", "CNN,RNN-CNN-X"], "Unknown model 'RNN-CNN-X' for --models"),
+        (["table5", "--datasets", "yelp"], "Unknown dataset 'yelp'"),
+        (["table5", "--data", "nowhere"], "data folder nowhere does not exist"),
+        (["table5", "--data", "."], "yelp_review_polarity_csv/train.csv, which does not exist"),
+        (["demo", "--gpus-per-trial", "0.25"], "no node has that"),
+        (["demo", "--cpus-per-trial", "64"], "no node has that"),
+        (["demo", "--cpus-per-trial", "nan"], "--cpus-per-trial must be"),
+        (["demo", "--trials", "-1"], "--trials must be"),
+        (["demo", "--name", "../up"], "cannot be a folder's"),
+        (["demo", "--address", "nonsense"], "No Ray cluster answers"),
+    ],
+)
+def test_a_bad_flag_gets_one_message(tmp_path, capsys, arguments, expected):
+    assert expected in refused(capsys, *arguments)
+    assert not (tmp_path / "results").exists()
+
+
+def test_an_address_where_nothing_listens_is_refused(capsys):
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{reserved.getsockname()[1]}"
+        assert address in refused(capsys, "demo", "--address", address)
+
+
+def test_the_plan_gives_downloads_and_cost_and_names_the_flags_that_cut_it(tmp_path, capsys):
+    assert main(["sweep", "table5", "--dry-run"]) == 0
+    plan = capsys.readouterr().out
+    assert "14 models x 3 datasets = 42 cells, each with 12 trials and 5 seeds" in plan
+    assert "Runs: 714 to train, 0 reused." in plan
+    assert "Download: yelp_full, 196 MB." in plan
+    assert "days on this machine" in plan and "--max-train" in plan
+    assert not (tmp_path / "results").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "models", "datasets"),
+    [("table4", 14, 8), ("table5", 14, 3), ("concat_ablation", 5, 2), ("window_size", 24, 1)],
+)
+def test_shipped_studies(name, models, datasets):
+    study = load_study(shipped_studies()[name])
+    assert (len(study.models), len(study.datasets)) == (models, datasets)
+    assert (study.search.trials, study.seeds) == (12, 5)
+
+
+@pytest.mark.parametrize(
+    ("imports", "absent"),
+    [
+        ("gele_ray.cli.main", "numpy pyarrow polars ray torch"),
+        ("gele_ray.study, gele_ray.models.gele.settings, gele_ray.data.catalogue", "ray torch"),
+        (
+            "gele_ray.models.gele.learner, gele_ray.training.run",
+            "ray polars optuna nltk sklearn scipy safetensors rich filelock pooch",
+        ),
+    ],
+)
+def test_imports_stay_light(imports, absent):
+    done = python("-c", f"import sys, {imports}; print(*set({absent.split()}) & set(sys.modules))")
+    assert (done.returncode, done.stdout.strip()) == (0, ""), done.stderr
