@@ -65,7 +65,7 @@ def _scramble(keys: NDArray[np.uint64], salt: int) -> NDArray[np.uint64]:
     mixed = keys + np.uint64(salt * 0x9E3779B97F4A7C15 % 2**64)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         mixed = (mixed ^ (mixed >> np.uint64(shift))) * np.uint64(factor)
-    return mixed ^ (mixed >> np.uint64(31))
+    return np.asarray(mixed ^ (mixed >> np.uint64(31)), dtype=np.uint64)
 
 
 def _members(classes: NDArray[Any], ranks: NDArray[Any], count: int) -> list[NDArray[np.int64]]:

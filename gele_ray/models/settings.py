@@ -1,7 +1,7 @@
 """Frozen settings that check themselves against their annotations."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, fields, replace
 from functools import cache
 from numbers import Integral, Real
@@ -40,7 +40,7 @@ class Settings:
     def __post_init__(self) -> None:
         for item in fields(self):
             label = f"{type(self).__name__}'s {item.name}"
-            given, hint = getattr(self, item.name), _hints(type(self))[item.name]
+            given, hint = getattr(self, item.name), _hints(self.__class__)[item.name]
             try:
                 value = _convert(given, hint)
             except TypeError:
@@ -68,9 +68,7 @@ class Settings:
         return {name: value for name, value in self.settings().items() if name not in left_out}
 
 
-@cache
-def _hints(owner: type) -> dict[str, Any]:
-    return get_type_hints(owner)
+_hints: Callable[[Any], dict[str, Any]] = cache(get_type_hints)
 
 
 def _convert(value: Any, hint: Any) -> Any:

@@ -47,7 +47,8 @@ class Loop:
     def run(self) -> None:
         """Trains; with `keep_best`, leaves the learner at the weights of its best check."""
         self._resume()
-        last = self.checks[-1] if self.checks else {"step": 0, "examples": 0, "train_seconds": 0.0}
+        start: Check = {"step": 0, "examples": 0, "train_seconds": 0.0}
+        last = self.checks[-1] if self.checks else start
         examples, loss = 0, 0.0
         began = reported = time.monotonic()
         for step, epoch, batch, ends_epoch in self._steps(after=last["step"]):

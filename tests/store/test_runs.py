@@ -28,7 +28,10 @@ def job(model=None, dataset=None, **changes):
 def test_golden_ids():
     """If these change, every stored run is lost to its owner."""
     assert job().run_id == "458d5cadf28c429bba596988"
-    assert job(Gele(encoder1="attention", encoder2="drnn", mode="attend")).run_id == "92111dbb2a9d8f8e95e66388"
+    assert (
+        job(Gele(encoder1="attention", encoder2="drnn", mode="attend")).run_id
+        == "92111dbb2a9d8f8e95e66388"
+    )
 
 
 def test_what_decides_a_result_decides_the_id():

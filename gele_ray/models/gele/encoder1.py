@@ -41,7 +41,7 @@ class CnnEncoder1(Encoder1):
 class RnnEncoder1(Encoder1):
     def __init__(self, model: Gele) -> None:
         super().__init__()
-        self.gru = gru.new_gru(model.word_dim, model.rnn_size)
+        self.gru = gru.Gru(model.word_dim, model.rnn_size)
         self.width = model.rnn_size
 
     def forward(self, vectors: Tensor, batch: Batch) -> Tensor:

@@ -47,7 +47,7 @@ class DrnnEncoder2(Encoder2):
     def __init__(self, model: Gele) -> None:
         super().__init__()
         assert model.window is not None
-        self.gru = gru.new_gru(model.word_dim, model.drnn_size)
+        self.gru = gru.Gru(model.word_dim, model.drnn_size)
         self.width, self.window = model.drnn_size, model.window
         self.reaches = [(self.window - 1, 0)]
         self.mix: nn.Module = nn.Identity()

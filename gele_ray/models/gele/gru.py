@@ -19,18 +19,25 @@ CHUNK = {"cpu": 768, "cuda": 16_384}
 TAPE_BYTES = 1 << 30
 
 
-def new_gru(inputs: int, size: int) -> nn.GRU:
-    gru = nn.GRU(inputs, size)
-    for gate in (*gru.weight_ih_l0.chunk(3), *gru.weight_hh_l0.chunk(3)):
-        nn.init.orthogonal_(gate.data)
-    return gru
+class Gru(nn.GRU):
+    """Holds the weights, each gate's matrix orthogonal at the start."""
+
+    weight_ih_l0: Tensor
+    weight_hh_l0: Tensor
+    bias_ih_l0: Tensor
+    bias_hh_l0: Tensor
+
+    def __init__(self, inputs: int, size: int) -> None:
+        super().__init__(inputs, size)
+        for gate in (*self.weight_ih_l0.chunk(3), *self.weight_hh_l0.chunk(3)):
+            nn.init.orthogonal_(gate.data)
 
 
-def project(gru: nn.GRU, inputs: Tensor) -> Tensor:
+def project(gru: Gru, inputs: Tensor) -> Tensor:
     return F.linear(inputs, gru.weight_ih_l0, gru.bias_ih_l0)
 
 
-def first_state(gru: nn.GRU, inputs: Tensor) -> Tensor:
+def first_state(gru: Gru, inputs: Tensor) -> Tensor:
     """One step from the zero state, which needs no recurrent product."""
     reset, update, candidate = project(gru, inputs).chunk(3, dim=1)
     reset_bias, update_bias, candidate_bias = gru.bias_hh_l0.chunk(3)
@@ -49,13 +56,13 @@ class Sequences:
         return counts
 
 
-def all_states(gru: nn.GRU, table: Tensor, sequences: Sequences, start: Tensor) -> Tensor:
+def all_states(gru: Gru, table: Tensor, sequences: Sequences, start: Tensor) -> Tensor:
     """Every state, step by step: the running sequences of step 0, then of step 1, and so on."""
     states: Tensor = _AllStates.apply(table, start, gru.weight_hh_l0, gru.bias_hh_l0, sequences)
     return states
 
 
-def last_states(gru: nn.GRU, table: Tensor, sequences: Sequences, start: Tensor) -> Tensor:
+def last_states(gru: Gru, table: Tensor, sequences: Sequences, start: Tensor) -> Tensor:
     """Each sequence's final state, (R, H). Sequences without a gradient cost no backward pass."""
     budget = TAPE_BYTES if torch.is_grad_enabled() else 0
     states: Tensor = _LastStates.apply(
