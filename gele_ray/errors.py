@@ -8,6 +8,10 @@ class InputError(Exception):
     """Bad input. The message names the thing, its value and the fix."""
 
 
+class UnavailableError(InputError):
+    """Published files that are not here. A model without its weights is left out, not refused."""
+
+
 class SweepError(Exception):
     """A fault that ends a sweep. Finished runs are kept, and the same command goes on."""
 

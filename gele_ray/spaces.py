@@ -70,6 +70,11 @@ def read_space(space: Mapping[str, Any]) -> Space:
     return {name: _read(name, domain) for name, domain in sorted(space.items())}
 
 
+def size(space: Space) -> float:
+    """How many settings there are to try."""
+    return math.prod(dimension.size() for dimension in space.values()) if space else 0
+
+
 def describe(space: Space) -> dict[str, Any]:
     return {name: asdict(dimension) for name, dimension in space.items()}
 

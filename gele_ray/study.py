@@ -79,16 +79,23 @@ class Study:
         model = model_of(self, name)
         if not isinstance(model, Model):
             raise InputError(f"Model {name!r} must be a model such as Gele(), not {model!r}.")
+        if self.search is None and getattr(self.models[name], "space", None):
+            raise InputError(f"{name!r} has a space, so the study needs search=Search(trials=N).")
         for setting, dimension in _declared_space(self, name).items():
             if setting not in model.settings():
                 raise unknown("setting", setting, model.settings(), f"the search of {name!r}")
             for value in dimension.extremes():
                 try:
-                    model.but(**{setting: value})
+                    varied = model.but(**{setting: value})
                 except InputError as error:
                     raise InputError(
                         f"The search space of {name!r} goes too far: {error}"
                     ) from None
+                if varied.source() != model.source():
+                    raise InputError(
+                        f"{setting!r} cannot be searched for {name!r}. Give each choice of "
+                        "pretrained files a row of its own."
+                    )
 
 
 def model_of(study: Study, name: str) -> Model:
@@ -110,4 +117,5 @@ def _declared_space(study: Study, name: str) -> Space:
     row = study.models[name]
     if isinstance(row, Row) and row.space is not None:
         return read_space(row.space)
-    return read_space(study.search.space if study.search else {})
+    own = model_of(study, name).own_space()
+    return own or read_space(study.search.space if study.search else {})

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from gele_ray.data.dataset import Dataset, Facts
-from gele_ray.data.features import save_shard
+from gele_ray.data.features import compute_shard, save_shard
 from gele_ray.data.rows import Record, collect
 from gele_ray.data.tokenizers import Tokenizer
 from gele_ray.hardware import Hardware
@@ -143,7 +143,7 @@ class Outcome:
 def prepare(plan):
     for need in find_needs(plan.cells):
         for keys, texts in need.shards():
-            save_shard(need.featurizer, keys, need.featurizer.compute(texts, Hardware()))
+            save_shard(need.featurizer, keys, compute_shard(need.featurizer, texts, Hardware()))
     return FeatureFiles()
 
 

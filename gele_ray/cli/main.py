@@ -5,11 +5,11 @@ import sys
 from collections.abc import Callable, Sequence
 
 from gele_ray import __version__
-from gele_ray.cli import sweep
+from gele_ray.cli import cache, data, sweep
 from gele_ray.errors import InputError, SweepError
 from gele_ray.terminal import say
 
-COMMANDS = [sweep]
+COMMANDS = [sweep, data, cache]
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -1,11 +1,11 @@
-"""Where a benchmark's files lie: in the user's data folder, or else in the download cache."""
+"""Where a published set of files lies: in the user's data folder, or in the download cache."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
 from gele_ray import cache
 from gele_ray.data.download import Download
-from gele_ray.errors import InputError
+from gele_ray.errors import UnavailableError
 
 
 @dataclass(frozen=True)
@@ -18,36 +18,45 @@ class Origin:
 
 @dataclass(frozen=True)
 class BenchmarkFiles:
-    dataset: str
+    """Naming a data folder turns downloads off; what was fetched earlier is still found."""
+
+    name: str  # as `gele-ray data fetch` knows it
     directory: str
     origins: list[Origin]
 
-    def home(self, folder: Path | None) -> Path:
-        return (folder or cache.root() / "downloads") / self.directory
-
     def paths(self, folder: Path | None) -> list[Path]:
-        return [self.home(folder) / name for origin in self.origins for name in origin.files]
+        cached = self._in(cache.root() / "downloads")
+        if folder is None:
+            return cached
+        own = self._in(folder)
+        untouched = not any(path.exists() for path in own)
+        return cached if untouched and all(path.is_file() for path in cached) else own
 
     def downloads(self, folder: Path | None) -> list[Download]:
-        missing = [path for path in self.paths(folder) if not path.is_file()]
-        if folder is not None and missing:
-            raise InputError(
-                f"Dataset {self.dataset!r} needs {missing[0]}, which does not exist. Put it there, "
-                "leave the dataset out with --datasets, or name no data folder to have it "
-                "downloaded."
+        paths = self.paths(folder)
+        missing = [path for path in paths if not path.is_file()]
+        if not missing:
+            return []
+        if folder is not None:
+            raise UnavailableError(
+                f"{self.name!r} needs {missing[0]}, which does not exist. Put it there, or "
+                f"download it with `gele-ray data fetch {self.name}`."
             )
-        names = " and ".join(path.name for path in self.paths(folder))
+        names = " and ".join(path.name for path in paths)
         fix = f"To use a local copy, put {names} in DIR/{self.directory} and pass --data DIR."
         wanted = [
             Download(
                 origin.url,
-                self.home(folder),
+                paths[0].parent,
                 origin.files,
                 fix,
                 origin.size,
-                archive=origin.url.endswith((".tgz", ".tar.gz", ".zip")),
+                archive=not any(origin.url.endswith(f"/{name}") for name in origin.files),
                 archive_checksum=origin.archive_checksum,
             )
             for origin in self.origins
         ]
         return [download for download in wanted if not download.done]
+
+    def _in(self, folder: Path) -> list[Path]:
+        return [folder / self.directory / name for origin in self.origins for name in origin.files]

@@ -1,10 +1,14 @@
 """The benchmarks, by name."""
 
 from gele_ray.data.dataset import Dataset
+from gele_ray.data.protest_news import ProtestNews
+from gele_ray.data.sentiment import MoviesToProducts
 from gele_ray.data.zhang_sets import ZHANG_SETS
 from gele_ray.errors import unknown
 
-BENCHMARKS: dict[str, Dataset] = {dataset.name: dataset for dataset in ZHANG_SETS}
+BENCHMARKS: dict[str, Dataset] = {
+    dataset.name: dataset for dataset in [*ZHANG_SETS, MoviesToProducts(), ProtestNews()]
+}
 
 
 def benchmark(name: str) -> Dataset:

@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
-from typing import IO
+from typing import IO, Protocol
 
 from gele_ray import cache
 from gele_ray.errors import InputError
@@ -17,6 +17,13 @@ from gele_ray.terminal import Meter
 
 CONNECT_SECONDS, READ_SECONDS = 10, 60
 MAX_UNPACKED_BYTES = 20 * 10**9
+
+
+class Fetchable(Protocol):
+    @property
+    def size(self) -> int | None: ...
+
+    def fetch(self) -> None: ...
 
 
 class _RefusedError(Exception):

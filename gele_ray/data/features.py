@@ -5,10 +5,11 @@ hash. A shard appears whole or not at all, and two writers at worst store a text
 """
 
 import json
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -41,6 +42,17 @@ class Featurizer(ABC):
     def flops(self, words: float) -> float:
         """Rough arithmetic for one text of that many words, for the plan."""
 
+    def about(self) -> str:
+        """For the cache's listing."""
+        return ""
+
+    def stored_bytes(self, words: float) -> float:
+        return 8 * words
+
+    def cached_files(self) -> list[str]:
+        """What `compute` reads from the cache."""
+        return []
+
 
 @dataclass(frozen=True)
 class Features:
@@ -67,11 +79,42 @@ class Features:
         for shard, texts in zip(self.shards, np.split(order, bounds), strict=True):
             yield texts, shard[column].chunk(0).take(self.row_of[texts])
 
+    def values(self, column: str, texts: NDArray[np.int64]) -> list[Any]:
+        return [self.shards[self.shard_of[i]][column][self.row_of[i]].as_py() for i in texts]
+
+    def numbers(self, column: str) -> Callable[[int], NDArray[Any]]:
+        """Looks up a text's list of numbers, as a view of the mapped file."""
+        flat, bounds = [], []
+        for shard in self.shards:
+            lists = shard[column].chunk(0)
+            flat.append(lists.values.to_numpy())
+            bounds.append(np.cumsum([0, *lists.value_lengths().to_pylist()]))
+
+        def of(text: int) -> NDArray[Any]:
+            shard, row = self.shard_of[text], self.row_of[text]
+            return np.asarray(flat[shard][bounds[shard][row] : bounds[shard][row + 1]])
+
+        return of
+
+    def seconds(self) -> float:
+        """What computing these took, whenever that was."""
+        return sum(float(part.to_numpy().sum()) for _, part in self.parts("seconds"))
+
+
+def compute_shard(featurizer: Featurizer, texts: list[str], hardware: Hardware) -> pa.Table:
+    started = time.perf_counter()
+    computed = featurizer.compute(texts, hardware)
+    each = (time.perf_counter() - started) / len(texts)
+    return computed.append_column("seconds", pa.array(np.full(len(texts), each, np.float32)))
+
 
 def save_shard(featurizer: Featurizer, keys: NDArray[np.uint64], computed: pa.Table) -> None:
     folder = f"features/{featurizer.key()}/{'+'.join(sorted(featurizer.columns()))}"
     shard = computed.append_column("key", pa.array(keys)).combine_chunks()
     cache.write_table(f"{folder}/{digest_numbers(keys)}.arrow", shard)
+    label = cache.root() / "features" / featurizer.key() / "about.txt"
+    if not label.exists():
+        label.write_text(featurizer.about())
 
 
 class Shelf:

@@ -1,5 +1,6 @@
 """Labelled rows as every dataset holds them."""
 
+import re
 from collections.abc import Iterable
 from itertools import islice
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from gele_ray.hashing import text_keys
 from gele_ray.units import plural
 
 MAX_TEXT_CHARACTERS = 10_000_000
+_HALF_CHARACTER = re.compile(r"[\ud800-\udfff]")  # JSON can spell these, but UTF-8 cannot
 SCHEMA = pa.schema(
     [
         ("text", pa.large_string()),
@@ -24,18 +26,23 @@ SCHEMA = pa.schema(
 class Record(NamedTuple):
     text: str
     label: str
-    line: int
+    line: int | str  # for messages
 
 
 def collect(records: Iterable[Record], source: str, notes: list[str]) -> pa.Table:
     """The usable records as a table. Those without a text or a label are told of in `notes`."""
-    left_out: dict[str, list[int]] = {"text": [], "label": []}
+    left_out: dict[str, list[int | str]] = {"text": [], "label": []}
     numbered, parts = enumerate(records), []
     while chunk := list(islice(numbered, 20_000)):
         texts, labels, examples = [], [], []
         for example, (text, label, line) in chunk:
             if text.strip() and label:
-                texts.append(text)
+                if len(text) > MAX_TEXT_CHARACTERS:
+                    raise InputError(
+                        f"{source}, line {line}: the text has {len(text):,} characters, and the "
+                        f"limit is {MAX_TEXT_CHARACTERS:,}. Cut it or leave it out."
+                    )
+                texts.append(_HALF_CHARACTER.sub("\N{REPLACEMENT CHARACTER}", text))
                 labels.append(label)
                 examples.append(example)
             else:

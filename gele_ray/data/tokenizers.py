@@ -1,9 +1,11 @@
-"""Word tokenizers. None of them downloads anything."""
+"""Tokenizers. None of them downloads anything."""
 
 import re
 from abc import abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
+from typing import Any
 
 import pyarrow as pa
 
@@ -45,3 +47,41 @@ class NltkWords(Tokenizer):
         for text in texts:
             parts = sentences.tokenize(_SET_APART.sub(r" \1 ", text))
             yield [word for sentence in parts for word in words.tokenize(sentence)]
+
+
+@dataclass(frozen=True)
+class SpacyWords(Tokenizer):
+    """The rules of spaCy's blank English, case kept."""
+
+    def key(self) -> str:
+        return "spacy-1"
+
+    def split(self, texts: list[str]) -> Iterable[list[str]]:
+        tokenizer = _spacy_tokenizer()
+        return ([token.text for token in tokenizer(text) if not token.is_space] for text in texts)
+
+
+@cache
+def _spacy_tokenizer() -> Any:
+    import spacy
+
+    return spacy.blank("en").tokenizer
+
+
+@dataclass(frozen=True)
+class WholeText(Featurizer):
+    """For a model that tokenizes by itself."""
+
+    activity = "Copying"
+
+    def key(self) -> str:
+        return "text-1"
+
+    def columns(self) -> frozenset[str]:
+        return frozenset({"text"})
+
+    def compute(self, texts: list[str], hardware: Hardware) -> pa.Table:
+        return pa.table({"text": pa.array(texts, pa.large_string())})
+
+    def flops(self, words: float) -> float:
+        return 0

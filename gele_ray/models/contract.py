@@ -6,7 +6,8 @@ which holds the weights of one run.
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -14,7 +15,9 @@ from numpy.typing import NDArray
 
 from gele_ray.data.features import Features, Featurizer
 from gele_ray.hardware import Hardware
+from gele_ray.models.pretrained import Pinned, Source
 from gele_ray.models.settings import Settings
+from gele_ray.spaces import Space
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -84,6 +87,8 @@ class Model(Settings, ABC):
     family: ClassVar[str]
     revision: ClassVar[int]
 
+    pinned: Pinned | None = field(default=None, repr=False)  # set by `located`; not a setting
+
     @abstractmethod
     def featurizer(self) -> Featurizer:
         """The work on each text that no seed or trial changes. Its output is cached."""
@@ -97,6 +102,18 @@ class Model(Settings, ABC):
     @abstractmethod
     def flops(self, words: float) -> float:
         """Rough arithmetic of training once on one text of that many words, for the plan."""
+
+    def source(self) -> Source | None:
+        """Where its pretrained weights or vectors come from, if it has any."""
+        return None
+
+    def located(self, folder: Path | None) -> Self:
+        source = self.source()
+        return self.but(pinned=Pinned.of(source, folder)) if source else self
+
+    def own_space(self) -> Space | None:
+        """A search space that the model brings with it, in place of the study's."""
+        return None
 
     def resolved(self, defaults: Mapping[str, Any]) -> Self:
         """These settings with the open ones (None) taken from a dataset's defaults."""
@@ -118,6 +135,7 @@ class Model(Settings, ABC):
             "revision": self.revision,
             "features": self.featurizer().key(),
             "settings": self.hashed_settings(without=self.unused_settings()),
+            **({"pretrained": self.pinned.key} if self.pinned else {}),
         }
 
     @property

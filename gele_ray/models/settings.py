@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, fields, replace
 from functools import cache
 from numbers import Integral, Real
+from pathlib import PurePath
 from types import NoneType, UnionType
 from typing import Any, Literal, Self, Union, get_args, get_origin, get_type_hints
 
@@ -18,14 +19,16 @@ def setting(
     above: float | None = None,
     below: float | None = None,
     added_later: bool = False,
+    locates: bool = False,
 ) -> Any:
     """A field with bounds.
 
     `added_later` is for a setting that came after a release: at its default it stays out of run
     ids, so that older runs are still found. Such a default must never change.
+    `locates` is for the name or path of pretrained files: their content is hashed instead.
     """
     rules = {"least": least, "above": above, "below": below, "added_later": added_later}
-    return field(default=default, metadata=rules)
+    return field(default=default, metadata={**rules, "locates": locates})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,7 +37,7 @@ class Settings:
         names = [item.name for item in fields(cls)]
         for name in given:
             if name not in names:
-                raise unknown("setting", name, names, cls.__name__)
+                raise unknown("setting", name, _setting_names(cls), cls.__name__)
         return super().__new__(cls)
 
     def __post_init__(self) -> None:
@@ -56,16 +59,21 @@ class Settings:
 
     def settings(self) -> dict[str, Any]:
         """Every setting, as JSON values."""
-        values = {item.name: getattr(self, item.name) for item in fields(self)}
+        values = {name: getattr(self, name) for name in _setting_names(type(self))}
         return {name: list(v) if isinstance(v, tuple) else v for name, v in values.items()}
 
     def hashed_settings(self, without: Iterable[str] = ()) -> dict[str, Any]:
         left_out = set(without) | {
             item.name
             for item in fields(self)
-            if item.metadata.get("added_later") and getattr(self, item.name) == item.default
+            if item.metadata.get("locates")
+            or (item.metadata.get("added_later") and getattr(self, item.name) == item.default)
         }
         return {name: value for name, value in self.settings().items() if name not in left_out}
+
+
+def _setting_names(owner: type[Settings]) -> list[str]:
+    return [item.name for item in fields(owner) if item.repr]
 
 
 _hints: Callable[[Any], dict[str, Any]] = cache(get_type_hints)
@@ -80,6 +88,8 @@ def _convert(value: Any, hint: Any) -> Any:
         return value
     if origin is tuple and isinstance(value, list | tuple) and value:
         return tuple(_convert(element, parts[0]) for element in value)
+    if hint is str and isinstance(value, PurePath):
+        return str(value)
     if hint in (int, float):
         fits = isinstance(value, Integral if hint is int else Real)
         if fits and not isinstance(value, bool) and math.isfinite(value):

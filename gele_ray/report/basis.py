@@ -1,6 +1,8 @@
 """The notes under a table that say what its numbers stand on."""
 
 from collections.abc import Iterable
+from itertools import product
+from pathlib import PurePath
 
 import polars as pl
 
@@ -11,9 +13,32 @@ _LIMITS = {"train": "training row", "test": "validation or test row", "epochs": 
 
 
 def basis(results: StudyResults, places: Iterable[Place] | None = None) -> list[str]:
-    shown = [place for place in places or results.cells if place in results.cells]
+    wanted = list(places or product(results.datasets, results.models))
+    shown = [place for place in dict.fromkeys(wanted) if place in results.cells]
     datasets = list(dict.fromkeys(dataset for dataset, _ in shown))
-    return [*_budget(results, shown), *data_notes(results, datasets), *_lost_runs(results, shown)]
+    return [
+        *_budget(results, shown),
+        *data_notes(results, datasets),
+        *_lost_runs(results, shown),
+        *_pretrained(results, wanted),
+    ]
+
+
+def _pretrained(results: StudyResults, places: list[Place]) -> list[str]:
+    notes, lacking = [], {}
+    for dataset, model in places:
+        about = results.about["models"].get(model, {})
+        if about.get("unavailable") and (dataset, model) not in results.cells:
+            lacking[model] = True
+        if words := results.detail(dataset, model, "vector_coverage_words"):
+            tokens = results.detail(dataset, model, "vector_coverage_tokens")
+            notes.append(
+                f"On {results.title(dataset)}, {PurePath(about['pretrained']).name} covers "
+                f"{words:.0%} of the vocabulary and {tokens:.0%} of the training text."
+            )
+    if lacking:
+        notes.append(f"No pretrained weights or vectors were at hand for {', '.join(lacking)}.")
+    return list(dict.fromkeys(notes))
 
 
 def data_notes(results: StudyResults, datasets: list[str]) -> list[str]:

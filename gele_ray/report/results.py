@@ -1,9 +1,11 @@
 """A stored study, read into polars."""
 
+import json
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from statistics import fmean
 from typing import Any
 
 import polars as pl
@@ -73,6 +75,16 @@ class StudyResults:
     def score(self, dataset: str, model: str, split: str = "test") -> Score | None:
         """The study's metric on a split; None if the cell has no final run."""
         return self.summarise(dataset, model, 100 * pl.col(f"{split}_score"))
+
+    def drop(self, dataset: str, model: str, split: str = "cross") -> Score | None:
+        """The share of the test score, in percent, that is lost on another domain; per seed."""
+        home, away = pl.col("test_score"), pl.col(f"{split}_score")
+        return self.summarise(dataset, model, pl.when(home > 0).then(100 * (home - away) / home))
+
+    def detail(self, dataset: str, model: str, name: str) -> float | None:
+        """The mean over seeds of one of the runs' `details`."""
+        found = [json.loads(text).get(name) for text in self.finals(dataset, model)["details"]]
+        return fmean(found) if found and None not in found else None
 
     def summarise(self, dataset: str, model: str, per_seed: pl.Expr) -> Score | None:
         if (dataset, model) not in self._finals:

@@ -45,7 +45,8 @@ def aligned(table: Table) -> list[str]:
     """The heading and the rows, in columns."""
     lines = [[one_line(column.title) for column in table.columns]]
     if any(column.group for column in table.columns):
-        lines.insert(0, [one_line(column.group) for column in table.columns])
+        groups = [one_line(column.group) for column in table.columns]
+        lines.insert(0, ["" if i and g == groups[i - 1] else g for i, g in enumerate(groups)])
     lines += [[entry_text(entry, escape=one_line) for entry in row] for row in table.rows]
     return ["  ".join(line).rstrip() for line in _pad(table, lines)]
 

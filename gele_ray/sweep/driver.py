@@ -3,9 +3,11 @@
 import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack
+from itertools import chain
 from pathlib import Path
 
 from gele_ray.data.features import Featurizer
+from gele_ray.errors import InputError
 from gele_ray.study import Study, model_of
 from gele_ray.sweep import cluster
 from gele_ray.sweep.cell import Cell
@@ -39,11 +41,8 @@ def sweep(study: Study, name: str, options: Options, show: Callable[[str], None]
             return plan
 
         plan.runs.folder.create()
-        if plan.downloads:
-            for downloads in plan.downloads.values():
-                for download in downloads:
-                    download.fetch()
-            plan = Plan(study, name, options)
+        if plan.downloads or plan.model_downloads:
+            plan = Plan(study, name, options, unfetched=_download(plan))
             needs = find_needs(_unfinished(plan))
             show(describe_plan(plan, needs, capacity, "the cluster" if address else "this machine"))
         record_study(plan)
@@ -55,6 +54,20 @@ def sweep(study: Study, name: str, options: Options, show: Callable[[str], None]
             stack.callback(record_study, plan)
             _train(plan, needs, capacity, folder)
     return plan
+
+
+def _download(plan: Plan) -> dict[str, str]:
+    """A dataset that cannot be had ends the command; weights only cost their models' cells."""
+    for download in chain(*plan.downloads.values()):
+        download.fetch()
+    unfetched = {}
+    for title, downloads in plan.model_downloads.items():
+        try:
+            for wanted in downloads:
+                wanted.fetch()
+        except InputError as error:
+            unfetched[title] = str(error)
+    return unfetched
 
 
 def _unfinished(plan: Plan) -> list[Cell]:

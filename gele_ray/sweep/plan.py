@@ -1,12 +1,13 @@
 """What a command would do: its cells, what is stored already, and what must be downloaded."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from gele_ray.data.corpus import Corpus, load_corpus
 from gele_ray.data.dataset import Dataset
-from gele_ray.data.download import Download
-from gele_ray.errors import unknown
+from gele_ray.data.download import Download, Fetchable
+from gele_ray.errors import InputError, UnavailableError, unknown
+from gele_ray.models.contract import Model
 from gele_ray.stats.metrics import check_metric_label
 from gele_ray.store.folder import Folder
 from gele_ray.store.runs import DamagedError, Runs
@@ -20,14 +21,17 @@ from gele_ray.sweep.suggestions import Params
 class Plan:
     """Making one reads the data that is at hand, and writes nothing but the cache."""
 
-    def __init__(self, study: Study, name: str, options: Options) -> None:
+    def __init__(
+        self, study: Study, name: str, options: Options, unfetched: dict[str, str] | None = None
+    ) -> None:
+        """`unfetched` says, by title, why the download of pretrained files has just failed."""
         check_study_name(name)
         self.study, self.name, self.options = study, name, options
         self.folder_name = options.folder_name(name)
         self.models = _select("model", study.models, options.models)
         by_name = {dataset.name: dataset for dataset in study.datasets}
         self.datasets = [by_name[key] for key in _select("dataset", by_name, options.datasets)]
-        search = study.search or Search()
+        search = study.search or Search(trials=0)
         self.budget = Budget(
             search.trials if options.trials is None else options.trials,
             search.batch,
@@ -40,6 +44,13 @@ class Plan:
             for dataset in self.datasets
             if (wanted := dataset.downloads(options.data_folder))
         }
+        self.located: dict[str, Model] = {}
+        self.unavailable: dict[str, str] = {}  # model -> why, and the fix
+        self.model_downloads: dict[str, Sequence[Fetchable]] = {}  # by title
+        for model in self.models:
+            self._locate(model, unfetched or {})
+        if len(self.unavailable) == len(self.models):
+            raise InputError(next(iter(self.unavailable.values())))
         self.corpora: dict[str, Corpus] = {}
         self.cells: list[Cell] = []
         recorded = self._recorded_trials()
@@ -49,7 +60,9 @@ class Plan:
 
     @property
     def has_work(self) -> bool:
-        return bool(self.downloads) or any(cell.waiting for cell in self.cells)
+        return bool(self.downloads or self.model_downloads) or any(
+            cell.waiting for cell in self.cells
+        )
 
     def stored_study(self) -> dict[str, Any] | None:
         try:
@@ -57,16 +70,29 @@ class Plan:
         except DamagedError:  # it is only an index of the runs, and this command writes it anew
             return None
 
+    def _locate(self, name: str, unfetched: dict[str, str]) -> None:
+        model, folder = model_of(self.study, name), self.options.data_folder
+        source = model.source()
+        try:
+            if source and source.title in unfetched:
+                self.unavailable[name] = unfetched[source.title]
+            elif source and (wanted := source.downloads(folder)):
+                self.model_downloads[source.title] = wanted
+            else:
+                self.located[name] = model.located(folder)
+        except UnavailableError as error:
+            self.unavailable[name] = str(error)
+
     def _add_cells(self, dataset: Dataset, recorded: dict[str, list[Params]]) -> None:
         options, study = self.options, self.study
         corpus = load_corpus(dataset, options.data_folder, options.max_train, options.max_test)
         check_metric_label(study.metric, list(corpus.splits["train"].labels), dataset.name)
         self.corpora[dataset.name] = corpus
-        for name in self.models:
+        for name, model in self.located.items():
             spec = CellSpec(
                 dataset=dataset.name,
                 name=name,
-                model=model_of(study, name),
+                model=model,
                 defaults=dataset.defaults(),
                 space=space_of(study, name),
                 corpus=corpus,

@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 
-from gele_ray import units
+from gele_ray import cache, units
 from gele_ray.data.dataset import Dataset
 from gele_ray.report.table import Column, Table
 from gele_ray.report.text import aligned
+from gele_ray.spaces import size
 from gele_ray.stats.metrics import metric_title
 from gele_ray.study import model_of, space_of
 from gele_ray.sweep import cost
@@ -41,10 +42,11 @@ def describe_plan(plan: Plan, needs: list[Need], capacity: Capacity | None, wher
     to_train, reused = sum(w.to_train for w in work.values()), sum(w.reused for w in work.values())
     lines.append(f"Runs: {to_train:,} to train, {reused:,} reused.")
 
-    for name, downloads in plan.downloads.items():
+    for name, downloads in {**plan.downloads, **plan.model_downloads}.items():
         sizes = [download.size for download in downloads]
-        amount = "size not published" if None in sizes else units.size(sum(filter(None, sizes)))
+        amount = "size unknown" if None in sizes else units.size(sum(filter(None, sizes)))
         lines.append(f"Download: {name}, {amount}.")
+    lines += _unavailable(plan) + _cache_growth(needs)
     lines += [f"Note on {name}: {note}" for name, c in plan.corpora.items() for note in c.notes]
     lines += [f"Training again: {reason}." for reason in plan.runs.damaged.values()]
     if to_train:
@@ -55,26 +57,48 @@ def describe_plan(plan: Plan, needs: list[Need], capacity: Capacity | None, wher
 
 
 def _work(plan: Plan, dataset: Dataset) -> _Work:
-    if corpus := plan.corpora.get(dataset.name):
+    facts, corpus = dataset.facts(), plan.corpora.get(dataset.name)
+    if corpus:
         work = _Work(" / ".join(f"{split.rows:,}" for split in corpus.splits.values()))
-        for cell in plan.cells:
-            if cell.spec.dataset == dataset.name:
-                each = cost.run_flops(cell.spec.with_params({}), corpus.splits["train"])
-                work.to_train += cell.runs_left
-                work.reused += len(cell.results)
-                work.flops += cell.runs_left * each
-        return work
-    facts, work = dataset.facts(), _Work("not downloaded")
-    rows = facts.published_rows["train"]
-    rows = min(rows, plan.options.max_train or rows)
+        rows, words = corpus.splits["train"].rows, corpus.splits["train"].mean_words
+    else:
+        work = _Work("not downloaded")
+        rows, words = facts.published_rows["train"], facts.typical_words
+        rows = min(rows, plan.options.max_train or rows)
+    cells = {cell.spec.name: cell for cell in plan.cells if cell.spec.dataset == dataset.name}
     for name in plan.models:
-        model = model_of(plan.study, name).resolved(dataset.defaults())
-        runs = plan.budget.seeds + (plan.budget.trials if space_of(plan.study, name) else 0)
+        if name in cells:
+            model, runs = cells[name].spec.with_params({}), cells[name].runs_left
+            work.reused += len(cells[name].results)
+        elif name not in plan.unavailable:  # it waits for a download, so its runs have no ids yet
+            model = model_of(plan.study, name).resolved(dataset.defaults())
+            model = model.capped(plan.options.max_epochs)
+            runs = plan.budget.seeds + int(
+                min(plan.budget.trials, size(space_of(plan.study, name)))
+            )
+        else:
+            continue
         work.to_train += runs
-        work.flops += runs * cost.training_flops(
-            model.capped(plan.options.max_epochs), rows, facts.typical_words
-        )
+        work.flops += runs * cost.training_flops(model, rows, words)
     return work
+
+
+def _unavailable(plan: Plan) -> list[str]:
+    models: dict[str, list[str]] = {}
+    for name, reason in plan.unavailable.items():
+        models.setdefault(reason, []).append(name)
+    return [f"Left as dashes: {', '.join(names)}. {reason}" for reason, names in models.items()]
+
+
+def _cache_growth(needs: list[Need]) -> list[str]:
+    if not needs:
+        return []
+    texts = sum(len(need.rows) for need in needs)
+    amount = sum(len(n.rows) * n.featurizer.stored_bytes(n.split.mean_words) for n in needs)
+    return [
+        f"Cache: features of {plural(texts, 'text')} to compute, about {units.size(amount)} in "
+        f"{cache.root()} (see `gele-ray cache`)."
+    ]
 
 
 def _cost(plan: Plan, flops: float, runs: int, capacity: Capacity | None, where: str) -> list[str]:

@@ -6,14 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import ray
 from numpy.typing import NDArray
 
 from gele_ray import cache
 from gele_ray.data.corpus import Split
-from gele_ray.data.features import Featurizer, Shelf, save_shard
+from gele_ray.data.features import Featurizer, Shelf, compute_shard, save_shard
 from gele_ray.errors import InputError, SweepError
 from gele_ray.hardware import Hardware
 from gele_ray.sweep.cell import Cell
+from gele_ray.sweep.courier import Courier
 from gele_ray.sweep.resources import Share
 from gele_ray.terminal import Meter
 from gele_ray.training.job import Job
@@ -68,8 +70,7 @@ def fill(needs: list[Need], workers_for: Callable[[Featurizer], tuple[Share, int
 
 
 def _fill(featurizer: Featurizer, needs: list[Need], share: Share, workers: int) -> None:
-    import ray
-
+    courier = Courier.from_here()
     # max_calls=0 keeps a process, and the encoder that it has loaded, for the next shard.
     task = ray.remote(num_cpus=share.cpus, num_gpus=share.gpus, max_calls=0)(_compute)
     running: dict[ray.ObjectRef[pa.Table], NDArray[np.uint64]] = {}
@@ -91,13 +92,16 @@ def _fill(featurizer: Featurizer, needs: list[Need], share: Share, workers: int)
             for keys, texts in need.shards():
                 if len(running) >= 2 * workers:
                     save_one()
-                running[task.remote(featurizer, texts, share.hardware)] = keys
+                running[task.remote(featurizer, texts, share.hardware, courier)] = keys
         while running:
             save_one()
 
 
-def _compute(featurizer: Featurizer, texts: list[str], hardware: Hardware) -> pa.Table:
-    return featurizer.compute(texts, hardware)
+def _compute(
+    featurizer: Featurizer, texts: list[str], hardware: Hardware, courier: Courier
+) -> pa.Table:
+    courier.fetch(featurizer.cached_files())
+    return compute_shard(featurizer, texts, hardware)
 
 
 def _keys(split: Split) -> NDArray[np.uint64]:

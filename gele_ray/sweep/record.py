@@ -60,10 +60,14 @@ def _describe_study(plan: Plan, old: dict[str, Any]) -> dict[str, Any]:
 def _describe_row(plan: Plan, name: str) -> dict[str, Any]:
     model, space = model_of(plan.study, name), describe(space_of(plan.study, name))
     settings = model.hashed_settings(without=model.unused_settings())
+    source = model.source()
+    pretrained = source.title if source else None
     return {
+        "pretrained": pretrained,
+        "unavailable": plan.unavailable.get(name),
         "family": model.family,
         "settings": settings,
         "space": space,
         "deterministic": model.deterministic,
-        "key": digest(model.family, model.revision, settings, space, plan.study.metric),
+        "key": digest(model.family, model.revision, settings, pretrained, space, plan.study.metric),
     }

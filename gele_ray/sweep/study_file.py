@@ -5,6 +5,7 @@ import sys
 import traceback
 from pathlib import Path
 
+from gele_ray import paths
 from gele_ray.errors import InputError, unknown
 from gele_ray.study import Study
 
@@ -35,7 +36,8 @@ def load_study(path: Path) -> Study:
     if str(file.parent) not in sys.path:
         sys.path.append(str(file.parent))  # for its neighbours; last, so that none hides a library
     try:
-        names = runpy.run_path(str(file), run_name=file.stem)
+        with paths.relative_to(file.parent):
+            names = runpy.run_path(str(file), run_name=file.stem)
     except SyntaxError as error:
         raise InputError(f"{error.filename}, line {error.lineno}: {error.msg}.") from None
     except Exception as error:

@@ -1,13 +1,12 @@
 """One cell's Optuna TPE study. A suggestion depends on the earlier scores and nothing else."""
 
-import math
 from collections.abc import Callable
 from functools import cached_property
 from itertools import product
 from typing import TYPE_CHECKING, Any
 
 from gele_ray.hashing import digest
-from gele_ray.spaces import Choice, Range, Space
+from gele_ray.spaces import Choice, Range, Space, size
 
 if TYPE_CHECKING:
     import optuna
@@ -36,9 +35,8 @@ class Suggestions:
         seed: int = 0,
     ) -> None:
         self.space, self.batch, self.same, self.seed = space, batch, same, seed
-        size = math.prod(dimension.size() for dimension in space.values())
-        self.budget = int(min(budget, size)) if space else 0
-        self.enumerated = size <= budget
+        self.budget = int(min(budget, size(space)))
+        self.enumerated = size(space) <= budget
         self.asked: dict[str, Params] = {}
         self.untold: list[tuple[Params, float]] = []
         self.queued = list(recorded)

@@ -37,4 +37,5 @@ class Job:
     def cached_files(self) -> list[str]:
         """What the worker's node must hold."""
         labels = [split.labels_file for split in self.splits.values()]
-        return labels + [name for names in self.features.values() for name in names]
+        features = [name for names in self.features.values() for name in names]
+        return labels + features + (self.model.pinned.cached_files() if self.model.pinned else [])

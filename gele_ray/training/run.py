@@ -63,6 +63,7 @@ def _train(
     job: Job, hardware: Hardware, checkpoints: Checkpoints, report: Report, files: dict[str, bytes]
 ) -> Run:
     splits = {name: OpenSplit.of(job, name) for name in job.splits}
+    feature_seconds = sum(split.features.seconds() for split in splits.values())
     train, validation = splits.pop("train"), splits["validation"]
     training_set = TrainingSet(train.features, train.labels, len(train.names))
     learner = job.model.start(training_set, job.seed, hardware)
@@ -103,5 +104,5 @@ def _train(
         seconds=loop.resumed_seconds,
         best_epoch=best["epoch"],
         scores=scores,
-        details=learner.details(),
+        details={**learner.details(), "feature_seconds": feature_seconds},
     )

@@ -1,6 +1,7 @@
 """From a file's bytes to text."""
 
 import codecs
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TextIO
 
@@ -12,6 +13,14 @@ BLOCK = 1 << 20
 def open_text(path: Path, encoding: str | None = None) -> TextIO:
     """Lines end at LF, CRLF or CR only, never at U+0085 or U+2028, and keep their ends."""
     return path.open(encoding=encoding or detect_encoding(path), newline="")
+
+
+def numbered_lines(path: Path) -> Iterator[tuple[int, str]]:
+    try:
+        with open_text(path) as file:
+            yield from enumerate(file, start=1)
+    except UnicodeError as error:
+        raise InputError(f"{path} cannot be read as text ({error}). Save it as UTF-8.") from None
 
 
 def detect_encoding(path: Path) -> str:

@@ -26,7 +26,7 @@ class Encoder1(nn.Module):
 class CnnEncoder1(Encoder1):
     def __init__(self, model: Gele) -> None:
         super().__init__()
-        self.layers = [nn.Conv1d(model.word_dim, model.filters, h) for h in model.encoder1_widths]
+        self.layers = [nn.Conv1d(model.d, model.filters, h) for h in model.encoder1_widths]
         self.convs = nn.ModuleList(self.layers)
         self.width = model.filters * len(self.layers)
 
@@ -41,7 +41,7 @@ class CnnEncoder1(Encoder1):
 class RnnEncoder1(Encoder1):
     def __init__(self, model: Gele) -> None:
         super().__init__()
-        self.gru = gru.Gru(model.word_dim, model.rnn_size)
+        self.gru = gru.Gru(model.d, model.rnn_size)
         self.width = model.rnn_size
 
     def forward(self, vectors: Tensor, batch: Batch) -> Tensor:

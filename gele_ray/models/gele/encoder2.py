@@ -21,11 +21,11 @@ class Encoder2(nn.Module):
 class CnnEncoder2(Encoder2):
     def __init__(self, model: Gele) -> None:
         super().__init__()
-        self.layers = [nn.Conv1d(model.word_dim, model.filters, h) for h in model.widths]
+        self.layers = [nn.Conv1d(model.d, model.filters, h) for h in model.widths]
         self.convs = nn.ModuleList(self.layers)
         if model.guided:
             self.shifts = nn.ModuleList(
-                nn.Linear(model.word_dim, model.filters, bias=False) for _ in model.widths
+                nn.Linear(model.d, model.filters, bias=False) for _ in model.widths
             )
         self.width = model.filters * len(model.widths)
         self.reaches = [(h // 2, h // 2) for h in model.widths]
@@ -47,7 +47,7 @@ class DrnnEncoder2(Encoder2):
     def __init__(self, model: Gele) -> None:
         super().__init__()
         assert model.window is not None
-        self.gru = gru.Gru(model.word_dim, model.drnn_size)
+        self.gru = gru.Gru(model.d, model.drnn_size)
         self.width, self.window = model.drnn_size, model.window
         self.reaches = [(self.window - 1, 0)]
         self.mix: nn.Module = nn.Identity()

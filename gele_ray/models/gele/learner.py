@@ -15,6 +15,8 @@ from gele_ray.models.contract import Arrays, TrainingSet
 from gele_ray.models.gele.batch import Batch
 from gele_ray.models.gele.network import GeleNetwork
 from gele_ray.models.gele.settings import Gele
+from gele_ray.models.gele.vectors import vectors_for
+from gele_ray.models.pretrained import Pinned
 from gele_ray.models.torch_learner import TorchLearner, copy_into, to_arrays
 from gele_ray.training.adadelta import Adadelta
 from gele_ray.training.batches import shuffled_batches
@@ -46,8 +48,20 @@ class GeleLearner(TorchLearner):
         self.vocabulary = Vocabulary.fit(train.features, model.vocabulary)
         self.texts = self.vocabulary.encode(train.features, self.max_length)
         self.labels = train.labels
-        self.network = GeleNetwork(model, len(self.vocabulary), train.classes).to(self.place)
-        self.optimiser = new_optimiser(self.network)
+        self.network = GeleNetwork(model, len(self.vocabulary), train.classes)
+        self.coverage = self._load_vectors(model.pinned, model.d) if model.pinned else {}
+        self.optimiser = new_optimiser(self.network.to(self.place))
+
+    def _load_vectors(self, pinned: Pinned, width: int) -> dict[str, float]:
+        """Returns the shares of the vocabulary, and of the training text, that got a vector."""
+        ids, vectors = vectors_for(self.vocabulary, pinned, width)
+        self.network.embedding.weight.data[torch.tensor(ids)] = torch.tensor(vectors)
+        covered = np.zeros(len(self.vocabulary), dtype=bool)
+        covered[ids] = True
+        return {
+            "vector_coverage_words": len(ids) / len(self.vocabulary.words),
+            "vector_coverage_tokens": float(covered[self.texts.ids].mean()),
+        }
 
     def step(self, rows: NDArray[np.int64]) -> float:
         batch = Batch(self.texts, rows, self.place)
@@ -85,7 +99,7 @@ class GeleLearner(TorchLearner):
         return {**super().weights(), "vocabulary": self.vocabulary.to_array()}
 
     def details(self) -> dict[str, Any]:
-        return {**super().details(), "vocabulary": len(self.vocabulary)}
+        return {**super().details(), "vocabulary": len(self.vocabulary), **self.coverage}
 
     def progress(self) -> Arrays:
         return to_arrays(self.optimiser.state())

@@ -18,16 +18,16 @@ class GeleNetwork(nn.Module):
     def __init__(self, model: Gele, words: int, classes: int) -> None:
         super().__init__()
         self.model = model
-        vectors = torch.empty(words, model.word_dim).uniform_(-0.01, 0.01)
+        vectors = torch.empty(words, model.d).uniform_(-0.01, 0.01)
         vectors[PADDING] = 0
-        self.embedding = nn.Embedding(words, model.word_dim, PADDING, sparse=True, _weight=vectors)
+        self.embedding = nn.Embedding(words, model.d, PADDING, sparse=True, _weight=vectors)
         self.encoder2 = ENCODER2[model.encoder2](model)
         width = self.encoder2.width
         if model.encoder1 is not None:
             self.encoder1 = ENCODER1[model.encoder1](model)
             if model.guided:
                 mode = Same if model.mode == "same" else Attend
-                self.interaction = mode(self.encoder1.width, model.word_dim, self.encoder2.reaches)
+                self.interaction = mode(self.encoder1.width, model.d, self.encoder2.reaches)
             else:
                 width += self.encoder1.width
         self.head = _head(model, width, classes)

@@ -3,17 +3,28 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import product
+from pathlib import Path
 from typing import Any, Literal, Self
 
+from gele_ray import paths
 from gele_ray.data.features import Featurizer
+from gele_ray.data.readers.word_vectors import choose_member
 from gele_ray.data.tokenizers import NltkWords
 from gele_ray.errors import InputError
 from gele_ray.hardware import Hardware
 from gele_ray.models.contract import Learner, Model, Schedule, TrainingSet
+from gele_ray.models.gele.vectors import VectorFile
+from gele_ray.models.pretrained import VECTORS, Source
 from gele_ray.models.settings import setting
 
 # For a dataset that has no settings of its own.
-FALLBACKS = {"vocabulary": 50_000, "max_length": 256, "window": 15, "batch_size": 128}
+FALLBACKS = {
+    "word_dim": 300,
+    "vocabulary": 50_000,
+    "max_length": 256,
+    "window": 15,
+    "batch_size": 128,
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,7 +43,8 @@ class Gele(Model):
 
     vocabulary: int | None = setting(None, least=3)
     max_length: int | None = setting(None, least=1)
-    word_dim: int = setting(300, least=1)
+    word_dim: int | None = setting(None, least=1)
+    vectors: str | None = setting(None, locates=True)
     filters: int = setting(128, least=1)
     encoder1_widths: tuple[int, ...] = setting((3, 5, 7), least=1)
     widths: tuple[int, ...] = setting((3, 5, 7), least=1)
@@ -53,6 +65,8 @@ class Gele(Model):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.vectors is not None and self.vectors not in VECTORS:
+            object.__setattr__(self, "vectors", str(paths.resolve(self.vectors)))
         for name in ("widths", "encoder1_widths"):
             if any(width % 2 == 0 for width in getattr(self, name)):
                 raise InputError(
@@ -70,6 +84,22 @@ class Gele(Model):
     @property
     def guided(self) -> bool:
         return self.encoder1 is not None and self.mode != "concat"
+
+    @property
+    def d(self) -> int:
+        """The word width, once it is resolved."""
+        assert self.word_dim
+        return self.word_dim
+
+    def source(self) -> Source | None:
+        return VectorFile(self.vectors) if self.vectors else None
+
+    def located(self, folder: Path | None) -> Self:
+        model = super().located(folder)
+        if model.pinned is None:
+            return model
+        _, width = choose_member((model.pinned.folder / "vectors").resolve(), self.word_dim)
+        return model.but(word_dim=width)
 
     def resolved(self, defaults: Mapping[str, Any]) -> Self:
         has_gru = self.encoder2 == "drnn" or self.encoder1 in ("rnn", "attention")
@@ -100,7 +130,7 @@ class Gele(Model):
         return GeleLearner(self, train, seed, hardware)
 
     def flops(self, words: float) -> float:
-        d, on_cnn = self.word_dim, self.encoder2 == "cnn"
+        d, on_cnn = self.d, self.encoder2 == "cnn"
         # Multiply-adds per token, forward and backward together.
         per_token = (
             d * self.filters * sum(self.widths)

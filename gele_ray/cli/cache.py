@@ -1,0 +1,65 @@
+"""`gele-ray cache`."""
+
+import argparse
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+from gele_ray import units
+from gele_ray.errors import unknown
+
+# Only these are ever deleted, as GELE_RAY_CACHE may name a folder that holds other things too.
+LISTED_BY_CHILD = ("features", "downloads")
+LISTED_WHOLE = ("splits", "words", "indexes", "pretrained", "digests")
+
+
+def register(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
+    parser = add_parser("cache", help="list or clear this machine's cache")
+    parser.set_defaults(run=show)
+    actions = parser.add_subparsers()
+    actions.add_parser("list", help="what the cache holds").set_defaults(run=show)
+    clearing = actions.add_parser("clear", help="delete entries; not while a sweep is using them")
+    clearing.add_argument(
+        "names", nargs="*", metavar="NAME", help="as listed; default: all but the downloads"
+    )
+    clearing.set_defaults(run=clear)
+
+
+def _entries() -> dict[str, Path]:
+    from gele_ray.cache import root
+
+    folders = [child for kind in LISTED_BY_CHILD for child in sorted((root() / kind).glob("*"))]
+    folders += [root() / kind for kind in LISTED_WHOLE]
+    return {path.relative_to(root()).as_posix(): path for path in folders if path.is_dir()}
+
+
+def _bytes(folder: Path) -> int:
+    return sum(path.lstat().st_size for path in folder.rglob("*") if path.is_file())
+
+
+def show(given: argparse.Namespace) -> int:
+    from gele_ray.cache import root
+
+    sizes = {name: _bytes(path) for name, path in _entries().items()}
+    for name, size in sizes.items():
+        about = root() / name / "about.txt"
+        print(
+            f"{units.size(size):>8}  {name}  {about.read_text() if about.exists() else ''}".rstrip()
+        )
+    print(f"{units.size(sum(sizes.values())):>8}  in {root()}")
+    return 0
+
+
+def clear(given: argparse.Namespace) -> int:
+    entries = _entries()
+    chosen = {} if given.names else {n: p for n, p in entries.items() if "downloads/" not in n}
+    for wanted in given.names:
+        matches = {n: p for n, p in entries.items() if wanted in (n, n.partition("/")[0])}
+        if not matches:
+            raise unknown("cache entry", wanted, entries)
+        chosen.update(matches)
+    freed = sum(map(_bytes, chosen.values()))
+    for path in chosen.values():
+        shutil.rmtree(path)
+    print(f"Freed {units.size(freed)}.")
+    return 0

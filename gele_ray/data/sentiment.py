@@ -1,0 +1,73 @@
+"""Movie reviews (Pang and Lee 2005), with customer reviews (Hu and Liu 2004) as `cross`."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from gele_ray import cache
+from gele_ray.data.benchmark_files import BenchmarkFiles, Origin
+from gele_ray.data.dataset import Dataset, Facts
+from gele_ray.data.download import Download
+from gele_ray.data.readers.text import numbered_lines
+from gele_ray.data.rows import Record, collect
+from gele_ray.data.splits import carve
+
+_MOVIES = BenchmarkFiles(
+    "mr_cr",
+    "rt-polaritydata",
+    [
+        Origin(
+            "https://storage.googleapis.com/seldon-datasets/sentence_polarity_v1/"
+            "rt-polaritydata.tar.gz",
+            {"rt-polarity.pos": None, "rt-polarity.neg": None},
+            487_770,
+            "sha256:a05befe52aafda71d458d188a1c54506a998b1308613ba76bbda2e5029409ce9",
+        )
+    ],
+)
+_PRODUCTS = BenchmarkFiles(
+    "mr_cr",
+    "customerr",
+    [
+        # No checksum is published; the zip's own CRCs catch a cut or damaged download.
+        Origin(
+            "https://dl.fbaipublicfiles.com/senteval/senteval_data/datasmall_NB_ACL12.zip",
+            {"custrev.pos": None, "custrev.neg": None},
+        )
+    ],
+)
+# MR has no official split. These are the sizes that Büyüköz et al. (2020) used.
+SIZES = {"train": 7_974, "validation": 1_088, "test": 1_600, "cross": 3_771}
+
+
+@dataclass(frozen=True)
+class MoviesToProducts(Dataset):
+    name: str = "mr_cr"
+
+    def facts(self) -> Facts:
+        return Facts("MR to CR", published_rows=SIZES, typical_words=22)
+
+    def defaults(self) -> dict[str, Any]:
+        return {"max_length": 60}
+
+    def downloads(self, folder: Path | None) -> list[Download]:
+        return _MOVIES.downloads(folder) + _PRODUCTS.downloads(folder)
+
+    def signature(self, folder: Path | None) -> object:
+        return [self.name, *map(cache.file_digest, _MOVIES.paths(folder) + _PRODUCTS.paths(folder))]
+
+    def read(self, folder: Path | None, notes: list[str]) -> dict[str, pa.Table]:
+        movies = collect(_sentences(_MOVIES.paths(folder)), _MOVIES.directory, notes)
+        products = collect(_sentences(_PRODUCTS.paths(folder)), _PRODUCTS.directory, notes)
+        share = len(movies) / (sum(SIZES.values()) - SIZES["cross"])
+        sizes = {name: max(round(SIZES[name] * share), 2) for name in ("validation", "test")}
+        return {**carve(movies, sizes, notes), "cross": products}
+
+
+def _sentences(paths: list[Path]) -> Iterator[Record]:
+    for path, label in zip(paths, ("positive", "negative"), strict=True):
+        for number, line in numbered_lines(path):
+            yield Record(line.strip(), label, f"{number} of {path.name}")

@@ -1,0 +1,48 @@
+"""What a head is fed: cached means, cached token states, or the output of a live encoder."""
+
+from collections.abc import Iterator
+from typing import Protocol
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from gele_ray.data.features import Features
+from gele_ray.models.contextual.encoder import Encoder, by_length
+from gele_ray.models.contextual.frozen import Shape
+
+# A fine-tuned batch is cut into pieces of this many padded tokens, whose gradients add up. It is
+# the same on every device, because the cut decides which dropout mask a text gets.
+PIECE_TOKENS = 1024
+
+Piece = tuple[NDArray[np.int64], Tensor, Tensor]  # places in the batch, (B, T, L, W), lengths
+
+
+class Inputs(Protocol):
+    def pieces(self, rows: NDArray[np.int64]) -> Iterator[Piece]: ...
+
+
+class Cached:
+    def __init__(self, features: Features, column: str, shape: Shape) -> None:
+        self.numbers, self.token = features.numbers(column), (shape.layers, shape.width)
+
+    def pieces(self, rows: NDArray[np.int64]) -> Iterator[Piece]:
+        texts = [self.numbers(row).reshape(-1, *self.token) for row in rows]
+        lengths = [len(text) for text in texts]
+        states = np.zeros((len(texts), max(lengths), *self.token), dtype=np.float32)
+        for padded, text in zip(states, texts, strict=True):
+            padded[: len(text)] = text
+        yield np.arange(len(rows)), torch.from_numpy(states), torch.tensor(lengths)
+
+
+class Live:
+    def __init__(self, features: Features, encoder: Encoder) -> None:
+        self.features, self.encoder = features, encoder
+
+    def pieces(self, rows: NDArray[np.int64]) -> Iterator[Piece]:
+        tokens = self.encoder.tokenize(self.features.values("text", rows))
+        lengths = np.array([len(own) for own in tokens])
+        for places in by_length(lengths, PIECE_TOKENS):
+            states = self.encoder([tokens[place] for place in places])
+            yield places, states, torch.from_numpy(lengths[places])

@@ -1,0 +1,126 @@
+"""The contextual models' settings. Importing this file imports neither torch nor transformers."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+from gele_ray import paths
+from gele_ray.data.features import Featurizer
+from gele_ray.data.tokenizers import WholeText
+from gele_ray.hardware import Hardware
+from gele_ray.models.contextual.elmo_files import ElmoFiles, ElmoSpec
+from gele_ray.models.contextual.frozen import EncoderSpec, FrozenFeatures
+from gele_ray.models.contextual.transformer_files import TransformerFiles, TransformerSpec
+from gele_ray.models.contract import Learner, Model, Schedule, TrainingSet
+from gele_ray.models.pretrained import Pinned, Source
+from gele_ray.models.settings import setting
+
+TYPICAL_ENCODER_FLOPS = 1.5e8  # a token, for the plan while the encoder is still to be downloaded
+
+
+@dataclass(frozen=True, kw_only=True)
+class Contextual(Model):
+    """See docs/models.md for each setting."""
+
+    revision = 1
+
+    fine_tune: bool = False
+    head: Literal["ffnn", "bilstm"] = "ffnn"
+    hidden_size: int = setting(512, least=1)
+    max_length: int | None = setting(None, least=3)
+
+    lr: float | None = setting(None, above=0)
+    lr_decay: float = setting(0.0, least=0, below=1)
+    dropout: float = setting(0.25, least=0, below=1)
+    weight_decay: float = setting(0.0, least=0)
+    relu: bool = True
+    batch_size: int = setting(32, least=1)
+    max_epochs: int = setting(10, least=1)
+
+    @abstractmethod
+    def _spec(self, pinned: Pinned, max_length: int) -> EncoderSpec: ...
+
+    def spec(self) -> EncoderSpec:
+        assert self.pinned and self.max_length
+        return self._spec(self.pinned, self.max_length)
+
+    def resolved(self, defaults: Mapping[str, Any]) -> Self:
+        lr = 5e-5 if self.fine_tune else 1e-3
+        model = super().resolved({"max_length": 256, "lr": lr, **defaults})
+        if model.pinned:
+            model.spec().shape()  # refuses files or a length that cannot work, before Ray starts
+        return model
+
+    def featurizer(self) -> Featurizer:
+        if self.fine_tune:
+            return WholeText()
+        return FrozenFeatures(self.spec(), token_states=self.head == "bilstm")
+
+    def schedule(self) -> Schedule:
+        return Schedule(self.batch_size, self.max_epochs)
+
+    def start(self, train: TrainingSet, seed: int, hardware: Hardware) -> Learner:
+        from gele_ray.models.contextual.learner import ContextualLearner
+
+        return ContextualLearner(self, train, seed, hardware)
+
+    def flops(self, words: float) -> float:
+        shape = self.spec().shape() if self.pinned else None
+        width, size = shape.width if shape else 768, self.hidden_size
+        tokens = min(1.2 * words + 2, self.max_length or words)
+        head = width * size if self.head == "ffnn" else tokens * 8 * size * (width + 4 * size)
+        encoder = tokens * (shape.token_flops if shape else TYPICAL_ENCODER_FLOPS)
+        return 6 * head + 3 * encoder * self.fine_tune
+
+
+@dataclass(frozen=True, kw_only=True)
+class Transformer(Contextual):
+    """Any Hugging Face encoder, by name or folder; the mean of its last `layers` layers is used."""
+
+    family = "transformer"
+
+    encoder: str = setting("distilbert/distilbert-base-uncased", locates=True)
+    layers: int = setting(4, least=1)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        folder = paths.resolve(self.encoder)
+        if folder.is_dir() or self.encoder.startswith((".", "~")):
+            object.__setattr__(self, "encoder", str(folder))
+
+    def source(self) -> Source:
+        return TransformerFiles(self.encoder)
+
+    def _spec(self, pinned: Pinned, max_length: int) -> EncoderSpec:
+        return TransformerSpec(pinned, max_length, self.layers)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Elmo(Contextual):
+    """ELMo with a learned scalar mix. `weights` is a folder; None means the original model."""
+
+    family = "elmo"
+
+    weights: str | None = setting(None, locates=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.weights is not None:
+            object.__setattr__(self, "weights", str(paths.resolve(self.weights)))
+
+    def source(self) -> Source:
+        return ElmoFiles(self.weights)
+
+    def _spec(self, pinned: Pinned, max_length: int) -> EncoderSpec:
+        return ElmoSpec(pinned, max_length)
+
+
+def contextual_grid(encoders: Mapping[str, Contextual] | None = None) -> dict[str, Contextual]:
+    """Each encoder frozen and fine-tuned (`-ft`), under the FFNN and the BiLSTM (`-BiLSTM`)."""
+    return {
+        f"{name}{'-ft' * fine_tune}{suffix}": model.but(fine_tune=fine_tune, head=head)
+        for name, model in (encoders or {"ELMo": Elmo(), "DBERT": Transformer()}).items()
+        for suffix, head in (("", "ffnn"), ("-BiLSTM", "bilstm"))
+        for fine_tune in (False, True)
+    }

@@ -1,0 +1,50 @@
+"""Any Hugging Face encoder."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+from transformers import AutoModel, AutoTokenizer
+
+from gele_ray.errors import InputError
+from gele_ray.models.contextual.encoder import Encoder
+
+
+class TransformerEncoder(Encoder):
+    """The mean of the last `layers` layers. The limit and the mean include [CLS] and [SEP]."""
+
+    def __init__(self, folder: Path, max_length: int, layers: int) -> None:
+        super().__init__()
+        self.max_length, self.layers = max_length, layers
+        options: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
+        self.tokenizer = AutoTokenizer.from_pretrained(folder, **options)
+        model, loaded = AutoModel.from_pretrained(
+            folder, dtype=torch.float32, output_loading_info=True, **options
+        )
+        # The library would fill these at random, and the run would pass for a pretrained one.
+        if missing := sorted(key for key in loaded["missing_keys"] if "pooler" not in key):
+            raise InputError(
+                f"The encoder's weights do not fit its config.json: {len(missing)} arrays are "
+                f"missing, such as {missing[0]}."
+            )
+        self.model = model.get_encoder() if model.config.is_encoder_decoder else model
+        self.model.config.use_cache = False
+        self.padding = self.tokenizer.pad_token_id or 0
+
+    def tokenize(self, texts: list[str]) -> list[list[Any]]:
+        ids = self.tokenizer(texts, truncation=True, max_length=self.max_length)["input_ids"]
+        return [own or [self.tokenizer.unk_token_id or 0] for own in ids]
+
+    def checkpoint_activations(self) -> None:
+        if self.model.supports_gradient_checkpointing:
+            self.model.gradient_checkpointing_enable({"use_reentrant": False})
+
+    def forward(self, texts: list[list[int]]) -> Tensor:
+        rows = [torch.tensor(text) for text in texts]
+        ids = pad_sequence(rows, batch_first=True, padding_value=self.padding).to(self.model.device)
+        mask = pad_sequence([torch.ones_like(row) for row in rows], batch_first=True).to(ids)
+        output = self.model(input_ids=ids, attention_mask=mask, output_hidden_states=True)
+        last = output.hidden_states[1:][-self.layers :]  # the first is the embedding layer's
+        return (torch.stack(last).mean(dim=0) * mask[:, :, None])[:, :, None]

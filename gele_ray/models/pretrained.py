@@ -1,0 +1,97 @@
+"""Pretrained files: finding them, and pinning them by content so that any node can get them."""
+
+import shutil
+import uuid
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from gele_ray import cache
+from gele_ray.data.benchmark_files import BenchmarkFiles, Origin
+from gele_ray.data.download import Fetchable
+from gele_ray.hashing import digest
+
+_ELMO = "elmo_2x4096_512_2048cnn_2xhighway"
+_ELMO_HOME = "https://s3-us-west-2.amazonaws.com/allennlp/models/elmo/2x4096_512_2048cnn_2xhighway"
+_GLOVE = {
+    "glove.6B": "617afb2fe6cbd085c235baf7a465b96f4112bd7f7ccb2b2cbd649fed9cbcf2fb",
+    "glove.42B.300d": "03d5d7fa28e58762ace4b85fb71fe86a345ef0b5ff39f5390c14869da0fc1970",
+    "glove.840B.300d": "c06db255e65095393609f19a4cfca20bf3a71e20cc53e892aafa490347e3849f",
+}
+
+
+def _file(home: str, name: str, sha256: str | None = None, size: int | None = None) -> Origin:
+    return Origin(f"{home}/{name}", {name: sha256 and f"sha256:{sha256}"}, size)
+
+
+VECTORS = {
+    name: BenchmarkFiles(
+        name, "glove", [_file("https://nlp.stanford.edu/data", f"{name}.zip", sha)]
+    )
+    for name, sha in _GLOVE.items()
+}
+# No checksums are published for these; every array's shape is checked when they are loaded.
+ELMO = BenchmarkFiles(
+    "elmo",
+    "elmo",
+    [
+        _file(_ELMO_HOME, f"{_ELMO}_options.json", size=1_000),
+        _file(_ELMO_HOME, f"{_ELMO}_weights.hdf5", size=374_400_000),
+    ],
+)
+PUBLISHED = {**VECTORS, "elmo": ELMO}
+
+
+@dataclass(frozen=True)
+class Pinned:
+    """Files in the cache, in a folder named after their content."""
+
+    key: str
+    names: tuple[str, ...]
+    origin: str = field(compare=False)  # for messages
+
+    @classmethod
+    def of(cls, source: "Source", folder: Path | None) -> "Pinned":
+        files = source.files(folder)
+        key = digest({name: cache.file_digest(path) for name, path in files.items()})
+        pinned = cls(key, tuple(files), source.title)
+        pinned.folder.mkdir(parents=True, exist_ok=True)
+        for name, path in files.items():
+            _link(path.resolve(), pinned.folder / name)
+        return pinned
+
+    @property
+    def folder(self) -> Path:
+        return cache.root() / "pretrained" / self.key
+
+    def cached_files(self) -> list[str]:
+        return [f"pretrained/{self.key}/{name}" for name in self.names]
+
+
+def _link(original: Path, link: Path) -> None:
+    # A link to another place is renewed: the file there may have changed since.
+    if link.exists() and (not link.is_symlink() or link.resolve() == original):
+        return
+    scratch = link.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        scratch.symlink_to(original)
+    except OSError:  # a file system without links
+        shutil.copyfile(original, scratch)
+    scratch.replace(link)
+
+
+class Source(ABC):
+    """Where a model's pretrained files come from. `folder` is the user's data folder, if any."""
+
+    @property
+    @abstractmethod
+    def title(self) -> str: ...
+
+    def downloads(self, folder: Path | None) -> Sequence[Fetchable]:
+        """What must be fetched first. Raises `UnavailableError` if that is not to be done."""
+        return []
+
+    @abstractmethod
+    def files(self, folder: Path | None) -> dict[str, Path]:
+        """By the name that each gets in the cache."""

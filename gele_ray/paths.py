@@ -1,0 +1,21 @@
+"""A path in a study file is relative to that file."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from pathlib import Path
+
+_base: ContextVar[Path | None] = ContextVar("base", default=None)
+
+
+@contextmanager
+def relative_to(folder: Path) -> Iterator[None]:
+    token = _base.set(folder)
+    try:
+        yield
+    finally:
+        _base.reset(token)
+
+
+def resolve(path: str | Path) -> Path:
+    return ((_base.get() or Path.cwd()) / Path(path).expanduser()).absolute()
