@@ -99,7 +99,7 @@ def accuracies(
         if chosen:
             choices.append(f"{name}, chosen on validation: {', '.join(chosen)}.")
     columns = [Column("Model"), *ours_and_paper(*map(title, datasets))]
-    blocks = [i for i, name in enumerate(printed) if i and name in ("CNN", "DRNN")]
+    blocks = [i for i, name in enumerate(printed) if i and name in ("CNN", "DRNN", "BERT")]
     return Table(caption, columns, rows, [*basis(results, places), *choices, PAPER], blocks)
 
 
@@ -112,9 +112,15 @@ def table5(studies: Studies) -> Table:
     return accuracies(studies["table5"], published("gele_table5"), caption)
 
 
+def table7(studies: Studies) -> Table:
+    caption = "Test accuracy (%) with random and GloVe vectors, and of fine-tuned language models."
+    return accuracies(studies["table7"], published("gele_table7"), caption)
+
+
 LAYOUTS = [
     Layout("gele_table2", STUDIES, table2),
     Layout("gele_table3", STUDIES, table3),
     Layout("gele_table4", ("table4",), table4),
     Layout("gele_table5", ("table5",), table5),
+    Layout("gele_table7", ("table7",), table7),
 ]

@@ -8,14 +8,14 @@ from pathlib import Path
 if __name__ == "__main__":
     sys.path[0] = str(Path(__file__).resolve().parents[1])  # so that it runs by its path
 
-from analysis import gele_tables
+from analysis import cross_context_tables, gele_tables
 from analysis.layout import Studies
 from gele_ray.cli.main import guarded
 from gele_ray.report.files import write_table
 from gele_ray.report.results import open_results, scales_of
 from gele_ray.store.folder import Folder
 
-LAYOUTS = gele_tables.LAYOUTS
+LAYOUTS = gele_tables.LAYOUTS + cross_context_tables.LAYOUTS
 
 
 def make_tables(results: str | None, out: str | None) -> int:

@@ -79,6 +79,15 @@ def describe(space: Space) -> dict[str, Any]:
     return {name: asdict(dimension) for name, dimension in space.items()}
 
 
+def describe_dimension(described: dict[str, Any]) -> str:
+    """One entry of `describe`, in words."""
+    if "values" in described:
+        return ", ".join(f"{v:g}" if isinstance(v, float) else str(v) for v in described["values"])
+    manner = ", log scale" if described["log"] else ""
+    manner += f", step {described['step']:g}" if described["step"] else ""
+    return f"{described['low']:g} to {described['high']:g}{manner}"
+
+
 def _read(name: str, domain: Any) -> Choice | Range:
     # By class name, so that nothing outside `sweep` has to import Ray.
     kind = type(domain).__name__

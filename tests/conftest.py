@@ -24,6 +24,20 @@ def private_cache(tmp_path_factory, monkeypatch):
 
 
 @pytest.fixture(scope="session")
+def tiny_bert(tmp_path_factory):
+    from tests.tiny import write_bert
+
+    return write_bert(tmp_path_factory.mktemp("bert"))
+
+
+@pytest.fixture(scope="session")
+def tiny_elmo(tmp_path_factory):
+    from tests.tiny import write_elmo
+
+    return write_elmo(tmp_path_factory.mktemp("elmo"))
+
+
+@pytest.fixture(scope="session")
 def real_data():
     folder = os.environ.get("GELE_RAY_TEST_DATA")
     if not folder:

@@ -1,5 +1,6 @@
 """Small stand-ins, and a sweep without Ray for the tests of everything around it."""
 
+import csv
 import math
 import os
 import subprocess
@@ -164,6 +165,15 @@ def sweep_here(study, out, name="study", workers=1, stop_after=None, **options):
     if stop_after is None:
         record_study(plan)
     return Outcome(plan, trained)
+
+
+def read_table(path):
+    """A written CSV table, by its first column, or by task and model where it has those."""
+    with path.open(encoding="utf-8") as file:
+        rows = list(csv.DictReader(file))
+    if "Task" in rows[0]:
+        return {f"{row['Task']} {row['Model']}": row for row in rows}
+    return {next(iter(row.values())): row for row in rows}
 
 
 def python(*arguments, cwd=None, before=(), **environment):

@@ -109,7 +109,13 @@ def test_the_plan_gives_downloads_and_cost_and_names_the_flags_that_cut_it(tmp_p
 
 @pytest.mark.parametrize(
     ("name", "models", "datasets"),
-    [("table4", 14, 8), ("table5", 14, 3), ("concat_ablation", 5, 2), ("window_size", 24, 1)],
+    [
+        ("table4", 14, 8),
+        ("table5", 14, 3),
+        ("concat_ablation", 5, 2),
+        ("window_size", 24, 1),
+        ("table7", 18, 3),
+    ],
 )
 def test_shipped_studies(name, models, datasets):
     study = load_study(shipped_studies()[name])

@@ -1,18 +1,10 @@
-import csv
-
 import pytest
 
 from analysis.make_tables import make_tables
 from gele_ray import InputError, Study
 from gele_ray.data import benchmark
 from gele_ray.models import gele_grid
-from tests.support import ROOT, TINY, Scripted, numbered, python, sweep_here
-
-
-def read(path):
-    with path.open(encoding="utf-8") as file:
-        rows = list(csv.DictReader(file))
-    return {next(iter(row.values())): row for row in rows}
+from tests.support import ROOT, TINY, Scripted, numbered, python, read_table, sweep_here
 
 
 def test_table4_takes_the_encoder1_that_is_best_on_validation(tmp_path, capsys):
@@ -25,7 +17,7 @@ def test_table4_takes_the_encoder1_that_is_best_on_validation(tmp_path, capsys):
     sweep_here(study, tmp_path, "table4")
     sweep_here(study, tmp_path, "table4", max_train=10, seeds=1)
     make_tables(str(tmp_path), None)
-    table = read(tmp_path / "tables/gele_table4.csv")
+    table = read_table(tmp_path / "tables/gele_table4.csv")
     cnn = table["CNN (Kim, 2014)"]
     assert [cnn[f"AG {part}"] for part in ("ours", "ours sd", "ours seeds", "paper")] == [
         "74.0", "2.0", "3", "91.9"
@@ -46,7 +38,7 @@ def test_all_of_table5_on_real_data(tmp_path, real_data):
     done = python(ROOT / "analysis/make_tables.py", cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     tables = tmp_path / "results/tables"
-    table = read(tables / "gele_table5.csv")
+    table = read_table(tables / "gele_table5.csv")
     assert len(table) == 14
     assert all(
         row[f"{d} ours"] for row in table.values() for d in ("Yelp P.", "Yelp F.", "Yah. A.")
@@ -55,8 +47,8 @@ def test_all_of_table5_on_real_data(tmp_path, real_data):
     for suffix in ("md", "tex", "csv"):
         text = (tables / f"gele_table5.{suffix}").read_text()
         assert "Reduced scale" in text and "Yelp F. (5,000 of 700,000)" in text
-    assert read(tables / "gele_table2.csv")["Yah. A."]["Classes ours"] == "10"
-    assert read(tables / "gele_table3.csv")["Yelp F."]["Vocabulary limit ours"] == "200000"
+    assert read_table(tables / "gele_table2.csv")["Yah. A."]["Classes ours"] == "10"
+    assert read_table(tables / "gele_table3.csv")["Yelp F."]["Vocabulary limit ours"] == "200000"
 
 
 def test_a_folder_without_results_is_refused(tmp_path):

@@ -39,7 +39,7 @@ class TransformerEncoder(Encoder):
 
     def checkpoint_activations(self) -> None:
         if self.model.supports_gradient_checkpointing:
-            self.model.gradient_checkpointing_enable({"use_reentrant": False})
+            self.model.activation_checkpointing_enable()
 
     def forward(self, texts: list[list[int]]) -> Tensor:
         rows = [torch.tensor(text) for text in texts]
