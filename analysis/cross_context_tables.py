@@ -5,18 +5,20 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from statistics import fmean
 
-from analysis.layout import Layout, Studies, ours_and_paper, published
+from analysis.layout import Layout, Studies, compared, ours_and_paper, published
 from gele_ray.report.basis import basis, data_notes
+from gele_ray.report.findings import Measure
 from gele_ray.report.results import StudyResults
-from gele_ray.report.scores import DROP_NOTE
+from gele_ray.report.scores import DROP_NOTE, marking_rule
 from gele_ray.report.table import Column, Entry, Score, Table, points
 from gele_ray.spaces import describe_dimension
 
-PAPER = 'Columns "paper" are as published by Büyüköz et al. (2020).'
+PAPER = "Columns “paper” are as published by Büyüköz et al. (2020)."
 TASKS = {"PC": ("protest_transfer", "protest_news"), "SA": ("sentiment_transfer", "mr_cr")}
 STUDIES = ("sentiment_transfer", "protest_transfer")
 SPLITS = {"train": "Ntrain", "validation": "Ndev", "test": "Ntest", "cross": "Ctest"}
 SCORES = ("Ntest", "Ctest", "Drop")
+MEASURES = (Measure("test"), Measure("cross"), Measure("cross", drop=True))
 VARIANTS = ("", "-ft", "-BiLSTM", "-ft-BiLSTM")
 MEGABYTE = 2**20  # as the paper counts them
 
@@ -41,11 +43,12 @@ def by_task(
         rows.append([task, name, *(entry for pair in pairs for entry in pair)])
     if not any(any(row[2::2]) for row in rows):
         return None
-    stands_on = [
-        f"{task}: {note}"
-        for task, models in used.items()
-        for note in basis(studies[TASKS[task][0]], [(TASKS[task][1], model) for model in models])
-    ]
+    marked = any(isinstance(entry, Score) for row in rows for entry in row)
+    stands_on = []
+    for task, models in used.items():
+        results, places = studies[TASKS[task][0]], [(TASKS[task][1], model) for model in models]
+        own = [*basis(results, places), *(marking_rule(compared(results)) if marked else [])]
+        stands_on.append(f"{task}: {' '.join(own)}")
     columns = [Column("Task"), Column("Model"), *ours_and_paper(*groups)]
     blocks = [i for i in range(1, len(rows)) if rows[i][0] != rows[i - 1][0]]
     return Table(caption, columns, rows, [*notes, *stands_on, PAPER], blocks)
@@ -64,8 +67,7 @@ def _model_for(results: StudyResults, dataset: str, name: str) -> str | None:
 
 
 def _three(results: StudyResults, dataset: str, model: str) -> list[Score | None]:
-    scores = [results.score(dataset, model, split) for split in ("test", "cross")]
-    return [*scores, results.drop(dataset, model)]
+    return [compared(results).marked(dataset, model, measure) for measure in MEASURES]
 
 
 def _scores(results: StudyResults, dataset: str, name: str) -> tuple[Sequence[Entry], list[str]]:
@@ -136,15 +138,14 @@ def table12(studies: Studies) -> Table | None:
     def ours(results: StudyResults, dataset: str, name: str) -> tuple[list[Entry], list[str]]:
         models = _averaged(results, name)
 
-        def mean(detail: str, unit: float) -> float | None:
+        def megabytes(detail: str) -> float | None:
             found = [results.detail(dataset, model, detail) for model in models]
-            return None if None in found else fmean(value or 0 for value in found) / unit
+            return None if None in found else fmean(value or 0 for value in found) / MEGABYTE
 
-        seconds = mean("feature_seconds", 1)
-        if seconds is not None:
-            seconds += fmean(fmean(results.finals(dataset, model)["seconds"]) for model in models)
-        classifier = mean("head_bytes", MEGABYTE) or mean("model_bytes", MEGABYTE)
-        figures = [mean("encoder_bytes", MEGABYTE), classifier, seconds]
+        complete = set(models) <= set(results.scored(dataset))
+        seconds = fmean(results.seconds(dataset, model) for model in models) if complete else None
+        classifier = megabytes("head_bytes") or megabytes("model_bytes")
+        figures = [megabytes("encoder_bytes"), classifier, seconds]
         return [None if figure is None else points(figure) for figure in figures], models
 
     devices = sorted({d for r in studies.values() for d in r.runs.filter(status="done")["device"]})

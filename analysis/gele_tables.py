@@ -4,13 +4,16 @@ for Neural Text Classification"."""
 import json
 from collections.abc import Callable
 
-from analysis.layout import Layout, Studies, ours_and_paper, published
+from analysis.layout import Layout, Studies, compared, ours_and_paper, published
 from gele_ray.data import benchmark
 from gele_ray.report.basis import basis, data_notes
+from gele_ray.report.findings import Measure
 from gele_ray.report.results import Place, StudyResults
+from gele_ray.report.scores import marking_rule
 from gele_ray.report.table import Column, Entry, Table
+from gele_ray.report.verdict_tables import effect_table, verdict_table
 
-PAPER = 'Columns "paper" are as published by Niu et al. (2019).'
+PAPER = "Columns “paper” are as published by Niu et al. (2019)."
 STUDIES = ("table4", "table5", "concat_ablation", "window_size")
 ENCODER1 = ("CNN", "RNN", "Attention")
 
@@ -79,6 +82,7 @@ def accuracies(
     results: StudyResults, printed: dict[str, dict[str, str | None]], caption: str
 ) -> Table:
     """Ours beside the paper's. A row named Encoder1-... is the best Encoder1 on validation."""
+    study = compared(results)
     datasets = [name for name in next(iter(printed.values())) if name != "source"]
     rows: list[list[Entry]] = []
     places: list[Place] = []
@@ -90,7 +94,7 @@ def accuracies(
         for dataset in datasets:
             model = results.best(dataset, candidates) or candidates[0]
             places += [(dataset, candidate) for candidate in candidates]
-            row += [score := results.score(dataset, model), figures[dataset]]
+            row += [score := study.marked(dataset, model, Measure("test")), figures[dataset]]
             if score and len(candidates) > 1:
                 ran = sum(results.score(dataset, other) is not None for other in candidates)
                 of = "" if ran == len(candidates) else f" (of {ran} run)"
@@ -100,7 +104,13 @@ def accuracies(
             choices.append(f"{name}, chosen on validation: {', '.join(chosen)}.")
     columns = [Column("Model"), *ours_and_paper(*map(title, datasets))]
     blocks = [i for i, name in enumerate(printed) if i and name in ("CNN", "DRNN", "BERT")]
-    return Table(caption, columns, rows, [*basis(results, places), *choices, PAPER], blocks)
+    return Table(
+        caption,
+        columns,
+        rows,
+        [*basis(results, places), *choices, *marking_rule(study), PAPER],
+        blocks,
+    )
 
 
 def table4(studies: Studies) -> Table:
@@ -122,5 +132,7 @@ LAYOUTS = [
     Layout("gele_table3", STUDIES, table3),
     Layout("gele_table4", ("table4",), table4),
     Layout("gele_table5", ("table5",), table5),
+    Layout("gele_table5_verdicts", ("table5",), lambda s: verdict_table(compared(s["table5"]))),
+    Layout("gele_table5_effects", ("table5",), lambda s: effect_table(compared(s["table5"]))),
     Layout("gele_table7", ("table7",), table7),
 ]

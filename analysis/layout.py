@@ -3,8 +3,12 @@
 import csv
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
+from matplotlib.figure import Figure
+
+from gele_ray.report.comparisons import Comparisons
 from gele_ray.report.results import StudyResults
 from gele_ray.report.table import Column, Table
 
@@ -15,7 +19,13 @@ Studies = dict[str, StudyResults]  # by name, each at its largest scale
 class Layout:
     name: str
     studies: tuple[str, ...]  # it is built if any of these has results
-    build: Callable[[Studies], Table | None]  # None if they lack the cells that it needs
+    build: Callable[[Studies], Table | Figure | None]  # None if they lack the cells that it needs
+
+
+@cache
+def compared(results: StudyResults) -> Comparisons:
+    """Shared by a study's tables, so that its predictions are read once."""
+    return Comparisons(results)
 
 
 def published(name: str) -> dict[str, dict[str, str | None]]:

@@ -1,4 +1,4 @@
-"""Makes every table of the papers that the stored results allow."""
+"""Makes every table and figure of the papers that the stored results allow."""
 
 import argparse
 import shlex
@@ -8,14 +8,23 @@ from pathlib import Path
 if __name__ == "__main__":
     sys.path[0] = str(Path(__file__).resolve().parents[1])  # so that it runs by its path
 
-from analysis import cross_context_tables, gele_tables
+from matplotlib.figure import Figure
+
+from analysis import cross_context_tables, cross_context_tests, gele_figures, gele_tables
 from analysis.layout import Studies
 from gele_ray.cli.main import guarded
+from gele_ray.report.figures import canvas
 from gele_ray.report.files import write_table
 from gele_ray.report.results import open_results, scales_of
+from gele_ray.report.table import Table
 from gele_ray.store.folder import Folder
 
-LAYOUTS = gele_tables.LAYOUTS + cross_context_tables.LAYOUTS
+LAYOUTS = [
+    *gele_tables.LAYOUTS,
+    *gele_figures.LAYOUTS,
+    *cross_context_tables.LAYOUTS,
+    *cross_context_tests.LAYOUTS,
+]
 
 
 def make_tables(results: str | None, out: str | None) -> int:
@@ -32,15 +41,28 @@ def make_tables(results: str | None, out: str | None) -> int:
     lacking: dict[str, list[str]] = {}
     for layout in LAYOUTS:
         own = {name: studies[name] for name in layout.studies if name in studies}
-        if own and (table := layout.build(own)):
-            write_table(table, target, layout.name)
-            print(f"{target.shown}/{layout.name}.{{md,tex,csv}}")
+        with canvas.styled():
+            suffixes = _write(layout.build(own) if own else None, target, layout.name)
+        if suffixes:
+            print(f"{target.shown}/{layout.name}.{{{suffixes}}}")
         else:
             lacking.setdefault(layout.studies[0], []).append(layout.name)
     for study, names in lacking.items():
         command = f"gele-ray sweep {study}" + (f" --out {shlex.quote(results)}" if results else "")
         print(f"No runs yet for {', '.join(names)}: {command}")
     return 0
+
+
+def _write(made: Table | Figure | None, target: Folder, name: str) -> str:
+    """Returns the suffixes of the files written."""
+    if isinstance(made, Table):
+        write_table(made, target, name)
+        return "md,tex,csv"
+    if made is None:
+        return ""
+    for form in ("pdf", "png"):
+        target.write(f"{name}.{form}", canvas.render(made, form))
+    return "pdf,png"
 
 
 def main() -> int:

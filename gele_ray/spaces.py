@@ -79,6 +79,11 @@ def describe(space: Space) -> dict[str, Any]:
     return {name: asdict(dimension) for name, dimension in space.items()}
 
 
+def size_of_described(described: dict[str, Any]) -> float:
+    kinds = {name: Choice if "values" in own else Range for name, own in described.items()}
+    return size({name: kind(**described[name]) for name, kind in kinds.items()})
+
+
 def describe_dimension(described: dict[str, Any]) -> str:
     """One entry of `describe`, in words."""
     if "values" in described:

@@ -39,7 +39,12 @@ class Row:
 
 @dataclass(frozen=True, kw_only=True)
 class Study:
-    """Named models on named datasets, tuned alike and compared on one metric."""
+    """Named models on named datasets, tuned alike and compared on one metric.
+
+    Every model is compared with `baseline`, the first unless named; `comparisons`, pairs of a model
+    and its baseline, take the place of that. `factors` names the settings that the models form a
+    grid of, as a list or as a dict from a title to the setting; `family` counts as a setting.
+    """
 
     datasets: Sequence[Dataset]
     models: Mapping[str, Model | Row]
@@ -47,6 +52,8 @@ class Study:
     search: Search | None = None
     seeds: int = 5
     baseline: str | None = None
+    comparisons: Sequence[tuple[str, str]] | None = None
+    factors: Sequence[str] | Mapping[str, str] = ()
 
     def __post_init__(self) -> None:
         self._check_datasets()
@@ -60,6 +67,20 @@ class Study:
             self._check_row(name)
         if self.baseline is not None and self.baseline not in self.models:
             raise unknown("baseline", self.baseline, self.models)
+        self._check_comparisons()
+        grid_of(self)
+
+    def _check_comparisons(self) -> None:
+        seen = set()
+        for pair in self.comparisons or ():
+            if not isinstance(pair, tuple | list) or len(pair) != 2:
+                raise InputError(f"A comparison must be a pair, (model, baseline), not {pair!r}.")
+            for name in pair:
+                if name not in self.models:
+                    raise unknown("model", name, self.models, "a comparison")
+            if frozenset(pair) in seen:
+                raise InputError(f"{pair[0]!r} and {pair[1]!r} are compared twice. Keep one pair.")
+            seen.add(frozenset(pair))
 
     def _check_datasets(self) -> None:
         listed = isinstance(self.datasets, list | tuple) and len(self.datasets) > 0
@@ -101,6 +122,56 @@ class Study:
 def model_of(study: Study, name: str) -> Model:
     row = study.models[name]
     return row.model if isinstance(row, Row) else row
+
+
+def comparisons_of(study: Study) -> list[tuple[str, str]]:
+    if study.comparisons is not None:
+        return [(model, baseline) for model, baseline in study.comparisons]
+    baseline = study.baseline or next(iter(study.models))
+    return [(model, baseline) for model in study.models if model != baseline]
+
+
+def factors_of(study: Study) -> dict[str, str]:
+    """Title -> setting."""
+    if isinstance(study.factors, Mapping):
+        return dict(study.factors)
+    if isinstance(study.factors, str):
+        raise InputError(f"Study's factors must be a list, such as [{study.factors!r}].")
+    return {setting: setting for setting in study.factors}
+
+
+def grid_of(study: Study) -> dict[str, dict[str, str]]:
+    """The levels of each row that has all the factors, less those that it does not use."""
+    factors = factors_of(study)
+    models = {name: model_of(study, name) for name in study.models}
+    values = {name: {**m.settings(), "family": m.family} for name, m in models.items()}
+    known = [setting for own in values.values() for setting in own]
+    for setting in factors.values():
+        if setting not in known:
+            raise unknown("setting", setting, known, "a factor")
+    grid: dict[str, dict[str, str]] = {}
+    for name, own in values.items():
+        if not factors or not set(factors.values()) <= own.keys():
+            continue
+        if searched := set(factors.values()) & space_of(study, name).keys():
+            raise InputError(
+                f"{min(searched)!r} is a factor, so it cannot be searched for {name!r}."
+            )
+        unused = models[name].unused_settings()
+        levels = {title: _level(own[key]) for title, key in factors.items() if key not in unused}
+        if twins := [other for other in grid if grid[other] == levels]:
+            raise InputError(
+                f"{twins[0]!r} and {name!r} differ in none of the factors. Add the setting that "
+                "tells them apart to the study's factors."
+            )
+        grid[name] = levels
+    return grid
+
+
+def _level(value: Any) -> str:
+    if value is None or isinstance(value, bool):
+        return {None: "none", True: "yes", False: "no"}[value]
+    return str(value)
 
 
 def space_of(study: Study, name: str) -> Space:

@@ -26,4 +26,13 @@ study = Study(
     search=Search({"lr": tune.loguniform(0.1, 1.5), "dropout": tune.uniform(0, 0.5)}, trials=12),
     seeds=5,
     baseline="CNN",
+    comparisons=[
+        ("CNN-CNN-C", "CNN"),
+        ("CNN-CNN-S", "CNN"),
+        ("RNN-CNN-C", "CNN"),
+        ("RNN-CNN-S", "CNN"),
+        ("CNN-CNN-S", "CNN-CNN-C"),
+        ("RNN-CNN-S", "RNN-CNN-C"),
+    ],
+    factors={"Encoder1": "encoder1", "Mode": "mode"},
 )

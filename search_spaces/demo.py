@@ -20,10 +20,12 @@ study = Study(
         "CNN": cnn,
         "CNN-CNN-C": cnn.but(encoder1="cnn", mode="concat"),
         "CNN-CNN-S": cnn.but(encoder1="cnn", mode="same"),
+        "RNN-CNN-C": cnn.but(encoder1="rnn", mode="concat"),
         "RNN-CNN-S": cnn.but(encoder1="rnn", mode="same"),
     },
     metric="accuracy",
     search=Search({"lr": tune.loguniform(0.1, 1.5), "dropout": tune.uniform(0, 0.5)}, trials=6),
     seeds=5,
     baseline="CNN",
+    factors={"Encoder1": "encoder1", "Mode": "mode"},
 )

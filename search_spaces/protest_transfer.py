@@ -37,4 +37,10 @@ study = Study(
     ),
     seeds=5,
     baseline="MNB-256",
+    factors={
+        "Encoder": "family",
+        "Fine-tuning": "fine_tune",
+        "Head": "head",
+        "Length": "max_length",
+    },
 )

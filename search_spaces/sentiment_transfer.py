@@ -28,4 +28,5 @@ study = Study(
     ),
     seeds=5,
     baseline="LSVM",
+    factors={"Encoder": "family", "Fine-tuning": "fine_tune", "Head": "head"},
 )

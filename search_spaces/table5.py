@@ -18,4 +18,5 @@ study = Study(
     search=Search({"lr": tune.loguniform(0.1, 1.5), "dropout": tune.uniform(0, 0.5)}, trials=12),
     seeds=5,
     baseline="CNN",
+    factors={"Encoder1": "encoder1", "Encoder2": "encoder2", "Mode": "mode"},
 )

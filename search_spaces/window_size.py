@@ -27,5 +27,5 @@ study = Study(
     metric="accuracy",
     search=Search({"lr": tune.loguniform(0.1, 1.5), "dropout": tune.uniform(0, 0.5)}, trials=12),
     seeds=5,
-    baseline="CNN-3",
+    comparisons=[(f"Attention-{n.replace('-', '-S-')}", n) for n in models if "-S-" not in n],
 )

@@ -1,15 +1,16 @@
 """`gele-ray`. Exit status: 0 done, 1 some run failed, 2 bad input."""
 
 import argparse
+import io
 import sys
 from collections.abc import Callable, Sequence
 
 from gele_ray import __version__
-from gele_ray.cli import cache, data, sweep
+from gele_ray.cli import cache, data, report, significance, sweep
 from gele_ray.errors import InputError, SweepError
 from gele_ray.terminal import say
 
-COMMANDS = [sweep, data, cache]
+COMMANDS = [sweep, report, significance, data, cache]
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -27,6 +28,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def guarded(command: Callable[[], int]) -> int:
     """Turns the errors that users can meet into a message and an exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # an ASCII terminal must not cost the table
     try:
         return command()
     except InputError as error:

@@ -49,9 +49,11 @@ def run(given: argparse.Namespace) -> int:
     options = Options(**{field.name: getattr(given, field.name) for field in fields(Options)})
     ray_settings.prepare(embedded=options.cluster_address is None)
 
-    from gele_ray.report.files import write_table
+    from gele_ray.report.comparisons import Comparisons
+    from gele_ray.report.page.build import PAGE, refresh_report
     from gele_ray.report.results import StudyResults
     from gele_ray.report.scores import score_table
+    from gele_ray.report.summary import summary_text
     from gele_ray.report.text import to_terminal
     from gele_ray.sweep.driver import sweep
     from gele_ray.sweep.study_file import find_study, load_study
@@ -63,10 +65,11 @@ def run(given: argparse.Namespace) -> int:
         return 0
     plan = sweep(study, name, options)
     folder, home = plan.runs.folder, f"studies/{plan.folder_name}"
-    table = score_table(StudyResults.read(folder, plan.folder_name))
-    write_table(table, folder, f"{home}/scores")
-    print(f"\n{to_terminal(table)}\n")
-    print(f"Files: {folder.shown}/{home}/ (scores.md, .tex and .csv; runs.parquet)")
+    compared = Comparisons(StudyResults.read(folder, plan.folder_name))
+    print(f"\n{to_terminal(score_table(compared))}\n\n{printable(summary_text(compared))}\n")
+    refresh_report(compared, home)
+    print(printable(f"Report: {folder.shown}/{home}/{PAGE}"))
+    print("Beside it: the tables as .md, .tex and .csv, and every run in runs.parquet.")
     failures = [run for cell in plan.cells for run in cell.failures]
     if failures:
         say(

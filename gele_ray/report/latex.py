@@ -1,10 +1,13 @@
 """Tables for LaTeX, with booktabs."""
 
+import re
 from itertools import groupby
 
-from gele_ray.report.table import DASH, Entry, Score, Table, points
+from gele_ray.report.table import DASH, MARKS, Entry, Score, Table, points
 from gele_ray.report.text import one_line
 
+ROWS_PER_PAGE = 42  # a float cannot break, so a longer table becomes several
+_SIGN = re.compile(r"^([-+])(?=[\d.]+$)")
 _ESCAPES = str.maketrans(
     {
         **{character: f"\\{character}" for character in "&%$#_{}"},
@@ -20,22 +23,29 @@ _ESCAPES = str.maketrans(
         "*": "{*}",
         DASH: "\\textendash{}",
         "±": r"$\pm$",
+        MARKS["better"]: r"$\uparrow$",
+        MARKS["worse"]: r"$\downarrow$",
+        '"': r"\texttt{\char34}",
     }
 )
 
 
 def escape_latex(text: str) -> str:
-    return one_line(text).translate(_ESCAPES).replace("--", "-{}-")
+    return re.sub("-(?=-)", "-{}", one_line(text).translate(_ESCAPES))
 
 
-def _entry(entry: Entry) -> str:
+def _entry(entry: Entry, marks: bool) -> str:
+    """With `marks` in its column, an entry without one leaves room, so that the numbers line up."""
     if not isinstance(entry, Score):
-        return "--" if entry is None else escape_latex(entry)
+        return "--" if entry is None else _SIGN.sub(r"$\1$", escape_latex(entry))
     text = "--" if entry.mean is None else points(entry.mean).replace("-", "$-$")
     if entry.bold:
         text = rf"\textbf{{{text}}}"
     if entry.spread is not None:
         text += rf"\,{{\scriptsize$\pm$\,{points(entry.spread)}}}"
+    if marks:
+        arrow = escape_latex(MARKS[entry.mark or "better"])
+        text += rf"\,{arrow}" if entry.mark else rf"\,\phantom{{{arrow}}}"
     return f"{text} {entry.shortfall}".strip()
 
 
@@ -51,14 +61,23 @@ def _groups(table: Table) -> list[str]:
 
 
 def to_latex(table: Table, label: str) -> str:
-    body = []
-    for number, row in enumerate(table.rows):
-        if number in table.rules_before:
-            body.append(r"\midrule")
-        body.append(" & ".join(map(_entry, row)) + r" \\")
+    columns = zip(*table.rows, strict=True)
+    marked = [any(isinstance(entry, Score) and entry.mark for entry in own) for own in columns]
+    lines = [r"% Needs \usepackage{booktabs,graphicx}."]
+    for first in range(0, max(len(table.rows), 1), ROWS_PER_PAGE):
+        body = []
+        for number, row in enumerate(table.rows[first : first + ROWS_PER_PAGE], start=first):
+            if number in table.rules_before and number > first:
+                body.append(r"\midrule")
+            body.append(" & ".join(map(_entry, row, marked)) + r" \\")
+        caption = [table.caption, "Continued."] if first else [table.caption, *table.notes]
+        lines += _float(table, body, " ".join(caption), f"{label}-{first}" if first else label)
+    return "\n".join(lines) + "\n"
+
+
+def _float(table: Table, body: list[str], caption: str, label: str) -> list[str]:
     alignment = "".join("r" if column.right else "l" for column in table.columns)
-    lines = [
-        r"% Needs \usepackage{booktabs,graphicx}.",
+    return [
         r"\begin{table*}",
         r"\centering\small",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
@@ -70,8 +89,7 @@ def to_latex(table: Table, label: str) -> str:
         *body,
         r"\bottomrule",
         r"\end{tabular}}",
-        rf"\caption{{{escape_latex(' '.join([table.caption, *table.notes]))}}}",
+        rf"\caption{{{escape_latex(caption)}}}",
         rf"\label{{tab:{label}}}",
         r"\end{table*}",
     ]
-    return "\n".join(lines) + "\n"

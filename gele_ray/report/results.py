@@ -2,24 +2,25 @@
 
 import json
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
 from typing import Any
 
 import polars as pl
+import pyarrow as pa
 
 from gele_ray.errors import InputError, unknown
 from gele_ray.report.table import Score
-from gele_ray.store.folder import Folder
-from gele_ray.store.runs import DamagedError
+from gele_ray.store.folder import Folder, from_parquet
+from gele_ray.store.runs import DamagedError, Runs
 from gele_ray.store.studies import read_study, study_names
 
 Place = tuple[str, str]  # dataset, model
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class StudyResults:
     folder: Folder
     name: str  # of its folder, scale included
@@ -38,7 +39,12 @@ class StudyResults:
                 f"{folder.shown}/studies/{name}/runs.parquet is missing or damaged. Run the sweep "
                 "again to rebuild it from the stored runs."
             ) from None
-        return cls(folder, name, about, runs)
+        # A running sweep may have written one of the two files again between our reads.
+        cells = [(cell["dataset"], cell["model"]) for cell in about["cells"] + about["unfinished"]]
+        known = pl.DataFrame(cells, {"dataset": pl.String, "model": pl.String}, orient="row")
+        return cls(
+            folder, name, about, runs.join(known, known.columns, "semi", maintain_order="left")
+        )
 
     @cached_property
     def cells(self) -> dict[Place, dict[str, Any]]:
@@ -71,6 +77,26 @@ class StudyResults:
     def finals(self, dataset: str, model: str) -> pl.DataFrame:
         """The cell's seeds that gave a score."""
         return self._finals.get((dataset, model), self.runs.clear()).filter(status="done")
+
+    def scored(self, dataset: str) -> list[str]:
+        """The models that have a score."""
+        return [model for model in self.models if len(self.finals(dataset, model))]
+
+    def files(
+        self, dataset: str, model: str, name: str, columns: list[str] | None = None
+    ) -> Iterator[pa.Table]:
+        """A Parquet file of each of the cell's seeds, checked against its run's checksum."""
+        runs = Runs(self.folder)
+        for path in self.finals(dataset, model)["path"]:
+            try:
+                yield from_parquet(runs.file(runs.attempt(path), name), columns)
+            except DamagedError as error:
+                raise DamagedError(f"{error}. Run the sweep again to replace that run.") from None
+
+    def seconds(self, dataset: str, model: str) -> float:
+        """One final run's mean time, with what its cached features once took."""
+        features = self.detail(dataset, model, "feature_seconds") or 0
+        return fmean(self.finals(dataset, model)["seconds"]) + features
 
     def score(self, dataset: str, model: str, split: str = "test") -> Score | None:
         """The study's metric on a split; None if the cell has no final run."""

@@ -1,29 +1,47 @@
 """The score table of any study."""
 
 from gele_ray.report.basis import basis
-from gele_ray.report.results import StudyResults
-from gele_ray.report.table import Column, Entry, Table
+from gele_ray.report.comparisons import Comparisons
+from gele_ray.report.findings import Measure
+from gele_ray.report.table import MARKS, Column, Entry, Table
+from gele_ray.report.verdict_tables import AS_TUNED
 from gele_ray.stats.metrics import metric_title
 
 VALIDATION_UP_TO_DATASETS = 3  # beyond that the table would not fit a page
 DROP_NOTE = "Drop is the share of the test score lost on the other domain, per seed, then averaged."
 
 
-def score_table(results: StudyResults) -> Table:
+def marking_rule(study: Comparisons) -> list[str]:
+    """What bold and the marks of `Comparisons.marked` mean."""
+    bold = "Bold is the best model on validation."
+    if all(finding.verdict.p is None for finding in study.verdicts):
+        return [bold, "No difference was tested: that takes two models, with three seeds each."]
+    first = dict(reversed(study.pairs))
+    against = {first[model] for model in study.results.models if model in first}
+    named = "; ".join(f"{m} against {first[m]}" for m in study.results.models if m in first)
+    whom = against.pop() if len(against) == 1 else f"its baseline ({named})"
+    return [
+        f"{bold} {MARKS['better']} is better and {MARKS['worse']} worse than {whom}, at 0.05 over "
+        "seeds and test examples, after Holm's correction.",
+        AS_TUNED,
+    ]
+
+
+def score_table(study: Comparisons) -> Table:
+    results = study.results
     columns = [Column("Model")]
     rows: list[list[Entry]] = [[model] for model in results.models]
-    notes = basis(results)
-    first = ["validation"] if len(results.datasets) <= VALIDATION_UP_TO_DATASETS else []
+    first = [Measure("validation")] * (len(results.datasets) <= VALIDATION_UP_TO_DATASETS)
+    drops = 0
     for dataset in results.datasets:
-        splits = results.test_splits(dataset)
-        shown = [(split, split, results.score) for split in first + splits]
-        for split in splits[1:]:
-            shown.append(("Drop" if len(splits) == 2 else f"{split} Drop", split, results.drop))
-        for title, split, find in shown:
+        measures = study.measures(dataset)
+        own_drops = sum(measure.drop for measure in measures)
+        drops += own_drops
+        for measure in first + measures:
+            title = "Drop" if measure.drop and own_drops == 1 else measure.title
             columns.append(Column(title, results.title(dataset), right=True))
             for row, model in zip(rows, results.models, strict=True):
-                row.append(find(dataset, model, split))
-        if splits[1:] and DROP_NOTE not in notes:
-            notes.append(DROP_NOTE)
+                row.append(study.marked(dataset, model, measure))
     caption = f"{results.about['name']}: {metric_title(results.about['metric'])} (%)."
+    notes = [*basis(results), *[DROP_NOTE] * bool(drops), *marking_rule(study)]
     return Table(caption, columns, rows, notes)

@@ -17,19 +17,20 @@ def inert(text: str) -> str:
 
 def _score_fields(entry: Entry) -> list[str]:
     if not isinstance(entry, Score):
-        return [entry or "", "", ""]
+        return [entry or "", "", "", ""]
     numbers = ["" if value is None else points(value) for value in (entry.mean, entry.spread)]
-    return [*numbers, str(entry.seeds)]
+    marks = filter(None, ["bold" * entry.bold, entry.mark])
+    return [*numbers, str(entry.seeds), " ".join(marks)]
 
 
 def to_csv(table: Table) -> str:
-    """A column of scores becomes mean, sd and seeds. The notes fill a last column's first row."""
+    """A column of scores becomes mean, sd, seeds and marks. The notes go in a last column."""
     heading: list[str] = []
     rows: list[list[str]] = [[] for _ in table.rows]
     for number, column in enumerate(table.columns):
         entries = [row[number] for row in table.rows]
         scored = any(isinstance(entry, Score) for entry in entries)
-        suffixes = ["", " sd", " seeds"] if scored else [""]
+        suffixes = ["", " sd", " seeds", " marks"] if scored else [""]
         heading += [column.full_title + suffix for suffix in suffixes]
         for fields, entry in zip(rows, entries, strict=True):
             fields += _score_fields(entry)[: len(suffixes)]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 DASH = "\N{EN DASH}"
+MARKS = {"better": "↑", "worse": "↓"}
 
 
 @dataclass(frozen=True)
@@ -15,7 +16,7 @@ class Score:
     seeds: int
     planned_seeds: int
     bold: bool = False
-    mark: str = ""
+    mark: str = ""  # a key of MARKS
 
     @property
     def shortfall(self) -> str:

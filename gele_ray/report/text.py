@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 
-from gele_ray.report.table import DASH, Entry, Score, Table, points
+from gele_ray.report.table import DASH, MARKS, Entry, Score, Table, points
 from gele_ray.terminal import printable
 
 _MARKDOWN_SPECIAL = re.compile(r"([\\`*_\[\]<>|&~$#!])")
@@ -16,7 +17,7 @@ def entry_text(entry: Entry, bold: str = "{}", escape: Callable[[str], str] = st
     parts = [
         bold.format(mean) if entry.bold else mean,
         "" if entry.spread is None else f"± {points(entry.spread)}",
-        entry.mark,
+        MARKS.get(entry.mark, ""),
         entry.shortfall,
     ]
     return " ".join(filter(None, parts))
@@ -47,11 +48,23 @@ def aligned(table: Table) -> list[str]:
     if any(column.group for column in table.columns):
         groups = [one_line(column.group) for column in table.columns]
         lines.insert(0, ["" if i and g == groups[i - 1] else g for i, g in enumerate(groups)])
-    lines += [[entry_text(entry, escape=one_line) for entry in row] for row in table.rows]
+    marked = [
+        any(isinstance(e, Score) and e.mark for e in own) for own in zip(*table.rows, strict=True)
+    ]
+    for row in table.rows:
+        # Room for a mark where others in the column have one, so that the numbers line up.
+        gaps = [
+            "  " * (any_mark and not getattr(e, "mark", ""))
+            for e, any_mark in zip(row, marked, strict=True)
+        ]
+        lines.append(
+            [entry_text(e, "*{}", one_line) + gap for e, gap in zip(row, gaps, strict=True)]
+        )
     return ["  ".join(line).rstrip() for line in _pad(table, lines)]
 
 
 def to_terminal(table: Table) -> str:
+    table = replace(table, notes=[note.replace("Bold is", "* is") for note in table.notes])
     return "\n".join(
         [one_line(table.caption), "", *aligned(table), "", *map(one_line, table.notes)]
     )

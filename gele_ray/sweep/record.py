@@ -6,7 +6,7 @@ from typing import Any
 from gele_ray.hashing import digest
 from gele_ray.spaces import describe
 from gele_ray.store.studies import write_study
-from gele_ray.study import model_of, space_of
+from gele_ray.study import comparisons_of, factors_of, grid_of, model_of, space_of
 from gele_ray.sweep.plan import Plan
 
 
@@ -51,7 +51,8 @@ def _describe_study(plan: Plan, old: dict[str, Any]) -> dict[str, Any]:
         "name": plan.name,
         "scale": plan.options.scale,
         "metric": study.metric,
-        "baseline": study.baseline,
+        "comparisons": comparisons_of(study),
+        "factors": {"names": list(factors_of(study)), "levels": grid_of(study)},
         "models": {name: _describe_row(plan, name) for name in study.models},
         "datasets": datasets,
     }

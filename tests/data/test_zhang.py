@@ -35,8 +35,9 @@ def read(tmp_path, content, unescape=unescape_breaks):
         "Class Index,Title,Description\n" + written(),
         "\n" + written().replace("\n", "\n,,\n"),
         written([[*row, ""] for row in ROWS]).rstrip(),
+        written([[f"{row[0]}.0", *row[1:]] for row in ROWS]),
     ],
-    ids=["clean", "bom", "utf-16", "excel", "cr", "kaggle", "empty rows", "empty column"],
+    ids=["clean", "bom", "utf-16", "excel", "cr", "kaggle", "empty rows", "empty column", "floats"],
 )
 def test_a_file_as_people_save_it(tmp_path, content):
     assert read(tmp_path, content) == EXPECTED

@@ -12,6 +12,7 @@ from safetensors.numpy import load
 from gele_ray import Row, Search, Study
 from gele_ray.data import distant_cue
 from gele_ray.data.vocabulary import Vocabulary
+from gele_ray.report.comparisons import Comparisons
 from gele_ray.report.scores import score_table
 from gele_ray.report.text import to_markdown
 from gele_ray.spaces import read_space
@@ -172,7 +173,7 @@ def test_6_a_table_says_what_it_stands_on(tmp_path):
         models=["run", "shaky"],
         max_train=20,
     )
-    text = to_markdown(score_table(outcome.results))
+    text = to_markdown(score_table(Comparisons(outcome.results)))
     assert "over 5 seeds; 3 tuning trials per cell" in text
     assert "Reduced scale: at most 20 training rows" in text
     assert "sliced (300 of 1,100)" in text

@@ -7,6 +7,7 @@ import pytest
 from ray import tune
 
 from gele_ray import Search, Study
+from gele_ray.report.comparisons import Comparisons
 from gele_ray.report.results import StudyResults, scales_of
 from gele_ray.report.scores import score_table
 from gele_ray.store.folder import Folder
@@ -136,10 +137,12 @@ def test_which_runs_keep_their_weights(tmp_path, keep, seeds):
 
 
 def test_a_moved_folder_is_whole(tmp_path, private_cache):
-    expected = score_table(sweep_here(study({"a": A}), tmp_path / "here").results)
+    expected = score_table(Comparisons(sweep_here(study({"a": A}), tmp_path / "here").results))
     shutil.move(tmp_path / "here", tmp_path / "there")
     shutil.rmtree(private_cache)
-    assert score_table(StudyResults.read(Folder(tmp_path / "there"), "study")) == expected
+    assert (
+        score_table(Comparisons(StudyResults.read(Folder(tmp_path / "there"), "study"))) == expected
+    )
 
 
 def test_a_damaged_study_file_is_rebuilt_without_training(tmp_path):

@@ -10,7 +10,7 @@ from gele_ray.data.readers.text import open_text
 from gele_ray.data.rows import MAX_TEXT_CHARACTERS, Record
 from gele_ray.errors import InputError
 
-_FIRST_FIELD = re.compile(r'\s*"?\s*\d+\s*"?\s*([,;\t|])')
+_FIRST_FIELD = re.compile(r'\s*"?\s*[\d.]+\s*"?\s*([,;\t|])')
 
 
 def read_zhang(
@@ -24,7 +24,7 @@ def read_zhang(
         reader = csv.reader(file, delimiter=found[1] if found else ",", strict=True)
         try:
             for number, row in enumerate(row for row in reader if "".join(row).strip()):
-                label = row[0].strip()
+                label = row[0].strip().removesuffix(".0")
                 if number == 0 and label.lower() in ("class index", "class", "label"):
                     continue  # the header that Kaggle's copies add
                 where = f"{path}, line {reader.line_num}"

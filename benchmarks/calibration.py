@@ -1,0 +1,152 @@
+"""How often the verdict calls equal models different, and how often it finds a real gap.
+
+python -m benchmarks.calibration [--scale 0.2] [--csv FILE]
+
+A simulated example has a difficulty that all models share, and one that is each model's own. A seed
+shifts its model's accuracy and adds noise to each example. Equal models differ in all of that but
+not in expectation. Exits with 1 if a target is missed by more than simulation error.
+"""
+
+import argparse
+import math
+import os
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import asdict, dataclass
+from functools import cache
+from itertools import product
+from pathlib import Path
+
+if __name__ == "__main__":
+    os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    sys.path[0] = str(Path(__file__).parents[1])  # so that it also runs by its path
+
+import numpy as np
+import polars as pl
+from scipy import optimize, special, stats
+
+from gele_ray.stats.contrast import ALPHA, Contrast, holm
+from gele_ray.stats.evidence import Predictions, of_drop, of_metric
+from gele_ray.stats.randomization import randomize
+
+METRICS = ("accuracy", "macro_f1", "drop")
+MOST_FALSE, LEAST_POWER = 0.07, 0.85
+HOME_ACCURACY, AWAY_ACCURACY = 0.8, 0.7
+SHARED, OWN = 3.0, 1.0  # s.d. of the two difficulties, in logits
+REPEATS = {500: 2000, 1600: 2000, 5000: 1000, 50_000: 300}
+PAPER_REPEATS, PAPER_SHUFFLES = 100, 200
+
+
+@dataclass(frozen=True)
+class Setting:
+    seeds: int
+    baseline_seeds: int  # 0 for a deterministic baseline
+    spread: float  # s.d. of the seeds' accuracies beyond chance, in points
+    examples: int
+    rare: bool  # a class of 5%, or two of 50%
+    comparisons: int = 1
+    gap: float = 0.0  # points of accuracy
+
+
+@cache
+def _ease(accuracy):
+    """The mean logit that gives this accuracy."""
+    logits = math.hypot(SHARED, OWN) * special.ndtri(np.linspace(0, 1, 4001)[1:-1])
+    return optimize.brentq(lambda mean: special.expit(logits + mean).mean() - accuracy, -20, 20)
+
+
+def simulate_split(setting, accuracy, shifts, rng):
+    """The baseline's predictions, then each other model's."""
+    n = setting.examples
+    labels = (rng.random(n) < (0.05 if setting.rare else 0.5)).astype(np.int64)
+    shared = SHARED * rng.standard_normal(n, np.float32)
+    for number, own_shifts in enumerate(shifts):
+        ease = _ease(accuracy + (setting.gap / 100 if number else 0))
+        right = special.expit(shared + OWN * rng.standard_normal(n, np.float32) + np.float32(ease))
+        doubt = right * (1 - right)  # a seed's shift falls on the doubtful examples
+        chances = right + own_shifts[:, None].astype(np.float32) * (doubt / doubt.mean())
+        wrong = rng.random(chances.shape, np.float32) >= chances
+        fixed = number == 0 and not setting.baseline_seeds
+        yield Predictions(labels, labels ^ wrong, ["common", "rare"], fixed)
+
+
+def simulate(setting, rng):
+    def shifts():
+        counts = [setting.baseline_seeds] + [setting.seeds] * setting.comparisons
+        return [rng.normal(0, setting.spread / 100, k) if k else np.zeros(1) for k in counts]
+
+    home = list(simulate_split(setting, HOME_ACCURACY, shifts(), rng))
+    return home, list(simulate_split(setting, AWAY_ACCURACY, shifts(), rng))
+
+
+def rates(setting, repeats, paper_repeats=0):
+    """The share of simulated studies with any significant comparison, by metric."""
+    rng = np.random.default_rng([int(value * 10) for value in asdict(setting).values()])
+    found, by_paper = dict.fromkeys(METRICS, 0), 0
+    for repeat in range(repeats):
+        home, away = simulate(setting, rng)
+        for metric in METRICS:
+            baseline, *others = (
+                of_drop("macro_f1", at_home, abroad)
+                if metric == "drop"
+                else of_metric(metric, at_home)
+                for at_home, abroad in zip(home, away, strict=True)
+            )
+            p_values = [Contrast.of([(1, other), (-1, baseline)]).p() for other in others]
+            found[metric] += holm(p_values).min() < ALPHA
+        if repeat < paper_repeats:
+            shuffled = randomize("accuracy", home[1:2], home[:1], PAPER_SHUFFLES, repeat)
+            by_paper += shuffled.harmonic_means(tails=1)[0] < ALPHA
+    shares = {metric: float(count / repeats) for metric, count in found.items()}
+    paper = by_paper / paper_repeats if paper_repeats else None
+    return {**asdict(setting), "repeats": repeats, **shares, "paper's rule": paper}
+
+
+def too_high(rate, repeats, chance=0.01):
+    """Whether a true rate of MOST_FALSE would give one this high less often than `chance`."""
+    return stats.binom.sf(round(rate * repeats) - 1, repeats, MOST_FALSE) < chance
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--scale", type=float, default=1.0, help="times the usual repeats")
+    parser.add_argument("--csv", help="also write every setting's rates here")
+    args = parser.parse_args()
+
+    data = list(product((0, 1, 2), (500, 5000, 50_000), (False, True)))
+    seeds = [(3, 3), (5, 5), (10, 10), (3, 10), (3, 0), (10, 0)]
+    settings = [Setting(*pair, *rest) for pair in seeds for rest in data]
+    settings += [Setting(5, 5, *rest, comparisons=13) for rest in data]
+    settings += [Setting(5, 5, 1, 1600, False, gap=3)]
+    repeats = [math.ceil(REPEATS[setting.examples] * args.scale) for setting in settings]
+    paper = [
+        min(PAPER_REPEATS, n) * (s.comparisons == 1) for s, n in zip(settings, repeats, strict=True)
+    ]
+    with ProcessPoolExecutor() as pool:
+        table = pl.DataFrame(list(pool.map(rates, settings, repeats, paper)))
+    if args.csv:
+        table.write_csv(args.csv)
+
+    equal, (gap,) = table.filter(gap=0), table.filter(gap=3).to_dicts()
+    summary = equal.group_by("comparisons", "seeds", "baseline_seeds", maintain_order=True).agg(
+        *(pl.col(m).mean().alias(f"{m} mean") for m in METRICS),
+        pl.max_horizontal(METRICS).max().alias("highest"),
+        pl.col("paper's rule").min().alias("paper's rule, lowest"),
+        pl.col("paper's rule").max().alias("paper's rule, highest"),
+    )
+    with pl.Config(tbl_rows=-1, tbl_cols=-1, tbl_width_chars=200, float_precision=3):
+        print(equal.drop("gap"), summary, sep="\n")
+    print(f"A 3-point gap (5 seeds, s.d. 1, 1,600 examples) is found in {gap['accuracy']:.1%}.")
+    missed = [
+        (row, metric)
+        for row in equal.to_dicts()
+        for metric in METRICS
+        if too_high(row[metric], row["repeats"])
+    ]
+    for row, metric in missed:
+        print(f"Above {MOST_FALSE:.0%} beyond simulation error: {metric} in {row}")
+    return int(bool(missed) or gap["accuracy"] < LEAST_POWER)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,59 @@
+"""`gele-ray report`."""
+
+import argparse
+from collections.abc import Callable
+
+from gele_ray.errors import InputError, unknown
+from gele_ray.terminal import printable
+
+
+def register(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
+    about = "write each study's tables, verdicts, figures and HTML page; it may still be running"
+    parser = add_parser("report", help=about, description=about, allow_abbrev=False)
+    parser.set_defaults(run=run)
+    add = parser.add_argument
+    add("results", nargs="?", metavar="RESULTS", help="default: GELE_RAY_RESULTS, else results")
+    add("--study", metavar="S", help="only this study, at all its scales or as NAME@SCALE")
+    add("--out", metavar="DIR", help="write into DIR/STUDY instead of the study's folder")
+    add_verdict_flags(parser)
+
+
+def add_verdict_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--difference",
+        type=_points,
+        default=0.01,
+        metavar="POINTS",
+        help="say how many seeds this true difference would need (default: 1)",
+    )
+    parser.add_argument(
+        "--replication", action="store_true", help="add the cross-context paper's own test"
+    )
+
+
+def _points(text: str) -> float:
+    if not 0 < float(text) < 100:
+        raise argparse.ArgumentTypeError(f"must be above 0 and below 100, not {text}")
+    return float(text) / 100
+
+
+def run(given: argparse.Namespace) -> int:
+    from gele_ray.report.comparisons import Comparisons
+    from gele_ray.report.page.build import PAGE, write_report
+    from gele_ray.report.results import StudyResults, open_results
+    from gele_ray.report.summary import summary_text
+    from gele_ray.store.folder import Folder
+    from gele_ray.store.studies import study_names
+
+    folder = open_results(given.results)
+    if not (known := study_names(folder)):
+        raise InputError(f"{folder.shown} holds no study yet. Run a sweep first.")
+    names = [name for name in known if given.study in (None, name, name.partition("@")[0])]
+    if not names:
+        raise unknown("study", given.study, known, folder.shown)
+    for name in names:
+        study = Comparisons(StudyResults.read(folder, name), given.difference)
+        target, home = (Folder(given.out), name) if given.out else (folder, f"studies/{name}")
+        write_report(study, target, home, figure_files=True, replication=given.replication)
+        print(printable(f"{name}\n{summary_text(study)}\nReport: {target.shown}/{home}/{PAGE}\n"))
+    return 0

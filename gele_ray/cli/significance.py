@@ -1,0 +1,60 @@
+"""`gele-ray significance`."""
+
+import argparse
+from collections.abc import Callable
+
+from gele_ray.cli.report import add_verdict_flags
+from gele_ray.errors import InputError
+
+
+def register(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
+    about = "test the differences between predictions made with any tool"
+    parser = add_parser("significance", help=about, description=about, allow_abbrev=False)
+    parser.set_defaults(run=run)
+    add = parser.add_argument
+    add(
+        "file",
+        metavar="FILE",
+        help="CSV or Parquet: model, seed, example, label, predicted; optional dataset, split",
+    )
+    add("--baseline", required=True, metavar="NAME", help="the model to compare the others with")
+    add(
+        "--metric",
+        default="accuracy",
+        metavar="M",
+        help="accuracy (default), macro_f1, f1:<label>, drop (of macro-F1) or drop:<metric>",
+    )
+    add(
+        "--deterministic",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="a model without randomness, for which one seed is enough; may be repeated",
+    )
+    add("--json", action="store_true", help="print a list of objects; scores run from 0 to 1")
+    add_verdict_flags(parser)
+
+
+def run(given: argparse.Namespace) -> int:
+    from gele_ray.report.replication import replication_table
+    from gele_ray.report.significance import as_json, judge_predictions, split_metric
+    from gele_ray.report.text import to_terminal
+    from gele_ray.report.verdict_tables import AS_TUNED, findings_table
+    from gele_ray.stats.metrics import metric_title
+
+    if given.json and given.replication:
+        raise InputError("--replication prints a table, so it cannot go with --json.")
+    findings, judges = judge_predictions(
+        given.file, given.baseline, given.metric, given.deterministic, given.difference
+    )
+    if given.json:
+        print(as_json(findings, given.metric))
+        return 0
+    notes = [AS_TUNED]
+    if any("seeds" in finding.obstacle for finding in findings):
+        notes.append("If a model has no randomness, say so with --deterministic NAME.")
+    caption = f"Differences in {metric_title(split_metric(given.metric)[1])}, in points."
+    print(to_terminal(findings_table(findings, caption, "Model", given.difference, {}, notes)))
+    if given.replication:
+        print(f"\n{to_terminal(replication_table(findings, judges))}")
+    return 0

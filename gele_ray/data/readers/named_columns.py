@@ -1,0 +1,117 @@
+"""Columns with known names, as text, from CSV, Parquet or a data frame."""
+
+import csv
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+import pyarrow as pa
+from pyarrow import csv as arrow_csv
+
+from gele_ray.data.readers.text import detect_encoding, numbered_lines
+from gele_ray.errors import InputError
+
+SEPARATORS = ",;\t|"
+HEADER_WITHIN_LINES = 100  # titles and notes may stand above it
+
+
+def read_named_columns(
+    source: Path | Any, required: list[str], optional: list[str]
+) -> pl.DataFrame:
+    """Names match whatever their case. Values are trimmed; empty rows are left out."""
+    if not isinstance(source, Path):
+        frame, where = _from_memory(source), "The table"
+    elif not source.is_file():
+        raise InputError(f"The file {source} does not exist.")
+    else:
+        where = str(source)
+        with source.open("rb") as file:
+            is_parquet = file.read(4) == b"PAR1"
+        frame = _read_parquet(source) if is_parquet else _read_csv(source, required, optional)
+    names = _match(frame.columns, required, optional, where)
+    frame = frame.select(_as_text(frame[own], where).alias(name) for name, own in names.items())
+    return frame.filter(pl.any_horizontal(pl.all().is_not_null()))
+
+
+def _match(
+    columns: list[str], required: list[str], optional: list[str], where: str
+) -> dict[str, str]:
+    names = {}
+    for name in required + optional:
+        found = [column for column in columns if column.strip().lower() == name]
+        if len(found) > 1:
+            raise InputError(f"{where} has {len(found)} columns named `{name}`. Keep one.")
+        if found:
+            names[name] = found[0]
+    if missing := [name for name in required if name not in names]:
+        shown = ", ".join(column[:30] for column in columns[:20]) or "none"
+        raise InputError(
+            f"{where} has no column `{'`, `'.join(missing)}`. It needs {', '.join(required)}; it "
+            f"has {shown}."
+        )
+    return names
+
+
+def _from_memory(table: Any) -> pl.DataFrame:
+    try:
+        return table.collect() if isinstance(table, pl.LazyFrame) else pl.DataFrame(table)
+    except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
+        raise InputError(f"Expected a file's path or a data frame: {error}") from None
+
+
+def _read_parquet(path: Path) -> pl.DataFrame:
+    try:
+        return pl.read_parquet(path.absolute(), glob=False)
+    except pl.exceptions.PolarsError as error:
+        raise InputError(f"{path} is cut short or damaged: {error}") from None
+
+
+def _read_csv(path: Path, required: list[str], optional: list[str]) -> pl.DataFrame:
+    def fields(line: str, separator: str) -> list[str]:
+        return next(csv.reader([line[:10_000]], delimiter=separator, skipinitialspace=True), [])
+
+    def merit(candidate: tuple[int, str, list[str]]) -> tuple[int, int]:
+        number, _, names = candidate
+        return len({name.strip().lower() for name in names} & set(required)), -number
+
+    candidates = [
+        (number, separator, fields(line, separator))
+        for number, line in islice(numbered_lines(path), HEADER_WITHIN_LINES)
+        for separator in SEPARATORS
+    ]
+    line, separator, header = max(candidates, key=merit, default=(0, ",", []))
+    names = _match(header, required, optional, str(path))
+    places = {name: str(header.index(own)) for name, own in names.items()}
+
+    def on_odd_row(row: Any) -> str:
+        return "error" if row.text.strip(f' \t"{separator}') else "skip"
+
+    try:
+        table = arrow_csv.read_csv(
+            pa.OSFile(str(path)),
+            arrow_csv.ReadOptions(
+                skip_rows=line,
+                column_names=[str(place) for place in range(len(header))],
+                encoding=detect_encoding(path).removesuffix("-sig"),
+                use_threads=False,  # or errors would have no row number
+            ),
+            arrow_csv.ParseOptions(
+                separator, newlines_in_values=True, invalid_row_handler=on_odd_row
+            ),
+            arrow_csv.ConvertOptions(
+                include_columns=list(places.values()),
+                column_types=dict.fromkeys(places.values(), pa.string()),
+            ),
+        )
+    except (pa.ArrowInvalid, UnicodeError) as error:
+        raise InputError(f"{path} cannot be read below its header: {error}") from None
+    return pl.DataFrame(table.rename_columns(list(places)))
+
+
+def _as_text(column: pl.Series, where: str) -> pl.Series:
+    if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object):
+        raise InputError(f"{where}: `{column.name}` must hold single values, not {column.dtype}.")
+    if column.dtype.is_float():  # whole numbers that a missing value once turned into floats
+        return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    return column.cast(pl.String).str.strip_chars().replace("", None)

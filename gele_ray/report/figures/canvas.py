@@ -1,0 +1,137 @@
+"""The look that all figures share, and saving them so that a rebuild gives the same bytes."""
+
+import io
+import math
+import textwrap
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from gele_ray.report.results import StudyResults
+from gele_ray.report.text import one_line
+from gele_ray.stats.metrics import metric_title
+
+WIDTH = 7.0  # inches: a two-column page's text width
+INK, GREY, RULE = "#222222", "#7a7a7a", "#e3e3e3"
+# Okabe and Ito's colours, which stay apart for colour-blind readers.
+BLUE, RED, GREEN, ORANGE, PINK, SKY = (
+    "#0072b2",
+    "#d55e00",
+    "#009e73",
+    "#e69f00",
+    "#cc79a7",
+    "#56b4e9",
+)
+_COLOURS = (INK, BLUE, RED, GREEN, ORANGE, PINK, SKY)
+_LINES = (("-", "o"), ("--", "s"), (":", "^"), ("-.", "D"))
+_STYLE: dict[Any, Any] = {
+    "font.size": 8,
+    "axes.titlesize": 8.5,
+    "axes.titleweight": "bold",
+    "axes.titlelocation": "left",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": GREY,
+    "axes.linewidth": 0.6,
+    "axes.axisbelow": True,
+    "axes.grid": True,
+    "grid.color": RULE,
+    "grid.linewidth": 0.5,
+    "xtick.color": GREY,
+    "ytick.color": GREY,
+    "xtick.labelcolor": INK,
+    "ytick.labelcolor": INK,
+    "lines.linewidth": 1.2,
+    "lines.markersize": 4,
+    "legend.frameon": False,
+    "figure.labelsize": 8,
+    "text.parse_math": False,  # a name with two dollar signs is a name
+    "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
+    "svg.hashsalt": "gele-ray",
+}
+_NO_DATE: dict[str, dict[str, Any]] = {
+    "pdf": {"CreationDate": None},
+    "svg": {"Date": None},
+    "png": {},
+}
+
+
+@contextmanager
+def styled() -> Iterator[None]:
+    """Draw and save inside this. It ignores the user's matplotlibrc."""
+    with matplotlib.rc_context(), warnings.catch_warnings():
+        matplotlib.rcdefaults()
+        matplotlib.rcParams.update(_STYLE)
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        yield
+
+
+def panels(
+    titles: Sequence[str], height: float, shared_rows: bool = False
+) -> tuple[Figure, list[Axes]]:
+    columns = 2 if len(titles) == 4 else min(len(titles), 3)
+    rows = math.ceil(len(titles) / columns)
+    figure = Figure((WIDTH, height * rows + 0.3), layout="constrained")
+    axes = list(figure.subplots(rows, columns, squeeze=False, sharey=shared_rows).flat)
+    for own, title in zip(axes, titles, strict=False):
+        own.set_title(short(title))
+    for spare in axes[len(titles) :]:
+        spare.remove()
+    return figure, axes[: len(titles)]
+
+
+def name_rows(axes: Axes, names: Sequence[str]) -> None:
+    """Row 0 at the top."""
+    axes.set_yticks(range(len(names)), [short(name) for name in names])
+    axes.set_ylim(len(names) - 0.5, -0.5)
+    axes.tick_params(axis="y", length=0)
+    axes.grid(False, axis="y")
+    axes.spines["left"].set_visible(False)
+
+
+def rows_height(rows: int) -> float:
+    return 0.75 + 0.19 * rows
+
+
+def look_of(results: StudyResults, model: str) -> dict[str, Any]:
+    """A model looks the same in every figure."""
+    group, colour = divmod(results.models.index(model), len(_COLOURS))
+    line, marker = _LINES[group % len(_LINES)]
+    return {"color": _COLOURS[colour], "linestyle": line, "marker": marker}
+
+
+def legend(figure: Figure, looks: dict[str, dict[str, Any]]) -> None:
+    """Above the panels, which keep their size."""
+    labels = [short(label) for label in looks]
+    columns = max(1, min(len(looks), int(WIDTH / (0.6 + 0.065 * max(map(len, labels))))))
+    handles = [Line2D([], [], **look) for look in looks.values()]
+    figure.legend(handles, labels, loc="outside upper center", ncols=columns)
+    figure.set_figheight(figure.get_figheight() + 0.18 * math.ceil(len(looks) / columns))
+
+
+def footnote(figure: Figure, notes: Sequence[str]) -> None:
+    """For a figure that travels without a caption."""
+    lines = textwrap.wrap(one_line(" ".join(notes)), 135)
+    figure.supxlabel("\n".join(lines), x=0.01, ha="left", fontsize=6.5, color=GREY)
+    figure.set_figheight(figure.get_figheight() + 0.11 * len(lines))
+
+
+def axis_title(results: StudyResults, split: str) -> str:
+    return short(f"{split} {metric_title(results.about['metric'])} (%)".strip())
+
+
+def short(text: str, limit: int = 44) -> str:
+    text = one_line(text)
+    return text if len(text) <= limit else f"{text[: limit // 2]}…{text[1 - limit // 2 :]}"
+
+
+def render(figure: Figure, form: str) -> bytes:
+    out = io.BytesIO()
+    figure.savefig(out, format=form, dpi=300, metadata=_NO_DATE[form])
+    return out.getvalue()

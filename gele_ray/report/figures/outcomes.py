@@ -1,0 +1,99 @@
+"""What the models scored: differences, domains and cost."""
+
+from collections.abc import Sequence
+
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+
+from gele_ray.report.figures import canvas
+from gele_ray.report.findings import Finding
+from gele_ray.report.results import StudyResults
+
+_LOOKS = {
+    "better": {"color": canvas.BLUE, "marker": "o"},
+    "worse": {"color": canvas.RED, "marker": "s"},
+    "no evidence": {"color": canvas.GREY, "marker": "o", "markerfacecolor": "white"},
+    "no verdict": {"color": canvas.GREY, "marker": "x", "linestyle": ""},
+}
+
+
+def differences(results: StudyResults, findings: Sequence[Finding]) -> Figure | None:
+    shown = [finding for finding in findings if finding.verdict.difference is not None]
+    if not shown:
+        return None
+    places = list(dict.fromkeys((finding.dataset, finding.measure) for finding in shown))
+    rows = list(dict.fromkeys((f.question.subject, f.question.against) for f in shown))
+    several = len({dataset for dataset, _ in places}) > 1
+    titles = [f"{results.title(d)}, {m.title}" if several else m.title for d, m in places]
+    figure, axes = canvas.panels(titles, canvas.rows_height(len(rows)), shared_rows=True)
+    for own, (_, measure) in zip(axes, places, strict=True):
+        canvas.name_rows(own, [f"{subject} vs {against}" for subject, against in rows])
+        own.axvline(0, color=canvas.INK, linewidth=0.7)
+        own.set_xlabel("difference (points)" + "; lower is better" * measure.drop)
+    for finding in shown:
+        own, verdict = axes[places.index((finding.dataset, finding.measure))], finding.verdict
+        row, look = (
+            rows.index((finding.question.subject, finding.question.against)),
+            _LOOKS[verdict.word],
+        )
+        if verdict.low is not None and verdict.high is not None:
+            own.plot([100 * verdict.low, 100 * verdict.high], [row, row], color=look["color"])
+        own.plot(100 * (verdict.difference or 0), row, **look)  # type: ignore[arg-type]
+    words = {finding.verdict.word for finding in shown}
+    canvas.legend(figure, {word: look for word, look in _LOOKS.items() if word in words})
+    return figure
+
+
+def domains(results: StudyResults) -> Figure | None:
+    places = [(d, split) for d in results.datasets for split in results.test_splits(d)[1:]]
+    places = [(dataset, split) for dataset, split in places if results.scored(dataset)]
+    models = [m for m in results.models if any(m in results.scored(d) for d, _ in places)]
+    if not models:
+        return None
+    titles = [f"{results.title(dataset)}: test and {split}" for dataset, split in places]
+    figure, axes = canvas.panels(titles, canvas.rows_height(len(models)) + 0.2, shared_rows=True)
+    looks = {
+        "in domain": {"color": canvas.BLUE, "marker": "o", "linestyle": ""},
+        "other domain": {"color": canvas.ORANGE, "marker": "D", "linestyle": ""},
+    }
+    for own, (dataset, split) in zip(axes, places, strict=True):
+        canvas.name_rows(own, models)
+        own.set_xlabel(canvas.axis_title(results, ""))
+        for model in results.scored(dataset):
+            row, finals = models.index(model), results.finals(dataset, model)
+            seeds = [100 * finals[f"{name}_score"].to_numpy() for name in ("test", split)]
+            own.plot([s.mean() for s in seeds], [row, row], color=canvas.RULE, linewidth=3)
+            for scores, look in zip(seeds, looks.values(), strict=True):
+                own.plot(
+                    scores, [row] * len(scores), "|", color=look["color"], markersize=7, alpha=0.6
+                )
+                own.plot(scores.mean(), row, **look)  # type: ignore[arg-type]
+    canvas.legend(figure, looks)
+    return figure
+
+
+def cost(results: StudyResults) -> Figure | None:
+    datasets = [dataset for dataset in results.datasets if results.scored(dataset)]
+    if not datasets:
+        return None
+    figure, axes = canvas.panels([results.title(dataset) for dataset in datasets], 2.3)
+    looks = {}
+    for own, dataset in zip(axes, datasets, strict=True):
+        own.set(
+            xscale="log", xlabel="seconds for one run", ylabel=canvas.axis_title(results, "test")
+        )
+        costs = []
+        for model in results.scored(dataset):
+            scores = 100 * results.finals(dataset, model)["test_score"].to_numpy()
+            costs.append(max(results.seconds(dataset, model), 0.01))
+            looks[model] = {**canvas.look_of(results, model), "linestyle": ""}
+            own.vlines(costs[-1], scores.min(), scores.max(), looks[model]["color"], linewidth=0.7)
+            own.plot(costs[-1], scores.mean(), **looks[model], markersize=5)
+        own.set_xlim(min(costs) / 1.7, max(costs) * 1.7)
+        own.xaxis.set_major_locator(
+            LogLocator(subs=(1, 2, 5) if max(costs) < 50 * min(costs) else (1,))
+        )
+        own.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
+        own.xaxis.set_minor_formatter(NullFormatter())
+    canvas.legend(figure, looks)
+    return figure

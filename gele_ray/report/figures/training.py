@@ -1,0 +1,101 @@
+"""How the models learnt, and what tuning did for them."""
+
+import json
+
+import numpy as np
+import polars as pl
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from gele_ray.report.figures import canvas
+from gele_ray.report.results import StudyResults
+from gele_ray.stats import tuning
+
+
+def learning_curves(results: StudyResults) -> Figure | None:
+    curves = {}
+    for dataset in results.datasets:
+        rows = results.about["datasets"][dataset]["splits"]["train"]["rows"]
+        for model in results.scored(dataset):
+            seeds = list(results.files(dataset, model, "epochs.parquet"))
+            checks = min(map(len, seeds))
+            scores = 100 * np.array([own["validation_score"][:checks] for own in seeds])
+            curves[dataset, model] = seeds[0]["examples"][:checks].to_numpy() / rows, scores
+    if all(len(epochs) < 2 for epochs, _ in curves.values()):
+        return None
+    datasets = list(dict.fromkeys(dataset for dataset, _ in curves))
+    figure, axes = canvas.panels([results.title(dataset) for dataset in datasets], 2.3)
+    looks = {model: canvas.look_of(results, model) for _, model in curves}
+    for (dataset, model), (epochs, scores) in curves.items():
+        own, look = axes[datasets.index(dataset)], looks[model]
+        own.set(xlabel="epoch", ylabel=canvas.axis_title(results, "validation"))
+        own.xaxis.set_major_locator(MaxNLocator(integer=True))
+        if len(epochs) == 1:  # fitted in one step
+            own.axhline(scores.mean(), color=look["color"], linestyle=look["linestyle"], alpha=0.7)
+        own.fill_between(
+            epochs, scores.min(0), scores.max(0), color=look["color"], alpha=0.08, lw=0
+        )
+        own.plot(epochs, scores.mean(0), **look, markersize=2.5, markevery=len(epochs) // 15 + 1)
+    canvas.legend(figure, looks)
+    return figure
+
+
+def _searches(results: StudyResults) -> dict[str, dict[str, pl.DataFrame]]:
+    """The trials of each cell that has two or more. One that diverged scores 0, as for TPE."""
+    trials = results.runs.filter(pl.col("status") != "failed", stage="search")
+    trials = trials.with_columns(pl.col("validation_score").fill_null(0))
+    found: dict[str, dict[str, pl.DataFrame]] = {}
+    for (dataset, model), own in trials.partition_by("dataset", "model", as_dict=True).items():
+        if len(own) > 1:
+            found.setdefault(dataset, {})[model] = own
+    return found
+
+
+def tuning_budget(results: StudyResults) -> Figure | None:
+    if not (searches := _searches(results)):
+        return None
+    figure, axes = canvas.panels([results.title(dataset) for dataset in searches], 2.3)
+    looks = {}
+    for own, cells in zip(axes, searches.values(), strict=True):
+        own.set(xlabel="trials", ylabel=canvas.axis_title(results, "best validation"))
+        own.xaxis.set_major_locator(MaxNLocator(integer=True))
+        for model, trials in cells.items():
+            best = 100 * tuning.expected_best(trials["validation_score"].to_list())
+            looks[model] = canvas.look_of(results, model)
+            budgets = np.arange(len(best)) + 1
+            own.plot(budgets, best, **looks[model], markersize=2.5, markevery=len(best) // 21 + 1)
+    canvas.legend(figure, looks)
+    return figure
+
+
+def importances(results: StudyResults) -> Figure | None:
+    shares = {}
+    for dataset, cells in _searches(results).items():
+        for model, trials in cells.items():
+            params = [json.loads(text) for text in trials["params"]]
+            for setting, dimension in results.about["models"][model]["space"].items():
+                values, scores = [p[setting] for p in params], trials["validation_score"].to_list()
+                share = tuning.importance(values, scores, ordered="values" not in dimension)
+                if share is not None:
+                    shares[dataset, model, setting] = share
+    if not shares:
+        return None
+    datasets, present, settings = (list(dict.fromkeys(part)) for part in zip(*shares, strict=True))
+    models = [model for model in results.models if model in present]
+    titles = [results.title(dataset) for dataset in datasets]
+    figure, axes = canvas.panels(titles, canvas.rows_height(len(models)), shared_rows=True)
+    crowded = len(settings) * min(len(datasets), 3) > 8
+    for own, dataset in zip(axes, datasets, strict=True):
+        grid = np.array([[shares.get((dataset, m, s), np.nan) for s in settings] for m in models])
+        edges = [np.arange(size + 1) - 0.5 for size in grid.shape]
+        own.grid(False)
+        own.pcolormesh(edges[1], edges[0], grid, cmap="Blues", vmin=0, vmax=1, ec="white", lw=1)
+        canvas.name_rows(own, models)
+        own.set_xticks(range(len(settings)), settings, rotation=30 * crowded)
+        own.tick_params(length=0)
+        own.spines["bottom"].set_visible(False)
+        for row, column in np.argwhere(~np.isnan(grid)):
+            share = grid[row, column]
+            colour = "white" if share > 0.55 else canvas.INK
+            own.text(column, row, f"{share:.0%}", ha="center", va="center", color=colour, size=7)
+    return figure

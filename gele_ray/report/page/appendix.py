@@ -1,0 +1,149 @@
+"""What a reviewer asks for, as tables."""
+
+import json
+from pathlib import PurePath
+from typing import Any
+
+import polars as pl
+
+from gele_ray import units
+from gele_ray.report.results import StudyResults
+from gele_ray.report.table import Column, Entry, Table
+from gele_ray.spaces import describe_dimension, size_of_described
+
+
+def _table(
+    caption: str, titles: str, rows: list[list[Entry]], right: int = 0, *notes: str
+) -> Table:
+    """The last `right` columns are numbers."""
+    names = titles.split(", ")
+    columns = [Column(name, right=i >= len(names) - right) for i, name in enumerate(names)]
+    return Table(caption, columns, rows, notes)
+
+
+def _settings(values: dict[str, Any]) -> str:
+    return ", ".join(f"{name} = {value}" for name, value in values.items())
+
+
+def lost_runs(results: StudyResults) -> Table | None:
+    rows: list[list[Entry]] = [
+        [
+            results.title(run["dataset"]),
+            run["model"],
+            f"seed {run['seed']}" if run["stage"] == "final" else f"trial {run['trial']}",
+            run["status"],
+            (run["cause"] or "")[:500],
+            run["path"],
+        ]
+        for run in results.runs.filter(pl.col("status") != "done").iter_rows(named=True)
+    ]
+    note = "A run that diverged is a result. One that failed is tried again by the next sweep."
+    titles = "Dataset, Model, Run, Status, Cause, Folder"
+    return _table("Runs without a score.", titles, rows, 0, note) if rows else None
+
+
+def spaces(results: StudyResults) -> Table:
+    models: dict[str, list[str]] = {}
+    for name, about in results.about["models"].items():
+        parts = [f"{key}: {describe_dimension(own)}" for key, own in about["space"].items()]
+        models.setdefault("; ".join(parts) or "none", []).append(name)
+    rows: list[list[Entry]] = [[", ".join(names), space] for space, names in models.items()]
+    return _table("Search spaces.", "Models, Space", rows)
+
+
+def budgets(results: StudyResults) -> Table:
+    rows: list[list[Entry]] = []
+    for dataset in results.datasets:
+        cells = {model: cell for (own, model), cell in results.cells.items() if own == dataset}
+        most_trials = max(cell["budget"]["trials"] for cell in cells.values())
+        most_seeds = max(cell["budget"]["seeds"] for cell in cells.values())
+        for model in filter(cells.__contains__, results.models):
+            cell, space = cells[model], results.about["models"][model]["space"]
+            runs = results.runs.filter(pl.col("status") != "failed", dataset=dataset, model=model)
+            trials, seeds = (len(runs.filter(stage=stage)) for stage in ("search", "final"))
+            whole = space and trials == size_of_described(space)
+            unequal = cell["budget"]["seeds"] < most_seeds
+            unequal |= bool(space) and not whole and cell["budget"]["trials"] < most_trials
+            flags = {
+                "UNEQUAL: less than another cell": unequal,
+                "whole space tried": whole,
+                "nothing to tune": not space and most_trials,
+                "unfinished": seeds < cell["budget"]["seeds"],
+            }
+            chosen = None if cell["chosen"] is None else _settings(cell["chosen"]) or "as written"
+            remark = "; ".join(flag for flag, holds in flags.items() if holds)
+            rows.append([results.title(dataset), model, chosen, remark, str(trials), str(seeds)])
+    titles = "Dataset, Model, Chosen on validation, Budget, Trials, Seeds"
+    return _table("Chosen values and budgets.", titles, rows, 2)
+
+
+def full_settings(results: StudyResults) -> Table:
+    rows: list[list[Entry]] = []
+    for dataset in results.datasets:
+        for model in results.scored(dataset):
+            about = results.about["models"][model]
+            used = json.loads(results.finals(dataset, model)["settings"][0])
+            shown = {name: value for name, value in used.items() if name in about["settings"]}
+            weights = (
+                {"pretrained": PurePath(about["pretrained"]).name} if about["pretrained"] else {}
+            )
+            rows.append([results.title(dataset), model, _settings({**weights, **shown})])
+    return _table("Every setting of the final runs.", "Dataset, Model, Settings", rows)
+
+
+def compute(results: StudyResults) -> Table:
+    rows: list[list[Entry]] = []
+    for (dataset, model), runs in results.runs.partition_by(
+        "dataset", "model", as_dict=True
+    ).items():
+        parameters = results.detail(dataset, model, "parameters")
+        seconds = [
+            float(runs.filter(stage=stage)["seconds"].sum()) for stage in ("search", "final")
+        ]
+        rows.append(
+            [
+                results.title(dataset),
+                model,
+                ", ".join(sorted(runs["device"].unique())),
+                None if parameters is None else f"{parameters:,.0f}",
+                *map(units.duration, seconds),
+            ]
+        )
+    distinct = results.runs.unique("run_id", maintain_order=True)
+    spent = units.duration(float(distinct["seconds"].sum()))
+    total = (
+        f"{units.plural(len(distinct), 'run')} took {spent} "
+        "of worker time, without the cached tokenizing and encoding."
+    )
+    titles = "Dataset, Model, Device, Trained parameters, Search, Finals"
+    return _table("Compute.", titles, rows, 3, total)
+
+
+def versions(results: StudyResults) -> Table:
+    seen: dict[str, set[str]] = {}
+    for text in results.runs["versions"].unique():
+        for package, version in json.loads(text).items():
+            seen.setdefault(package, set()).add(version)
+    rows: list[list[Entry]] = [[name, ", ".join(sorted(seen[name]))] for name in sorted(seen)]
+    return _table("Software that trained the runs.", "Package, Version", rows)
+
+
+def data(results: StudyResults) -> Table:
+    rows: list[list[Entry]] = []
+    notes = ["A hash covers a split's texts and labels, in order."]
+    for dataset in results.datasets:
+        about = results.about["datasets"][dataset]
+        notes += about["notes"]
+        for name, split in about["splits"].items():
+            numbers = [
+                f"{split['rows']:,}",
+                str(len(split["labels"])),
+                f"{split['mean_words']:.0f}",
+            ]
+            rows.append([about["title"], name, split["fingerprint"], *numbers])
+    return _table("Data.", "Dataset, Split, Hash, Rows, Classes, Mean length", rows, 3, *notes)
+
+
+def appendix(results: StudyResults) -> list[Table]:
+    tables = [part(results) for part in (spaces, budgets, compute, data, versions, full_settings)]
+    return [table for table in tables if table.rows]

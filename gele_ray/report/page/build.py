@@ -1,0 +1,131 @@
+"""Puts a study's report together, and writes it with its tables and figures."""
+
+import base64
+from collections.abc import Callable
+from functools import partial
+from itertools import groupby
+from pathlib import Path
+
+import jinja2
+from matplotlib.figure import Figure
+
+from gele_ray import __version__
+from gele_ray.hashing import digest
+from gele_ray.report import summary
+from gele_ray.report.basis import basis
+from gele_ray.report.comparisons import Comparisons
+from gele_ray.report.figures import canvas, outcomes, training
+from gele_ray.report.files import write_table
+from gele_ray.report.page.appendix import appendix, lost_runs
+from gele_ray.report.page.confusion import Confusion
+from gele_ray.report.replication import replication_table
+from gele_ray.report.scores import score_table
+from gele_ray.report.table import MARKS, Score, points
+from gele_ray.report.verdict_tables import AS_TUNED, effect_table, verdict_table
+from gele_ray.stats.metrics import metric_title
+from gele_ray.store.folder import Folder
+
+PAGE = "report.html"
+
+
+def write_report(
+    study: Comparisons,
+    folder: Folder,
+    home: str,
+    figure_files: bool = False,
+    replication: bool = False,
+) -> None:
+    """Writes the page and the tables into `home`; with `figure_files`, PDFs and PNGs too."""
+    results = study.results
+    tables = {
+        "scores": score_table(study),
+        "verdicts": verdict_table(study),
+        "effects": effect_table(study),
+        "replication": replication_table(study.verdicts, study.judges) if replication else None,
+    }
+    for name, table in tables.items():
+        write_table(table, folder, f"{home}/{name}")
+
+    drawings: dict[str, Callable[[], Figure | None]] = {
+        "differences": partial(outcomes.differences, results, study.verdicts),
+        "effects": partial(outcomes.differences, results, study.effects),
+        "domains": partial(outcomes.domains, results),
+        "learning_curves": partial(training.learning_curves, results),
+        "tuning_budget": partial(training.tuning_budget, results),
+        "importance": partial(training.importances, results),
+        "cost": partial(outcomes.cost, results),
+    }
+    images = {}
+    with canvas.styled():
+        for name, draw in drawings.items():
+            figure = draw()
+            if figure:
+                images[name] = base64.b64encode(canvas.render(figure, "svg")).decode()
+            for form in ("pdf", "png"):
+                if figure and figure_files:
+                    folder.write(f"{home}/figures/{name}.{form}", canvas.render(figure, form))
+                else:  # an older one would no longer match the page
+                    folder.remove(f"{home}/figures/{name}.{form}")
+
+    datasets = [
+        {
+            "title": results.title(dataset),
+            "headline": summary.headline(study, dataset),
+            "statements": summary.statements(study, dataset),
+            "confusions": _confusions(study, dataset),
+        }
+        for dataset in results.datasets
+    ]
+    page = _template().render(
+        name=results.about["name"],
+        metric=metric_title(results.about["metric"]),
+        models=len(results.models),
+        cells=len(results.models) * len(results.about["datasets"]),
+        finished=len(results.about["cells"]),
+        basis=basis(results),
+        as_tuned=AS_TUNED,
+        datasets=datasets,
+        tables=tables,
+        images=images,
+        lost=lost_runs(results),
+        appendix=appendix(results),
+        version=__version__,
+        stamp=_stamp(study),
+    )
+    folder.write(f"{home}/{PAGE}", page.encode())
+
+
+def refresh_report(study: Comparisons, home: str) -> None:
+    """Writes the report into the results folder, unless the one there shows these very runs."""
+    folder = study.results.folder
+    if _stamp(study).encode() not in (folder.read(f"{home}/{PAGE}") or b""):
+        write_report(study, folder, home)
+
+
+def _stamp(study: Comparisons) -> str:
+    return digest(__version__, study.results.about, study.results.runs["path"].to_list())
+
+
+def _confusions(study: Comparisons, dataset: str) -> dict[str, dict[str, Confusion]]:
+    results, load = study.results, study.judges[dataset].load
+    return {
+        split: {model: Confusion.of(load(model)[split]) for model in results.scored(dataset)}
+        for split in results.test_splits(dataset)
+    }
+
+
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.tests["score"] = lambda entry: isinstance(entry, Score)
+    environment.filters["points"] = points
+    environment.filters["spans"] = lambda columns: [
+        (group, len(list(own))) for group, own in groupby(column.group for column in columns)
+    ]
+    environment.globals["marks"] = MARKS
+    return environment.get_template("report.html.jinja")

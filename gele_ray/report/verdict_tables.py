@@ -1,0 +1,106 @@
+"""Verdicts as tables."""
+
+from collections.abc import Mapping, Sequence
+
+from gele_ray.report.basis import basis
+from gele_ray.report.comparisons import Comparisons
+from gele_ray.report.findings import Finding
+from gele_ray.report.table import Column, Entry, Table
+from gele_ray.stats.metrics import metric_title
+
+AS_TUNED = "A verdict compares the models as tuned here; luck in the search is not in its interval."
+METHOD = (
+    "The 95% interval and p cover both seeds and test examples. The verdict is at 0.05, after "
+    "Holm's correction within a dataset and split."
+)
+
+
+def signed(share: float | None) -> str | None:
+    return None if share is None else f"{round(100 * share, 2) + 0.0:+.2f}"
+
+
+def p_text(p: float | None) -> str | None:
+    if p is None:
+        return None
+    return "<0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def in_points(share: float) -> str:
+    return f"{100 * share:.3g} point{'s' * (share != 0.01)}"
+
+
+def advice(finding: Finding) -> str | None:
+    """What detecting the stated difference would take."""
+    verdict = finding.verdict
+    if verdict.p is None:
+        return None
+    if verdict.seeds_needed is None:
+        return "more test data"
+    return "nothing more" if finding.deterministic else f"{verdict.seeds_needed} seeds"
+
+
+def findings_table(
+    findings: Sequence[Finding],
+    caption: str,
+    subject: str,
+    difference: float,
+    titles: Mapping[str, str],
+    notes: Sequence[str] = (),
+) -> Table:
+    several = len({finding.dataset for finding in findings}) > 1
+    remarks = any(finding.question.remark for finding in findings)
+    numbers = ("Difference", "Low", "High", "p", "Holm p")
+    columns = [
+        *map(Column, ["Dataset"] * several + ["Split", subject, "Against"]),
+        *(Column(title, right=True) for title in numbers),
+        Column("Verdict"),
+        Column("Detectable", right=True),
+        Column(f"To detect {in_points(difference)}"),
+        *[Column("Rests on")] * remarks,
+    ]
+    rows: list[list[Entry]] = []
+    for finding in findings:
+        question, verdict = finding.question, finding.verdict
+        rows.append(
+            [
+                *[titles.get(finding.dataset, finding.dataset)] * several,
+                finding.measure.title,
+                question.subject,
+                question.against,
+                *map(signed, (verdict.difference, verdict.low, verdict.high)),
+                *map(p_text, (verdict.p, verdict.p_holm)),
+                f"{verdict.word} ({finding.obstacle})" if finding.obstacle else verdict.word,
+                None if verdict.detectable is None else f"{100 * verdict.detectable:.2f}",
+                advice(finding),
+                *[question.remark] * remarks,
+            ]
+        )
+    groups = [(finding.dataset, finding.measure) for finding in findings]
+    blocks = [i for i in range(1, len(groups)) if groups[i] != groups[i - 1]]
+    power = "Detectable is the smallest true difference that would be found four times in five."
+    lower = ["A smaller Drop is better."] * any(finding.measure.drop for finding in findings)
+    return Table(caption, columns, rows, [METHOD, power, *lower, *notes], blocks)
+
+
+def _of_study(
+    study: Comparisons, findings: list[Finding], caption: str, subject: str
+) -> Table | None:
+    shown = [finding for finding in findings if finding.obstacle != "not run"]
+    if not shown:
+        return None
+    results = study.results
+    notes = [AS_TUNED, *basis(results)]
+    if len(shown) < len(findings):
+        notes.insert(0, f"Not run, so not shown: {len(findings) - len(shown)} more.")
+    titles = {dataset: results.title(dataset) for dataset in results.datasets}
+    caption = caption.format(metric=metric_title(results.about["metric"]))
+    return findings_table(shown, caption, subject, study.difference, titles, notes)
+
+
+def verdict_table(study: Comparisons) -> Table | None:
+    return _of_study(study, study.verdicts, "Differences in {metric}, in points.", "Model")
+
+
+def effect_table(study: Comparisons) -> Table | None:
+    caption = "Each factor's effect on {metric}, in points, over rows that differ in it alone."
+    return _of_study(study, study.effects, caption, "Factor")

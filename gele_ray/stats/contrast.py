@@ -1,0 +1,150 @@
+"""The test behind every verdict: a difference of mean scores, uncertain in seeds and in examples.
+
+Its variance is u + v. The seeds' part, u, is Welch's. The examples' part, v, is the variance of the
+paired difference over examples, less the seed-by-example noise that u holds already. As u rests on
+a few seeds and v on many examples, the critical value is (u * t + v * z) / (u + v).
+docs/statistics.md has the reasons and the calibration.
+"""
+
+import math
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import optimize, special
+
+from gele_ray.stats.evidence import Evidence
+from gele_ray.stats.metrics import Floats
+
+ALPHA = 0.05
+POWER = 0.8
+LEAST_SEEDS = 3
+MOST_SEEDS = 1000  # beyond this, more seeds are no advice
+_ROUNDING = 1e-12
+_LARGEST_Z = 30.0  # p = 1e-197; smaller ones are reported as this
+
+
+class SeedPart(NamedTuple):
+    """One random model's place in a contrast."""
+
+    weight: float
+    variance: float  # of its seeds' scores
+    seeds: int
+
+
+@dataclass(frozen=True)
+class Contrast:
+    estimate: float
+    seed_parts: Sequence[SeedPart]
+    example_variance: float
+    disputed: int  # examples on which any two of the runs disagree
+    examples: int
+
+    @classmethod
+    def of(cls, terms: Sequence[tuple[float, Evidence]]) -> "Contrast":
+        """A weighted sum of models' mean scores; weights 1 and -1 give a difference."""
+        variance, disputed, sizes = 0.0, 0, []
+        for number, first in enumerate(terms[0][1].samples):
+            examples = len(first.pulls)
+            paired, counted = np.zeros(examples), 0.0
+            differs = first.consensus < 0
+            for weight, model in terms:
+                sample = model.samples[number]
+                paired += weight * sample.pulls
+                counted += weight**2 * sample.noise / len(model.scores)
+                differs |= sample.consensus != first.consensus
+            variance += (float(paired @ paired) / max(examples - 1, 1) - counted) / examples
+            disputed += int(differs.sum())
+            sizes.append(examples)
+        estimate = math.fsum(weight * float(model.scores.mean()) for weight, model in terms)
+        parts = [
+            SeedPart(w, m.seed_variance, len(m.scores)) for w, m in terms if not m.deterministic
+        ]
+        estimate = estimate if abs(estimate) > _ROUNDING else 0.0
+        return cls(estimate, parts, max(variance, 0.0), disputed, min(sizes))
+
+    @property
+    def testable(self) -> bool:
+        return all(part.seeds >= LEAST_SEEDS for part in self.seed_parts)
+
+    def margin(self, alpha: float = ALPHA) -> float:
+        """How far from 0 an estimate must be for a two-sided p of `alpha`."""
+        (u, freedom), v = self._seed_error, self.example_variance
+        if not u + v:
+            return 0.0
+        t = -float(special.stdtrit(freedom, alpha / 2)) if u else 0.0
+        return (u * t - v * float(special.ndtri(alpha / 2))) / math.sqrt(u + v)
+
+    def p(self) -> float:
+        """Two-sided: the alpha at which the estimate just reaches the margin."""
+        if not self.estimate:
+            return 1.0
+
+        def alpha(z: float) -> float:
+            return 2 * float(special.ndtr(-z))
+
+        def beyond(z: float) -> float:
+            return abs(self.estimate) - self.margin(alpha(z))
+
+        # The margin is at least that of a normal test, which bounds the search.
+        spread = self.example_variance + self._seed_error[0]
+        most = min(abs(self.estimate) / math.sqrt(spread), _LARGEST_Z) if spread else _LARGEST_Z
+        z = most if beyond(most) >= 0 else optimize.brentq(beyond, 0, most, xtol=1e-9)
+        return max(alpha(z), self._least_p)
+
+    def interval(self) -> tuple[float, float]:
+        """95%. It holds 0 exactly when p is above 0.05."""
+        low, high = self.estimate - self.margin(), self.estimate + self.margin()
+        return (min(low, 0.0), max(high, 0.0)) if self._least_p > ALPHA else (low, high)
+
+    def detectable(self, alpha: float = ALPHA) -> float:
+        """The smallest true difference that would be found four times in five."""
+        disputes_needed = math.ceil(1 - math.log2(alpha))
+        by_variance = self.margin(alpha) + self.margin(2 * (1 - POWER))
+        return max(by_variance, disputes_needed / self.examples)
+
+    def seeds_needed(self, difference: float, alpha: float = ALPHA) -> int | None:
+        """Per random model, to detect `difference`. None if only more test data could."""
+
+        def enough(seeds: int) -> bool:
+            parts = [part._replace(seeds=seeds) for part in self.seed_parts]
+            return replace(self, seed_parts=parts).detectable(alpha) <= difference
+
+        counts = range(LEAST_SEEDS if self.seed_parts else 1, MOST_SEEDS + 1)
+        first = bisect_left(counts, True, key=enough)
+        return counts[first] if first < len(counts) else None
+
+    @cached_property
+    def _seed_error(self) -> tuple[float, float]:
+        """u and its degrees of freedom."""
+
+        def satterthwaite(variances: list[float]) -> tuple[float, float]:
+            parts = zip(self.seed_parts, variances, strict=True)
+            shares = [(own.weight**2 * var / own.seeds, own.seeds - 1) for own, var in parts]
+            total = sum(share for share, _ in shares)
+            return total, total**2 / sum(share**2 / freedom for share, freedom in shares)
+
+        variances = [part.variance for part in self.seed_parts]
+        if max(variances, default=0) < _ROUNDING**2:
+            return 0.0, math.inf
+        u, freedom = satterthwaite(variances)
+        # Three seeds that agree by luck would borrow the freedom of the other side's ten. So it is
+        # held to what equal variances would give; with equal counts that changes nothing.
+        return u, min(freedom, satterthwaite([1.0] * len(variances))[1])
+
+    @property
+    def _least_p(self) -> float:
+        """A sign test's limit: four disputed examples that all go one way prove nothing."""
+        return min(math.ldexp(1, 1 - self.disputed), 1.0)
+
+
+def holm(p_values: Sequence[float]) -> Floats:
+    """Adjusted so that the chance of any false finding among them stays at alpha."""
+    order = np.argsort(p_values, kind="stable")
+    stepped = np.asarray(p_values, dtype=np.float64)[order] * np.arange(len(order), 0, -1)
+    adjusted = np.empty(len(order))
+    adjusted[order] = np.minimum(np.maximum.accumulate(stepped), 1)
+    return adjusted

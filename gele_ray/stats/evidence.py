@@ -1,0 +1,77 @@
+"""What one model's predictions say about its score: over its seeds, and over the examples."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from gele_ray.stats.metrics import Floats, Numbers, linearised
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """One model on one split. Models that are compared share `labels` and `classes`."""
+
+    labels: Numbers  # (examples,), positions in `classes`
+    predicted: Numbers  # (seeds, examples)
+    classes: Sequence[str]
+    deterministic: bool = False
+
+    def consensus(self) -> Numbers:
+        """What all seeds predict, or -1 where they disagree."""
+        return np.where((self.predicted == self.predicted[0]).all(axis=0), self.predicted[0], -1)
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One set of examples' part in a score."""
+
+    pulls: Floats  # (examples,), averaged over seeds
+    noise: float  # the variance of a pull from seed to seed
+    consensus: Numbers
+
+
+@dataclass(frozen=True)
+class Evidence:
+    scores: Floats  # (seeds,)
+    samples: Sequence[Sample]  # one for a metric; for Drop, one for each of its two splits
+    deterministic: bool
+
+    @property
+    def seed_variance(self) -> float:
+        fixed = self.deterministic or len(self.scores) < 2
+        return 0.0 if fixed else float(self.scores.var(ddof=1))
+
+
+def of_metric(metric: str, model: Predictions) -> Evidence:
+    scores, pulls = _per_seed(metric, model)
+    return Evidence(scores, [_sample(pulls, model)], model.deterministic)
+
+
+def of_drop(metric: str, home: Predictions, away: Predictions) -> Evidence | None:
+    """Drop is 1 - away / home, per seed. None where it is undefined: a home score of 0."""
+    (at_home, home_pulls), (abroad, away_pulls) = _per_seed(metric, home), _per_seed(metric, away)
+    if not at_home.all():
+        return None
+    samples = [
+        _sample(map(np.multiply, home_pulls, abroad / at_home**2), home),
+        _sample(map(np.multiply, away_pulls, -1 / at_home), away),
+    ]
+    return Evidence(1 - abroad / at_home, samples, home.deterministic)
+
+
+def _per_seed(metric: str, model: Predictions) -> tuple[Floats, list[Floats]]:
+    found = [linearised(metric, model.labels, row, model.classes) for row in model.predicted]
+    return np.array([score for score, _ in found]), [pulls for _, pulls in found]
+
+
+def _sample(pulls: Iterable[Floats], model: Predictions) -> Sample:
+    seeds, examples = model.predicted.shape
+    total, squares = np.zeros(examples), 0.0
+    for own in pulls:
+        total += own
+        squares += float(own @ own)
+    # The residual mean square of a seeds-by-examples analysis of variance.
+    residual = max(squares - float(total @ total) / seeds, 0.0)
+    freedom = (seeds - 1) * (examples - 1)
+    return Sample(total / seeds, residual / freedom if freedom else 0.0, model.consensus())

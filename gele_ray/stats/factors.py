@@ -1,0 +1,41 @@
+"""The average effect of a factor, as weights on the rows of a grid."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import product
+
+# Row -> factor -> level. A row lacks a factor that does not apply to it, as a mode to a plain CNN.
+Grid = Mapping[str, Mapping[str, str]]
+
+
+@dataclass(frozen=True)
+class Effect:
+    factor: str
+    level: str
+    reference: str
+    pairs: list[tuple[str, str]]  # rows that differ in this factor alone
+
+    def weights(self) -> dict[str, float]:
+        """The mean of the pairs' differences."""
+        counts = Counter(row for row, _ in self.pairs)
+        counts.subtract(row for _, row in self.pairs)
+        return {row: count / len(self.pairs) for row, count in counts.items()}
+
+
+def effects(grid: Grid, factors: list[str]) -> Iterator[Effect]:
+    """Each level against the factor's first."""
+    for factor in factors:
+        rows_at: dict[str, list[str]] = {}
+        for row, levels in grid.items():
+            if factor in levels:
+                rows_at.setdefault(levels[factor], []).append(row)
+        for level in list(rows_at)[1:]:
+            reference = next(iter(rows_at))
+            pairs = [
+                (a, b)
+                for a, b in product(rows_at[level], rows_at[reference])
+                if all(grid[a][f] == grid[b][f] for f in grid[a].keys() & grid[b].keys() - {factor})
+            ]
+            if pairs:
+                yield Effect(factor, level, reference, pairs)

@@ -1,0 +1,100 @@
+"""The significance rule of Büyüköz et al. (2020), as a replication. It gives no verdict.
+
+It runs Yeh's (2000) randomization test on every pair of seeds and takes the harmonic mean of the
+p-values. That mean follows the smallest of them, so differences between seeds count as evidence.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+
+import numpy as np
+
+from gele_ray.stats.evidence import Predictions
+from gele_ray.stats.metrics import Floats, Numbers, class_counts, from_counts
+
+SHUFFLES = 10_000
+_TIE = 1e-12
+_DRAWS_AT_ONCE = 1 << 21
+
+
+@dataclass(frozen=True)
+class Randomized:
+    """Per pair of seeds, how many shuffles were at least as extreme as what was observed."""
+
+    one_tailed: Numbers
+    two_tailed: Numbers
+    shuffles: int
+
+    def harmonic_means(self, tails: int) -> tuple[float, float | None, float]:
+        """Of r / R, which is 0 if any is; of those that are not 0; and of (r + 1) / (R + 1)."""
+        counts = self.one_tailed if tails == 1 else self.two_tailed
+        nonzero = _harmonic(counts[counts > 0] / self.shuffles) if counts.any() else None
+        every = _harmonic(counts / self.shuffles) if counts.all() else 0.0
+        return every, nonzero, _harmonic((counts + 1) / (self.shuffles + 1))
+
+
+def randomize(
+    metric: str,
+    first: Sequence[Predictions],
+    second: Sequence[Predictions],
+    shuffles: int = SHUFFLES,
+    seed: int = 0,
+) -> Randomized:
+    """One tail asks whether `first` is better. Give each model one split, or two for Drop."""
+    rng, one, two = np.random.default_rng(seed), [], []
+    for i, j in product(range(len(first[0].predicted)), range(len(second[0].predicted))):
+        scores = [
+            _shuffled_scores(metric, a, a.predicted[i], b.predicted[j], shuffles, rng)
+            for a, b in zip(first, second, strict=True)
+        ]  # each (2, 1 + R): both models, as observed and then shuffled
+        if len(scores) == 2:  # the share kept away from home, which is 1 - Drop
+            scores = [
+                np.divide(scores[1], scores[0], np.zeros_like(scores[0]), where=scores[0] > 0)
+            ]
+        gaps = scores[0][0] - scores[0][1]
+        one.append(np.count_nonzero(gaps[1:] >= gaps[0] - _TIE))
+        two.append(np.count_nonzero(abs(gaps[1:]) >= abs(gaps[0]) - _TIE))
+    return Randomized(np.array(one), np.array(two), shuffles)
+
+
+def only_class(model: Predictions, label: str) -> Predictions:
+    """The paper's positive-class variant. Precision is then always 1, so only recall is tested."""
+    kept = model.labels == list(model.classes).index(label)
+    return replace(model, labels=model.labels[kept], predicted=model.predicted[:, kept])
+
+
+def _shuffled_scores(
+    metric: str, split: Predictions, a: Numbers, b: Numbers, shuffles: int, rng: np.random.Generator
+) -> Floats:
+    """Examples with the same label and the same two predictions are interchangeable, so a shuffle
+    needs one binomial draw for each such kind instead of a coin for each example."""
+    size, differ = len(split.classes), a != b
+    codes = np.ravel_multi_index((split.labels[differ], a[differ], b[differ]), (size,) * 3)
+    kinds, counts = np.unique(codes, return_counts=True)
+    label, from_a, from_b = np.unravel_index(kinds, (size,) * 3)
+
+    # What one swap of each kind adds to the first model's counts, and takes from the second's.
+    more_hits, more_mentions = np.zeros((2, len(kinds), size))
+    each = np.arange(len(kinds))
+    more_hits[each, label] = 1.0 * (from_b == label) - (from_a == label)
+    more_mentions[each, from_b], more_mentions[each, from_a] = 1, -1
+
+    observed = [class_counts(split.labels, own, size) for own in (a, b)]
+    at_once = max(_DRAWS_AT_ONCE // max(len(kinds), size), 1)
+    batches = [0, *(min(at_once, shuffles - done) for done in range(0, shuffles, at_once))]
+    scores = []
+    for batch in batches:
+        swaps = rng.binomial(counts, 0.5, (batch, len(kinds))) if batch else 0 * counts[None]
+        gained = swaps @ more_hits, swaps @ more_mentions
+        scores.append(
+            [
+                from_counts(metric, hits + s * gained[0], mentions + s * gained[1], split.classes)
+                for s, (hits, mentions) in zip((1, -1), observed, strict=True)
+            ]
+        )
+    return np.concatenate(scores, axis=1)
+
+
+def _harmonic(values: Floats) -> float:
+    return len(values) / float((1 / values).sum())
