@@ -167,13 +167,11 @@ def sweep_here(study, out, name="study", workers=1, stop_after=None, **options):
     return Outcome(plan, trained)
 
 
-def read_table(path):
-    """A written CSV table, by its first column, or by task and model where it has those."""
+def read_table(path, *keys):
+    """A written CSV table's rows, by these columns or else by the first."""
     with path.open(encoding="utf-8") as file:
         rows = list(csv.DictReader(file))
-    if "Task" in rows[0]:
-        return {f"{row['Task']} {row['Model']}": row for row in rows}
-    return {next(iter(row.values())): row for row in rows}
+    return {" ".join(row[key] for key in keys or list(row)[:1]): row for row in rows}
 
 
 def python(*arguments, cwd=None, before=(), **environment):

@@ -129,8 +129,9 @@ class Shelf:
                 continue
             name = path.relative_to(cache.root()).as_posix()
             try:
-                keys.append(cache.read_table(name)["key"].to_numpy().copy())
-            except (pa.ArrowInvalid, OSError):  # cut short from outside: compute it again
+                shard = cache.read_table(name).select([*featurizer.columns(), "seconds", "key"])
+                keys.append(shard["key"].to_numpy().copy())
+            except (pa.ArrowInvalid, KeyError):  # cut short, or of another layout: compute again
                 path.unlink(missing_ok=True)
                 continue
             self.names.append(name)

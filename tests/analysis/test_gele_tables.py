@@ -1,9 +1,13 @@
+from dataclasses import replace
+
 import pytest
+from matplotlib.image import imread
 
 from analysis.make_tables import make_tables
 from gele_ray import InputError, Study
 from gele_ray.data import benchmark
-from gele_ray.models import gele_grid
+from gele_ray.models import Gele, gele_grid
+from gele_ray.sweep.study_file import load_study, shipped_studies
 from tests.support import ROOT, TINY, Scripted, numbered, python, read_table, sweep_here
 
 
@@ -49,6 +53,39 @@ def test_all_of_table5_on_real_data(tmp_path, real_data):
         assert "Reduced scale" in text and "Yelp F. (5,000 of 700,000)" in text
     assert read_table(tables / "gele_table2.csv")["Yah. A."]["Classes ours"] == "10"
     assert read_table(tables / "gele_table3.csv")["Yelp F."]["Vocabulary limit ours"] == "200000"
+
+
+def test_table5s_effects_and_both_figures(tmp_path, capsys):
+    """Each row is given a score from its factors, which the effects must recover."""
+
+    def scripted(model):
+        gain = 0.1 * (model.encoder1 == "rnn") + 0.04 * (model.encoder2 == "drnn")
+        return Scripted(curve=[0.6 + gain], seed_effect=0.002)
+
+    for name in ("table5", "concat_ablation", "window_size"):
+        study = load_study(shipped_studies()[name])
+        with pytest.MonkeyPatch.context() as patch:
+            for method in ("featurizer", "schedule", "start"):
+                patch.setattr(Gele, method, lambda m, *a, own=method: getattr(scripted(m), own)(*a))
+            data = [numbered(500, "yelp_full")]
+            sweep_here(replace(study, datasets=data), tmp_path, name, trials=0, seeds=3)
+    make_tables(str(tmp_path), None)
+    effects = read_table(tmp_path / "tables/gele_table5_effects.csv", "Factor", "Against")
+    assert {
+        key: (row["Difference"], row["Verdict"], row["Rests on"]) for key, row in effects.items()
+    } == {
+        "Encoder1: cnn none": ("+0.00", "no evidence", "4 pairs"),
+        "Encoder1: rnn none": ("+10.00", "better", "4 pairs"),
+        "Encoder1: attention none": ("+0.00", "no evidence", "4 pairs"),
+        "Encoder2: drnn cnn": ("+4.00", "better", "7 pairs"),
+        "Mode: attend same": ("+0.00", "no evidence", "6 pairs"),
+    }
+    assert len(read_table(tmp_path / "tables/gele_table5_verdicts.csv", "Model")) == 13
+    assert r"\textbf{74.4}" in (tmp_path / "tables/gele_table5.tex").read_text()
+    for figure in ("gele_figure2", "gele_figure3"):
+        assert (tmp_path / f"tables/{figure}.pdf").read_bytes().startswith(b"%PDF")
+        assert imread(tmp_path / f"tables/{figure}.png")[..., :3].std() > 0.05
+    assert "cross_context_table14: gele-ray sweep protest_transfer" in capsys.readouterr().out
 
 
 def test_a_folder_without_results_is_refused(tmp_path):

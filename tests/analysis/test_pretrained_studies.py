@@ -1,5 +1,6 @@
 """The three shipped studies with pretrained models, every cell, on tiny encoders."""
 
+import re
 from dataclasses import replace
 
 import polars as pl
@@ -48,7 +49,8 @@ pytestmark = pytest.mark.xdist_group("pretrained studies")
 
 
 def table(folder, number):
-    return read_table(folder / f"tables/cross_context_table{number}.csv")
+    keys = [] if number < 5 else ["Task", "Model"] if number < 14 else ["Models", "Score"]
+    return read_table(folder / f"tables/cross_context_table{number}.csv", *keys)
 
 
 def finals(folder, study, model):
@@ -96,6 +98,18 @@ def test_best_variants_are_chosen_on_validation_and_averages_take_the_common_one
     assert table(swept, 9)["SA ELMo (highest 1)"]["Variant ours"] == best
     expected = 100 * pl.concat(runs.values())["cross_macro_f1"].mean()
     assert float(table(swept, 11)["SA ELMo"]["Ctest ours"]) == pytest.approx(expected, abs=0.051)
+
+
+@pytest.mark.parametrize(
+    ("number", "baseline", "printed"), [(14, "MNB", "0/0.009"), (15, "LSVM", "0/0")]
+)
+def test_the_papers_test_stands_beside_our_verdict(swept, number, baseline, printed):
+    rows = table(swept, number)
+    assert len(rows) == 6 and "no verdict" in next(iter(rows.values()))["notes"]
+    (row,) = (row for key, row in rows.items() if re.fullmatch(f"ELMo.* {baseline}.* Ctest", key))
+    paper, ours, corrected = list(row.values())[2:5]
+    assert paper == printed and re.fullmatch(r"(0/)?[\d.e-]+", ours) and 0 < float(corrected) <= 1
+    assert row["Our test verdict"] in ("better", "worse", "no evidence")
 
 
 def without_elmo():

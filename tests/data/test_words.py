@@ -3,12 +3,13 @@
 from collections import Counter
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from gele_ray import Study
-from gele_ray.data.features import Features, Shelf, open_features, save_shard
+from gele_ray.data.features import Features, Shelf, compute_shard, open_features, save_shard
 from gele_ray.data.tokenizers import NltkWords
 from gele_ray.data.vocabulary import UNKNOWN, Vocabulary
 from gele_ray.hardware import Hardware
@@ -41,7 +42,7 @@ def test_word_ids_match_a_plain_count(train, other, size, max_length):
 
 
 def store(texts):
-    save_shard(Spaces(), text_keys(texts), Spaces().compute(texts, Hardware()))
+    save_shard(Spaces(), text_keys(texts), compute_shard(Spaces(), texts, Hardware()))
 
 
 def test_texts_are_found_across_shards_and_their_neighbours_stay_out():
@@ -53,11 +54,12 @@ def test_texts_are_found_across_shards_and_their_neighbours_stay_out():
     assert vocabulary.encode(features, 9).ids.tolist() == [3, 2, 4, 4, 2, 3, 2]
 
 
-def test_a_cut_shard_counts_as_missing(private_cache):
+def test_a_cut_or_foreign_shard_counts_as_missing(private_cache):
     store(["a"])
     (shard,) = private_cache.glob("features/*/*/*.arrow")
     shard.write_bytes(shard.read_bytes()[:-20])
-    assert Shelf(Spaces()).lacks(text_keys(["a"])).all()
+    save_shard(Spaces(), text_keys(["b"]), pa.table({"another layout": [1]}))
+    assert Shelf(Spaces()).lacks(text_keys(["a", "b"])).all()
 
 
 @pytest.mark.parametrize("first", [{}, {"max_train": 10, "max_test": 10}])

@@ -76,9 +76,10 @@ def test_a_sweep_trains_every_cell_it_can_and_says_what_failed(swept):
 
 
 def test_the_table_goes_to_stdout_and_the_rest_to_stderr_without_noise(swept):
-    _, done, _ = swept
+    folder, done, _ = swept
     assert done.stdout.lstrip().startswith("small: accuracy")
-    assert "results/studies/small/" in done.stdout
+    assert "Report: results/studies/small/report.html" in done.stdout
+    assert (folder / "results/studies/small/report.html").exists()
     assert "Runs: 20 to train, 0 reused." in done.stderr
     assert re.search(r"Ray dashboard: http://127\.0\.0\.1:\d+ .*token is \w{32}", done.stderr)
     assert not re.search(r"INFO|WARNING|Warning|Traceback|pid=|\x1b", done.stderr)

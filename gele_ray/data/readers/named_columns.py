@@ -97,7 +97,7 @@ def _read_csv(path: Path, required: list[str], optional: list[str]) -> pl.DataFr
                 use_threads=False,  # or errors would have no row number
             ),
             arrow_csv.ParseOptions(
-                separator, newlines_in_values=True, invalid_row_handler=on_odd_row
+                delimiter=separator, newlines_in_values=True, invalid_row_handler=on_odd_row
             ),
             arrow_csv.ConvertOptions(
                 include_columns=list(places.values()),

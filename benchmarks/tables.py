@@ -1,0 +1,110 @@
+"""Time and memory of `make_tables.py` on a full-size Table 5 of generated predictions.
+
+python -m benchmarks.tables [--keep DIR]
+
+42 cells, 5 seeds, and the real sizes of the test and validation sets, up to 60,000 examples.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from gele_ray import cache
+from gele_ray.data.dataset import Dataset, Facts
+from gele_ray.data.rows import Record, collect
+from gele_ray.stats.metrics import score
+from gele_ray.store.folder import to_parquet
+from gele_ray.sweep.options import Options
+from gele_ray.sweep.plan import Plan
+from gele_ray.sweep.record import record_study
+from gele_ray.sweep.study_file import load_study, shipped_studies
+from gele_ray.training.run import blank_run
+from gele_ray.training.scoring import OpenSplit
+
+
+@dataclass(frozen=True)
+class Generated(Dataset):
+    name: str
+    classes: int
+    rows: int
+
+    def facts(self):
+        return Facts(f"generated {self.name}", synthetic=True)
+
+    def signature(self, folder):
+        return ["generated", self.name]
+
+    def read(self, folder, notes):
+        return {
+            split: collect(
+                (Record(f"{split} {i}", str(i % self.classes), i) for i in range(n)), split, notes
+            )
+            for split, n in {"train": 100, "validation": self.rows, "test": self.rows}.items()
+        }
+
+
+def commit_generated(job, runs, accuracy, rng):
+    classes, scores, tables = list(job.splits["train"].labels), {}, []
+    for name in ("validation", "test"):
+        rows = cache.read_table(job.splits[name].labels_file)
+        labels = rows["example"].to_numpy() % len(classes)
+        right = rng.random(len(labels)) < accuracy
+        predicted = np.where(
+            right, labels, (labels + rng.integers(1, len(classes), len(labels))) % len(classes)
+        )
+        noise = rng.random((len(labels), len(classes)), np.float32)
+        noise[np.arange(len(labels)), predicted] += 1
+        tables.append(OpenSplit(name, None, rows, classes, labels).predictions(noise))
+        scores[name] = {m: score(m, labels, predicted, classes) for m in ("accuracy", "macro_f1")}
+    run = replace(blank_run(job, "done"), scores=scores)
+    runs.commit(run, {"predictions.parquet": to_parquet(pa.concat_tables(tables))})
+
+
+def generate(folder):
+    study = load_study(shipped_studies()["table5"])
+    datasets = [Generated(d.name, d.classes, d.test_rows) for d in study.datasets]
+    plan = Plan(replace(study, datasets=datasets), "table5", Options(out=str(folder), trials=0))
+    plan.runs.folder.create()
+    rng = np.random.default_rng(0)
+    for cell in plan.cells:
+        accuracy = 0.7 + rng.normal(0, 0.005)
+        for job in list(cell.waiting.values()):
+            commit_generated(job, plan.runs, accuracy + rng.normal(0, 0.002), rng)
+            cell.finish(plan.runs.find(job.run_id))
+    record_study(plan)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--keep", type=Path, help="write the generated results here")
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["GELE_RAY_CACHE"] = f"{scratch}/cache"
+        folder = args.keep or Path(scratch, "results")
+        generate(folder)
+        # Through a small parent: a child of this process would inherit its peak memory.
+        measure = (
+            "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
+            "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+        )
+        command = [sys.executable, Path(__file__).parents[1] / "analysis/make_tables.py", folder]
+        started = time.perf_counter()
+        done = subprocess.run(
+            [sys.executable, "-c", measure, *command], capture_output=True, check=True
+        )
+        seconds = time.perf_counter() - started
+        verdicts = (folder / "tables/gele_table5_verdicts.csv").read_text().count("\n") - 1
+    gigabytes = int(done.stdout.split()[-1]) * 1024 / 1e9
+    print(f"Table 5 with {verdicts} verdicts and its effects: {seconds:.1f} s, {gigabytes:.2f} GB")
+
+
+if __name__ == "__main__":
+    main()
