@@ -12,7 +12,7 @@ def duration(seconds: float) -> str:
     for unit, scale in (("days", 86400), ("h", 3600), ("min", 60)):
         if seconds >= 2 * scale:
             return f"{seconds / scale:,.0f} {unit}"
-    return f"{seconds:.0f} s"
+    return f"{seconds:.{1 if 0 < seconds < 1 else 0}f} s"
 
 
 def plural(count: int, noun: str) -> str:

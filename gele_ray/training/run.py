@@ -1,10 +1,12 @@
 """Trains one job and commits what came of it, good or bad."""
 
 import platform
-import sys
 import time
 import traceback
+from contextlib import suppress
 from dataclasses import replace
+from functools import cache
+from importlib import metadata
 
 import pyarrow as pa
 
@@ -19,7 +21,7 @@ from gele_ray.training.job import Job
 from gele_ray.training.loop import DivergedError, Loop, Report
 from gele_ray.training.scoring import OpenSplit
 
-_LIBRARIES = ("torch", "numpy", "pyarrow", "ray", "nltk", "spacy", "sklearn", "transformers")
+_LIBRARIES = "nltk numpy optuna pyarrow ray scikit-learn spacy torch transformers"
 
 
 def execute(job: Job, runs: Runs, hardware: Hardware, report: Report) -> Run:
@@ -41,9 +43,6 @@ def execute(job: Job, runs: Runs, hardware: Hardware, report: Report) -> Run:
 
 
 def blank_run(job: Job, status: Status, cause: str | None = None) -> Run:
-    loaded = {
-        name: str(sys.modules[name].__version__) for name in _LIBRARIES if name in sys.modules
-    }
     return Run(
         run_id=job.run_id,
         status=status,
@@ -55,8 +54,17 @@ def blank_run(job: Job, status: Status, cause: str | None = None) -> Run:
         classes=list(job.splits["train"].labels),
         settings=job.model.settings(),
         data={name: split.fingerprint for name, split in job.splits.items()},
-        versions={"gele_ray": __version__, "python": platform.python_version(), **loaded},
+        versions=_versions(),
     )
+
+
+@cache
+def _versions() -> dict[str, str]:
+    versions = {"gele-ray": __version__, "python": platform.python_version()}
+    for name in _LIBRARIES.split():
+        with suppress(metadata.PackageNotFoundError):
+            versions[name] = metadata.version(name)
+    return versions
 
 
 def _train(

@@ -52,6 +52,7 @@ _STYLE: dict[Any, Any] = {
     "legend.frameon": False,
     "figure.labelsize": 8,
     "text.parse_math": False,  # a name with two dollar signs is a name
+    "figure.constrained_layout.wspace": 0.06,
     "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
     "svg.hashsalt": "gele-ray",
 }
@@ -101,7 +102,8 @@ def rows_height(rows: int) -> float:
 
 def look_of(results: StudyResults, model: str) -> dict[str, Any]:
     """A model looks the same in every figure."""
-    group, colour = divmod(results.models.index(model), len(_COLOURS))
+    run = set(results.runs["model"].unique())
+    group, colour = divmod([m for m in results.models if m in run].index(model), len(_COLOURS))
     line, marker = _LINES[group % len(_LINES)]
     return {"color": _COLOURS[colour], "linestyle": line, "marker": marker}
 
