@@ -1,5 +1,6 @@
 """A path in a study file is relative to that file."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -17,5 +18,5 @@ def relative_to(folder: Path) -> Iterator[None]:
         _base.reset(token)
 
 
-def resolve(path: str | Path) -> Path:
+def resolve(path: str | os.PathLike[str]) -> Path:
     return ((_base.get() or Path.cwd()) / Path(path).expanduser()).absolute()

@@ -7,16 +7,15 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from gele_ray import cache
+from gele_ray.data import inspection
 from gele_ray.data.dataset import Dataset
 from gele_ray.data.splits import sample
 from gele_ray.errors import InputError
 from gele_ray.hashing import digest, digest_numbers, text_keys
 
-REVISION = 1  # of the cached files; raise it when reading or splitting changes
-_WORD_OR_MARK = r"[\pL\pN]+|[^\pL\pN\s]"
+REVISION = 2  # of the cached files; raise it when reading or splitting changes
 
 
 @dataclass(frozen=True)
@@ -25,6 +24,7 @@ class Split:
     source_rows: int  # before any reduction of scale
     labels: dict[str, int]
     mean_words: float  # words and punctuation marks
+    length_percentiles: list[int]  # 0 to 100
     fingerprint: str  # of the texts and labels, in order
     numbering: str  # of the rows' numbers in their source
 
@@ -73,14 +73,11 @@ def load_corpus(
         raise InputError(
             f"--max-train {max_train} is below the {classes} classes of {dataset.name!r}."
         )
-    splits = {
-        name: _save(sample(rows, max_train if name == "train" else max_test), len(rows))
-        for name, rows in whole.items()
+    used = {
+        name: sample(r, max_train if name == "train" else max_test) for name, r in whole.items()
     }
-    for name, split in splits.items():
-        if unseen := sorted(split.labels.keys() - splits["train"].labels.keys()):
-            shown = ", ".join(map(repr, unseen[:5]))
-            notes.append(f"Labels in {name} but not in train always count as errors: {shown}.")
+    notes += inspection.warnings(used)
+    splits = {name: _save(rows, len(whole[name])) for name, rows in used.items()}
     corpus = Corpus(splits, notes)
     with cache.writing(memo) as scratch:
         scratch.write_text(json.dumps(asdict(corpus)))
@@ -90,12 +87,13 @@ def load_corpus(
 def _save(rows: pa.Table, source_rows: int) -> Split:
     labels = rows["label"].combine_chunks().dictionary_encode()
     names, numbers = labels.dictionary.to_pylist(), labels.indices.to_numpy()
-    some = rows["text"].filter(np.arange(len(rows)) % (1 + len(rows) // 20_000) == 0)
+    lengths = inspection.lengths(rows)
     split = Split(
         rows=len(rows),
         source_rows=source_rows,
         labels=dict(sorted(zip(names, np.bincount(numbers).tolist(), strict=True))),
-        mean_words=round(pc.mean(pc.count_substring_regex(some, _WORD_OR_MARK)).as_py(), 1),
+        mean_words=round(float(lengths.mean()), 1),
+        length_percentiles=np.percentile(lengths, range(101), method="nearest").tolist(),
         fingerprint=digest_numbers(rows["key"].to_numpy(), text_keys(names)[numbers]),
         numbering=digest_numbers(rows["example"].to_numpy()),
     )

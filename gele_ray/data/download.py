@@ -12,11 +12,11 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Protocol
 
 from gele_ray import cache
+from gele_ray.data.readers.compressed import MAX_UNPACKED_BYTES
 from gele_ray.errors import InputError
 from gele_ray.terminal import Meter
 
 CONNECT_SECONDS, READ_SECONDS = 10, 60
-MAX_UNPACKED_BYTES = 20 * 10**9
 
 
 class Fetchable(Protocol):

@@ -11,7 +11,8 @@ from gele_ray.errors import InputError
 from gele_ray.hashing import text_keys
 from gele_ray.units import plural
 
-MAX_TEXT_CHARACTERS = 10_000_000
+MAX_TEXT_CHARACTERS = 1_000_000
+MAX_CLASSES = 10_000
 _HALF_CHARACTER = re.compile(r"[\ud800-\udfff]")  # JSON can spell these, but UTF-8 cannot
 SCHEMA = pa.schema(
     [
@@ -26,7 +27,20 @@ SCHEMA = pa.schema(
 class Record(NamedTuple):
     text: str
     label: str
-    line: int | str  # for messages
+    line: int | str  # a line's number, or a place in words
+
+
+def place_name(line: int | str) -> str:
+    return f"line {line}" if isinstance(line, int) else line
+
+
+def checked_text(text: str, source: str, line: int | str) -> str:
+    if len(text) > MAX_TEXT_CHARACTERS:
+        raise InputError(
+            f"{source}, {place_name(line)}: the text is over {MAX_TEXT_CHARACTERS:,} characters, "
+            "the limit. Cut it or leave it out."
+        )
+    return text if text.isascii() else _HALF_CHARACTER.sub("\N{REPLACEMENT CHARACTER}", text)
 
 
 def collect(records: Iterable[Record], source: str, notes: list[str]) -> pa.Table:
@@ -37,12 +51,7 @@ def collect(records: Iterable[Record], source: str, notes: list[str]) -> pa.Tabl
         texts, labels, examples = [], [], []
         for example, (text, label, line) in chunk:
             if text.strip() and label:
-                if len(text) > MAX_TEXT_CHARACTERS:
-                    raise InputError(
-                        f"{source}, line {line}: the text has {len(text):,} characters, and the "
-                        f"limit is {MAX_TEXT_CHARACTERS:,}. Cut it or leave it out."
-                    )
-                texts.append(_HALF_CHARACTER.sub("\N{REPLACEMENT CHARACTER}", text))
+                texts.append(checked_text(text, source, line))
                 labels.append(label)
                 examples.append(example)
             else:
@@ -50,9 +59,11 @@ def collect(records: Iterable[Record], source: str, notes: list[str]) -> pa.Tabl
         parts.append(pa.table([texts, labels, examples, text_keys(texts)], schema=SCHEMA))
     for missing, lines in left_out.items():
         if lines:
-            shown = ", ".join(map(str, lines[:5])) + (", ..." if len(lines) > 5 else "")
+            shown = ", ".join([place_name(lines[0]), *map(str, lines[1:5])]) + (
+                ", ..." if len(lines) > 5 else ""
+            )
             count = plural(len(lines), "row")
-            notes.append(f"{source}: left out {count} with no {missing} (line {shown}).")
+            notes.append(f"{source}: left out {count} with no {missing} ({shown}).")
     if not any(len(part) for part in parts):
         raise InputError(f"{source} holds no row with both a text and a label.")
     return pa.concat_tables(parts)

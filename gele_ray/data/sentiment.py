@@ -70,4 +70,4 @@ class MoviesToProducts(Dataset):
 def _sentences(paths: list[Path]) -> Iterator[Record]:
     for path, label in zip(paths, ("positive", "negative"), strict=True):
         for number, line in numbered_lines(path):
-            yield Record(line.strip(), label, f"{number} of {path.name}")
+            yield Record(line.strip(), label, f"{path.name} line {number}")

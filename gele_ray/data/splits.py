@@ -14,15 +14,21 @@ _SPLIT_SALT, _SAMPLE_SALT = 1, 2
 def carve(rows: pa.Table, sizes: dict[str, int], notes: list[str]) -> dict[str, pa.Table]:
     """Takes splits of these sizes out of `rows`; what remains is `train`.
 
-    Identical texts stay on one side. A class with too few distinct texts to give every split one
-    stays in train whole.
+    Identical texts stay on one side, and so do the rows of one `group` where that column is there.
+    A class with too few distinct texts to give every split one stays in train whole.
     """
     names, classes = _class_numbers(rows)
     groups, first, group_of, weights = np.unique(
-        rows["key"].to_numpy(), return_index=True, return_inverse=True, return_counts=True
+        _group_keys(rows), return_index=True, return_inverse=True, return_counts=True
     )
-    members = _members(classes[first], _scramble(groups, _SPLIT_SALT), len(names))
+    ranks = _scramble(groups, _SPLIT_SALT)
+    members = _members(classes[first], ranks, len(names))
     too_small = [number for number, own in enumerate(members) if len(own) <= len(sizes)]
+    if too_small and "group" in rows.column_names:  # a group may span classes
+        if len(groups) <= len(sizes):
+            raise InputError(f"{len(groups)} groups are too few to split. Name a finer --group.")
+        notes.append("There are too few groups to keep the classes in proportion in each split.")
+        members, too_small = [np.argsort(ranks)], []
     if len(too_small) == len(names):
         raise InputError(f"{len(rows)} rows are too few to split: each class needs more texts.")
     for number in too_small:
@@ -51,6 +57,21 @@ def sample(rows: pa.Table, size: int | None) -> pa.Table:
     for own, quota in zip(members, quotas, strict=True):
         kept[own[:quota]] = True
     return rows.filter(kept)
+
+
+def _group_keys(rows: pa.Table) -> NDArray[np.uint64]:
+    """Equal for rows that share a text or a group, directly or through other rows."""
+    texts: NDArray[np.uint64] = rows["key"].to_numpy()
+    if "group" not in rows.column_names:
+        return texts
+    from scipy.sparse import coo_array, csgraph
+
+    distinct, text_of = np.unique(texts, return_inverse=True)
+    group_of = len(distinct) + np.unique(rows["group"].to_numpy(), return_inverse=True)[1]
+    links = coo_array((np.ones(len(texts)), (text_of, group_of)), shape=(group_of.max() + 1,) * 2)
+    component = csgraph.connected_components(links, directed=False)[1][: len(distinct)]
+    lowest = distinct[np.unique(component, return_index=True)[1]]
+    return np.asarray(lowest[component[text_of]])
 
 
 def _class_numbers(rows: pa.Table) -> tuple[list[str], NDArray[Any]]:
@@ -95,4 +116,4 @@ def _fill(weights: NDArray[Any], quota: int) -> list[int]:
         if weights[group] <= room:
             taken.append(group)
             room -= weights[group]
-    return taken or ([0] if quota else [])
+    return taken or ([0] if quota and len(weights) else [])

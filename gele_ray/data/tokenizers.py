@@ -14,6 +14,18 @@ from gele_ray.hardware import Hardware
 
 # The GELE authors' code sets these characters apart before it calls NLTK.
 _SET_APART = re.compile(r"([-/.:*~+=,`\\])")
+# Scripts without spaces between words: Chinese, Japanese, Thai, Lao, Khmer and Burmese.
+_UNSPACED = re.compile(
+    r"([\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3001-\u30ff\u3400-\u9fff\uf900-\ufaff"
+    r"\uff00-\uff9f\U00020000-\U0003ffff])"
+)
+# No word is this long, and the tokenizers' time grows with the square of such a run.
+_ENDLESS = re.compile(r"(?<!\S)(\S{200})\S+")
+
+
+def _spaced(text: str) -> str:
+    """Makes each character of a script without spaces a word."""
+    return _ENDLESS.sub(r"\1", text if text.isascii() else _UNSPACED.sub(r" \1 ", text))
 
 
 @dataclass(frozen=True)
@@ -45,7 +57,7 @@ class NltkWords(Tokenizer):
 
         sentences, words = PunktSentenceTokenizer(), NLTKWordTokenizer()
         for text in texts:
-            parts = sentences.tokenize(_SET_APART.sub(r" \1 ", text))
+            parts = sentences.tokenize(_SET_APART.sub(r" \1 ", _spaced(text)))
             yield [word for sentence in parts for word in words.tokenize(sentence)]
 
 
@@ -58,7 +70,8 @@ class SpacyWords(Tokenizer):
 
     def split(self, texts: list[str]) -> Iterable[list[str]]:
         tokenizer = _spacy_tokenizer()
-        return ([token.text for token in tokenizer(text) if not token.is_space] for text in texts)
+        documents = (tokenizer(_spaced(text)) for text in texts)
+        return ([token.text for token in own if not token.is_space] for own in documents)
 
 
 @cache

@@ -59,6 +59,10 @@ class Vocabulary:
     def _as_json(self) -> NDArray[np.uint8]:
         return np.frombuffer(json.dumps(self.words.to_pylist()).encode(), dtype=np.uint8)
 
+    @cached_property
+    def _ids(self) -> dict[str, int]:
+        return {word: i for i, word in enumerate(self.words.to_pylist(), start=RESERVED)}
+
     def __len__(self) -> int:
         return len(self.words) + RESERVED
 
@@ -74,12 +78,11 @@ class Vocabulary:
             lengths[texts] = np.clip(np.diff(tokens.offsets), 1, max_length)
         offsets = np.concatenate([[0], np.cumsum(lengths)])
         ids = np.full(offsets[-1], UNKNOWN, dtype=np.int32)
-        id_of = {word: i for i, word in enumerate(self.words.to_pylist(), start=RESERVED)}
         for texts, tokens in features.parts("tokens"):
             spellings, codes, owners = _flatten(tokens)
             positions = np.arange(len(codes)) - tokens.offsets.to_numpy()[owners]
             kept = positions < max_length
-            known = np.array([id_of.get(w, UNKNOWN) for w in spellings.to_pylist()], np.int32)
+            known = np.array([self._ids.get(w, UNKNOWN) for w in spellings.to_pylist()], np.int32)
             ids[offsets[texts[owners[kept]]] + positions[kept]] = known[codes[kept]]
         return pa.table({"ids": pa.LargeListArray.from_arrays(offsets, ids)})
 

@@ -38,7 +38,9 @@ class ZhangSet(Dataset):
 
     def facts(self) -> Facts:
         rows = {"train": self.train_rows, "test": self.test_rows}
-        return Facts(self.title, published_rows=rows, typical_words=self.typical_words)
+        return Facts(
+            self.title, published_rows=rows, typical_words=self.typical_words, quotable=True
+        )
 
     def defaults(self) -> dict[str, Any]:
         names = ("vocabulary", "max_length", "window", "batch_size")

@@ -8,12 +8,13 @@ import numpy as np
 import polars as pl
 
 from gele_ray.data.readers.named_columns import read_named_columns
+from gele_ray.data.inspection import meaning
+from gele_ray.data.rows import MAX_CLASSES
 from gele_ray.errors import InputError
 from gele_ray.stats.evidence import Predictions
 
 REQUIRED = ["model", "seed", "example", "label", "predicted"]
 OPTIONAL = ["dataset", "split"]
-MAX_CLASSES = 10_000
 
 
 def read_predictions(source: Path | Any) -> pl.DataFrame:
@@ -84,9 +85,9 @@ def _classes(rows: pl.DataFrame) -> list[str]:
             f"`label` and `predicted` hold {len(classes):,} different values, and the limit is "
             f"{MAX_CLASSES:,}. They must be classes, not scores."
         )
-    by_meaning = {_meaning(label): label for label in labels}
+    by_meaning = {meaning(label): label for label in labels}
     for stranger in sorted(set(classes) - labels):
-        if twin := by_meaning.get(_meaning(stranger)):
+        if twin := by_meaning.get(meaning(stranger)):
             raise InputError(
                 f"`predicted` has {stranger!r} where `label` has {twin!r}. They would count as "
                 "different classes: spell them alike."
@@ -100,13 +101,6 @@ def _classes(rows: pl.DataFrame) -> list[str]:
             f"{min(labels)!r}. Write both columns in the same terms."
         )
     return classes
-
-
-def _meaning(value: str) -> float | str:
-    try:
-        return float({"true": "1", "false": "0"}.get(value.lower(), value))
-    except ValueError:
-        return " ".join(value.casefold().split())
 
 
 def _check_examples(run: pl.DataFrame, first: pl.DataFrame) -> None:

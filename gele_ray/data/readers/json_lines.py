@@ -9,9 +9,11 @@ from gele_ray.data.readers.text import numbered_lines
 from gele_ray.errors import InputError
 
 
-def read_json_lines(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+def read_json_lines(
+    path: Path, encoding: str | None = None
+) -> Iterator[tuple[int, dict[str, Any]]]:
     """Each object with its line's number."""
-    for number, line in numbered_lines(path):
+    for number, line in numbered_lines(path, encoding):
         if not line.strip():
             continue
         try:

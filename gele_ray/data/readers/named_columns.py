@@ -93,7 +93,7 @@ def _read_csv(path: Path, required: list[str], optional: list[str]) -> pl.DataFr
             arrow_csv.ReadOptions(
                 skip_rows=line,
                 column_names=[str(place) for place in range(len(header))],
-                encoding=detect_encoding(path).removesuffix("-sig"),
+                encoding=detect_encoding(path),
                 use_threads=False,  # or errors would have no row number
             ),
             arrow_csv.ParseOptions(

@@ -1,0 +1,90 @@
+"""What is worth knowing about data before any time is spent on it."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import combinations
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from gele_ray.units import plural
+
+LENGTH_SAMPLE = 20_000
+CUT_WORTH_A_WARNING = 0.05
+# A word, a punctuation mark, or one character of a script without spaces.
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_TOKEN = rf"[^\pP\pS\pZ\s{_UNSPACED}]+|[^\pZ\s]"
+
+
+def lengths(rows: pa.Table) -> NDArray[np.int32]:
+    """In words and punctuation marks, about as the tokenizers count; of a sample of a large set."""
+    some = rows["text"].filter(np.arange(len(rows)) % (1 + len(rows) // LENGTH_SAMPLE) == 0)
+    return np.asarray(pc.count_substring_regex(some, _TOKEN))
+
+
+def cut_note(percentiles: Sequence[int], limit: int) -> str | None:
+    share = float(np.mean(np.array(percentiles[1:]) > limit))
+    if share < CUT_WORTH_A_WARNING:
+        return None
+    return f"About {share:.0%} of the training texts are cut off at a max_length of {limit}."
+
+
+def repeated_rows(rows: pa.Table) -> tuple[int, int]:
+    """Rows whose text stands earlier too, and texts that have more than one label."""
+    labels = rows.select(["key", "label"]).group_by("key").aggregate([("label", "count_distinct")])
+    return len(rows) - len(labels), int((labels["label_count_distinct"].to_numpy() > 1).sum())
+
+
+def shared_rows(splits: Mapping[str, pa.Table]) -> dict[tuple[str, str], int]:
+    """For two splits, the rows of the second whose text is in the first."""
+    keys = {name: rows["key"].to_numpy() for name, rows in splits.items()}
+    return {(a, b): int(np.isin(keys[b], keys[a]).sum()) for a, b in combinations(keys, 2)}
+
+
+def unseen_labels(splits: Mapping[str, pa.Table]) -> dict[str, list[str]]:
+    labels = {name: set(rows["label"].unique().to_pylist()) for name, rows in splits.items()}
+    return {name: sorted(own - labels["train"]) for name, own in labels.items() if name != "train"}
+
+
+def warnings(splits: Mapping[str, pa.Table]) -> list[str]:
+    found = []
+    for name, rows in splits.items():
+        repeated, conflicting = repeated_rows(rows)
+        if repeated:
+            conflict = f"; texts with more than one label: {conflicting:,}" * bool(conflicting)
+            found.append(
+                f"Duplicates in {name}: {plural(repeated, 'row')} of {len(rows):,}{conflict}."
+            )
+    for (first, second), count in shared_rows(splits).items():
+        if count:
+            flatters = ", which flatters its scores" * (first == "train")
+            found.append(
+                f"{second} shares the text of {plural(count, 'row')} with {first}{flatters}."
+            )
+    for name, labels in unseen_labels(splits).items():
+        if labels:
+            found.append(
+                f"Labels in {name} but not in train always count as errors: {_some(labels)}."
+            )
+    spellings: dict[object, list[str]] = {}
+    for label in sorted(
+        {own for rows in splits.values() for own in rows["label"].unique().to_pylist()}
+    ):
+        spellings.setdefault(meaning(label), []).append(label)
+    if alike := [label for own in spellings.values() if len(own) > 1 for label in own]:
+        found.append(f"These labels look alike, but count as different classes: {_some(alike)}.")
+    return found
+
+
+def meaning(label: str) -> float | str:
+    """Equal for what may be two spellings of one label."""
+    try:
+        return float({"true": "1", "false": "0"}.get(label.lower(), label))
+    except ValueError:
+        return " ".join(label.casefold().split())
+
+
+def _some(labels: Iterable[str]) -> str:
+    shown = [repr(label[:40]) for label in labels]
+    return ", ".join(shown[:6]) + (f" and {len(shown) - 6} more" if len(shown) > 6 else "")

@@ -1,0 +1,110 @@
+"""A dataset from a user's own files or data frames."""
+
+import hashlib
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from gele_ray import cache, paths
+from gele_ray.data.dataset import Dataset, Facts
+from gele_ray.data.readers.frames import to_arrow
+from gele_ray.data.readers.sheet import Reading
+from gele_ray.data.source import read_source
+from gele_ray.data.splits import carve
+from gele_ray.errors import InputError
+
+HELD_OUT_SHARE, HELD_OUT_MOST = 0.15, 20_000  # for each split that we make
+OWN_SPLITS = ("train", "validation", "test")
+
+Column = str | int
+
+
+@dataclass(frozen=True)
+class LabelledTexts(Dataset):
+    name: str
+    sources: dict[str, Path | pa.Table]  # by split
+    reading: Reading
+
+    def facts(self) -> Facts:
+        return Facts(self.name, text_columns=list(self.reading.text))
+
+    def signature(self, folder: Path | None) -> object:
+        contents = [[split, _content(source)] for split, source in self.sources.items()]
+        return ["labelled", contents, asdict(self.reading)]
+
+    def read(self, folder: Path | None, notes: list[str]) -> dict[str, pa.Table]:
+        splits = {}
+        for split, given in self.sources.items():
+            source = read_source(
+                given, replace(self.reading, group=None) if splits else self.reading
+            )
+            notes += [source.described, *source.notes]
+            splits[split] = source.rows
+        size = min(max(round(HELD_OUT_SHARE * len(splits["train"])), 1), HELD_OUT_MOST)
+        if sizes := {split: size for split in OWN_SPLITS if split not in splits}:
+            splits.update(carve(splits["train"], sizes, notes))
+        return {split: splits[split] for split in dict.fromkeys([*OWN_SPLITS, *splits])}
+
+
+def labelled_texts(
+    train: Any,
+    *,
+    validation: Any = None,
+    test: Any = None,
+    cross: Any = None,
+    text: Column | Sequence[Column] | None = None,
+    label: Column | None = None,
+    group: Column | None = None,
+    name: str | None = None,
+    **reading: Any,
+) -> Dataset:
+    """Each split is a file, a folder or a data frame; docs/data.md lists the formats.
+
+    Validation and test sets that are not given are taken out of `train`. `cross` is a test set from
+    another domain, or a dict of several by name. A column is a name or a number from 1; several
+    `text` columns are joined. Rows with the same `group` stay in one split. `reading` overrides
+    what is detected: `format`, `encoding`, `separator`, `quote`, `header`, `sheet`.
+    """
+    is_named = isinstance(cross, Mapping) and not any(isinstance(v, list) for v in cross.values())
+    others = dict(cross) if is_named else {"cross": cross}
+    for split in others:
+        if not isinstance(split, str) or not split.strip() or split in OWN_SPLITS:
+            raise InputError(f"A cross-domain set cannot be named {split!r}. Choose another name.")
+    given = {"train": train, "validation": validation, "test": test, **others}
+    sources = {
+        split: paths.resolve(own) if isinstance(own, str | os.PathLike) else to_arrow(own)
+        for split, own in given.items()
+        if own is not None or split == "train"
+    }
+    columns = [] if text is None else [text] if isinstance(text, str | int) else list(text)
+    label, group = (None if column is None else str(column) for column in (label, group))
+    first = sources["train"]
+    return LabelledTexts(
+        name or (stem(first) if isinstance(first, Path) else "texts"),
+        sources,
+        Reading(text=tuple(map(str, columns)), label=label, group=group, **reading),
+    )
+
+
+def stem(path: Path) -> str:
+    """The name without any of its suffixes."""
+    return path.resolve().name.lstrip(".").partition(".")[0] or "texts"
+
+
+def _content(source: Path | pa.Table) -> object:
+    if not isinstance(source, Path):
+        state = hashlib.sha256(str(source.schema).encode())
+        for batch in source.to_batches(4096):
+            state.update(ascii(batch.to_pydict()).encode())
+        return state.hexdigest()
+    if not source.exists():
+        raise InputError(f"{source} does not exist.")
+    # With their names, which notes quote and which can be labels.
+    files = sorted(source.glob("*")) + sorted(source.glob("*/*")) if source.is_dir() else [source]
+    return [
+        [str(f.relative_to(source.parent)), f.is_file() and cache.file_digest(f)] for f in files
+    ]

@@ -1,0 +1,99 @@
+"""Works out what kind of file a user has given, from its content first and its name second."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+
+import pyarrow as pa
+
+from gele_ray.data.columns import LABEL_NAMES, TEXT_NAMES, plain_name
+from gele_ray.data.readers import delimited, lines
+from gele_ray.data.readers.compressed import unpacked
+from gele_ray.data.readers.excel import read_excel
+from gele_ray.data.readers.folders import read_folder
+from gele_ray.data.readers.frames import read_arrow, read_parquet
+from gele_ray.data.readers.json_records import looks_like_json, read_json
+from gele_ray.data.readers.sheet import SAMPLE_ROWS, Reading, Sheet
+from gele_ray.data.readers.text import detect_encoding, numbered_lines
+from gele_ray.errors import InputError
+
+REGULAR_SHARE = 0.8  # of rows with one number of fields, for a file whose name does not say CSV
+
+
+@contextmanager
+def open_sheet(source: Path | pa.Table, reading: Reading) -> Iterator[Sheet]:
+    if not isinstance(source, Path):
+        yield read_arrow(source, "the table")
+    elif source.is_dir():
+        yield read_folder(source, reading)
+    elif not source.is_file():
+        raise InputError(f"{source} does not exist, or is not a regular file.")
+    else:
+        with unpacked(source) as path:
+            with path.open("rb") as file:
+                magic = file.read(4)
+            if magic == b"PAR1":
+                yield read_parquet(path, source.name)
+            elif magic in (b"PK\3\4", b"\xd0\xcf\x11\xe0"):
+                yield read_excel(path, source.name, reading)
+            else:
+                yield _read_text(path, source.name, reading)
+
+
+def _read_text(path: Path, name: str, reading: Reading) -> Sheet:
+    encoding = reading.encoding or detect_encoding(path)
+    with path.open(encoding=encoding, errors="replace") as file:
+        opening = file.read(4096).lstrip("\N{BYTE ORDER MARK}").strip().partition("\n")[0]
+    if not opening and not any(line.strip() for _, line in numbered_lines(path, encoding)):
+        raise InputError(f"{name} is empty.")
+    suffix = path.suffix.lower()
+    named_json, named_csv = suffix in (".json", ".jsonl", ".ndjson"), suffix in (".csv", ".tsv")
+    if reading.format == "json" or (
+        not reading.format and (named_json or (looks_like_json(opening) and not named_csv))
+    ):
+        sheet = read_json(path, name, encoding)
+    elif opening.lower().startswith(("<!doctype", "<html", "<?xml")) and not reading.format:
+        raise InputError(f"{name} is an HTML or XML page, not data. Did a download go wrong?")
+    else:
+        sheet = _read_lines(path, name, encoding, reading, named_csv)
+    if encoding != "utf-8":
+        sheet.format += f", {encoding}"
+    if not encoding.startswith("utf") and not reading.encoding:
+        sheet.notes.append(
+            f"{name} is not UTF-8. It was read as {encoding}; if wrongly, give --encoding."
+        )
+    return sheet
+
+
+def _read_lines(path: Path, name: str, encoding: str, reading: Reading, named_csv: bool) -> Sheet:
+    sample, size = [], 0
+    filled = (line for _, line in numbered_lines(path, encoding) if line.strip())
+    for line in islice(filled, SAMPLE_ROWS):
+        sample.append(line)
+        if (size := size + len(line)) > 4 << 20:
+            break
+    form, separator = reading.format, reading.separator
+    if not form and not separator and lines.is_fasttext(sample):
+        form = "fasttext"
+    if not separator and form in (None, "delimited"):
+        found, share = delimited.find_separator(sample)
+        if delimited.heads_one_column(sample):
+            separator = "," if named_csv and path.suffix.lower() != ".tsv" else "\t"
+        elif named_csv or form or (found and _is_table(sample, found, share)):
+            separator = found or ","
+    if separator and form in (None, "delimited"):
+        return delimited.read_delimited(path, name, encoding, separator, sample, reading)
+    form = form or ("label-text" if lines.starts_with_labels(sample, reading) else "lines")
+    return lines.read_lines(path, name, encoding, form)
+
+
+def _is_table(sample: list[str], separator: str, share: float) -> bool:
+    """Sentences have commas too, so there must be a header or a column of single words."""
+    rows = [[field.strip(" \"'\r\n") for field in line.split(separator)] for line in sample]
+    known = {*TEXT_NAMES, *LABEL_NAMES}
+    if any(sum(plain_name(field) in known for field in row) > 1 for row in rows[:30]):
+        return True
+    ends = ([row[place] for row in rows if len(row) > 1] for place in (0, -1))
+    short = any(sum(" " not in field for field in end) >= REGULAR_SHARE * len(rows) for end in ends)
+    return (short and share > 0.5) or (separator == "\t" and share >= REGULAR_SHARE)

@@ -1,0 +1,66 @@
+"""A folder with one subfolder of texts per class, or one file of lines per class."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from gele_ray.data.readers.compressed import unpacked
+from gele_ray.data.readers.sheet import Reading, Row, Sheet
+from gele_ray.data.readers.text import numbered_lines
+from gele_ray.data.rows import MAX_TEXT_CHARACTERS
+from gele_ray.errors import InputError
+
+_NOT_DATA = (".", "readme", "license", "licence", "thumbs.db", "desktop.ini", "__macosx", "~$")
+_TABLES = {".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xlsx", ".xls"}
+
+
+def entries(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.iterdir() if not path.name.lower().startswith(_NOT_DATA))
+
+
+def read_folder(folder: Path, reading: Reading) -> Sheet:
+    found = entries(folder)
+    classes = [path for path in found if path.is_dir()]
+    files = [file for own in classes for file in entries(own)] if classes else found
+    for path in files:
+        if path.is_dir():
+            raise InputError(
+                f"{folder} has folders within folders, such as {path}. Name the one whose "
+                f"subfolders are the classes, perhaps {path.parent}."
+            )
+        if _TABLES & {suffix.lower() for suffix in path.suffixes}:
+            raise InputError(
+                f"{folder} holds tables, such as {path.name}. Name one of them, and others with "
+                "--validation, --test or --cross."
+            )
+    if not files:
+        raise InputError(f"{folder} holds no files.")
+
+    def lines(path: Path) -> Iterator[tuple[int, str]]:
+        with unpacked(path) as plain:
+            yield from numbered_lines(plain, reading.encoding)
+
+    def documents() -> Iterator[Row]:
+        for path in files:
+            where, text = f"file {path.parent.name}/{path.name}", ""
+            for _, line in lines(path):
+                text += line
+                if len(text) > MAX_TEXT_CHARACTERS:  # enough to be refused
+                    break
+            yield where, [path.parent.name, text, path.name]
+
+    def examples() -> Iterator[Row]:
+        # neg.txt and pos.txt, or reviews.neg and reviews.pos.
+        names = [Path(path.name.removesuffix(".gz")) for path in files]
+        by_suffix = len(names) > 1 and len({name.stem for name in names}) == 1
+        for path, name in zip(files, names, strict=True):
+            label = name.suffix[1:] if by_suffix else name.stem
+            for number, line in lines(path):
+                if line.strip():
+                    yield f"{path.name} line {number}", [label, line.strip(), path.name]
+
+    loose = len(found) - len(classes) if classes else 0
+    notes = [f"{folder.name}: {loose} file(s) beside the class folders were not read."] * bool(
+        loose
+    )
+    form, rows = ("a folder per class", documents) if classes else ("a file per class", examples)
+    return Sheet(folder.name, form, ["label", "text", "file"], rows, notes)

@@ -1,0 +1,80 @@
+"""Parquet files and tables in memory: polars, pandas, Arrow or a Hugging Face dataset."""
+
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from gele_ray.data.readers.sheet import Row, Sheet, as_text
+from gele_ray.errors import InputError
+
+BATCH_ROWS = 4096
+
+
+def read_parquet(path: Path, name: str) -> Sheet:
+    def batches() -> Iterator[pa.RecordBatch]:
+        try:
+            yield from pq.ParquetFile(str(path)).iter_batches(BATCH_ROWS)
+        except (pa.ArrowException, OSError) as error:
+            raise InputError(f"{name} is cut short or damaged: {error}") from None
+
+    first = next(batches(), None)
+    if first is None:
+        raise InputError(f"{name} is empty.")
+    return _sheet(name, "Parquet", first.schema, batches)
+
+
+def read_arrow(table: pa.Table, name: str) -> Sheet:
+    return _sheet(name, "a table in memory", table.schema, lambda: table.to_batches(BATCH_ROWS))
+
+
+def to_arrow(frame: Any) -> pa.Table:
+    try:
+        if hasattr(frame, "features") and hasattr(frame, "with_format"):
+            return _with_class_names(frame)
+        if hasattr(frame, "iloc"):  # pandas, whose columns may mix text and numbers
+            mixed = [title for title, kind in frame.dtypes.items() if kind == "object"]
+            spelt = {title: frame[title].map(_spell_numbers, na_action="ignore") for title in mixed}
+            frame = frame.copy()
+            for title, column in spelt.items():
+                frame[title] = column
+            return pa.Table.from_pandas(frame, preserve_index=False).replace_schema_metadata()
+        if isinstance(frame, list):
+            return pa.Table.from_pylist(frame)
+        return pa.table(frame.collect() if hasattr(frame, "collect") else frame)
+    except (pa.ArrowException, TypeError, ValueError, AttributeError) as error:
+        raise InputError(
+            f"Expected a path or a data frame, not this {type(frame).__name__}: {error}"
+        ) from None
+
+
+def _spell_numbers(value: Any) -> Any:
+    return as_text(value) if isinstance(value, int | float) else value
+
+
+def _with_class_names(dataset: Any) -> pa.Table:
+    """A ClassLabel column holds numbers, and -1 for no label."""
+    table = dataset.with_format("arrow")[:]
+    for title, feature in dataset.features.items():
+        if names := getattr(feature, "names", None):
+            spelt = [None if i is None or i < 0 else names[i] for i in table[title].to_pylist()]
+            table = table.set_column(
+                table.column_names.index(title), title, pa.array(spelt, "string")
+            )
+    return table.replace_schema_metadata()
+
+
+def _sheet(
+    name: str, form: str, schema: pa.Schema, batches: Callable[[], Iterable[pa.RecordBatch]]
+) -> Sheet:
+    def rows() -> Iterator[Row]:
+        values = (
+            row
+            for batch in batches()
+            for row in zip(*(column.to_pylist() for column in batch.columns), strict=True)
+        )
+        return ((f"row {number}", row) for number, row in enumerate(values, start=1))
+
+    return Sheet(name, form, list(schema.names), rows, schema=schema.remove_metadata())

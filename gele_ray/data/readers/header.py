@@ -1,0 +1,105 @@
+"""Finds the header, if any, in a grid of cells that may have titles above it."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+
+from gele_ray.data.columns import LABEL_NAMES, TEXT_NAMES, plain_name, repeats
+from gele_ray.data.readers.sheet import SAMPLE_ROWS, Reading, Sheet
+from gele_ray.errors import InputError
+
+Cells = tuple[int, list[str]]  # a line's number, and its cells
+HEADER_WITHIN_ROWS = 30
+
+
+def sheet_of_grid(
+    name: str, form: str, grid: Callable[[], Iterator[Cells]], reading: Reading
+) -> Sheet:
+    sample = list(islice(((n, cells) for n, cells in grid() if _filled(cells)), SAMPLE_ROWS))
+    if not sample:
+        raise InputError(f"{name} is empty.")
+    start, has_header = _find_start(sample, reading)
+    first_line, first = sample[start]
+    body = [cells for _, cells in sample[start:]]
+    usual = Counter(map(len, body)).most_common(1)[0][0]
+    # Spreadsheets add empty columns on the right.
+    width = min(max(map(_used, body)), len(first) if has_header else usual)
+    titles = [cell.strip() if has_header else "" for cell in first[:width]] + [""] * width
+    columns = [title or f"column_{i}" for i, title in enumerate(titles[:width], start=1)]
+    padding = max(len(first), usual) if has_header else usual
+
+    def rows() -> Iterator[Cells]:
+        for line, cells in grid():
+            if line < first_line + has_header or (has_header and cells == first):
+                continue  # files joined by `cat` repeat their header
+            if not _filled(cells):
+                if len(cells) > 1 or width == 1:
+                    yield line, [""] * width
+            elif len(cells) < width or _used(cells) > width:
+                spare = "; a text with the separator in it needs quotes" * (len(cells) > padding)
+                raise InputError(
+                    f"{name}, line {line}: {max(_used(cells), min(len(cells), width - 1))} fields "
+                    f"where {width} were expected{spare}."
+                )
+            else:
+                yield line, cells[:width]
+
+    notes = [f"{name}: skipped what stands above line {first_line} as a title."] * bool(start)
+    return Sheet(name, f"{form}, {'with a' if has_header else 'no'} header", columns, rows, notes)
+
+
+def _filled(cells: Sequence[str]) -> int:
+    return sum(1 for cell in cells if cell and not cell.isspace())
+
+
+def _used(cells: Sequence[str]) -> int:
+    used = len(cells)
+    while used and not cells[used - 1].strip():
+        used -= 1
+    return used
+
+
+def _find_start(sample: list[Cells], reading: Reading) -> tuple[int, bool]:
+    """The place in the sample of the header or the first row, and whether it is a header."""
+    rows = [[cell.strip() for cell in cells] for _, cells in sample]
+    given = [name for name in (*reading.text, reading.label) if name and not name.isdigit()]
+    known = {*TEXT_NAMES, *LABEL_NAMES, *map(plain_name, given)}
+
+    def names_in(place: int) -> int:
+        """A label such as "question" stands in its column again; a column's name does not."""
+        below = [row for row in rows[place + 1 :] if row != rows[place]]
+        return sum(
+            plain_name(cell) in known and not any(row[i : i + 1] == [cell] for row in below)
+            for i, cell in enumerate(rows[place])
+        )
+
+    top = range(min(len(rows), HEADER_WITHIN_ROWS))
+    if reading.header is not False:
+        for place in top:
+            if names_in(place) >= 2:
+                return place, True
+        if len(rows[0]) == 1 and plain_name(rows[0][0]) in TEXT_NAMES:
+            return 0, True
+    usual = Counter(map(len, rows)).most_common(1)[0][0]
+    full = next(
+        (place for place in top if len(rows[place]) >= usual and _filled(rows[place]) > 1), 0
+    )
+    if reading.header or (reading.header is None and _heads(rows[full:], names_in(full))):
+        return full, True
+    return next((place for place in top if len(rows[place]) >= usual), 0), False
+
+
+def _heads(rows: list[list[str]], known_names: int) -> bool:
+    """Whether the first row is short names that do not belong among the values below them."""
+    first, below = rows[0], [row for row in rows[1:] if len(row) >= len(rows[0]) and row != rows[0]]
+    columns = list(zip(*below, strict=False))
+    if any(len(cell) > 40 or len(cell.split()) > 4 or _is_number(cell) for cell in first):
+        return False
+    pairs = [(cell, column) for cell, column in zip(first, columns, strict=False) if cell]
+    if any(cell in column for cell, column in pairs):
+        return False
+    return known_names > 0 or any(repeats(c) or all(map(_is_number, c)) for _, c in pairs)
+
+
+def _is_number(cell: str) -> bool:
+    return cell.lstrip("-").replace(".", "", 1).isdigit()

@@ -1,0 +1,77 @@
+"""What every reader of users' files gives: named columns, and rows that can be read again."""
+
+import json
+import math
+import unicodedata
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any
+
+import pyarrow as pa
+
+from gele_ray.errors import InputError, unknown
+
+FORMATS = ("delimited", "json", "fasttext", "label-text", "lines")
+SAMPLE_ROWS = 2000
+
+Row = tuple[int | str, Sequence[Any]]  # where it is, for messages; its values
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    """What the user says about a file. Whatever is None is worked out from the file."""
+
+    text: Sequence[str] = ()
+    label: str | None = None
+    group: str | None = None
+    format: str | None = None
+    encoding: str | None = None
+    separator: str | None = None
+    quote: str | None = None
+    header: bool | None = None
+    sheet: str | None = None
+    classes: Collection[str] | None = None  # when predicting: the file need not have labels
+
+    def __post_init__(self) -> None:
+        if self.format not in (None, *FORMATS):
+            raise unknown("format", self.format, FORMATS)
+        if self.separator in ("tab", "\\t"):
+            object.__setattr__(self, "separator", "\t")
+        if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
+            raise InputError(
+                f"The separator must be one character or 'tab', not {self.separator!r}."
+            )
+        if self.quote not in (None, "double", "single", "none"):
+            raise unknown("quote", self.quote, ("double", "single", "none"))
+        try:
+            "".encode(self.encoding or "utf-8")
+        except LookupError:
+            raise InputError(f"Unknown encoding {self.encoding!r}. Try utf-8 or cp1252.") from None
+
+
+@dataclass
+class Sheet:
+    name: str
+    format: str  # in words
+    columns: list[str]
+    rows: Callable[[], Iterator[Row]]
+    notes: list[str] = field(default_factory=list)
+    schema: pa.Schema | None = None  # where the source has types
+
+    def sample(self) -> list[Sequence[Any]]:
+        filled = (values for _, values in self.rows() if any(map(as_text, values)))
+        return list(islice(filled, SAMPLE_ROWS))
+
+
+def as_text(value: Any) -> str:
+    """Trimmed, and in one Unicode form. Text is never read as a number or as missing."""
+    if isinstance(value, str):
+        return unicodedata.normalize("NFC", value.strip())
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return ""
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    if isinstance(value, bool | list | dict):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)

@@ -1,0 +1,86 @@
+"""One of a user's files or tables, read into labelled rows."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+
+from gele_ray.data.columns import choose_columns
+from gele_ray.data.readers.detect import open_sheet
+from gele_ray.data.readers.sheet import Reading, as_text
+from gele_ray.data.rows import MAX_CLASSES, Record, collect, place_name
+from gele_ray.errors import InputError
+from gele_ray.hashing import text_keys
+
+_LIST_MARKS = re.compile(r"[,;|]")
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    format: str
+    text_columns: list[str]
+    label_column: str
+    rows: pa.Table  # with a `group` of hashes, where a group column is named
+    left_out: int
+    notes: list[str]
+
+    @property
+    def described(self) -> str:
+        text = " + ".join(map(repr, self.text_columns))
+        return (
+            f"{self.name}: {self.format}; the text is {text} and the label {self.label_column!r}."
+        )
+
+
+def read_source(given: Path | pa.Table, reading: Reading) -> Source:
+    with open_sheet(given, reading) as sheet:
+        columns = choose_columns(sheet, reading)
+        assert columns.label is not None
+        label_at, groups = columns.label, []
+        first_seen: dict[str, int | str] = {}
+        count = 0
+
+        def records() -> Iterator[Record]:
+            nonlocal count
+            for where, values in sheet.rows():
+                label, text = values[label_at], columns.text_of(values)
+                if isinstance(label, list):
+                    if len(label) > 1:
+                        raise _multi_label(sheet.name, where, as_text(label))
+                    label = label[0] if label else None
+                label = as_text(label).encode(errors="replace").decode()
+                if not text and not label and not any(map(as_text, values)):
+                    continue
+                if first_seen.setdefault(label, where) == where and len(first_seen) > MAX_CLASSES:
+                    raise InputError(
+                        f"{sheet.name}: column {sheet.columns[label_at]!r} has over "
+                        f"{MAX_CLASSES:,} different labels, the limit. Is it the right --label?"
+                    )
+                if columns.group is not None:  # a row without a group is one by itself
+                    groups.append(ascii(as_text(values[columns.group]) or text))
+                count += 1
+                yield Record(text, label, where)
+
+        notes = list(sheet.notes)
+        rows = collect(records(), sheet.name, notes)
+    for label, where in first_seen.items():
+        parts = [part.strip(" []'\"") for part in _LIST_MARKS.split(label)]
+        listed = label.startswith("[") and label.endswith("]")
+        if len(parts) > 1 and (listed or all(part and part in first_seen for part in parts)):
+            raise _multi_label(sheet.name, where, label)
+    if groups:
+        rows = rows.append_column("group", pa.array(text_keys(groups)[rows["example"].to_numpy()]))
+    titles = [sheet.columns[place] for place in columns.text]
+    return Source(
+        sheet.name, sheet.format, titles, sheet.columns[label_at], rows, count - len(rows), notes
+    )
+
+
+def _multi_label(name: str, where: int | str, labels: str) -> InputError:
+    return InputError(
+        f"{name}, {place_name(where)}: this row has several labels, {labels[:80]}. Multi-label "
+        "data is not supported: each text needs exactly one label."
+    )
