@@ -10,7 +10,13 @@ if __name__ == "__main__":
 
 from matplotlib.figure import Figure
 
-from analysis import cross_context_tables, cross_context_tests, gele_figures, gele_tables
+from analysis import (
+    cross_context_tables,
+    cross_context_tests,
+    gele_cases,
+    gele_figures,
+    gele_tables,
+)
 from analysis.layout import Studies
 from gele_ray.cli.main import guarded
 from gele_ray.report.figures import canvas
@@ -21,6 +27,7 @@ from gele_ray.store.folder import Folder
 
 LAYOUTS = [
     *gele_tables.LAYOUTS,
+    *gele_cases.LAYOUTS,
     *gele_figures.LAYOUTS,
     *cross_context_tables.LAYOUTS,
     *cross_context_tests.LAYOUTS,

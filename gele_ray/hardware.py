@@ -6,4 +6,4 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Hardware:
     gpu: bool = False
-    threads: int = 1
+    threads: int = 1  # 0 leaves the process as it is

@@ -104,7 +104,10 @@ class Study:
             raise InputError(f"{name!r} has a space, so the study needs search=Search(trials=N).")
         for setting, dimension in _declared_space(self, name).items():
             if setting not in model.settings():
-                raise unknown("setting", setting, model.settings(), f"the search of {name!r}")
+                problem = unknown("setting", setting, model.settings(), f"the search of {name!r}")
+                raise InputError(
+                    f"{problem} Or give it a space of its own: Row(model, space={{...}})."
+                )
             for value in dimension.extremes():
                 try:
                     varied = model.but(**{setting: value})
@@ -137,7 +140,7 @@ def factors_of(study: Study) -> dict[str, str]:
         return dict(study.factors)
     if isinstance(study.factors, str):
         raise InputError(f"Study's factors must be a list, such as [{study.factors!r}].")
-    return {setting: setting for setting in study.factors}
+    return {setting: setting for setting in study.factors or getattr(study.models, "factors", ())}
 
 
 def grid_of(study: Study) -> dict[str, dict[str, str]]:

@@ -22,7 +22,7 @@ from gele_ray.sweep.backlog import Backlog
 from gele_ray.sweep.options import Options
 from gele_ray.sweep.plan import Plan
 from gele_ray.sweep.preparation import FeatureFiles, find_needs
-from gele_ray.sweep.record import record_study
+from gele_ray.sweep.record import record_examples, record_study
 from gele_ray.training.run import execute
 
 ROOT = Path(__file__).parents[1]
@@ -92,6 +92,9 @@ class Scripted(Model):
 
     def start(self, train, seed, hardware):
         return _ScriptedLearner(self, seed)
+
+    def restore(self, weights, classes, hardware):
+        return _ScriptedLearner(self, 1).loaded(weights)
 
     def flops(self, words):
         return 1.0
@@ -164,6 +167,7 @@ def sweep_here(study, out, name="study", workers=1, stop_after=None, **options):
         backlog.finish(execute(job, plan.runs, Hardware(), lambda event: None))
     if stop_after is None:
         record_study(plan)
+        record_examples(plan)
     return Outcome(plan, trained)
 
 

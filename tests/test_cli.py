@@ -44,7 +44,11 @@ def refused(capsys, *arguments):
             "line 5: Unknown setting 'dropuot' for Gele. Did you mean 'dropout'?",
         ),
         ("Gele().but(encodr1='rnn')", "", "Did you mean 'encoder1'?"),
-        ("Gele(encoder1='lstm')", "", "one of 'cnn', 'rnn', 'attention' or None, not 'lstm'"),
+        (
+            "Gele(encoder1='lstm')",
+            "",
+            "one of 'cnn', 'rnn', 'attention' or a class of your own or None, not 'lstm'",
+        ),
         ("Gele(dropout=1.5)", "", "dropout must be below 1, not 1.5"),
         ("Gele(lr='0.1')", "", "lr must be a number, not '0.1'"),
         ("Gele(widths=(3, 4))", "", "must be odd"),
@@ -137,3 +141,46 @@ def test_shipped_studies(name, models, datasets):
 def test_imports_stay_light(imports, absent):
     done = python("-c", f"import sys, {imports}; print(*set({absent.split()}) & set(sys.modules))")
     assert (done.returncode, done.stdout.strip()) == (0, ""), done.stderr
+
+
+def tickets(folder, name="it's; $(x).csv", rows=60):
+    lines = [
+        f"{'refund' if i % 5 else 'crash'} number {i},{'billing' if i % 5 else 'bug'}"
+        for i in range(rows)
+    ]
+    (folder / name).write_text("\n".join(["Message,\"the 'queue'\"", *lines]))
+    return name
+
+
+def test_compare_writes_the_study_that_it_runs_and_never_overwrites_an_edit(tmp_path, monkeypatch):
+    studies = []
+    monkeypatch.setattr(
+        "gele_ray.cli.sweep.sweep_and_show", lambda study, *_: studies.append(study) or 0
+    )
+    crosses = [
+        "--cross",
+        tickets(tmp_path, "chats.csv"),
+        "--cross",
+        f"a b={tickets(tmp_path, 'x.csv')}",
+    ]
+    arguments = ["compare", tickets(tmp_path), "--label", "the 'queue'", *crosses]
+    assert main(arguments) == main([*arguments, "--seeds", "7"]) == 0
+    (written,) = tmp_path.glob("*.py")
+    study = load_study(written)
+    assert study == studies[1] and study.seeds == 7
+    assert list(study.models) == ["LSVM", "MNB", "CNN", "RNN-CNN-S", "DBERT"]
+    assert (
+        list(study.datasets[0].sources) == ["train", "chats", "a b"] and study.metric == "macro_f1"
+    )
+    written.write_text(edited := written.read_text() + "# mine\n")
+    assert main(arguments) == 0
+    assert written.read_text() == edited and len(list(tmp_path.glob("*.py"))) == 2
+
+
+def test_compare_fits_its_budget_to_the_data_and_a_dry_run_writes_nothing(tmp_path, capsys):
+    for rows, budget in ((60, "20 trials and 5 seeds"), (6000, "4 trials and 3 seeds")):
+        name = tickets(tmp_path, "t.csv", rows)
+        assert main(["compare", name, "--models", "MNB,CNN,DRNN", "--dry-run"]) == 0
+        assert budget in capsys.readouterr().out
+    assert [path.name for path in tmp_path.iterdir()] == ["t.csv"]
+    assert main(["compare", "t.csv", "--models", "SVM"]) == main(["compare", "nowhere.csv"]) == 2

@@ -1,17 +1,38 @@
 """`gele-ray data`."""
 
 import argparse
+import json
 from collections.abc import Callable
 
-from gele_ray.errors import unknown
+from gele_ray.cli.reading import add_reading_flags, add_split_flags, files_of, reading_of
+from gele_ray.errors import require_count, unknown
+from gele_ray.terminal import printable
 
 
 def register(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
     actions = add_parser("data", help="work with datasets").add_subparsers(required=True)
+    about = "show what would be read from a file, and what to beware of"
+    parser = actions.add_parser("inspect", help=about, description=about, allow_abbrev=False)
+    add_split_flags(parser)
+    parser.add_argument("--max-length", type=int, default=256, metavar="N", help="default: 256")
+    parser.add_argument("--json", action="store_true")
+    add_reading_flags(parser)
+    parser.set_defaults(run=inspect)
+
     about = "download a benchmark, GloVe or ELMo into the cache"
     parser = actions.add_parser("fetch", help=about, description=about)
     parser.add_argument("name", metavar="NAME", help="such as ag_news, glove.840B.300d or elmo")
     parser.set_defaults(run=fetch)
+
+
+def inspect(given: argparse.Namespace) -> int:
+    from gele_ray.data.labelled import labelled_texts
+    from gele_ray.data.overview import overview, overview_text
+
+    require_count("--max-length", given.max_length, 1)
+    found = overview(labelled_texts(**files_of(given), **reading_of(given)), given.max_length)
+    print(json.dumps(found, indent=1) if given.json else printable(overview_text(found)))
+    return 0
 
 
 def fetch(given: argparse.Namespace) -> int:

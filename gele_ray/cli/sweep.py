@@ -3,11 +3,15 @@
 import argparse
 from collections.abc import Callable
 from dataclasses import fields
+from typing import TYPE_CHECKING
 
 from gele_ray.sweep import ray_settings
 from gele_ray.sweep.options import KEEP_WEIGHTS, Options
 from gele_ray.terminal import printable, say
 from gele_ray.units import plural
+
+if TYPE_CHECKING:
+    from gele_ray.study import Study
 
 
 def register(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
@@ -15,6 +19,10 @@ def register(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
     parser = add_parser("sweep", help=about, description=about, allow_abbrev=False)
     parser.set_defaults(run=run)
     parser.add_argument("study", metavar="STUDY", help="a study file, or a shipped study's name")
+    add_sweep_flags(parser, models="train only these models")
+
+
+def add_sweep_flags(parser: argparse.ArgumentParser, models: str) -> None:
     add = parser.add_argument
     add("--out", metavar="DIR_OR_URI", help="results folder (GELE_RAY_RESULTS, else results)")
     add("--name", help="another name for the study in that folder")
@@ -22,7 +30,7 @@ def register(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
     add("--dry-run", action="store_true", help="print the plan and start nothing")
 
     add = parser.add_argument_group("cells and budget").add_argument
-    add("--models", type=_names, metavar="A,B", help="train only these models")
+    add("--models", type=_names, metavar="A,B", help=models)
     add("--datasets", type=_names, metavar="A,B", help="train only on these datasets")
     add("--trials", type=int, metavar="N", help="trials per cell; 0 keeps the settings as written")
     add("--seeds", type=int, metavar="N", help="final runs per cell")
@@ -45,10 +53,25 @@ def _names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",")]
 
 
-def run(given: argparse.Namespace) -> int:
+def options_of(given: argparse.Namespace) -> Options:
+    """Call it before anything imports Ray."""
     options = Options(**{field.name: getattr(given, field.name) for field in fields(Options)})
     ray_settings.prepare(embedded=options.cluster_address is None)
+    return options
 
+
+def run(given: argparse.Namespace) -> int:
+    options = options_of(given)
+
+    from gele_ray.sweep.study_file import find_study, load_study
+
+    path = find_study(given.study)
+    return sweep_and_show(
+        load_study(path), path.stem if options.name is None else options.name, options
+    )
+
+
+def sweep_and_show(study: "Study", name: str, options: Options) -> int:
     from gele_ray.report.comparisons import Comparisons
     from gele_ray.report.page.build import PAGE, refresh_report
     from gele_ray.report.results import StudyResults
@@ -56,10 +79,7 @@ def run(given: argparse.Namespace) -> int:
     from gele_ray.report.summary import summary_text
     from gele_ray.report.text import to_terminal
     from gele_ray.sweep.driver import sweep
-    from gele_ray.sweep.study_file import find_study, load_study
 
-    path = find_study(given.study)
-    study, name = load_study(path), path.stem if options.name is None else options.name
     if options.dry_run:
         sweep(study, name, options, show=lambda plan: print(printable(plan)))
         return 0
@@ -67,11 +87,10 @@ def run(given: argparse.Namespace) -> int:
     folder, home = plan.runs.folder, f"studies/{plan.folder_name}"
     compared = Comparisons(StudyResults.read(folder, plan.folder_name))
     print(f"\n{to_terminal(score_table(compared))}\n\n{printable(summary_text(compared))}\n")
-    refresh_report(compared, home)
+    refresh_report(compared)
     print(printable(f"Report: {folder.shown}/{home}/{PAGE}"))
     print("Beside it: the tables as .md, .tex and .csv, and every run in runs.parquet.")
-    failures = [run for cell in plan.cells for run in cell.failures]
-    if failures:
+    if failures := plan.failures:
         say(
             f"{plural(len(failures), 'run')} failed; the same command tries again. The first has "
             f"its traceback in {folder.shown}/{failures[0].path}/run.parquet."

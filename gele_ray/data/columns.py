@@ -11,8 +11,9 @@ from gele_ray.errors import InputError
 
 # fmt: off
 TEXT_NAMES = {
-    "text", "texts", "sentence", "review", "content", "body", "message", "tweet", "comment", "document",
-    "description", "question", "utterance", "abstract", "title", "headline", "article", "post",
+    "text", "texts", "sentence", "review", "content", "body", "message", "tweet", "comment",
+    "document", "description", "question", "utterance", "abstract", "title", "headline", "article",
+    "post",
 }
 LABEL_NAMES = {
     "label", "labels", "class", "classindex", "category", "target", "sentiment", "intent", "topic",

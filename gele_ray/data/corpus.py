@@ -93,7 +93,7 @@ def _save(rows: pa.Table, source_rows: int) -> Split:
         source_rows=source_rows,
         labels=dict(sorted(zip(names, np.bincount(numbers).tolist(), strict=True))),
         mean_words=round(float(lengths.mean()), 1),
-        length_percentiles=np.percentile(lengths, range(101), method="nearest").tolist(),
+        length_percentiles=inspection.percentiles(lengths),
         fingerprint=digest_numbers(rows["key"].to_numpy(), text_keys(names)[numbers]),
         numbering=digest_numbers(rows["example"].to_numpy()),
     )

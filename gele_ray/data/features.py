@@ -64,10 +64,12 @@ class Features:
     key: str | None = None  # set where what is derived from these is worth caching
 
     @classmethod
-    def of(cls, featurizer: Featurizer, texts: list[str]) -> "Features":
+    def of(
+        cls, featurizer: Featurizer, texts: list[str], hardware: Hardware | None = None
+    ) -> "Features":
         """Computed here and now, without the cache."""
         rows = np.arange(len(texts), dtype=np.int32)
-        return cls([featurizer.compute(texts, Hardware())], np.zeros_like(rows), rows)
+        return cls([featurizer.compute(texts, hardware or Hardware())], np.zeros_like(rows), rows)
 
     def __len__(self) -> int:
         return len(self.row_of)

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from gele_ray import cache
 from gele_ray.units import plural
 
 LENGTH_SAMPLE = 20_000
@@ -21,6 +22,20 @@ def lengths(rows: pa.Table) -> NDArray[np.int32]:
     """In words and punctuation marks, about as the tokenizers count; of a sample of a large set."""
     some = rows["text"].filter(np.arange(len(rows)) % (1 + len(rows) // LENGTH_SAMPLE) == 0)
     return np.asarray(pc.count_substring_regex(some, _TOKEN))
+
+
+def percentiles(lengths: NDArray[np.int32]) -> list[int]:
+    """From the 0th to the 100th."""
+    found: list[int] = np.percentile(lengths, range(101), method="nearest").tolist()
+    return found
+
+
+def mostly_latin(texts_file: str) -> bool:
+    texts = cache.read_table(texts_file)["text"][:LENGTH_SAMPLE]
+    latin, letters = (
+        pc.sum(pc.count_substring_regex(texts, own)) for own in (r"\p{Latin}", r"\pL")
+    )
+    return bool(latin.as_py() >= letters.as_py() / 2)
 
 
 def cut_note(percentiles: Sequence[int], limit: int) -> str | None:

@@ -61,7 +61,7 @@ def labelled_texts(
     group: Column | None = None,
     name: str | None = None,
     **reading: Any,
-) -> Dataset:
+) -> LabelledTexts:
     """Each split is a file, a folder or a data frame; docs/data.md lists the formats.
 
     Validation and test sets that are not given are taken out of `train`. `cross` is a test set from

@@ -23,6 +23,10 @@ _UNSPACED = re.compile(
 _ENDLESS = re.compile(r"(?<!\S)(\S{200})\S+")
 
 
+def split_words(text: str) -> list[str]:
+    return _spaced(text).split()
+
+
 def _spaced(text: str) -> str:
     """Makes each character of a script without spaces a word."""
     return _ENDLESS.sub(r"\1", text if text.isascii() else _UNSPACED.sub(r" \1 ", text))

@@ -1,12 +1,12 @@
 """What the rest of the package knows about a model, whatever its family.
 
 A `Model` is settings only: cheap to import, hash and send. On a worker it starts a `Learner`,
-which holds the weights of one run.
+which holds the weights of one run; from saved weights it restores a `Classifier`.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from gele_ray.data.features import Features, Featurizer
 from gele_ray.hardware import Hardware
+from gele_ray.models.own.code import Code
 from gele_ray.models.pretrained import Pinned, Source
 from gele_ray.models.settings import Settings
 from gele_ray.spaces import Space
@@ -41,12 +42,18 @@ class TrainingSet:
     classes: int
 
 
-class Learner(ABC):
-    device: str = "cpu"
+@dataclass(frozen=True)
+class Reasons:
+    """Why one text got its class."""
 
-    @abstractmethod
-    def step(self, rows: NDArray[np.int64]) -> float:
-        """Trains on these rows of the train split and returns their summed loss."""
+    method: str
+    words: list[str]
+    spans: dict[tuple[int, int], float]  # from a word up to another -> its push towards that class
+    attention: list[float] | None  # per word
+
+
+class Classifier(ABC):
+    device: str = "cpu"
 
     @abstractmethod
     def probabilities(self, features: Features) -> NDArray[np.float32]:
@@ -59,19 +66,33 @@ class Learner(ABC):
     @abstractmethod
     def load_weights(self, weights: Arrays) -> None: ...
 
+    def loaded(self, weights: Arrays) -> Self:
+        self.load_weights(weights)
+        return self
+
+    def reasons(self, features: Features) -> Reasons | None:
+        """For one text, where the model can tell from its own workings."""
+        return None
+
     def details(self) -> dict[str, Any]:
         """Facts for the record, such as `parameters` and `model_bytes`."""
         return {}
+
+    def reseed(self, seed: int) -> None:
+        """Called after each check, so that a run resumed there draws the same random numbers."""
+        return
+
+
+class Learner(Classifier):
+    @abstractmethod
+    def step(self, rows: NDArray[np.int64]) -> float:
+        """Trains on these rows of the train split and returns their summed loss."""
 
     def progress(self) -> Arrays:
         """What resuming needs besides the weights."""
         return {}
 
     def load_progress(self, progress: Arrays) -> None:
-        return
-
-    def reseed(self, seed: int) -> None:
-        """Called after each check, so that a run resumed there draws the same random numbers."""
         return
 
     def before_check(self) -> None:
@@ -86,6 +107,7 @@ class Model(Settings, ABC):
     # Both are part of run ids. Raise `revision` when the same settings would train differently.
     family: ClassVar[str]
     revision: ClassVar[int]
+    predicts_with_pretrained: ClassVar[bool] = False  # as against only starting from them
 
     pinned: Pinned | None = field(default=None, repr=False)  # set by `located`; not a setting
 
@@ -98,6 +120,9 @@ class Model(Settings, ABC):
 
     @abstractmethod
     def start(self, train: TrainingSet, seed: int, hardware: Hardware) -> Learner: ...
+
+    @abstractmethod
+    def restore(self, weights: Arrays, classes: int, hardware: Hardware) -> Classifier: ...
 
     @abstractmethod
     def flops(self, words: float) -> float:
@@ -128,6 +153,14 @@ class Model(Settings, ABC):
         """Settings that this variant ignores. They stay out of run ids and cannot be searched."""
         return set()
 
+    def codes(self) -> dict[str, Code]:
+        """The user's code in it, by field."""
+        values = {item.name: getattr(self, item.name) for item in fields(self)}
+        return {name: value for name, value in values.items() if isinstance(value, Code)}
+
+    def code_keys(self) -> dict[str, str]:
+        return {name: code.key() for name, code in self.codes().items()}
+
     def identity(self) -> dict[str, Any]:
         """All about the model that decides a run's result."""
         return {
@@ -136,6 +169,7 @@ class Model(Settings, ABC):
             "features": self.featurizer().key(),
             "settings": self.hashed_settings(without=self.unused_settings()),
             **({"pretrained": self.pinned.key} if self.pinned else {}),
+            **({"code": self.code_keys()} if self.codes() else {}),
         }
 
     @property

@@ -11,7 +11,7 @@ from gele_ray.data.features import Features, Featurizer
 from gele_ray.data.tokenizers import SpacyWords
 from gele_ray.data.vocabulary import RESERVED, Vocabulary, WordIds
 from gele_ray.hardware import Hardware
-from gele_ray.models.contract import Arrays, Learner, Model, Schedule, TrainingSet
+from gele_ray.models.contract import Arrays, Classifier, Learner, Model, Schedule, TrainingSet
 from gele_ray.models.settings import setting
 from gele_ray.spaces import Choice, Space
 
@@ -39,6 +39,9 @@ class Linear(Model):
 
     def start(self, train: TrainingSet, seed: int, hardware: Hardware) -> Learner:
         return LinearLearner(self, train)
+
+    def restore(self, weights: Arrays, classes: int, hardware: Hardware) -> Classifier:
+        return LinearClassifier(self).loaded(weights)
 
     def flops(self, words: float) -> float:
         return 1e5 * words
@@ -104,21 +107,12 @@ class LinearSvm(Linear):
         return parts
 
 
-class LinearLearner(Learner):
-    def __init__(self, model: Linear, train: TrainingSet) -> None:
-        self.model, self.train = model, train
-        self.vocabulary = Vocabulary.fit(train.features, UNLIMITED)
+class LinearClassifier(Classifier):
+    vocabulary: Vocabulary
+
+    def __init__(self, model: Linear) -> None:
+        self.model = model
         self.arrays: Arrays = {}
-
-    def step(self, rows: NDArray[np.int64]) -> float:
-        """All rows at once. The loss is the number of them that the fit gets wrong."""
-        from sklearn.feature_extraction.text import TfidfTransformer
-
-        counts = self._counts(self.train.features)
-        if self.model.tf_idf:
-            self.arrays["idf"] = TfidfTransformer().fit(counts).idf_
-        self.arrays.update(self.model.fit(self._weighted(counts), self.train.labels))
-        return float(np.sum(self._margins(counts).argmax(axis=1) != self.train.labels))
 
     def probabilities(self, features: Features) -> NDArray[np.float32]:
         from scipy.special import softmax
@@ -155,6 +149,22 @@ class LinearLearner(Learner):
     def _margins(self, counts: Any) -> NDArray[np.float64]:
         products = self._weighted(counts) @ self.arrays["coefficients"].T
         return np.asarray(products + self.arrays["intercepts"])
+
+
+class LinearLearner(LinearClassifier, Learner):
+    def __init__(self, model: Linear, train: TrainingSet) -> None:
+        super().__init__(model)
+        self.train, self.vocabulary = train, Vocabulary.fit(train.features, UNLIMITED)
+
+    def step(self, rows: NDArray[np.int64]) -> float:
+        """All rows at once. The loss is the number of them that the fit gets wrong."""
+        from sklearn.feature_extraction.text import TfidfTransformer
+
+        counts = self._counts(self.train.features)
+        if self.model.tf_idf:
+            self.arrays["idf"] = TfidfTransformer().fit(counts).idf_
+        self.arrays.update(self.model.fit(self._weighted(counts), self.train.labels))
+        return float(np.sum(self._margins(counts).argmax(axis=1) != self.train.labels))
 
 
 def _count_matrix(texts: WordIds, words: int) -> Any:

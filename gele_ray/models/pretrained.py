@@ -50,6 +50,7 @@ class Pinned:
     key: str
     names: tuple[str, ...]
     origin: str = field(compare=False)  # for messages
+    home: str | None = None  # in an exported model, in place of the cache
 
     @classmethod
     def of(cls, source: "Source", folder: Path | None) -> "Pinned":
@@ -63,7 +64,7 @@ class Pinned:
 
     @property
     def folder(self) -> Path:
-        return cache.root() / "pretrained" / self.key
+        return Path(self.home) if self.home else cache.root() / "pretrained" / self.key
 
     def cached_files(self) -> list[str]:
         return [f"pretrained/{self.key}/{name}" for name in self.names]

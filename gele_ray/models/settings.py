@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from functools import cache
 from numbers import Integral, Real
@@ -10,6 +11,7 @@ from types import NoneType, UnionType
 from typing import Any, Literal, Self, Union, get_args, get_origin, get_type_hints
 
 from gele_ray.errors import InputError, unknown
+from gele_ray.models.own.code import Code
 
 
 def setting(
@@ -60,7 +62,7 @@ class Settings:
     def settings(self) -> dict[str, Any]:
         """Every setting, as JSON values."""
         values = {name: getattr(self, name) for name in _setting_names(type(self))}
-        return {name: list(v) if isinstance(v, tuple) else v for name, v in values.items()}
+        return {name: _as_json(value) for name, value in values.items()}
 
     def hashed_settings(self, without: Iterable[str] = ()) -> dict[str, Any]:
         left_out = set(without) | {
@@ -70,6 +72,12 @@ class Settings:
             or (item.metadata.get("added_later") and getattr(self, item.name) == item.default)
         }
         return {name: value for name, value in self.settings().items() if name not in left_out}
+
+
+def _as_json(value: Any) -> Any:
+    if isinstance(value, Code):
+        return value.title
+    return list(value) if isinstance(value, tuple) else value
 
 
 def _setting_names(owner: type[Settings]) -> list[str]:
@@ -83,7 +91,13 @@ def _convert(value: Any, hint: Any) -> Any:
     """One spelling per value (1, 1.0 and numpy's 1.0), so that equal settings hash equally."""
     origin, parts = get_origin(hint), get_args(hint)
     if origin in (Union, UnionType):
-        return None if value is None and NoneType in parts else _convert(value, parts[0])
+        for part in parts:
+            with suppress(TypeError):
+                return _convert(value, part)
+    if origin is dict and isinstance(value, dict):
+        return value
+    if hint is Code and isinstance(value, type):
+        return Code.of(value, getattr(value, "revision", None))
     if origin is Literal and value in parts:
         return value
     if origin is tuple and isinstance(value, list | tuple) and value:
@@ -108,7 +122,7 @@ def _describe(hint: Any) -> str:
     if origin is tuple:
         return f"a list, each item {_describe(parts[0])}"
     plain = {int: "a whole number", float: "a number", bool: "True or False", str: "text"}
-    return {**plain, NoneType: "None"}.get(hint, f"a {hint.__name__}")
+    return {**plain, NoneType: "None", Code: "a class of your own"}.get(hint, f"a {hint.__name__}")
 
 
 def _check_bounds(label: str, value: float, rules: Any) -> None:

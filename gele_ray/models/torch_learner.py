@@ -1,20 +1,27 @@
-"""What the learners of all PyTorch models share."""
+"""What the PyTorch models share."""
 
+import random
+from abc import abstractmethod
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from gele_ray.data.features import Features
+from gele_ray.data.vocabulary import Vocabulary, WordIds
 from gele_ray.hardware import Hardware
-from gele_ray.models.contract import Arrays, Learner
+from gele_ray.models.contract import Arrays, Classifier, Learner
 
 
 def claim_device(hardware: Hardware) -> torch.device:
     """Sets this process up for a run. A GPU share without CUDA (a logical GPU) means the CPU."""
-    torch.set_num_threads(hardware.threads)
-    # Decayed accumulators and long recurrences produce denormals, which CPUs handle very slowly.
-    torch.set_flush_denormal(True)
+    if hardware.threads:
+        torch.set_num_threads(hardware.threads)
+        # Decayed accumulators and long recurrences produce denormals, which CPUs handle slowly.
+        torch.set_flush_denormal(True)
     return torch.device("cuda" if hardware.gpu and torch.cuda.is_available() else "cpu")
 
 
@@ -28,17 +35,20 @@ def copy_into(tensors: Mapping[str, Tensor], arrays: Arrays) -> None:
             tensor.copy_(torch.tensor(arrays[name]))
 
 
-class TorchLearner(Learner):
+class TorchClassifier(Classifier):
     network: nn.Module
 
-    def __init__(self, seed: int, hardware: Hardware) -> None:
+    def __init__(self, seed: int | None, hardware: Hardware) -> None:
+        """The seed is None where weights will be loaded: the caller's own must not be reset."""
         self.place = claim_device(hardware)
         on_gpu = self.place.type == "cuda"
         self.device = torch.cuda.get_device_name(self.place) if on_gpu else "cpu"
-        self.reseed(seed)
+        if seed is not None:
+            self.reseed(seed)
 
     def reseed(self, seed: int) -> None:
-        torch.manual_seed(seed)
+        for set_seed in (torch.manual_seed, np.random.seed, random.seed):  # a user's may use any
+            set_seed(seed)
 
     def weights(self) -> Arrays:
         return to_arrays(self.network.state_dict())
@@ -52,3 +62,53 @@ class TorchLearner(Learner):
             "parameters": sum(parameter.numel() for parameter in parameters),
             "model_bytes": sum(parameter.nbytes for parameter in parameters),
         }
+
+
+class WordClassifier(TorchClassifier):
+    """A network over the ids of its own vocabulary."""
+
+    def __init__(
+        self,
+        vocabulary: Vocabulary,
+        max_length: int,
+        batch_size: int,
+        seed: int | None,
+        hardware: Hardware,
+    ) -> None:
+        super().__init__(seed, hardware)
+        self.vocabulary, self.max_length, self.batch_size = vocabulary, max_length, batch_size
+
+    @abstractmethod
+    def logits(self, texts: WordIds, rows: NDArray[np.int64]) -> Tensor: ...
+
+    @torch.no_grad()
+    def probabilities(self, features: Features) -> NDArray[np.float32]:
+        texts, rows = self.vocabulary.encode(features, self.max_length), np.arange(len(features))
+        self.network.eval()
+        batches = np.split(rows, range(self.batch_size, len(rows), self.batch_size))
+        return torch.cat([self.logits(texts, own) for own in batches]).softmax(dim=1).cpu().numpy()
+
+    def weights(self) -> Arrays:
+        return {**super().weights(), "vocabulary": self.vocabulary.to_array()}
+
+    def details(self) -> dict[str, Any]:
+        return {**super().details(), "vocabulary": len(self.vocabulary)}
+
+
+class AdamLearner(TorchClassifier, Learner):
+    def use_adam(self, lr: float, weight_decay: float) -> None:
+        parameters = self.network.parameters()
+        self.optimiser = torch.optim.Adam(parameters, lr, weight_decay=weight_decay, fused=True)
+
+    def progress(self) -> Arrays:
+        moments = self.optimiser.state_dict()["state"]
+        named = {f"{i}.{name}": value for i, own in moments.items() for name, value in own.items()}
+        return {**to_arrays(named), "lr": np.array(self.optimiser.param_groups[0]["lr"])}
+
+    def load_progress(self, progress: Arrays) -> None:
+        saved = self.optimiser.state_dict()
+        saved["param_groups"][0]["lr"] = float(progress["lr"])
+        for key in progress.keys() - {"lr"}:
+            number, name = key.split(".")
+            saved["state"].setdefault(int(number), {})[name] = torch.tensor(progress[key])
+        self.optimiser.load_state_dict(saved)

@@ -3,7 +3,7 @@
 import re
 from itertools import groupby
 
-from gele_ray.report.table import DASH, MARKS, Entry, Score, Table, points
+from gele_ray.report.table import DASH, MARKS, Entry, Highlight, Score, Table, points
 from gele_ray.report.text import one_line
 
 ROWS_PER_PAGE = 42  # a float cannot break, so a longer table becomes several
@@ -36,6 +36,8 @@ def escape_latex(text: str) -> str:
 
 def _entry(entry: Entry, marks: bool) -> str:
     """With `marks` in its column, an entry without one leaves room, so that the numbers line up."""
+    if isinstance(entry, Highlight):
+        return entry.render(escape_latex, r"\textbf{{}}", r"\emph{{}}")
     if not isinstance(entry, Score):
         return "--" if entry is None else _SIGN.sub(r"$\1$", escape_latex(entry))
     text = "--" if entry.mean is None else points(entry.mean).replace("-", "$-$")
@@ -76,7 +78,9 @@ def to_latex(table: Table, label: str) -> str:
 
 
 def _float(table: Table, body: list[str], caption: str, label: str) -> list[str]:
-    alignment = "".join("r" if column.right else "l" for column in table.columns)
+    alignment = "".join(
+        r"p{0.55\linewidth}" if c.wrap else "r" if c.right else "l" for c in table.columns
+    )
     return [
         r"\begin{table*}",
         r"\centering\small",

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from gele_ray.data.readers.named_columns import read_named_columns
 from gele_ray.data.inspection import meaning
+from gele_ray.data.readers.named_columns import read_named_columns
 from gele_ray.data.rows import MAX_CLASSES
 from gele_ray.errors import InputError
 from gele_ray.stats.evidence import Predictions

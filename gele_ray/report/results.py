@@ -143,3 +143,20 @@ def scales_of(folder: Folder, study: str) -> list[StudyResults]:
 
     scored = [r for r in found if not r.runs.filter(stage="final", status="done").is_empty()]
     return sorted(scored, key=size, reverse=True)
+
+
+def find_study(folder: Folder, name: str | None) -> StudyResults:
+    """By its name, or with its scale; the only one, if there is no name."""
+    known = study_names(folder)
+    studies = list(dict.fromkeys(own.partition("@")[0] for own in known))
+    if name is None and len(studies) != 1:
+        raise InputError(
+            f"{folder.shown} holds {len(studies)} studies ({', '.join(studies)}). "
+            "Name one with --study."
+        )
+    name = name or studies[0]
+    if name in studies and (scales := scales_of(folder, name)):
+        return scales[0]
+    return StudyResults.read(
+        folder, next((own for own in known if own.partition("@")[0] == name), name)
+    )

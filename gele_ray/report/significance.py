@@ -96,7 +96,9 @@ def as_frame(findings: list[Finding], metric: str) -> pl.DataFrame:
             "split": finding.measure.split or None,
             "model": finding.question.subject,
             "baseline": finding.question.against,
-            "metric": metric,
+            "metric": f"drop:{metric}"
+            if finding.measure.drop and "drop" not in metric[:4]
+            else metric,
             "verdict": finding.verdict.word,
             "reason": finding.obstacle or None,
         }

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 
-from gele_ray.report.table import Entry, Score, Table, points
+from gele_ray.report.table import Entry, Highlight, Score, Table, points
 
 _NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
 
@@ -16,6 +16,8 @@ def inert(text: str) -> str:
 
 
 def _score_fields(entry: Entry) -> list[str]:
+    if isinstance(entry, Highlight):
+        entry = entry.render(str, "[{}]", "_{}_")
     if not isinstance(entry, Score):
         return [entry or "", "", "", ""]
     numbers = ["" if value is None else points(value) for value in (entry.mean, entry.spread)]

@@ -87,7 +87,7 @@ def _reach(findings: list[Finding], difference: float) -> str:
     possible = [count for count in seeds if count is not None]
     if not possible:
         return f"{opening}; only more test data can show {in_points(difference)}."
-    needed = f"{'up to ' * (len(set(possible)) > 1)}{max(possible)} seeds"
+    needed = f"{'up to ' * (len(set(possible)) > 1)}{max(possible):,} seeds"
     rest = ", and for some more test data" * (None in seeds)
     return f"{opening}; {in_points(difference)} would need {needed}{rest}."
 

@@ -1,7 +1,8 @@
 """A table, apart from how it is written."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 
 DASH = "\N{EN DASH}"
 MARKS = {"better": "↑", "worse": "↓"}
@@ -24,7 +25,26 @@ class Score:
         return "" if whole else f"({self.seeds} of {self.planned_seeds} seeds)"
 
 
-Entry = str | Score | None  # None is a dash
+@dataclass(frozen=True)
+class Highlight:
+    """A text in which some words decided, and some were attended to."""
+
+    words: Sequence[str]
+    decisive: Sequence[bool]
+    attended: Sequence[bool]
+
+    def render(self, escape: Callable[[str], str], decisive: str, attended: str) -> str:
+        """The two marks are templates with `{}` for a stretch of words."""
+        parts = []
+        marked = zip(self.words, self.decisive, self.attended, strict=True)
+        for (is_decisive, is_attended), run in groupby(marked, key=lambda word: word[1:]):
+            text = escape(" ".join(word for word, _, _ in run))
+            text = attended.replace("{}", text) if is_attended else text
+            parts.append(decisive.replace("{}", text) if is_decisive else text)
+        return " ".join(parts)
+
+
+Entry = str | Score | Highlight | None  # None is a dash
 
 
 @dataclass(frozen=True)
@@ -32,6 +52,7 @@ class Column:
     title: str
     group: str = ""  # a heading shared with its neighbours
     right: bool = False
+    wrap: bool = False
 
     @property
     def full_title(self) -> str:

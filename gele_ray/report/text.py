@@ -4,13 +4,15 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 
-from gele_ray.report.table import DASH, MARKS, Entry, Score, Table, points
+from gele_ray.report.table import DASH, MARKS, Entry, Highlight, Score, Table, points
 from gele_ray.terminal import printable
 
 _MARKDOWN_SPECIAL = re.compile(r"([\\`*_\[\]<>|&~$#!])")
 
 
 def entry_text(entry: Entry, bold: str = "{}", escape: Callable[[str], str] = str) -> str:
+    if isinstance(entry, Highlight):
+        return entry.render(escape, bold, "_{}_")
     if not isinstance(entry, Score):
         return DASH if entry is None else escape(entry)
     mean = DASH if entry.mean is None else points(entry.mean)

@@ -36,7 +36,7 @@ def advice(finding: Finding) -> str | None:
         return None
     if verdict.seeds_needed is None:
         return "more test data"
-    return "nothing more" if finding.deterministic else f"{verdict.seeds_needed} seeds"
+    return "nothing more" if finding.deterministic else f"{verdict.seeds_needed:,} seeds"
 
 
 def findings_table(

@@ -22,7 +22,7 @@ from gele_ray.stats.metrics import Floats
 ALPHA = 0.05
 POWER = 0.8
 LEAST_SEEDS = 3
-MOST_SEEDS = 1000  # beyond this, more seeds are no advice
+MOST_SEEDS = 10**7  # as good as endless
 _ROUNDING = 1e-12
 _LARGEST_Z = 30.0  # p = 1e-197; smaller ones are reported as this
 

@@ -20,10 +20,14 @@ _COLUMNS = {
 }
 
 
+def safe_study_name(name: str) -> str:
+    safe = "".join(c if c.isprintable() and c not in '/\\@:*?"<>|' else "_" for c in name)
+    return safe.encode()[:150].decode(errors="ignore") if safe.strip(". ") else "study"
+
+
 def check_study_name(name: str) -> None:
     """A name becomes a folder's, on any system, and `@` is where the scale begins."""
-    unsafe = any(c in '/\\@:*?"<>|' or not c.isprintable() for c in name)
-    if unsafe or not name.strip(". ") or len(name.encode()) > 150:
+    if name != safe_study_name(name):
         raise InputError(
             f"The study's name, {name!r}, cannot be a folder's. Choose one of at most 150 bytes, "
             'without / \\ @ : * ? " < > |, and pass it as --name.'

@@ -2,6 +2,7 @@
 
 from gele_ray.data.corpus import Split
 from gele_ray.models.contract import Model
+from gele_ray.sweep.resources import Share
 
 CORE_FLOPS = 3e10  # what the GELE models reach on one laptop core
 GPU_FLOPS = 2e12  # a guess for a whole GPU: not measured
@@ -15,6 +16,10 @@ def training_flops(model: Model, rows: int, words: float) -> float:
     schedule = model.schedule()
     per_text = model.flops(words) + STEP_FLOPS / (schedule.batch_size or rows)
     return RUN_FLOPS + per_text * rows * schedule.max_epochs
+
+
+def seconds(flops: float, share: Share, workers: int) -> float:
+    return flops / (workers * (share.gpus * GPU_FLOPS or share.cpus * CORE_FLOPS))
 
 
 def run_flops(model: Model, train: Split) -> float:

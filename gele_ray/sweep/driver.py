@@ -16,7 +16,7 @@ from gele_ray.sweep.plan import Plan
 from gele_ray.sweep.plan_text import describe_plan
 from gele_ray.sweep.preparation import FeatureFiles, Need, fill, find_needs
 from gele_ray.sweep.progress import Progress
-from gele_ray.sweep.record import record_study
+from gele_ray.sweep.record import record_examples, record_study
 from gele_ray.sweep.resources import Capacity, Share
 from gele_ray.terminal import Meter, say
 
@@ -46,6 +46,7 @@ def sweep(study: Study, name: str, options: Options, show: Callable[[str], None]
             needs = find_needs(_unfinished(plan))
             show(describe_plan(plan, needs, capacity, "the cluster" if address else "this machine"))
         record_study(plan)
+        record_examples(plan)
         if capacity and plan.has_work:
             scratch = tempfile.TemporaryDirectory(prefix="gele-ray-", ignore_cleanup_errors=True)
             folder = Path(stack.enter_context(scratch))

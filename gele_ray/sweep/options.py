@@ -2,9 +2,9 @@
 
 import math
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from gele_ray.errors import InputError, require_count, unknown
 
@@ -48,6 +48,20 @@ class Options:
             )
         if self.keep_weights not in KEEP_WEIGHTS:
             raise unknown("value", self.keep_weights, KEEP_WEIGHTS, "--keep-weights")
+
+    @classmethod
+    def from_keywords(cls, given: dict[str, Any]) -> "Options":
+        """As Python callers spell them: paths may be Paths, and one name needs no list."""
+        known = [item.name for item in fields(cls)]
+        values: dict[str, Any] = {}
+        for name, value in given.items():
+            if name not in known:
+                raise unknown("option", name, known)
+            value = os.fspath(value) if isinstance(value, os.PathLike) else value
+            values[name] = (
+                [value] if name in ("models", "datasets") and isinstance(value, str) else value
+            )
+        return cls(**values)
 
     @property
     def cluster_address(self) -> str | None:

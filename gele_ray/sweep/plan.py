@@ -10,7 +10,7 @@ from gele_ray.errors import InputError, UnavailableError, unknown
 from gele_ray.models.contract import Model
 from gele_ray.stats.metrics import check_metric_label
 from gele_ray.store.folder import Folder
-from gele_ray.store.runs import DamagedError, Runs
+from gele_ray.store.runs import DamagedError, Run, Runs
 from gele_ray.store.studies import check_study_name, read_study
 from gele_ray.study import Search, Study, model_of, space_of
 from gele_ray.sweep.cell import Budget, Cell, CellSpec
@@ -63,6 +63,10 @@ class Plan:
         return bool(self.downloads or self.model_downloads) or any(
             cell.waiting for cell in self.cells
         )
+
+    @property
+    def failures(self) -> list[Run]:
+        return [run for cell in self.cells for run in cell.failures]
 
     def stored_study(self) -> dict[str, Any] | None:
         try:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from gele_ray import cache, units
 from gele_ray.data.dataset import Dataset
+from gele_ray.data.inspection import cut_note
 from gele_ray.report.table import Column, Table
 from gele_ray.report.text import aligned
 from gele_ray.spaces import size
@@ -12,6 +13,7 @@ from gele_ray.study import model_of, space_of
 from gele_ray.sweep import cost
 from gele_ray.sweep.plan import Plan
 from gele_ray.sweep.preparation import Need
+from gele_ray.sweep.record import changes
 from gele_ray.sweep.resources import Capacity
 from gele_ray.units import plural
 
@@ -48,6 +50,7 @@ def describe_plan(plan: Plan, needs: list[Need], capacity: Capacity | None, wher
         lines.append(f"Download: {name}, {amount}.")
     lines += _unavailable(plan) + _cache_growth(needs)
     lines += [f"Note on {name}: {note}" for name, c in plan.corpora.items() for note in c.notes]
+    lines += [*_cut_texts(plan), *changes(plan)]
     lines += [f"Training again: {reason}." for reason in plan.runs.damaged.values()]
     if to_train:
         flops = sum(w.flops for w in work.values())
@@ -90,6 +93,16 @@ def _unavailable(plan: Plan) -> list[str]:
     return [f"Left as dashes: {', '.join(names)}. {reason}" for reason, names in models.items()]
 
 
+def _cut_texts(plan: Plan) -> list[str]:
+    lines = []
+    for cell in plan.cells:
+        limit = cell.spec.with_params({}).settings().get("max_length")
+        percentiles = cell.spec.corpus.splits["train"].length_percentiles
+        if isinstance(limit, int) and (note := cut_note(percentiles, limit)):
+            lines.append(f"Note on {cell.spec.dataset}: {note}")
+    return list(dict.fromkeys(lines))
+
+
 def _cache_growth(needs: list[Need]) -> list[str]:
     if not needs:
         return []
@@ -110,8 +123,7 @@ def _cost(plan: Plan, flops: float, runs: int, capacity: Capacity | None, where:
     uses_gpu = any(model_of(plan.study, name).uses_gpu for name in plan.models)
     share = capacity.share(uses_gpu, plan.options)
     workers = min(capacity.workers(share), runs)
-    rate = share.gpus * cost.GPU_FLOPS if share.gpus else share.cpus * cost.CORE_FLOPS
-    seconds = cost.START_SECONDS + flops / (rate * workers)
+    seconds = cost.START_SECONDS + cost.seconds(flops, share, workers)
     lines = [
         f"Cost: roughly {units.duration(seconds)} on {where} ({plural(workers, 'worker')} with "
         f"{share} each), if no run stops early."

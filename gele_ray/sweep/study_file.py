@@ -31,13 +31,14 @@ def find_study(given: str) -> Path:
     return shipped[name]
 
 
-def load_study(path: Path) -> Study:
+def load_study(path: Path, base: Path | None = None) -> Study:
+    """Paths in it are relative to `base`, by default its own folder."""
     file = path.resolve()
     if str(file.parent) not in sys.path:
         sys.path.append(str(file.parent))  # for its neighbours; last, so that none hides a library
     try:
-        with paths.relative_to(file.parent):
-            names = runpy.run_path(str(file), run_name=file.stem)
+        with paths.relative_to(base or file.parent):
+            names = runpy.run_path(str(file), run_name="__study__")
     except SyntaxError as error:
         raise InputError(f"{error.filename}, line {error.lineno}: {error.msg}.") from None
     except Exception as error:

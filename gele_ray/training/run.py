@@ -1,5 +1,6 @@
 """Trains one job and commits what came of it, good or bad."""
 
+import json
 import platform
 import time
 import traceback
@@ -13,6 +14,7 @@ import pyarrow as pa
 from gele_ray import __version__
 from gele_ray.errors import InputError
 from gele_ray.hardware import Hardware
+from gele_ray.models import saved
 from gele_ray.models.contract import TrainingSet
 from gele_ray.store.folder import to_parquet
 from gele_ray.store.runs import Run, Runs, Status
@@ -106,6 +108,7 @@ def _train(
         files["predictions.parquet"] = to_parquet(pa.concat_tables(predictions))
         if job.keep_weights:
             files["weights.safetensors"] = to_safetensors(learner.weights())
+            files["model.json"] = json.dumps(saved.to_json(job.model), indent=1).encode()
     return replace(
         blank_run(job, "done"),
         device=learner.device,

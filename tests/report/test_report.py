@@ -156,8 +156,8 @@ def test_the_page_opens_with_no_error_and_no_request(report):
 def test_it_works_on_a_study_that_is_still_running(tmp_path, finished_runs):
     outcome = sweep_here(STUDY, tmp_path, stop_after=finished_runs)
     record_study(outcome.plan)
-    refresh_report(Comparisons(outcome.results), "page")
-    assert "of 6 cells are finished" in (tmp_path / "page/report.html").read_text()
+    refresh_report(Comparisons(outcome.results))
+    assert "of 6 cells are finished" in (tmp_path / "studies/study/report.html").read_text()
 
 
 def test_unequal_budgets_are_flagged(tmp_path):

@@ -12,7 +12,7 @@ from gele_ray.hardware import Hardware
 from gele_ray.models.contextual.elmo_files import ElmoFiles, ElmoSpec
 from gele_ray.models.contextual.frozen import EncoderSpec, FrozenFeatures
 from gele_ray.models.contextual.transformer_files import TransformerFiles, TransformerSpec
-from gele_ray.models.contract import Learner, Model, Schedule, TrainingSet
+from gele_ray.models.contract import Arrays, Classifier, Learner, Model, Schedule, TrainingSet
 from gele_ray.models.pretrained import Pinned, Source
 from gele_ray.models.settings import setting
 
@@ -24,6 +24,7 @@ class Contextual(Model):
     """See docs/models.md for each setting."""
 
     revision = 1
+    predicts_with_pretrained = True
 
     fine_tune: bool = False
     head: Literal["ffnn", "bilstm"] = "ffnn"
@@ -64,6 +65,11 @@ class Contextual(Model):
         from gele_ray.models.contextual.learner import ContextualLearner
 
         return ContextualLearner(self, train, seed, hardware)
+
+    def restore(self, weights: Arrays, classes: int, hardware: Hardware) -> Classifier:
+        from gele_ray.models.contextual.classifier import ContextualClassifier
+
+        return ContextualClassifier(self, classes, None, hardware).loaded(weights)
 
     def flops(self, words: float) -> float:
         shape = self.spec().shape() if self.pinned else None

@@ -1,15 +1,31 @@
 """Any Hugging Face encoder."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
-from transformers import AutoModel, AutoTokenizer
+from transformers import AutoModel, AutoTokenizer, logging
 
 from gele_ray.errors import InputError
 from gele_ray.models.contextual.encoder import Encoder
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """The library reports the pretraining head that we leave out, which is no news."""
+    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()
 
 
 class TransformerEncoder(Encoder):
@@ -20,9 +36,10 @@ class TransformerEncoder(Encoder):
         self.max_length, self.layers = max_length, layers
         options: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
         self.tokenizer = AutoTokenizer.from_pretrained(folder, **options)
-        model, loaded = AutoModel.from_pretrained(
-            folder, dtype=torch.float32, output_loading_info=True, **options
-        )
+        with _quiet():
+            model, loaded = AutoModel.from_pretrained(
+                folder, dtype=torch.float32, output_loading_info=True, **options
+            )
         # The library would fill these at random, and the run would pass for a pretrained one.
         if missing := sorted(key for key in loaded["missing_keys"] if "pooler" not in key):
             raise InputError(

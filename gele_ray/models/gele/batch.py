@@ -26,6 +26,7 @@ class Batch:
         self.slots = slots[:-1]  # (N,), each token's place in `words`
         self.words = self.tensor(words)  # (U,), vocabulary ids
         self.given_order = self.tensor(np.argsort(order))  # (B,)
+        self.winners: list[Tensor] = []  # of each maximum taken so far, for explanations
         self._windows: dict[int, Tensor] = {}
 
     def tensor(self, indices: NDArray[Any]) -> Tensor:
@@ -57,6 +58,7 @@ class Batch:
         best, _, _, winners = torch.embedding_bag(
             values.detach(), tokens, self.tensor(self.starts), False, 2
         )
+        self.winners.append(winners)
         return best, winners
 
     def max(self, values: Tensor) -> Tensor:

@@ -60,9 +60,13 @@ class AttentionEncoder1(RnnEncoder1):
         self.query = nn.Parameter(torch.empty(model.rnn_size).uniform_(-bound, bound))
         self.pooling = model.attention_pooling
 
-    def forward(self, vectors: Tensor, batch: Batch) -> Tensor:
+    def attention(self, vectors: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
+        """The GRU's states, (N, m), and their weights, (N, 1)."""
         states = super().forward(vectors, batch)
-        return batch.softmax(torch.tanh(states) @ self.query[:, None]) * states
+        return states, batch.softmax(torch.tanh(states) @ self.query[:, None])
+
+    def forward(self, vectors: Tensor, batch: Batch) -> Tensor:
+        return torch.mul(*self.attention(vectors, batch))
 
     def pool(self, encoded: Tensor, batch: Batch) -> Tensor:
         return batch.sum(encoded) if self.pooling == "sum" else batch.max(encoded)

@@ -8,16 +8,16 @@ import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from gele_ray.data.features import Features
 from gele_ray.data.vocabulary import Vocabulary
 from gele_ray.hardware import Hardware
-from gele_ray.models.contract import Arrays, TrainingSet
+from gele_ray.models.contract import Arrays, Learner, TrainingSet
 from gele_ray.models.gele.batch import Batch
+from gele_ray.models.gele.classifier import GeleClassifier
 from gele_ray.models.gele.network import GeleNetwork
 from gele_ray.models.gele.settings import Gele
 from gele_ray.models.gele.vectors import vectors_for
 from gele_ray.models.pretrained import Pinned
-from gele_ray.models.torch_learner import TorchLearner, copy_into, to_arrays
+from gele_ray.models.torch_learner import copy_into, to_arrays
 from gele_ray.training.adadelta import Adadelta
 from gele_ray.training.batches import shuffled_batches
 
@@ -38,24 +38,19 @@ def train_step(network: GeleNetwork, optimiser: Adadelta, batch: Batch, labels: 
     return loss.item()
 
 
-class GeleLearner(TorchLearner):
-    network: GeleNetwork
-
+class GeleLearner(GeleClassifier, Learner):
     def __init__(self, model: Gele, train: TrainingSet, seed: int, hardware: Hardware) -> None:
-        super().__init__(seed, hardware)
-        assert model.vocabulary and model.max_length and model.batch_size
-        self.max_length, self.batch_size = model.max_length, model.batch_size
-        self.vocabulary = Vocabulary.fit(train.features, model.vocabulary)
-        self.texts = self.vocabulary.encode(train.features, self.max_length)
-        self.labels = train.labels
-        self.network = GeleNetwork(model, len(self.vocabulary), train.classes)
+        assert model.vocabulary
+        vocabulary = Vocabulary.fit(train.features, model.vocabulary)
+        super().__init__(model, vocabulary, train.classes, seed, hardware)
+        self.texts, self.labels = vocabulary.encode(train.features, self.max_length), train.labels
         self.coverage = self._load_vectors(model.pinned, model.d) if model.pinned else {}
-        self.optimiser = new_optimiser(self.network.to(self.place))
+        self.optimiser = new_optimiser(self.network)
 
     def _load_vectors(self, pinned: Pinned, width: int) -> dict[str, float]:
         """Returns the shares of the vocabulary, and of the training text, that got a vector."""
         ids, vectors = vectors_for(self.vocabulary, pinned, width)
-        self.network.embedding.weight.data[torch.tensor(ids)] = torch.tensor(vectors)
+        self.network.embedding.weight.data[torch.tensor(ids)] = torch.tensor(vectors).to(self.place)
         covered = np.zeros(len(self.vocabulary), dtype=bool)
         covered[ids] = True
         return {
@@ -84,22 +79,8 @@ class GeleLearner(TorchLearner):
                 norm.train().momentum = 1 / seen  # a plain average
             self.network(Batch(self.texts, rows, self.place))
 
-    @torch.no_grad()
-    def probabilities(self, features: Features) -> NDArray[np.float32]:
-        texts = self.vocabulary.encode(features, self.max_length)
-        self.network.eval()
-        rows = np.arange(len(features))
-        logits = [
-            self.network(Batch(texts, rows[first : first + self.batch_size], self.place))
-            for first in range(0, len(rows), self.batch_size)
-        ]
-        return torch.cat(logits).softmax(dim=1).cpu().numpy()
-
-    def weights(self) -> Arrays:
-        return {**super().weights(), "vocabulary": self.vocabulary.to_array()}
-
     def details(self) -> dict[str, Any]:
-        return {**super().details(), "vocabulary": len(self.vocabulary), **self.coverage}
+        return {**super().details(), **self.coverage}
 
     def progress(self) -> Arrays:
         return to_arrays(self.optimiser.state())

@@ -9,7 +9,9 @@ from gele_ray.models.gele.batch import Batch
 from gele_ray.models.gele.encoder1 import ENCODER1
 from gele_ray.models.gele.encoder2 import ENCODER2
 from gele_ray.models.gele.interaction import Attend, Same
+from gele_ray.models.gele.plugins import OwnEncoder1, OwnEncoder2
 from gele_ray.models.gele.settings import Gele
+from gele_ray.models.own.code import Code
 
 DEEP_CNN_HEAD = 2000
 
@@ -21,10 +23,15 @@ class GeleNetwork(nn.Module):
         vectors = torch.empty(words, model.d).uniform_(-0.01, 0.01)
         vectors[PADDING] = 0
         self.embedding = nn.Embedding(words, model.d, PADDING, sparse=True, _weight=vectors)
-        self.encoder2 = ENCODER2[model.encoder2](model)
+        first, second = model.encoder1, model.encoder2
+        self.encoder2 = (
+            OwnEncoder2(second, model.d) if isinstance(second, Code) else ENCODER2[second](model)
+        )
         width = self.encoder2.width
-        if model.encoder1 is not None:
-            self.encoder1 = ENCODER1[model.encoder1](model)
+        if first is not None:
+            self.encoder1 = (
+                OwnEncoder1(first, model.d) if isinstance(first, Code) else ENCODER1[first](model)
+            )
             if model.guided:
                 mode = Same if model.mode == "same" else Attend
                 self.interaction = mode(self.encoder1.width, model.d, self.encoder2.reaches)
@@ -35,19 +42,25 @@ class GeleNetwork(nn.Module):
     def forward(self, batch: Batch) -> Tensor:
         """Logits, (B, classes), in the order of the rows that the batch was given."""
         vectors = F.dropout(self.embedding(batch.words), self.model.dropout, self.training)
-        guide = self.interaction(self.encoder1, vectors, batch) if self.model.guided else None
-        features = self.encoder2(vectors, guide, batch)
-        if self.model.encoder1 is not None and guide is None:
-            features = torch.cat([self.encoder1.summary(vectors, batch), features], dim=1)
-        logits: Tensor = self.head(features.index_select(0, batch.given_order))
+        summary, z = self.encode(vectors, batch)
+        logits: Tensor = self.head(
+            torch.cat([*summary, z], dim=1).index_select(0, batch.given_order)
+        )
         return logits
+
+    def encode(self, vectors: Tensor, batch: Batch) -> tuple[list[Tensor], Tensor]:
+        """What the head reads: Encoder1's p if the mode is Concat, and Encoder2's z."""
+        guide = self.interaction(self.encoder1, vectors, batch) if self.model.guided else None
+        concat = self.model.encoder1 is not None and guide is None
+        summary = [self.encoder1.summary(vectors, batch)] if concat else []
+        return summary, self.encoder2(vectors, guide, batch)
 
 
 def _head(model: Gele, width: int, classes: int) -> nn.Module:
     dropout = nn.Dropout(model.dropout)
     if model.head == "linear":
         return nn.Sequential(dropout, nn.Linear(width, classes))
-    if model.encoder2 == "cnn":
+    if model.encoder2 != "drnn":
         wide = nn.Linear(width, DEEP_CNN_HEAD)
         return nn.Sequential(
             nn.BatchNorm1d(width), wide, dropout, nn.Linear(DEEP_CNN_HEAD, classes)

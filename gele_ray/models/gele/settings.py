@@ -10,10 +10,12 @@ from gele_ray import paths
 from gele_ray.data.features import Featurizer
 from gele_ray.data.readers.word_vectors import choose_member
 from gele_ray.data.tokenizers import NltkWords
+from gele_ray.data.vocabulary import Vocabulary
 from gele_ray.errors import InputError
 from gele_ray.hardware import Hardware
-from gele_ray.models.contract import Learner, Model, Schedule, TrainingSet
+from gele_ray.models.contract import Arrays, Classifier, Learner, Model, Schedule, TrainingSet
 from gele_ray.models.gele.vectors import VectorFile
+from gele_ray.models.own.code import Code
 from gele_ray.models.pretrained import VECTORS, Source
 from gele_ray.models.settings import setting
 
@@ -37,8 +39,8 @@ class Gele(Model):
     family = "gele"
     revision = 1
 
-    encoder1: Literal["cnn", "rnn", "attention"] | None = None
-    encoder2: Literal["cnn", "drnn"] = "cnn"
+    encoder1: Literal["cnn", "rnn", "attention"] | Code | None = None
+    encoder2: Literal["cnn", "drnn"] | Code = "cnn"
     mode: Literal["same", "attend", "concat"] = "same"
 
     vocabulary: int | None = setting(None, least=3)
@@ -76,10 +78,13 @@ class Gele(Model):
     @property
     def name(self) -> str:
         """The paper's name for this variant, such as RNN-CNN-S."""
-        if self.encoder1 is None:
-            return self.encoder2.upper()
-        first = "Attention" if self.encoder1 == "attention" else self.encoder1.upper()
-        return f"{first}-{self.encoder2.upper()}-{self.mode[0].upper()}"
+        first, second = (
+            own.title
+            if isinstance(own, Code)
+            else str(own).upper().replace("ATTENTION", "Attention")
+            for own in (self.encoder1, self.encoder2)
+        )
+        return second if self.encoder1 is None else f"{first}-{second}-{self.mode[0].upper()}"
 
     @property
     def guided(self) -> bool:
@@ -129,8 +134,14 @@ class Gele(Model):
 
         return GeleLearner(self, train, seed, hardware)
 
+    def restore(self, weights: Arrays, classes: int, hardware: Hardware) -> Classifier:
+        from gele_ray.models.gele.classifier import GeleClassifier
+
+        vocabulary = Vocabulary.from_array(weights["vocabulary"])
+        return GeleClassifier(self, vocabulary, classes, None, hardware).loaded(weights)
+
     def flops(self, words: float) -> float:
-        d, on_cnn = self.d, self.encoder2 == "cnn"
+        d, on_cnn = self.d, self.encoder2 != "drnn"
         # Multiply-adds per token, forward and backward together.
         per_token = (
             d * self.filters * sum(self.widths)

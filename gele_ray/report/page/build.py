@@ -95,9 +95,9 @@ def write_report(
     folder.write(f"{home}/{PAGE}", page.encode())
 
 
-def refresh_report(study: Comparisons, home: str) -> None:
+def refresh_report(study: Comparisons) -> None:
     """Writes the report into the results folder, unless the one there shows these very runs."""
-    folder = study.results.folder
+    folder, home = study.results.folder, f"studies/{study.results.name}"
     if _stamp(study).encode() not in (folder.read(f"{home}/{PAGE}") or b""):
         write_report(study, folder, home)
 

@@ -1,0 +1,83 @@
+"""Table 6 of Niu et al. (2019): the phrases that decide, with and without a global encoder."""
+
+import json
+
+import polars as pl
+
+from analysis.gele_tables import title
+from analysis.layout import Layout, Studies
+from gele_ray.export.folder import MODEL, WEIGHTS, chosen_run
+from gele_ray.export.predictor import Predictor
+from gele_ray.models import saved
+from gele_ray.report.basis import data_notes
+from gele_ray.report.results import StudyResults
+from gele_ray.report.table import Column, Entry, Table
+from gele_ray.store.runs import Runs
+
+MODELS = ("CNN", "Attention-CNN-S")
+CLASSES = {
+    "ag_news": {"1": "World", "2": "Sports", "3": "Business", "4": "Sci/Tech"},
+    "yelp_polarity": {"1": "Negative", "2": "Positive"},
+}
+
+
+def _case(results: StudyResults, dataset: str) -> tuple[list[list[Entry]], str] | None:
+    runs = Runs(results.folder)
+    chosen = [run for model in MODELS if (run := chosen_run(results, dataset, model))]
+    sample = results.folder.read(f"studies/{results.name}/examples/{dataset}.parquet")
+    if len(chosen) < len(MODELS) or sample is None:
+        return None
+    plain, guided = (
+        pl.read_parquet(runs.file(run, "predictions.parquet"))
+        .filter(split="test")
+        .select("example", "label", right=pl.col("label") == pl.col("predicted"))
+        for run in chosen
+    )
+    both = plain.with_columns(
+        gained=guided["right"] & ~plain["right"], lost=plain["right"] & ~guided["right"]
+    )
+    example = (
+        both.join(pl.read_parquet(sample), "example")
+        .sort(~pl.col("gained"), "example")
+        .row(0, named=True)
+    )
+
+    rows: list[list[Entry]] = []
+    for name, run in zip(MODELS, chosen, strict=True):
+        model = saved.from_json(json.loads(runs.file(run, MODEL)))
+        why = Predictor(model, runs.file(run, WEIGHTS), run.classes).explain(example["text"])
+        outcome = "right" if why.predicted == example["label"] else "wrong"
+        predicted = CLASSES[dataset].get(why.predicted, why.predicted)
+        rows.append([title(dataset), name, why.highlight(), f"{predicted} ({outcome})"])
+    balance = (
+        f"On all of {title(dataset)}, {MODELS[1]} alone is right on {both['gained'].sum():,} test "
+        f"texts and {MODELS[0]} alone on {both['lost'].sum():,}."
+    )
+    return rows, " ".join([balance, *data_notes(results, [dataset])])
+
+
+def table6(studies: Studies) -> Table | None:
+    found = (
+        next(filter(None, (_case(r, dataset) for r in studies.values())), None)
+        for dataset in CLASSES
+    )
+    cases = list(filter(None, found))
+    if not cases:
+        return None
+    rule = (
+        "Bold words carry most of the credit of Encoder2's winning windows; italic ones "
+        "have most of Encoder1's attention. Each text is the first of a stored sample "
+        "that only the second model gets right, if any: an illustration, not evidence."
+    )
+    columns = [Column("Dataset"), Column("Model"), Column("Text", wrap=True), Column("Predicted")]
+    rows = [row for own, _ in cases for row in own]
+    return Table(
+        "The phrases that decide.",
+        columns,
+        rows,
+        [rule, *(note for _, note in cases)],
+        [len(MODELS)],
+    )
+
+
+LAYOUTS = [Layout("gele_table6", ("table4", "table5"), table6)]

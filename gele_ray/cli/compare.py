@@ -1,0 +1,73 @@
+"""`gele-ray compare`."""
+
+import argparse
+import shlex
+import tempfile
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from gele_ray import paths
+from gele_ray.cli import sweep
+from gele_ray.cli.reading import add_reading_flags, add_split_flags, files_of, reading_of
+from gele_ray.terminal import printable
+
+UNBALANCED = 2  # times as many rows in the largest class as in the smallest
+
+
+def register(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
+    about = "tune and compare models on your labelled texts, with no code"
+    parser = add_parser("compare", help=about, description=about, allow_abbrev=False)
+    parser.set_defaults(run=run)
+    add_split_flags(parser)
+    add = parser.add_argument
+    add("--group", metavar="COL", help="rows with the same value stay in one split")
+    add("--baseline", metavar="NAME", help="default: the first model")
+    add("--metric", metavar="M", help="default: accuracy, or macro_f1 for unbalanced classes")
+    add_reading_flags(parser)
+    sweep.add_sweep_flags(parser, models="default: LSVM,MNB,CNN,RNN-CNN-S,DBERT")
+
+
+def run(given: argparse.Namespace) -> int:
+    options = sweep.options_of(given)
+
+    from gele_ray.data.corpus import load_corpus
+    from gele_ray.data.inspection import mostly_latin
+    from gele_ray.data.labelled import labelled_texts
+    from gele_ray.errors import unknown
+    from gele_ray.stats.metrics import check_metric, check_metric_label
+    from gele_ray.store.studies import check_study_name, safe_study_name
+    from gele_ray.sweep import cluster, starter
+    from gele_ray.sweep.study_file import load_study
+
+    data = {**files_of(given), **reading_of(given)}
+    dataset = labelled_texts(**data)
+    check_study_name(name := options.name or safe_study_name(dataset.name))
+    corpus = load_corpus(dataset, None, options.max_train, options.max_test)
+    train = corpus.splits["train"]
+    chosen = starter.offers(options.models, train.rows, mostly_latin(train.texts_file))
+    if (baseline := given.baseline or next(iter(chosen))) not in chosen:
+        raise unknown("baseline", baseline, chosen)
+    balanced = max(train.labels.values()) <= UNBALANCED * min(train.labels.values())
+    check_metric(metric := given.metric or ("accuracy" if balanced else "macro_f1"))
+    check_metric_label(metric, list(train.labels), dataset.name)
+    trials, seeds = starter.fitting_budget(chosen, corpus, cluster.this_machine(), options)
+    budget = (trials if options.trials is None else options.trials, options.seeds or seeds)
+    source = starter.study_source(data, chosen, metric, budget, baseline)
+
+    options = replace(options, models=None)
+    if options.dry_run:
+        with tempfile.TemporaryDirectory() as scratch:
+            (path := Path(scratch, "study.py")).write_text(source, encoding="utf-8")
+            return sweep.sweep_and_show(load_study(path, base=paths.resolve(".")), name, options)
+    path = starter.write_study_file(source, name)
+    status = sweep.sweep_and_show(load_study(path), name, options)
+    again = [
+        "gele-ray",
+        "sweep",
+        f"./{path}",
+        f"--name={name}",
+        *[f"--out={options.out}"] * bool(options.out),
+    ]
+    print(printable(f"To change this study, edit {path} and run: {shlex.join(again)}"))
+    return status

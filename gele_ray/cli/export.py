@@ -1,0 +1,78 @@
+"""`gele-ray export`, and the two commands that use what it writes: `predict` and `explain`."""
+
+import argparse
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from gele_ray.cli.reading import add_reading_flags, reading_of
+from gele_ray.terminal import printable
+from gele_ray.units import plural
+
+
+def register(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
+    def command(
+        name: str, about: str, run: Callable[[argparse.Namespace], int]
+    ) -> argparse.ArgumentParser:
+        parser = add_parser(name, help=about, description=about, allow_abbrev=False)
+        parser.set_defaults(run=run)
+        return parser
+
+    add = command(
+        "export", "write a trained model as a folder that predicts by itself", export
+    ).add_argument
+    add("results", nargs="?", metavar="RESULTS", help="default: GELE_RAY_RESULTS, else results")
+    add("--to", required=True, type=Path, metavar="DIR", help="a new or empty folder")
+    add("--model", metavar="M", help="default: the best on validation")
+    add("--dataset", metavar="D", help="where the study has several")
+    add("--study", metavar="S", help="where the folder has several")
+    add("--data", metavar="DIR", help="where ELMo's weights lie, if the cache has lost them")
+
+    parser = command("predict", "label a file's rows with an exported model", predict)
+    parser.add_argument("model", metavar="DIR")
+    parser.add_argument("file", type=Path, metavar="FILE")
+    parser.add_argument(
+        "--out", required=True, type=Path, metavar="FILE", help=".csv, .tsv, .jsonl or .parquet"
+    )
+    add_reading_flags(parser, labelled=False)
+
+    parser = command("explain", "mark the phrases that decide a text's class", explain)
+    parser.add_argument("model", metavar="DIR")
+    parser.add_argument("text", metavar="TEXT")
+    parser.add_argument("--html", type=Path, metavar="FILE", help="also write it as a page")
+
+
+def export(given: argparse.Namespace) -> int:
+    from gele_ray.export import folder
+    from gele_ray.report.results import find_study, open_results
+    from gele_ray.sweep.options import Options
+
+    results = find_study(open_results(given.results), given.study)
+    data = Options(data=given.data).data_folder
+    origin = folder.export(results, given.to, given.model, given.dataset, data)
+    scores = ", ".join(f"{split} {100 * score:.1f}" for split, score in origin["scores"].items())
+    run = f"{origin['model']}, seed {origin['seed']}, of {origin['study']}"
+    print(printable(f"Exported {run} to {given.to} ({origin['metric']}: {scores})."))
+    return 0
+
+
+def predict(given: argparse.Namespace) -> int:
+    from gele_ray.data.readers.sheet import Reading
+    from gele_ray.export.predict_file import check_output, predict_file
+    from gele_ray.export.predictor import load_model
+
+    check_output(given.file, given.out)
+    reading = Reading(**reading_of(given))
+    rows = predict_file(load_model(given.model), given.file, given.out, reading)
+    print(printable(f"Wrote {plural(rows, 'row')} to {given.out}."))
+    return 0
+
+
+def explain(given: argparse.Namespace) -> int:
+    from gele_ray.export.predictor import load_model
+
+    explanation = load_model(given.model).explain(given.text)
+    print(explanation.to_terminal(colour=sys.stdout.isatty()))
+    if given.html:
+        given.html.write_text(explanation.to_html(), encoding="utf-8")
+    return 0

@@ -1,0 +1,1 @@
+"""A trained model to take away: writing its folder, and predicting from it without Ray."""

@@ -1,0 +1,82 @@
+"""Which phrases decided a prediction, in the terminal and as HTML."""
+
+from dataclasses import dataclass
+from html import escape
+
+import numpy as np
+
+from gele_ray.models.contract import Reasons
+from gele_ray.report.table import Highlight
+from gele_ray.report.text import one_line
+
+PHRASES = 3
+STRONG = 0.5  # of the largest weight or attention
+
+
+@dataclass(frozen=True)
+class Explanation:
+    predicted: str
+    confidence: float
+    method: str
+    words: list[str]
+    weights: list[float]  # each word's push towards the predicted class; below 0, against it
+    attention: list[float] | None  # Encoder1's, where it has any
+    phrases: list[tuple[str, float]]  # the strongest that do not overlap
+
+    @classmethod
+    def of(cls, predicted: str, confidence: float, reasons: Reasons) -> "Explanation":
+        words, weights = reasons.words, np.zeros(len(reasons.words))
+        phrases, taken = [], np.zeros(len(words), dtype=bool)
+        for (start, end), push in sorted(reasons.spans.items(), key=lambda item: -item[1]):
+            weights[start:end] += push / (end - start)
+            if push > 0 and len(phrases) < PHRASES and not taken[start:end].any():
+                taken[start:end] = True
+                phrases.append((" ".join(words[start:end]), push))
+        found = weights.tolist()
+        return cls(predicted, confidence, reasons.method, words, found, reasons.attention, phrases)
+
+    def highlight(self) -> Highlight:
+        """Attention is marked only where it is well above an even spread."""
+        pushes, attention = _relative(self.weights), self.attention or [0.0] * len(self.words)
+        least = max(STRONG * max(attention, default=0), 1.5 / max(len(attention), 1))
+        return Highlight(self.words, [p >= STRONG for p in pushes], [a >= least for a in attention])
+
+    def __str__(self) -> str:
+        return self.to_terminal(colour=False)
+
+    def to_terminal(self, colour: bool) -> str:
+        marked = self.highlight()
+        marks = ("\x1b[1;31m{}\x1b[22;39m", "\x1b[4m{}\x1b[24m") if colour else ("[{}]", "_{}_")
+        legend = f"{marks[0].format('decided')} by {self.method}"
+        if self.attention is not None:
+            legend += f"; {marks[1].format('attended to')} by Encoder1"
+        phrases = [f"  {push:+.2f}  {one_line(phrase)}" for phrase, push in self.phrases]
+        heading = f"{one_line(self.predicted)} ({self.confidence:.1%})"
+        return "\n".join([heading, "", marked.render(one_line, *marks), "", *phrases, "", legend])
+
+    def _repr_html_(self) -> str:
+        spans = []
+        attended = self.highlight().attended
+        for word, push, wavy in zip(self.words, _relative(self.weights), attended, strict=True):
+            tint = "213 94 0" if push > 0 else "0 114 178"
+            style = f"background:rgb({tint}/{0.7 * abs(push):.2f});padding:.15em .1em"
+            style += ";text-decoration:underline wavy;text-underline-offset:.25em" * wavy
+            spans.append(f'<span style="{style}">{escape(one_line(word))}</span>')
+        legend = f"Red speaks for this class and blue against it, by {self.method}."
+        legend += " Waves mark what Encoder1 attended to." * (self.attention is not None)
+        return (
+            f"<p><b>{escape(self.predicted)}</b> ({self.confidence:.1%})</p>"
+            f'<p style="line-height:2">{" ".join(spans)}</p><p><small>{escape(legend)}</small></p>'
+        )
+
+    def to_html(self) -> str:
+        return (
+            '<!DOCTYPE html>\n<html lang="en"><meta charset="utf-8"><title>Explanation</title>'
+            '<link rel="icon" href="data:,"><body style="max-width:45rem;margin:3rem auto;'
+            f'font:17px system-ui,sans-serif">{self._repr_html_()}</body></html>\n'
+        )
+
+
+def _relative(values: list[float]) -> list[float]:
+    largest = max(map(abs, values), default=0) or 1
+    return [value / largest for value in values]

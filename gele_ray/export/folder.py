@@ -1,0 +1,128 @@
+"""Writes an exported model's folder. docs/export.md describes it."""
+
+import hashlib
+import json
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from gele_ray import __version__, cache
+from gele_ray.errors import InputError, unknown
+from gele_ray.export.predictor import FORMAT
+from gele_ray.hashing import digest
+from gele_ray.models import saved
+from gele_ray.models.contract import Model
+from gele_ray.models.pretrained import Pinned
+from gele_ray.report.results import StudyResults
+from gele_ray.store.runs import Run, Runs
+
+WEIGHTS, MODEL = "weights.safetensors", "model.json"
+
+
+def chosen_run(results: StudyResults, dataset: str, model: str) -> Run | None:
+    """Of the cell's seeds that kept their weights, the best on validation."""
+    runs = Runs(results.folder)
+    finals = [runs.attempt(path) for path in results.finals(dataset, model)["path"]]
+    kept = [run for run in finals if WEIGHTS in run.files]
+    return max(kept, key=lambda run: run.validation_score, default=None)
+
+
+def export(
+    results: StudyResults,
+    to: Path,
+    model: str | None = None,
+    dataset: str | None = None,
+    data: Path | None = None,
+) -> dict[str, Any]:
+    """Returns what the folder says of its origin. `model` is by default the best on validation."""
+    if dataset is None and len(results.datasets) > 1:
+        raise InputError(
+            f"The study has several datasets: {', '.join(results.datasets)}. Give --dataset."
+        )
+    dataset = dataset or next(iter(results.datasets), "")
+    if dataset not in results.datasets:
+        raise unknown("dataset", dataset, results.datasets)
+    if model is not None and model not in results.models:
+        raise unknown("model", model, results.models)
+    model = model or results.best(dataset, results.models)
+    if model is None or model not in results.scored(dataset):
+        raise InputError(
+            f"{model or 'The study'} has no finished run on {dataset}. Sweep it first."
+        )
+    if (run := chosen_run(results, dataset, model)) is None:
+        seeds = results.cells[dataset, model]["budget"]["seeds"]
+        raise InputError(
+            f"No run of {model} kept its weights. Sweep again with --seeds {seeds + 1} "
+            "--keep-weights all to train one that does."
+        )
+    if to.exists() and (not to.is_dir() or any(to.iterdir())):
+        raise InputError(f"{to} is there already. Export to a new or empty folder.")
+
+    runs = Runs(results.folder)
+    about = json.loads(runs.file(run, MODEL))
+    origin = {
+        "study": results.name,
+        "dataset": dataset,
+        "model": model,
+        "seed": run.seed,
+        "run_id": run.run_id,
+        "metric": run.metric,
+        "scores": {split: scores[run.metric] for split, scores in run.scores.items()},
+        "gele_ray": __version__,
+    }
+    files: dict[str, bytes | Path] = {WEIGHTS: runs.file(run, WEIGHTS)}
+    built = saved.from_json(about)
+    if built.pinned and built.predicts_with_pretrained:
+        found = _pretrained_files(built, built.pinned, data)
+        files.update({f"pretrained/{name}": path for name, path in found.items()})
+    for setting, code in about["code"].items():
+        sources, code["files"] = code["files"], list(code["files"])
+        files.update({f"source/{setting}/{name}": text.encode() for name, text in sources.items()})
+    description = {
+        "format": FORMAT,
+        "classes": run.classes,
+        "text_columns": results.about["datasets"][dataset]["text_columns"],
+        "origin": origin,
+        **about,
+    }
+    _write(to, description, files)
+    return origin
+
+
+def _pretrained_files(model: Model, pinned: Pinned, data: Path | None) -> dict[str, Path]:
+    """The very files that the run was trained with: from the cache, or from where they came."""
+
+    def sound(files: dict[str, Path]) -> bool:
+        present = all(path.is_file() for path in files.values())
+        return present and digest({n: cache.file_digest(p) for n, p in files.items()}) == pinned.key
+
+    if sound(cached := {name: pinned.folder / name for name in pinned.names}):
+        return cached
+    source = model.source()
+    assert source
+    for download in source.downloads(data):
+        download.fetch()
+    if not sound(found := source.files(data)):
+        raise InputError(f"The files of {pinned.origin} have changed since this run was trained.")
+    return found
+
+
+def _write(to: Path, description: dict[str, Any], files: dict[str, bytes | Path]) -> None:
+    """The folder appears whole or not at all."""
+    to = to.absolute()
+    to.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=to.parent, prefix=".export-") as scratch:
+        home, checksums = Path(scratch, "model"), {}
+        for name, content in files.items():
+            (home / name).parent.mkdir(parents=True, exist_ok=True)
+            if isinstance(content, Path):
+                shutil.copyfile(content, home / name)
+            else:
+                (home / name).write_bytes(content)
+            with (home / name).open("rb") as file:
+                checksums[name] = hashlib.file_digest(file, "sha256").hexdigest()
+        (home / MODEL).write_text(json.dumps({**description, "sha256": checksums}, indent=1))
+        if to.exists():
+            to.rmdir()
+        home.rename(to)

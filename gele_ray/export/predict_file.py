@@ -1,0 +1,109 @@
+"""Streams a file through a model: the input's rows, in order, with `predicted` and `confidence`."""
+
+import csv
+import json
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from gele_ray import cache
+from gele_ray.data.columns import choose_columns
+from gele_ray.data.readers.detect import open_sheet
+from gele_ray.data.readers.sheet import Reading, Sheet, as_text
+from gele_ray.data.rows import checked_text
+from gele_ray.errors import InputError, unknown
+from gele_ray.export.predictor import CHUNK_ROWS, Predictor
+from gele_ray.report.spreadsheet import inert
+from gele_ray.terminal import Meter, say
+
+ADDED = pa.schema({"predicted": pa.string(), "confidence": pa.float64()})
+SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet")
+
+Chunks = Iterator[list[list[Any]]]
+
+
+def check_output(source: Path, out: Path) -> None:
+    if out.suffix.lower() not in SUFFIXES:
+        raise unknown("ending", out.suffix, SUFFIXES, "--out")
+    if out.resolve() == source.resolve():
+        raise InputError(f"--out is the input file, {source}. Choose another.")
+
+
+def predict_file(predictor: Predictor, source: Path, out: Path, reading: Reading) -> int:
+    """Returns the number of rows. `out` appears whole or not at all."""
+    reading = replace(reading, classes=predictor.classes)
+    with open_sheet(source, reading) as sheet:
+        remembered = predictor.text_columns
+        if not reading.text and remembered and set(remembered) <= set(sheet.columns):
+            reading = replace(reading, text=remembered)
+        columns, total = choose_columns(sheet, reading), sum(1 for _ in sheet.rows())
+        used = " + ".join(repr(sheet.columns[place]) for place in columns.text)
+        say("\n".join([f"{sheet.name}: {sheet.format}; the text is {used}.", *sheet.notes]))
+
+        def chunks(meter: Meter) -> Chunks:
+            rows = sheet.rows()
+            while chunk := list(islice(rows, CHUNK_ROWS)):
+                texts = [checked_text(columns.text_of(row), sheet.name, at) for at, row in chunk]
+                yield [
+                    [*row, predictor.classes[scores.argmax()], round(float(scores.max()), 6)]
+                    for (_, row), scores in zip(chunk, predictor.probabilities(texts), strict=True)
+                ]
+                meter.update(len(chunk))
+
+        write = {".jsonl": _write_json_lines, ".parquet": _write_parquet}
+        with Meter("Predicting", total) as meter, cache.writing(out) as scratch:
+            form = out.suffix.lower()
+            write.get(form, _write_delimited)(scratch, form, sheet, chunks(meter))
+    return total
+
+
+def _titles(sheet: Sheet) -> list[str]:
+    """All different: an input that has a `predicted` already keeps it as `predicted_input`."""
+    titles: list[str] = []
+    for title in sheet.columns:
+        while title in titles or title in ADDED.names:
+            title += "_input"
+        titles.append(title)
+    return [*titles, *ADDED.names]
+
+
+def _spelt(value: Any) -> str:
+    single = value[0] if isinstance(value, list) and len(value) == 1 else value
+    return (
+        (single if isinstance(single, str) else as_text(single)).encode(errors="replace").decode()
+    )
+
+
+def _write_delimited(path: Path, form: str, sheet: Sheet, chunks: Chunks) -> None:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file, delimiter="\t" if form == ".tsv" else ",")
+        for chunk in chain([[_titles(sheet)]], chunks):
+            writer.writerows([inert(_spelt(value)) for value in row] for row in chunk)
+
+
+def _write_json_lines(path: Path, form: str, sheet: Sheet, chunks: Chunks) -> None:
+    titles = _titles(sheet)
+    with path.open("w", encoding="utf-8", errors="backslashreplace") as file:
+        for row in chain.from_iterable(chunks):
+            values = (None if isinstance(v, float) and not math.isfinite(v) else v for v in row)
+            record = dict(zip(titles, values, strict=True))
+            file.write(json.dumps(record, ensure_ascii=False, default=str) + "\n")
+
+
+def _write_parquet(path: Path, form: str, sheet: Sheet, chunks: Chunks) -> None:
+    own: Sequence[pa.DataType] = (
+        sheet.schema.types if sheet.schema else [pa.string()] * len(sheet.columns)
+    )
+    schema = pa.schema(zip(_titles(sheet), [*own, *ADDED.types], strict=True))
+    with pq.ParquetWriter(str(path), schema) as writer:
+        for chunk in chunks:
+            columns = [list(column) for column in zip(*chunk, strict=True)]
+            if not sheet.schema:
+                columns[:-2] = [list(map(_spelt, column)) for column in columns[:-2]]
+            writer.write_table(pa.table(columns, schema=schema))

@@ -1,0 +1,103 @@
+"""Predicts and explains with a trained model, on the CPU."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterable
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gele_ray.data.features import Features
+from gele_ray.data.readers.sheet import as_text
+from gele_ray.data.rows import checked_text
+from gele_ray.data.tokenizers import split_words
+from gele_ray.errors import InputError
+from gele_ray.export.explanation import Explanation
+from gele_ray.hardware import Hardware
+from gele_ray.models import saved
+from gele_ray.models.contract import Model, Reasons
+from gele_ray.training.checkpoints import from_safetensors
+
+FORMAT = 1
+CHUNK_ROWS = 512
+OMITTED_WORDS = 300  # explaining by leaving words out costs one prediction each
+_CALLERS_CPU = Hardware(threads=0)
+
+
+class Predictor:
+    """`classes` gives the order of the columns of `probabilities`."""
+
+    def __init__(
+        self, model: Model, weights: bytes, classes: list[str], text_columns: Iterable[str] = ()
+    ) -> None:
+        self.classes, self.text_columns = classes, list(text_columns)
+        self._featurizer = model.featurizer()
+        self._classifier = model.restore(from_safetensors(weights), len(classes), _CALLERS_CPU)
+
+    def probabilities(self, texts: Iterable[str | None]) -> NDArray[np.float32]:
+        """(texts, classes). A missing text counts as an empty one."""
+        if isinstance(texts, str):
+            raise InputError("Give a list of texts, even for one.")
+        numbered = enumerate(texts, start=1)
+        cleaned = (checked_text(as_text(text), "The input", f"text {i}") for i, text in numbered)
+        parts = [np.empty((0, len(self.classes)), dtype=np.float32)]
+        while chunk := list(islice(cleaned, CHUNK_ROWS)):
+            parts.append(self._classifier.probabilities(self._features(chunk)))
+        return np.concatenate(parts)
+
+    def predict(self, texts: Iterable[str | None]) -> list[str]:
+        return [self.classes[number] for number in self.probabilities(texts).argmax(axis=1)]
+
+    def explain(self, text: str) -> Explanation:
+        (scores,) = self.probabilities([text])
+        text, best = checked_text(as_text(text), "The input", "text 1"), int(scores.argmax())
+        reasons = self._classifier.reasons(self._features([text])) or self._by_omission(text, best)
+        return Explanation.of(self.classes[best], float(scores[best]), reasons)
+
+    def _by_omission(self, text: str, best: int) -> Reasons:
+        words = split_words(text)
+        shown = range(min(len(words), OMITTED_WORDS))
+        versions = [words, *(words[:i] + words[i + 1 :] for i in shown)]
+        scores = self.probabilities(map(" ".join, versions)).astype(np.float64) + 1e-30
+        odds = np.log(scores[:, best] / np.delete(scores, best, axis=1).sum(axis=1))
+        spans = {(i, i + 1): float(odds[0] - odds[i + 1]) for i in shown}
+        return Reasons("leaving out one word at a time", words[: len(shown)], spans, None)
+
+    def _features(self, texts: list[str]) -> Features:
+        return Features.of(self._featurizer, texts, _CALLERS_CPU)
+
+
+def load_model(folder: str | os.PathLike[str]) -> Predictor:
+    """Opens what `gele-ray export` wrote. It runs any source in the folder, so trust it as code."""
+    home = Path(folder).absolute()
+    try:
+        about = json.loads((home / "model.json").read_bytes())
+        version = int(about["format"])
+    except (OSError, ValueError, KeyError, TypeError):
+        raise InputError(
+            f"{folder} is not an exported model: it has no sound model.json."
+        ) from None
+    if version > FORMAT:
+        raise InputError(
+            f"{folder} has export format {version}, and this gele-ray reads up to {FORMAT}. "
+            "Upgrade gele-ray."
+        )
+    for name, expected in about["sha256"].items():
+        if not (home / name).is_file() or _sha256(home / name) != expected:
+            raise InputError(
+                f"{home / name} is missing or changed. Copy or export the model again."
+            )
+    for setting, code in about["code"].items():
+        sources = home / "source" / setting
+        code["files"] = {name: (sources / name).read_bytes().decode() for name in code["files"]}
+    model = saved.from_json(about, str(home / "pretrained"))
+    weights = (home / "weights.safetensors").read_bytes()
+    return Predictor(model, weights, about["classes"], about["text_columns"])
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

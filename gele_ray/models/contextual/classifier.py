@@ -1,0 +1,60 @@
+"""A head with its encoder, or with the encoder's cached output."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import nn
+
+from gele_ray.data.features import Features
+from gele_ray.hardware import Hardware
+from gele_ray.models.contextual.heads import Head
+from gele_ray.models.contextual.inputs import Cached, Inputs, Live
+from gele_ray.models.contextual.settings import Contextual
+from gele_ray.models.torch_learner import TorchClassifier
+
+SCORING_ROWS = 128
+
+
+class ContextualClassifier(TorchClassifier):
+    def __init__(
+        self, model: Contextual, classes: int, seed: int | None, hardware: Hardware
+    ) -> None:
+        super().__init__(seed, hardware)
+        self.model = model
+        self.head = Head(model, model.spec().shape(), classes)
+        self.encoder = model.spec().load() if model.fine_tune else None
+        parts: dict[str, nn.Module] = {"head": self.head}
+        if self.encoder is not None:
+            parts["encoder"] = self.encoder
+            if self.place.type == "cuda":  # to fit a small share of the card
+                self.encoder.checkpoint_activations()
+        self.network = nn.ModuleDict(parts).to(self.place)
+
+    def _inputs(self, features: Features) -> Inputs:
+        if self.encoder is not None:
+            return Live(features, self.encoder)
+        column = "states" if self.head.recurrent else "pooled"
+        return Cached(features, column, self.model.spec().shape())
+
+    @torch.no_grad()
+    def probabilities(self, features: Features) -> NDArray[np.float32]:
+        self.network.eval()
+        inputs = self._inputs(features)
+        found = np.empty((len(features), self.head.output.out_features), dtype=np.float32)
+        for first in range(0, len(features), SCORING_ROWS):
+            rows = np.arange(first, min(first + SCORING_ROWS, len(features)))
+            for places, states, lengths in inputs.pieces(rows):
+                logits = self.head(states.to(self.place), lengths)
+                found[rows[places]] = logits.softmax(dim=1).cpu().numpy()
+        return found
+
+    def details(self) -> dict[str, Any]:
+        assert self.model.pinned
+        files = [self.model.pinned.folder / name for name in self.model.pinned.names]
+        return {
+            **super().details(),
+            "head_bytes": sum(parameter.nbytes for parameter in self.head.parameters()),
+            "encoder_bytes": sum(path.stat().st_size for path in files),
+        }

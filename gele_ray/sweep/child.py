@@ -1,0 +1,104 @@
+"""Runs a study from Python, with the driver in a child process.
+
+Ray reads its loopback-only settings when it is imported, which the caller may have done already.
+The child also keeps Ray's threads and signal handlers out of a notebook.
+"""
+
+import json
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import tempfile
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from gele_ray.errors import InputError, SweepError
+from gele_ray.sweep import ray_settings
+from gele_ray.sweep.options import Options
+
+if TYPE_CHECKING:
+    from gele_ray.results import Results
+    from gele_ray.study import Study
+
+
+def run_study(study: "Study | str | os.PathLike[str]", **flags: Any) -> "Results":
+    """Trains what the results folder lacks, and returns the study's results.
+
+    `study` is a Study, a study file or a shipped study's name. `flags` are those of the sweep
+    command, such as `out="results"`, `name="mine"`, `models=["CNN"]` or `max_train=1000`.
+    A run that fails gives a warning, and is in `Results.runs` with its cause.
+    """
+    from ray import cloudpickle
+
+    from gele_ray.report.results import StudyResults
+    from gele_ray.results import Results
+    from gele_ray.store.folder import Folder
+
+    options = Options.from_keywords(flags)
+    if options.dry_run:
+        raise InputError("run_study has no results to return with dry_run. Use the command.")
+    with tempfile.TemporaryDirectory(prefix="gele-ray-") as scratch:
+        request, reply = Path(scratch, "request"), Path(scratch, "reply")
+        request.write_bytes(pickle.dumps((options, sys.path, cloudpickle.dumps(study))))
+        status = _relay([sys.executable, "-m", __name__, scratch])
+        if not reply.exists():
+            raise SweepError(f"The sweep's process ended with status {status}. Run it again.")
+        outcome = json.loads(reply.read_text())
+    if "error" in outcome:
+        raise (InputError if outcome["bad_input"] else SweepError)(outcome["error"])
+    if outcome["failed"]:
+        warnings.warn(f"{outcome['failed']} run(s) failed: see `cause` in the runs.", stacklevel=2)
+    return Results(StudyResults.read(Folder(options.out), outcome["study"]))
+
+
+def _relay(command: list[str]) -> int:
+    """A notebook shows only what passes through its own sys.stderr."""
+    on_terminal = sys.stderr is sys.__stderr__
+    pipe = None if on_terminal else subprocess.PIPE
+    with subprocess.Popen(command, stderr=pipe, text=True, errors="replace") as child:
+        try:
+            for line in child.stderr or ():
+                print(line, end="", file=sys.stderr, flush=True)
+            return child.wait()
+        except KeyboardInterrupt:
+            if not on_terminal:  # a terminal's Ctrl-C reaches the child by itself
+                child.send_signal(signal.SIGINT)
+            child.communicate()
+            raise
+
+
+def _main(scratch: Path) -> None:
+    options, search_path, packed = pickle.loads((scratch / "request").read_bytes())
+    ray_settings.prepare(embedded=options.cluster_address is None)
+    sys.path += [entry for entry in search_path if entry not in sys.path]
+
+    from gele_ray.report.comparisons import Comparisons
+    from gele_ray.report.page.build import refresh_report
+    from gele_ray.report.results import StudyResults
+    from gele_ray.study import Study
+    from gele_ray.sweep.driver import sweep
+    from gele_ray.sweep.study_file import find_study, load_study
+
+    outcome: dict[str, Any]
+    try:
+        study, name = pickle.loads(packed), "study"
+        if isinstance(study, str | os.PathLike):
+            path = find_study(os.fspath(study))
+            study, name = load_study(path), path.stem
+        if not isinstance(study, Study):
+            raise InputError(f"run_study takes a Study or a study file, not {study!r:.80}.")
+        plan = sweep(study, options.name or name, options)
+        refresh_report(Comparisons(StudyResults.read(plan.runs.folder, plan.folder_name)))
+        outcome = {"study": plan.folder_name, "failed": len(plan.failures)}
+    except (InputError, SweepError, OSError) as error:
+        outcome = {"error": str(error), "bad_input": isinstance(error, InputError)}
+    except KeyboardInterrupt:
+        return
+    (scratch / "reply").write_text(json.dumps(outcome))
+
+
+if __name__ == "__main__":
+    _main(Path(sys.argv[1]))

@@ -1,0 +1,141 @@
+import json
+
+import polars as pl
+import pytest
+
+from gele_ray import InputError, Study
+from gele_ray.cli.main import main
+from gele_ray.data import hugging_face, labelled_texts
+from gele_ray.data.corpus import load_corpus
+from gele_ray.data.tokenizers import NltkWords, SpacyWords
+from gele_ray.models import NaiveBayes
+from gele_ray.sweep import driver
+from gele_ray.sweep.options import Options
+from gele_ray.sweep.study_file import load_study
+from tests.support import sweep_here
+
+
+def frame(count=200, start=0):
+    numbers = range(start, start + count)
+    columns = {
+        "text": [f"text number {i}" for i in numbers],
+        "label": ["ab"[i % 2] for i in numbers],
+    }
+    return pl.DataFrame({**columns, "customer": [i // 10 for i in numbers]})
+
+
+def sizes(dataset):
+    return {
+        name: split.rows for name, split in load_corpus(dataset, None, None, None).splits.items()
+    }
+
+
+def test_splits_that_are_not_given_are_taken_out_of_train():
+    assert sizes(labelled_texts(frame())) == {"train": 140, "validation": 30, "test": 30}
+    given = labelled_texts(
+        frame(), test=frame(8, 500), cross={"x": frame(4, 600), "y": frame(6, 700)}
+    )
+    assert list(sizes(given).items()) == [
+        ("train", 170),
+        ("validation", 30),
+        ("test", 8),
+        ("x", 4),
+        ("y", 6),
+    ]
+
+
+def test_groups_and_the_texts_that_link_them_stay_on_one_side():
+    linked = pl.concat([frame(), frame(10, 0).with_columns(customer=pl.int_range(10, 20))])
+    splits = labelled_texts(linked, group="customer").read(None, [])
+    customers = [
+        set(linked["customer"].gather(rows["example"].to_pylist())) for rows in splits.values()
+    ]
+    assert all(customers) and sum(map(len, customers)) == 20
+    assert any({0, *range(10, 20)} <= own for own in customers)
+    with pytest.raises(InputError, match="2 groups are too few"):
+        labelled_texts(frame(20), group="customer").read(None, [])
+
+
+def test_paths_are_relative_to_the_study_file_and_an_edit_is_noticed(tmp_path):
+    frame().write_csv(tmp_path / "t.csv")
+    (tmp_path / "s.py").write_text(
+        "from gele_ray import Study\nfrom gele_ray.data import labelled_texts\n"
+        "from gele_ray.models import NaiveBayes\n"
+        "study = Study(datasets=[labelled_texts('t.csv')], models={'m': NaiveBayes()})"
+    )
+    (dataset,) = load_study(tmp_path / "s.py").datasets
+    assert dataset.name == "t" and sizes(dataset)["train"] == 140
+    frame(100).write_csv(tmp_path / "t.csv")
+    assert sizes(dataset)["train"] == 70
+
+
+def test_inspect_and_the_plan_give_the_same_warnings(tmp_path, capsys):
+    odd = {"text": ["text number 0", "", "long " * 300, "x y"], "label": ["b", "a", "a", "A"]}
+    long = frame(20, 900).with_columns(pl.col("text") + " word" * 300)
+    pl.concat([frame(), pl.DataFrame(odd), long], how="diagonal").write_csv(tmp_path / "t.csv")
+    cross = pl.concat([frame(3), pl.DataFrame({"text": ["new"], "label": ["z"]})], how="diagonal")
+    cross.write_ndjson(tmp_path / "c.jsonl")
+    arguments = ["data", "inspect", str(tmp_path / "t.csv"), "--cross", str(tmp_path / "c.jsonl")]
+    assert main([*arguments, "--json"]) == 0
+    found = json.loads(capsys.readouterr().out)
+    assert (found["rows"], found["labels"]) == (223, {"a": 111, "b": 111, "A": 1})
+    assert [found[key] for key in ("left_out", "duplicates", "conflicting_texts")] == [1, 1, 1]
+    assert found["cut_off"] == pytest.approx(21 / 223) and found["length"]["median"] == 3
+    assert found["splits"]["cross"]["rows_also_in"] == {"train": 3}
+    assert main(arguments) == 0
+    shown, plans = capsys.readouterr().out, []
+    data = labelled_texts(tmp_path / "t.csv", cross=tmp_path / "c.jsonl")
+    study = Study(datasets=[data], models={"m": NaiveBayes(max_length=256)})
+    driver.sweep(study, "s", Options(out=str(tmp_path), dry_run=True), plans.append)
+    for warning in (
+        "comma-separated",
+        "left out 1 row with no text (line 203)",
+        "Duplicates in",
+        "cross shares the text of",
+        "in cross but not in train always count as errors: 'z'",
+        "look alike, but count as different classes: 'A', 'a'",
+        "cut off at a max_length of 256",
+    ):
+        assert warning in shown and warning in plans[0]
+
+
+@pytest.mark.parametrize("tokenizer", [NltkWords(), SpacyWords()])
+def test_scripts_without_spaces_and_endless_words(tokenizer):
+    found = list(tokenizer.split(["我喜欢iPhone。", "ไป", "ok " + "(" * 99 + "x" * 10**6]))
+    assert found[:2] == [["我", "喜", "欢", "iPhone", "。"], ["ไ", "ป"]]
+    assert len("".join(found[2])) == 202
+
+
+def test_a_model_learns_from_chinese(tmp_path):
+    rows = [
+        {"text": f"第{i}个{'很好看' if i % 2 else '太差了'}的电影", "label": i % 2}
+        for i in range(60)
+    ]
+    study = Study(datasets=[labelled_texts(rows)], models={"m": NaiveBayes()}, seeds=1)
+    assert sweep_here(study, tmp_path).results.score("texts", "m").mean == 100
+
+
+def test_a_hugging_face_dataset(tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    monkeypatch.setenv("HF_DATASETS_CACHE", str(tmp_path / "cache"))
+    import datasets
+
+    features = datasets.Features(
+        text=datasets.Value("string"), label=datasets.ClassLabel(names=["no", "yes"])
+    )
+    for split, count, hidden in (
+        ("train", 100, False),
+        ("validation", 10, False),
+        ("test", 6, True),
+    ):
+        columns = {
+            "text": [f"{split} {i}" for i in range(count)],
+            "label": [-1 if hidden else i % 2 for i in range(count)],
+        }
+        datasets.Dataset.from_dict(columns, features).to_parquet(tmp_path / f"set/{split}.parquet")
+    splits = load_corpus(hugging_face(str(tmp_path / "set")), None, None, None).splits
+    assert [split.rows for split in splits.values()] == [85, 10, 15]
+    assert splits["validation"].labels == {"no": 5, "yes": 5}
+    monkeypatch.setitem(__import__("sys").modules, "datasets", None)
+    with pytest.raises(InputError, match=r"extra: pip install '\.\[datasets\]'"):
+        hugging_face("any")

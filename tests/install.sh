@@ -1,0 +1,20 @@
+#!/usr/bin/env bash
+# Installs the last commit from a wheel and from a git URL, each into a new environment outside the
+# checkout, and runs the demo and the report there. Further arguments go to the sweep.
+set -euo pipefail
+root=$(cd "$(dirname "$0")/.." && pwd)
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+cd "$scratch"
+
+git clone --quiet "$root" source
+"$root/.venv/bin/python" -m build --outdir dist source >/dev/null
+for package in dist/*.whl "git+file://$root"; do
+  rm -rf env results cache
+  python3 -m venv env
+  env/bin/pip install --quiet --disable-pip-version-check -c "$root/constraints.txt" "$package"
+  GELE_RAY_CACHE=$scratch/cache env/bin/gele-ray sweep demo "$@"
+  env/bin/gele-ray report
+  test -s results/studies/demo*/figures/cost.pdf
+  echo "Works when installed from $package"
+done
