@@ -93,4 +93,4 @@ class Results:
 
 def read_results(folder: str | os.PathLike[str] | None = None, study: str | None = None) -> Results:
     """`study` may be left out if the folder holds one. Of several scales, the largest is read."""
-    return Results(find_study(open_results(folder and os.fspath(folder)), study))
+    return Results(find_study(open_results(folder), study))

@@ -32,7 +32,7 @@ def check_model(model: Model, steps: int = 150) -> None:
     """
     model = model.located(None).resolved({})
     rng, labels = random.Random(0), np.arange(_ROWS) % len(_CUES)
-    texts = [_text(rng, label) for label in labels]
+    texts = [_text(rng, label) for label in labels.tolist()]
     train = TrainingSet(Features.of(model.featurizer(), texts), labels, len(_CUES))
     odd = [*texts[:5], "", "unseen", "so " * 400]
 

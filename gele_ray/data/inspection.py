@@ -1,5 +1,6 @@
 """What is worth knowing about data before any time is spent on it."""
 
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import combinations
 
@@ -82,6 +83,9 @@ def warnings(splits: Mapping[str, pa.Table]) -> list[str]:
             found.append(
                 f"Labels in {name} but not in train always count as errors: {_some(labels)}."
             )
+    counts = splits["train"]["label"].value_counts().to_pylist()
+    if lone := sorted(own["values"] for own in counts if own["counts"] == 1):
+        found.append(f"Labels with one row in train, as a typo or a total has: {_some(lone)}.")
     spellings: dict[object, list[str]] = {}
     for label in sorted(
         {own for rows in splits.values() for own in rows["label"].unique().to_pylist()}
@@ -97,7 +101,7 @@ def meaning(label: str) -> float | str:
     try:
         return float({"true": "1", "false": "0"}.get(label.lower(), label))
     except ValueError:
-        return " ".join(label.casefold().split())
+        return " ".join(unicodedata.normalize("NFKC", label).casefold().split()).rstrip(".")
 
 
 def _some(labels: Iterable[str]) -> str:

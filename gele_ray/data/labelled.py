@@ -37,7 +37,7 @@ class LabelledTexts(Dataset):
         return ["labelled", contents, asdict(self.reading)]
 
     def read(self, folder: Path | None, notes: list[str]) -> dict[str, pa.Table]:
-        splits = {}
+        splits: dict[str, pa.Table] = {}
         for split, given in self.sources.items():
             source = read_source(
                 given, replace(self.reading, group=None) if splits else self.reading

@@ -26,7 +26,8 @@ class Explanation:
     @classmethod
     def of(cls, predicted: str, confidence: float, reasons: Reasons) -> "Explanation":
         words, weights = reasons.words, np.zeros(len(reasons.words))
-        phrases, taken = [], np.zeros(len(words), dtype=bool)
+        phrases: list[tuple[str, float]] = []
+        taken = np.zeros(len(words), dtype=bool)
         for (start, end), push in sorted(reasons.spans.items(), key=lambda item: -item[1]):
             weights[start:end] += push / (end - start)
             if push > 0 and len(phrases) < PHRASES and not taken[start:end].any():

@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -126,7 +127,7 @@ class StudyResults:
         return (min if worst else max)(means, key=means.__getitem__, default=None)
 
 
-def open_results(location: str | None) -> Folder:
+def open_results(location: str | os.PathLike[str] | None) -> Folder:
     folder = Folder(location)
     if not folder.check_format():
         raise InputError(f"{folder.shown} holds no results. Run a sweep first, or name its folder.")

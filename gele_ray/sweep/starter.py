@@ -57,7 +57,7 @@ def offers(names: list[str] | None, rows: int, latin: bool) -> dict[str, Offer]:
     menu = {"LSVM": Offer("LinearSvm", {}), "MNB": Offer("NaiveBayes", {})}
     short: dict[str, Any] = {"max_epochs": 10, "patience": 3}
     short |= {"batch_size": 32} if rows < SMALL_ROWS else {}
-    concat = [gele_ray.models.Gele(encoder1=first, mode="concat") for first in ("cnn", "rnn")]  # type: ignore[arg-type]
+    concat = [gele_ray.models.Gele(encoder1=first, mode="concat") for first in ("cnn", "rnn")]
     for gele in [*gele_ray.models.gele_grid().values(), *concat]:
         shape = {"encoder1": gele.encoder1, "mode": gele.mode} if gele.encoder1 else {}
         settings = {**shape, "encoder2": gele.encoder2, **short}

@@ -1,4 +1,5 @@
 import json
+import sys
 
 import polars as pl
 import pytest
@@ -94,6 +95,7 @@ def test_inspect_and_the_plan_give_the_same_warnings(tmp_path, capsys):
         "cross shares the text of",
         "in cross but not in train always count as errors: 'z'",
         "look alike, but count as different classes: 'A', 'a'",
+        "one row in train, as a typo or a total has: 'A'",
         "cut off at a max_length of 256",
     ):
         assert warning in shown and warning in plans[0]
@@ -104,6 +106,8 @@ def test_scripts_without_spaces_and_endless_words(tokenizer):
     found = list(tokenizer.split(["我喜欢iPhone。", "ไป", "ok " + "(" * 99 + "x" * 10**6]))
     assert found[:2] == [["我", "喜", "欢", "iPhone", "。"], ["ไ", "ป"]]
     assert len("".join(found[2])) == 202
+    typeset, plain = tokenizer.split(["it\u2019s\xa0\u201cfine\u201d\u2026", 'it\'s "fine"...'])
+    assert typeset == plain
 
 
 def test_a_model_learns_from_chinese(tmp_path):
@@ -136,6 +140,6 @@ def test_a_hugging_face_dataset(tmp_path, monkeypatch):
     splits = load_corpus(hugging_face(str(tmp_path / "set")), None, None, None).splits
     assert [split.rows for split in splits.values()] == [85, 10, 15]
     assert splits["validation"].labels == {"no": 5, "yes": 5}
-    monkeypatch.setitem(__import__("sys").modules, "datasets", None)
+    monkeypatch.setitem(sys.modules, "datasets", None)
     with pytest.raises(InputError, match=r"extra: pip install '\.\[datasets\]'"):
         hugging_face("any")

@@ -95,6 +95,8 @@ SAVED = {
     "mac.csv": unicodedata.normalize("NFD", delimited(lineterminator="\r", quoting=csv.QUOTE_ALL)),
     "hint.csv": "sep=;\r\n" + delimited(delimiter=";"),
     "titled.csv": "Our tickets,\r\nExported,2024-01-02\r\n,\r\n" + delimited() + ",\r\n\r\n",
+    "two_headers.csv": "Data,Answers\r\n" + delimited(header=("review", "stars")),
+    "with_notes.xlsx": xlsx([["Read me"], ["Made up."]], [("text", "label"), *ROWS]),
     "wide.csv": delimited([(*row, "", "") for row in ROWS], ("text", "label", "", "")),
     "indexed.csv": pd.DataFrame(records()).to_csv(),
     "joined.csv": delimited(ROWS[:3]) + "\N{BYTE ORDER MARK}" + delimited(ROWS[3:]),

@@ -55,7 +55,7 @@ def test_windows_1252(tmp_path):
         (written([*ROWS, ["1", "a"]]), "line 4: expected 3 fields, found 2"),
         (written()[:-4], "line 3.*cut short"),
         ("<!DOCTYPE html>\n<html>", "line 1: the first field"),
-        (b"PK\3\4\0\0", "not a text file"),
+        (b"PK\3\4" + bytes(20), "not a text file"),
     ],
 )
 def test_a_bad_file_is_refused_by_line(tmp_path, content, message):

@@ -129,16 +129,19 @@ def test_explain_marks_the_word_that_decides(exported, name, cue, label):
         f"the film was very {cue} and so it was the camera"
     )
     assert why.predicted == label and cue in why.phrases[0][0]
-    assert why.words[int(np.argmax(why.weights))] == cue
+    decisive = why.highlight().decisive
+    assert decisive[why.words.index(cue)] and sum(decisive) <= 5 and not decisive[-1]
     assert (why.attention and sum(why.attention)) == (None if name == "MNB" else pytest.approx(1))
 
 
-def test_the_windows_credit_adds_up_to_the_logit(exported):
-    model = load_model(exported[0] / "own Encoder2")
-    why, (scores,) = model.explain(TEXTS[0]), model.probabilities(TEXTS[:1])
-    best, bias = scores.argmax(), model._classifier.network.head[1].bias.detach().numpy()
-    lead = np.log(scores[best] / scores[1 - best]) - (bias[best] - bias[1 - best])
-    assert sum(why.weights) == pytest.approx(lead, abs=1e-3)
+def test_the_credits_add_up_to_the_lead_over_a_text_of_median_windows(exported):
+    model, seen = load_model(exported[0] / "own Encoder2"), []
+    network = model._classifier.network
+    network.encoder2.own.module.register_forward_hook(lambda *call: seen.append(call[2][0]))
+    why = model.explain(TEXTS[0])
+    gain = network.head(seen[-1].amax(dim=0)) - network.head(seen[-1].median(dim=0).values)
+    best = model.classes.index(why.predicted)
+    assert sum(why.weights) == pytest.approx((gain[best] - gain[1 - best]).item(), abs=1e-4)
 
 
 @pytest.mark.parametrize("name", ["Attention-DRNN-A", "frozen"])

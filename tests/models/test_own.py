@@ -1,3 +1,4 @@
+import linecache
 import sys
 
 import pytest
@@ -159,9 +160,7 @@ def test_a_revision_stands_for_the_source():
 
 def test_a_class_from_a_notebook_cell(monkeypatch):
     cell = "SIZE = 3\nclass Cell:\n    def size(self):\n        return SIZE\n"
-    monkeypatch.setitem(
-        __import__("linecache").cache, "<cell 1>", (1, None, cell.splitlines(True), "")
-    )
+    monkeypatch.setitem(linecache.cache, "<cell 1>", (1, None, cell.splitlines(True), ""))
     namespace = {"__name__": "__main__"}
     exec(compile(cell, "<cell 1>", "exec"), namespace)
     rebuilt = Code.of(namespace["Cell"]).load()

@@ -50,7 +50,9 @@ def read_delimited(
     """Takes the first quoting under which the whole file is regular."""
     csv.field_size_limit(MAX_TEXT_CHARACTERS + 1)
 
-    def attempt(quoting: str) -> tuple[Sheet, list[int | str]]:
+    def attempt(quoting: str) -> tuple[Sheet, int | str | None]:
+        """Also returns the line of the first row that goes on over several."""
+
         def grid() -> Iterator[Cells]:
             lines = (line for _, line in numbered_lines(path, encoding))
             options = {"skipinitialspace": True, "strict": True, **_QUOTINGS[quoting]}
@@ -70,35 +72,35 @@ def read_delimited(
 
         form = f"{SEPARATORS.get(separator, repr(separator))}-separated, quotes: {quoting}"
         sheet = sheet_of_grid(name, form, grid, reading)
-        return sheet, [line for line, values in sheet.rows() if any(values)]
+        long_row = None
+        for line, values in sheet.rows():
+            if long_row is None and any("\n" in value or "\r" in value for value in values):
+                long_row = line
+        return sheet, long_row
+
+    def regular(quoting: str) -> bool:
+        try:
+            attempt(quoting)
+        except InputError:
+            return False
+        return True
 
     errors = []
     quotings = [reading.quote] if reading.quote else _plausible_quotings(sample, separator)
     for quoting in quotings:
         try:
-            sheet, lines = attempt(quoting)
+            sheet, long_row = attempt(quoting)
         except InputError as error:
             errors.append(error)
             continue
-        if quoting != "none" and "none" in quotings and len(sheet.columns) > 1:
-            _refuse_if_ambiguous(name, lines, attempt)
+        # Two stray quotes in a file without quoting would swallow the rows between them.
+        if long_row and "none" in quotings and len(sheet.columns) > 1 and regular("none"):
+            raise InputError(
+                f"{name}, line {int(long_row) + 1}: this could be a row, or part of a quoted text "
+                "above it. Say which with --quote none or --quote double."
+            )
         return sheet
     raise errors[0]
-
-
-def _refuse_if_ambiguous(name: str, lines: list[int | str], attempt: Any) -> None:
-    """Two stray quotes in a file without quoting would swallow the rows between them."""
-    if not lines or int(lines[-1]) - int(lines[0]) + 1 == len(lines):
-        return
-    try:
-        unquoted = attempt("none")[1]
-    except InputError:
-        return
-    if swallowed := sorted(set(unquoted) - set(lines)):
-        raise InputError(
-            f"{name}, line {swallowed[0]}: this could be a row, or part of a quoted text above it. "
-            "Say which with --quote none or --quote double."
-        )
 
 
 def _plausible_quotings(sample: list[str], separator: str) -> list[str]:

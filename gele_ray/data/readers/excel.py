@@ -29,6 +29,8 @@ def read_excel(path: Path, name: str, reading: Reading) -> Sheet:
         raise InputError(f"{name} cannot be read as a spreadsheet: {reason}") from None
     if not filled:
         raise InputError(f"{name} is empty.")
+    if len(wide := [title for title, cells in filled.items() if cells.num_columns > 1]) == 1:
+        filled = {wide[0]: filled[wide[0]]}  # the others are notes
     if len(filled) > 1:
         raise InputError(f"{name} has data on several sheets: {', '.join(filled)}. Give --sheet.")
     ((title, cells),) = filled.items()

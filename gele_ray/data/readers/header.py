@@ -85,7 +85,9 @@ def _find_start(sample: list[Cells], reading: Reading) -> tuple[int, bool]:
         (place for place in top if len(rows[place]) >= usual and _filled(rows[place]) > 1), 0
     )
     if reading.header or (reading.header is None and _heads(rows[full:], names_in(full))):
-        return full, True
+        # Of a header in two rows, the second names the columns.
+        second = full + 1 < len(rows) and names_in(full + 1) and _heads(rows[full + 1 :], 1)
+        return full + bool(second), True
     return next((place for place in top if len(rows[place]) >= usual), 0), False
 
 

@@ -1,6 +1,6 @@
 """One example to a line: fastText's format, `label text`, or text alone."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from gele_ray.data.columns import repeats
@@ -21,7 +21,7 @@ def starts_with_labels(lines: list[str], reading: Reading) -> bool:
     return repeats(words) and not any(mark in word for word in words for mark in ',;"')
 
 
-def _fasttext(line: str) -> list[object]:
+def _fasttext(line: str) -> Sequence[object]:
     words = line.split()
     labels = [word.removeprefix(PREFIX) for word in words if word.startswith(PREFIX)]
     if len(labels) == 1 and words[0].startswith(PREFIX):
@@ -29,12 +29,12 @@ def _fasttext(line: str) -> list[object]:
     return [labels or "", " ".join(word for word in words if not word.startswith(PREFIX))]
 
 
-def _label_text(line: str) -> list[object]:
+def _label_text(line: str) -> Sequence[object]:
     return [*line.strip().split(None, 1), ""][:2]
 
 
 def read_lines(path: Path, name: str, encoding: str, form: str) -> Sheet:
-    splitters: dict[str, tuple[str, Callable[[str], list[object]]]] = {
+    splitters: dict[str, tuple[str, Callable[[str], Sequence[object]]]] = {
         "fasttext": ("fastText lines", _fasttext),
         "label-text": ("lines of a label, a space and a text", _label_text),
         "lines": ("one text to a line", lambda line: [line.rstrip("\r\n")]),

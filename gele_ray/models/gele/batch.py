@@ -26,7 +26,8 @@ class Batch:
         self.slots = slots[:-1]  # (N,), each token's place in `words`
         self.words = self.tensor(words)  # (U,), vocabulary ids
         self.given_order = self.tensor(np.argsort(order))  # (B,)
-        self.winners: list[Tensor] = []  # of each maximum taken so far, for explanations
+        # For explaining one text: each maximum's winners, and their lead over the median token.
+        self.trace: list[tuple[Tensor, Tensor]] | None = None
         self._windows: dict[int, Tensor] = {}
 
     def tensor(self, indices: NDArray[Any]) -> Tensor:
@@ -58,7 +59,8 @@ class Batch:
         best, _, _, winners = torch.embedding_bag(
             values.detach(), tokens, self.tensor(self.starts), False, 2
         )
-        self.winners.append(winners)
+        if self.trace is not None:
+            self.trace.append((winners[0], best[0] - values.median(dim=0).values))
         return best, winners
 
     def max(self, values: Tensor) -> Tensor:

@@ -11,6 +11,7 @@ from gele_ray.hardware import Hardware
 from gele_ray.models.contract import Reasons
 from gele_ray.models.gele.batch import Batch
 from gele_ray.models.gele.encoder1 import AttentionEncoder1
+from gele_ray.models.gele.encoder2 import CnnEncoder2
 from gele_ray.models.gele.network import GeleNetwork
 from gele_ray.models.gele.settings import Gele
 from gele_ray.models.torch_learner import WordClassifier
@@ -37,29 +38,34 @@ class GeleClassifier(WordClassifier):
 
     def reasons(self, features: Features) -> Reasons:
         """Each of Encoder2's features comes from one winning window. That window is credited with
-        the feature times its gradient on the predicted class's lead over the others' mean."""
+        what it adds to the feature over the text's median window, times the feature's gradient on
+        the predicted class's lead. What every window would give explains nothing."""
         network, first = self.network.eval(), np.arange(1)
         words = features.values("tokens", first)[0][: self.max_length]
         batch = Batch(self.vocabulary.encode(features, self.max_length), first, self.place)
         with torch.no_grad():
             vectors = network.embedding(batch.words)
+            batch.trace = []
             summary, z = network.encode(vectors, batch)
             # Encoder2 runs last, and takes one maximum for each window shape.
-            winners = batch.winners[-len(network.encoder2.reaches) :]
+            winners, leads = zip(*batch.trace[-len(network.encoder2.reaches) :], strict=True)
+            added = torch.cat(leads)
+            if isinstance(network.encoder2, CnnEncoder2):  # its ReLU comes after the maximum
+                added = torch.minimum(added, z[0])
             attention = None
             if isinstance(encoder1 := getattr(network, "encoder1", None), AttentionEncoder1):
                 attention = encoder1.attention(vectors, batch)[1].flatten().tolist()[: len(words)]
         with torch.enable_grad():
             (logits,) = network.head(torch.cat([*summary, z.requires_grad_()], dim=1))
             lead = (logits.max() - logits.mean()) * len(logits) / (len(logits) - 1)
-            credit = (z * torch.autograd.grad(lead, z)[0]).detach()[0]
+            credit = added * torch.autograd.grad(lead, z)[0][0]
 
         spans: dict[tuple[int, int], float] = {}
-        parts = credit.split([own.shape[1] for own in winners])
+        parts = credit.split([len(own) for own in winners])
         for (left, right), tokens, own in zip(
             network.encoder2.reaches, winners, parts, strict=True
         ):
-            for token, share in zip(tokens[0].tolist(), own.tolist(), strict=True):
+            for token, share in zip(tokens.tolist(), own.tolist(), strict=True):
                 span = max(token - left, 0), min(token + right + 1, len(words))
                 spans[span] = spans.get(span, 0) + share
         return Reasons("Encoder2's winning windows", words, spans if words else {}, attention)
