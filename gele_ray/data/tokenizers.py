@@ -19,9 +19,10 @@ _UNSPACED = re.compile(
     r"([\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3001-\u30ff\u3400-\u9fff\uf900-\ufaff"
     r"\uff00-\uff9f\U00020000-\U0003ffff])"
 )
-# What a word processor makes of quotes, hyphens and three dots.
+# What a word processor makes of quotes, hyphens, three dots and spaces.
 _PLAIN_MARKS = str.maketrans(
     {"\u2018": "'", "\u2019": "'", "\u201c": '"', "\u201d": '"', "\u2013": "-", "\u2026": "..."}
+    | {"\xa0": " "}
 )
 # No word is this long, and the tokenizers' time grows with the square of such a run.
 _ENDLESS = re.compile(r"(?<!\S)(\S{200})\S+")
