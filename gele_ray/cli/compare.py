@@ -10,6 +10,7 @@ from pathlib import Path
 from gele_ray import paths
 from gele_ray.cli import sweep
 from gele_ray.cli.reading import add_reading_flags, add_split_flags, files_of, reading_of
+from gele_ray.sweep.options import Options
 from gele_ray.terminal import printable
 
 UNBALANCED = 2  # times as many rows in the largest class as in the smallest
@@ -51,7 +52,9 @@ def run(given: argparse.Namespace) -> int:
     balanced = max(train.labels.values()) <= UNBALANCED * min(train.labels.values())
     check_metric(metric := given.metric or ("accuracy" if balanced else "macro_f1"))
     check_metric_label(metric, list(train.labels), dataset.name)
-    trials, seeds = starter.fitting_budget(chosen, corpus, cluster.this_machine(), options)
+    # A cluster's shares may not fit this machine, which is all that is known so far.
+    here = Options(max_epochs=options.max_epochs) if options.cluster_address else options
+    trials, seeds = starter.fitting_budget(chosen, corpus, cluster.this_machine(), here)
     budget = (trials if options.trials is None else options.trials, options.seeds or seeds)
     source = starter.study_source(data, chosen, metric, budget, baseline)
 

@@ -1,5 +1,6 @@
 """Real sweeps on a real Ray, each in a process of its own that starts it on loopback."""
 
+import inspect
 import ipaddress
 import json
 import os
@@ -11,6 +12,7 @@ import polars as pl
 import psutil
 import pytest
 
+from tests.own_models import Mean
 from tests.support import python
 
 pytestmark = pytest.mark.xdist_group("ray")  # one Ray at a time
@@ -166,3 +168,62 @@ def test_four_workers_share_one_gpu_and_a_killed_one_loses_no_run(tmp_path):
         assert worker == {"gpu_share": True, "train_workers": 1, "free": 0}
     assert (tmp_path / "died").exists()
     assert len(list((tmp_path / "results/runs").glob("*/*"))) == 4
+
+
+TWO_NODES = """
+import os, subprocess, sys
+from gele_ray.sweep import ray_settings
+ray_settings.prepare(embedded=True)
+
+import ray
+from ray._private.node import Node
+from ray._private.parameter import RayParams
+from gele_ray.sweep import cluster
+from gele_ray.sweep.resources import Capacity, NodeType
+
+# The head can train nothing; the other node has a cache of its own.
+with cluster.embedded(Capacity([NodeType(cpus=0, gpus=0)], max_workers=1)):
+    address, drivers = ray.get_runtime_context().gcs_address, dict(os.environ)
+    os.environ["GELE_RAY_CACHE"] = os.path.abspath("other node")
+    params = RayParams(gcs_address=address, num_cpus=1, num_gpus=1, object_store_memory=1 << 28,
+                       node_ip_address="127.0.0.1", node_manager_port=0, include_log_monitor=False,
+                       min_worker_port=0, max_worker_port=0, dashboard_agent_listen_port=None)
+    node = Node(params, head=False)
+    while len(ray.nodes()) < 2:
+        pass
+    sweep = [sys.executable, "-m", "gele_ray.sweep", "far/study.py", "--address", address]
+    flags = ["--gpus-per-trial", "1"]
+    refused = subprocess.run([*sweep, "--cpus-per-trial", "2"], env=drivers).returncode
+    status = subprocess.run([*sweep, *flags], env=drivers).returncode
+    node.kill_all_processes(check_alive=False, allow_graceful=True)
+sys.exit(0 if (refused, status) == (2, 0) else 1)
+"""
+FAR_STUDY = """
+import os
+from sklearn.naive_bayes import ComplementNB
+from gele_ray import Study
+from gele_ray.data import distant_cue
+from gele_ray.models import Transformer, from_sklearn, from_torch
+from neighbour import Mean
+
+models = {
+    "mine": from_torch(Mean, max_epochs=1),
+    "estimator": from_sklearn(ComplementNB()),
+    "frozen": Transformer(encoder=os.environ["BERT"], max_epochs=1),
+}
+study = Study(datasets=[distant_cue(64)], models=models, seeds=1)
+"""
+
+
+def test_code_data_and_weights_reach_another_node_of_an_existing_cluster(tmp_path, tiny_bert):
+    (tmp_path / "far").mkdir()  # on no worker's import path
+    (tmp_path / "far/study.py").write_text(FAR_STUDY)
+    (tmp_path / "far/neighbour.py").write_text("from torch import nn\n" + inspect.getsource(Mean))
+    done = python("-c", TWO_NODES, cwd=tmp_path, BERT=str(tiny_bert))
+    assert done.returncode == 0, done.stderr
+    assert "A worker needs 2 CPU and 0.25 GPU, but no node has that" in done.stderr
+    runs = pl.read_parquet(tmp_path / "results/studies/study/runs.parquet")
+    assert runs["status"].to_list() == ["done"] * 3
+    fetched = {path.name for path in (tmp_path / "other node").iterdir()}
+    assert {"features", "indexes", "pretrained", "splits"} <= fetched
+    assert not list((tmp_path / "other node").rglob("*.texts.arrow"))
