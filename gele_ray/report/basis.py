@@ -9,6 +9,7 @@ import polars as pl
 from gele_ray.report.results import Place, StudyResults
 from gele_ray.units import plural
 
+DASH_NOTE = "A dash was not run."
 _LIMITS = {"train": "training row", "test": "validation or test row", "epochs": "epoch"}
 
 
@@ -76,8 +77,11 @@ def _budget(results: StudyResults, places: list[Place]) -> list[str]:
         tuning = "no tuning"
     elif any(cell["enumerated"] for cell in cells):
         tuning += ", or the whole space where that is smaller"
+    untuned = dict.fromkeys(cell["model"] for cell in cells if not spaces[cell["model"]])
+    if untuned and trials != [0]:
+        tuning += f" (none for {', '.join(untuned)}, with no search space)"
     unequal = " The cells' budgets are unequal." if len(seeds) > 1 or len(trials) > 1 else ""
-    return [f"{over}; {tuning}. A dash was not run.{unequal}"]
+    return [f"{over}; {tuning}. {DASH_NOTE}{unequal}"]
 
 
 def _span(values: list[int]) -> str:

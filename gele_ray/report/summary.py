@@ -68,9 +68,10 @@ def _sentences(findings: list[Finding], difference: float) -> list[str]:
 def _which(findings: list[Finding]) -> str:
     if len(findings) > NAMED_UP_TO:
         return f"in {len(findings)} comparisons"
-    return "for " + _listed(
-        [f"{f.question.subject} against {f.question.against}" for f in findings]
-    )
+    subjects: dict[str, list[str]] = {}
+    for finding in findings:
+        subjects.setdefault(finding.question.against, []).append(finding.question.subject)
+    return "; ".join(f"for {_listed(own)} against {against}" for against, own in subjects.items())
 
 
 def _reach(findings: list[Finding], difference: float) -> str:

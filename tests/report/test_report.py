@@ -9,6 +9,7 @@ from ray import tune
 
 from gele_ray import InputError, Row, Search, Study
 from gele_ray.cli.main import main
+from gele_ray.report.basis import basis
 from gele_ray.report.comparisons import Comparisons
 from gele_ray.report.latex import to_latex
 from gele_ray.report.page.appendix import budgets
@@ -169,7 +170,10 @@ def test_unequal_budgets_are_flagged(tmp_path):
         AWKWARD: "UNEQUAL: less than another cell",
         "shaky": "nothing to tune",
     }
-    assert "Not run" not in summary_text(Comparisons(results))
+    assert basis(results)[0].endswith(
+        "2 to 6 tuning trials per cell (none for shaky, with no search space). A dash was not run. "
+        "The cells' budgets are unequal."
+    )
 
 
 def test_declared_comparisons_take_the_place_of_the_default(tmp_path):

@@ -13,6 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from gele_ray.report.basis import DASH_NOTE
 from gele_ray.report.results import StudyResults
 from gele_ray.report.text import one_line
 from gele_ray.stats.metrics import metric_title
@@ -81,7 +82,7 @@ def panels(
     figure = Figure((WIDTH, height * rows + 0.3), layout="constrained")
     axes = list(figure.subplots(rows, columns, squeeze=False, sharey=shared_rows).flat)
     for own, title in zip(axes, titles, strict=False):
-        own.set_title(short(title))
+        own.set_title(textwrap.fill(short(title), 60 // columns))
     for spare in axes[len(titles) :]:
         spare.remove()
     return figure, axes[: len(titles)]
@@ -119,7 +120,7 @@ def legend(figure: Figure, looks: dict[str, dict[str, Any]]) -> None:
 
 def footnote(figure: Figure, notes: Sequence[str]) -> None:
     """For a figure that travels without a caption."""
-    lines = textwrap.wrap(one_line(" ".join(notes)), 135)
+    lines = textwrap.wrap(one_line(" ".join(notes)).replace(f" {DASH_NOTE}", ""), 135)
     figure.supxlabel("\n".join(lines), x=0.01, ha="left", fontsize=6.5, color=GREY)
     figure.set_figheight(figure.get_figheight() + 0.11 * len(lines))
 

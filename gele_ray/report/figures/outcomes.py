@@ -29,7 +29,7 @@ def differences(results: StudyResults, findings: Sequence[Finding]) -> Figure | 
     for own, (_, measure) in zip(axes, places, strict=True):
         canvas.name_rows(own, [f"{subject} vs {against}" for subject, against in rows])
         own.axvline(0, color=canvas.INK, linewidth=0.7)
-        own.set_xlabel("difference (points)" + "; lower is better" * measure.drop)
+        own.set_xlabel("points; lower is better" if measure.drop else "difference (points)")
     for finding in shown:
         own, verdict = axes[places.index((finding.dataset, finding.measure))], finding.verdict
         row, look = (
