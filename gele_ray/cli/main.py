@@ -2,6 +2,7 @@
 
 import argparse
 import io
+import os
 import sys
 from collections.abc import Callable, Sequence
 
@@ -37,6 +38,9 @@ def guarded(command: Callable[[], int]) -> int:
         return 2
     except SweepError as error:
         say(f"error: {error}\nFinished runs are stored. Run the same command again to go on.")
+        return 1
+    except BrokenPipeError:  # such as `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except OSError as error:
         say(f"error: {error}")

@@ -68,4 +68,8 @@ class GeleClassifier(WordClassifier):
             for token, share in zip(tokens.tolist(), own.tolist(), strict=True):
                 span = max(token - left, 0), min(token + right + 1, len(words))
                 spans[span] = spans.get(span, 0) + share
-        return Reasons("Encoder2's winning windows", words, spans if words else {}, attention)
+        # The rest comes from the global word and the biases, and may be nearly all of it.
+        share = f"{credit.sum().item():.2f} of a lead of {lead.item():.2f} in logits"
+        return Reasons(
+            f"Encoder2's winning windows ({share})", words, spans if words else {}, attention
+        )
