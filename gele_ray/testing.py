@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gele_ray.data.features import Features
-from gele_ray.hardware import Hardware
+from gele_ray.hardware import CALLERS_CPU
 from gele_ray.models import saved
 from gele_ray.models.contract import Classifier, Learner, Model, TrainingSet
 from gele_ray.training.batches import shuffled_batches
@@ -33,11 +33,11 @@ def check_model(model: Model, steps: int = 150) -> None:
     model = model.located(None).resolved({})
     rng, labels = random.Random(0), np.arange(_ROWS) % len(_CUES)
     texts = [_text(rng, label) for label in labels.tolist()]
-    train = TrainingSet(Features.of(model.featurizer(), texts), labels, len(_CUES))
+    train = TrainingSet(Features.of(model.featurizer(), texts, CALLERS_CPU), labels, len(_CUES))
     odd = [*texts[:5], "", "unseen", "so " * 400]
 
     def scores(classifier: Classifier, some: list[str]) -> NDArray[np.float32]:
-        return classifier.probabilities(Features.of(model.featurizer(), some))
+        return classifier.probabilities(Features.of(model.featurizer(), some, CALLERS_CPU))
 
     learner = _trained(model, train, 3)
     found = scores(learner, odd)
@@ -58,7 +58,7 @@ def check_model(model: Model, steps: int = 150) -> None:
     weights = from_safetensors(to_safetensors(learner.weights()))
     _require(
         np.allclose(
-            scores(rebuilt.restore(weights, len(_CUES), Hardware()), odd), found, atol=_TOLERANCE
+            scores(rebuilt.restore(weights, len(_CUES), CALLERS_CPU), odd), found, atol=_TOLERANCE
         ),
         "The model is another after saving and loading. Keep all state in parameters or buffers.",
     )
@@ -78,7 +78,7 @@ def _text(rng: random.Random, label: int) -> str:
 
 
 def _trained(model: Model, train: TrainingSet, steps: int) -> Learner:
-    learner, size = model.start(train, 1, Hardware()), model.schedule().batch_size
+    learner, size = model.start(train, 1, CALLERS_CPU), model.schedule().batch_size
     epochs = (shuffled_batches(_ROWS, size and min(size, 32), 1, epoch) for epoch in count())
     for rows in islice(chain.from_iterable(epochs), steps if size else 1):
         learner.step(rows)

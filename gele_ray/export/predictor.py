@@ -16,7 +16,7 @@ from gele_ray.data.rows import checked_text
 from gele_ray.data.tokenizers import split_words
 from gele_ray.errors import InputError
 from gele_ray.export.explanation import Explanation
-from gele_ray.hardware import Hardware
+from gele_ray.hardware import CALLERS_CPU
 from gele_ray.models import saved
 from gele_ray.models.contract import Model, Reasons
 from gele_ray.training.checkpoints import from_safetensors
@@ -24,7 +24,6 @@ from gele_ray.training.checkpoints import from_safetensors
 FORMAT = 1
 CHUNK_ROWS = 512
 OMITTED_WORDS = 300  # explaining by leaving words out costs one prediction each
-_CALLERS_CPU = Hardware(threads=0)
 
 
 class Predictor:
@@ -35,7 +34,7 @@ class Predictor:
     ) -> None:
         self.classes, self.text_columns = classes, list(text_columns)
         self._featurizer = model.featurizer()
-        self._classifier = model.restore(from_safetensors(weights), len(classes), _CALLERS_CPU)
+        self._classifier = model.restore(from_safetensors(weights), len(classes), CALLERS_CPU)
 
     def probabilities(self, texts: Iterable[str | None]) -> NDArray[np.float32]:
         """(texts, classes). A missing text counts as an empty one."""
@@ -67,7 +66,7 @@ class Predictor:
         return Reasons("leaving out one word at a time", words[: len(shown)], spans, None)
 
     def _features(self, texts: list[str]) -> Features:
-        return Features.of(self._featurizer, texts, _CALLERS_CPU)
+        return Features.of(self._featurizer, texts, CALLERS_CPU)
 
 
 def load_model(folder: str | os.PathLike[str]) -> Predictor:

@@ -32,7 +32,7 @@ def answers(accuracies, examples=400, seed=0):
 
 
 @settings(max_examples=15)  # statsmodels collects garbage on every call
-@given(st.lists(st.floats(0, 1), min_size=1, max_size=15))
+@given(st.lists(st.integers(0, 1000).map(lambda n: (n / 1000) ** 3), min_size=1, max_size=15))
 def test_holm_equals_statsmodels(p_values):
     np.testing.assert_allclose(holm(p_values), multipletests(p_values, method="holm")[1])
 

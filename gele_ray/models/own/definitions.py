@@ -6,6 +6,7 @@ import linecache
 import symtable
 import sys
 import sysconfig
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -98,6 +99,20 @@ def outside_names(source: str) -> list[str]:
         tables += table.get_children()
         names |= {s.get_name() for s in table.get_symbols() if s.is_global() and s.is_referenced()}
     return sorted(names - own)
+
+
+def dotted_names(node: ast.stmt) -> list[list[str]]:
+    spelt = {ast.unparse(inner) for inner in ast.walk(node) if isinstance(inner, ast.Attribute)}
+    return [name.split(".") for name in sorted(spelt)]
+
+
+def imported_packages(node: ast.stmt) -> Iterator[str]:
+    """The first name of each import within it; empty for a relative one."""
+    for inner in ast.walk(node):
+        if isinstance(inner, ast.Import):
+            yield from (alias.name.partition(".")[0] for alias in inner.names)
+        elif isinstance(inner, ast.ImportFrom):
+            yield "" if inner.level else str(inner.module).partition(".")[0]
 
 
 def statements_setting(name: str, file: ast.Module) -> list[ast.stmt]:

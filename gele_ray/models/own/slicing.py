@@ -9,7 +9,6 @@ import builtins
 import inspect
 import math
 import sys
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
 from importlib.util import find_spec
@@ -128,7 +127,7 @@ class _Slicer:
         source = definitions.bare_source(node)
         for name in definitions.outside_names(f"{_LAZY}\n{source}"):
             if isinstance(scope.get(name), ModuleType):
-                self._module(name, scope[name], node, part)
+                self._module(name, scope[name], definitions.dotted_names(node), part)
             elif name in scope:
                 self._bind(name, part, scope, file)
             elif not hasattr(builtins, name):
@@ -164,53 +163,38 @@ class _Slicer:
         original = next(own.name for own in node.names if (own.asname or own.name) == name)
         home = import_module("." * node.level + (node.module or ""), scope.get("__package__"))
         where = (
-            f".{self._attribute(home, original).name}" if is_users(home.__name__) else home.__name__
+            f".{self._attribute(home, original, []).name}"
+            if is_users(home.__name__)
+            else home.__name__
         )
         part.add(f"from {where} import {original} as {name}")
 
-    def _module(self, name: str, module: ModuleType, user: ast.stmt, part: _Part) -> None:
-        used = sorted({ast.unparse(n) for n in ast.walk(user) if isinstance(n, ast.Attribute)})
-        chains = [chain.split(".") for chain in used if chain.startswith(f"{name}.")]
+    def _module(self, name: str, module: ModuleType, uses: list[list[str]], part: _Part) -> None:
+        """`uses` are the dotted names in the source, such as ["nn", "functional", "relu"]."""
+        own = [use[1:] for use in uses if use[0] == name and use[1:]]
         if is_users(module.__name__):
-            for chain in chains:
-                self._attribute(module, chain[1], [own[1:] for own in chains])
+            for use in own:
+                self._attribute(module, use[0], own)
             part.add(f"from . import {self.part(vars(module)).name} as {name}")
             return
         part.add(f"import {module.__name__} as {name}")
-        for chain in chains:  # `import a.b` binds only `a`
-            if (
-                name == module.__name__
-                and getattr(sys.modules.get(path := ".".join(chain)), "__name__", 0) == path
-            ):
+        for path in (".".join([name, *use]) for use in own if name == module.__name__):
+            if path in sys.modules:  # `import a.b` binds only `a`
                 part.add(f"import {path}")
 
-    def _attribute(self, module: ModuleType, name: str, chains: Sequence[list[str]] = ()) -> _Part:
+    def _attribute(self, module: ModuleType, name: str, uses: list[list[str]]) -> _Part:
         part, scope = self.part(vars(module)), vars(module)
         if isinstance(scope.get(name), ModuleType):
-            uses = "; ".join(
-                ".".join(chain) for chain in chains if all(map(str.isidentifier, chain))
-            )
-            self._module(
-                name, scope[name], ast.If(ast.Constant(1), ast.parse(uses or name).body, []), part
-            )
+            self._module(name, scope[name], uses, part)
         elif name in scope:
             self._bind(name, part, scope, definitions.parsed(module.__file__ or ""))
         return part
 
 
 def _refuse_inner_imports(node: ast.stmt) -> None:
-    for inner in ast.walk(node):
-        if isinstance(inner, ast.Import | ast.ImportFrom):
-            names = (
-                [inner.module]
-                if isinstance(inner, ast.ImportFrom)
-                else [a.name for a in inner.names]
+    for top in definitions.imported_packages(node):
+        if not top or (find_spec(top) and is_users(import_module(top).__name__)):
+            raise InputError(
+                f"The model imports `{top or '.'}` inside a function. Move that import to the top "
+                "of the file, so that the code is sent to the workers."
             )
-            for top in (str(name).partition(".")[0] for name in names):
-                if getattr(inner, "level", 0) or (
-                    find_spec(top) and is_users(import_module(top).__name__)
-                ):
-                    raise InputError(
-                        f"The model imports `{top}` inside a function. Move that import to the top "
-                        "of the file, so that the code is sent to the workers."
-                    )
