@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test test-install lint format
+.PHONY: install demo test test-cluster test-install lint format
 
 install: $(INSTALLED)
 
@@ -16,6 +16,10 @@ demo: $(INSTALLED)
 
 test: $(INSTALLED)
 	$(BIN)/pytest -n 2 --dist loadgroup
+
+# Slow: faults, jobs and autoscaling on several nodes. Run it after a change to gele_ray/sweep/.
+test-cluster: $(INSTALLED)
+	$(BIN)/pytest -m cluster tests/cluster
 
 # Slow: two new environments. Run it after a change to the packaging.
 test-install: $(INSTALLED)

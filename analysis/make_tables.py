@@ -36,7 +36,7 @@ LAYOUTS = [
 
 def make_tables(results: str | None, out: str | None) -> int:
     folder = open_results(results)
-    target = Folder(out or f"{folder.shown}/tables")
+    target = Folder(out) if out else folder.inside("tables")
     studies: Studies = {}
     for name in dict.fromkeys(study for layout in LAYOUTS for study in layout.studies):
         if scales := scales_of(folder, name):

@@ -36,8 +36,8 @@ def measure(path):
     from gele_ray.hardware import Hardware
     from gele_ray.models import Gele
     from gele_ray.sweep.options import Options
-    from gele_ray.sweep.plan import Plan
-    from gele_ray.sweep.preparation import FeatureFiles, find_needs
+    from gele_ray.sweep.planning.plan import Plan
+    from gele_ray.sweep.workers.preparation import FeatureFiles, find_needs
 
     def peak():
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6

@@ -23,7 +23,7 @@ from gele_ray.data.rows import Record, collect
 from gele_ray.stats.metrics import score
 from gele_ray.store.folder import to_parquet
 from gele_ray.sweep.options import Options
-from gele_ray.sweep.plan import Plan
+from gele_ray.sweep.planning.plan import Plan
 from gele_ray.sweep.record import record_study
 from gele_ray.sweep.study_file import load_study, shipped_studies
 from gele_ray.training.run import blank_run

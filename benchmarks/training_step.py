@@ -100,7 +100,7 @@ def main():
     parser.add_argument("--memory", action="store_true", help="peak memory instead of speed")
     args = parser.parse_args()
 
-    device = claim_device(Hardware(gpu=True, threads=1))
+    device = claim_device(Hardware(gpu=1, threads=1))
     dataset = benchmark(args.dataset)
     texts, labels, batches = real_batches(dataset, args.data)
     print(f"{args.dataset}, {device}, one thread, {platform.machine()}, torch {torch.__version__}")

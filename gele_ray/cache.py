@@ -1,6 +1,5 @@
 """This machine's cache of derived files. Any of it can be deleted and will be made again."""
 
-import hashlib
 import os
 import uuid
 from collections.abc import Callable, Iterator
@@ -9,7 +8,8 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from gele_ray.hashing import digest
+from gele_ray.errors import DISK_FULL, StorageError
+from gele_ray.hashing import digest, hash_file
 
 REHASH_BELOW_BYTES = 32 << 20
 
@@ -23,13 +23,17 @@ def root() -> Path:
 @contextmanager
 def writing(path: Path) -> Iterator[Path]:
     """Yields a scratch file that becomes `path` only when whole, whoever else is writing it."""
-    path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{uuid.uuid4().hex}.partial")
+    path.parent.mkdir(parents=True, exist_ok=True)
     try:
         yield scratch
         with scratch.open("rb+") as file:
             os.fsync(file.fileno())
         scratch.replace(path)
+    except OSError as error:
+        if error.errno in DISK_FULL:
+            raise StorageError.of(error, str(path.parent)) from None
+        raise
     finally:
         scratch.unlink(missing_ok=True)
 
@@ -71,8 +75,7 @@ def file_digest(path: Path) -> str:
     memo = root() / "digests" / stamp
     if memo.exists():
         return memo.read_text()
-    with path.open("rb") as file:
-        found = hashlib.file_digest(file, "sha256").hexdigest()
+    found = hash_file(path)
     if stat.st_size >= REHASH_BELOW_BYTES:
         with writing(memo) as scratch:
             scratch.write_text(found)

@@ -1,7 +1,10 @@
 """The errors that a command shows as one message, without a traceback."""
 
+import errno
 from collections.abc import Iterable
 from difflib import get_close_matches
+
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 
 
 class InputError(Exception):
@@ -14,6 +17,16 @@ class UnavailableError(InputError):
 
 class SweepError(Exception):
     """A fault that ends a sweep. Finished runs are kept, and the same command goes on."""
+
+
+class StorageError(OSError):
+    """A disk or an object store has failed. That is never the fault of the run that met it."""
+
+    @classmethod
+    def of(cls, error: OSError, place: str) -> "StorageError":
+        if error.errno in DISK_FULL:
+            return cls(f"The disk of {place} is full. Free some space there.")
+        return cls(f"Cannot use {place}: {str(error).rstrip('.')}.")
 
 
 def unknown(kind: str, name: object, known: Iterable[str], owner: str = "") -> InputError:

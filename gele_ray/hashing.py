@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterable
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +16,11 @@ def canonical_json(value: object) -> str:
 def digest(*values: object) -> str:
     """96 bits of the hash of JSON values, as hex."""
     return hashlib.sha256(canonical_json(values).encode()).hexdigest()[:24]
+
+
+def hash_file(path: Path, algorithm: str = "sha256") -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, algorithm).hexdigest()
 
 
 def digest_numbers(*arrays: NDArray[np.integer]) -> str:

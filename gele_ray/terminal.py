@@ -2,6 +2,7 @@
 
 import sys
 import time
+from collections import deque
 from typing import TYPE_CHECKING, Self
 
 from gele_ray import units
@@ -11,10 +12,22 @@ if TYPE_CHECKING:
 
 LINE_EVERY_SECONDS = 15
 ESTIMATE_AFTER_SECONDS = 5
+TRANSCRIPT_ENTRIES = 20_000
+
+# What was said, and what a meter shows now: a sweep passes both on to other terminals.
+transcript: deque[str] = deque(maxlen=TRANSCRIPT_ENTRIES)
+meters: list["Meter"] = []
 
 
-def say(message: str = "") -> None:
+def say(message: str = "", logged: bool = True) -> None:
     print(printable(message), file=sys.stderr, flush=True)
+    if logged:
+        log(message)
+
+
+def log(message: str) -> None:
+    stamp = time.strftime("%Y-%m-%d %H:%M:%SZ", time.gmtime())
+    transcript.extend(f"{stamp}  {line}" for line in printable(message).splitlines())
 
 
 def printable(text: str) -> str:
@@ -27,13 +40,15 @@ class Meter:
 
     def __init__(self, title: str, total: float = 0, in_bytes: bool = False) -> None:
         self.title, self.total, self.in_bytes = title, total, in_bytes
-        self.done = 0.0
+        self.done, self.line = 0.0, title
         self.started = self.last_line = time.monotonic()
         self.bar: Progress | None = None
 
     def __enter__(self) -> Self:
+        meters.append(self)
+        log(f"{self.title}...")
         if not sys.stderr.isatty():
-            say(f"{self.title}...")
+            say(f"{self.title}...", logged=False)
             return self
         from rich.console import Console
         from rich.progress import BarColumn, Progress, TextColumn
@@ -50,6 +65,7 @@ class Meter:
         return self
 
     def __exit__(self, *_: object) -> None:
+        meters.remove(self)
         if self.bar:
             self.bar.stop()
 
@@ -58,16 +74,23 @@ class Meter:
         shown = units.size if self.in_bytes else "{:,.0f}".format
         self.show(done, shown(done) + (f" of {shown(self.total)}" if self.total else ""))
 
+    @property
+    def seconds_left(self) -> float | None:
+        spent = time.monotonic() - self.started
+        if not 0 < self.done < self.total or spent < ESTIMATE_AFTER_SECONDS:
+            return None
+        return spent * (self.total - self.done) / self.done
+
     def show(self, done: float, status: str) -> None:
         self.done, now = done, time.monotonic()
-        if 0 < done < self.total and now - self.started >= ESTIMATE_AFTER_SECONDS:
-            left = (now - self.started) * (self.total - done) / done
+        if (left := self.seconds_left) is not None:
             status += f", about {units.duration(left)} left"
+        self.line = f"{self.title}: {status}"
         if self.bar:
             self.bar.update(self.task, total=self.total or None, completed=done, status=status)
         elif now - self.last_line >= LINE_EVERY_SECONDS:
             self.last_line = now
-            say(f"{self.title}: {status}")
+            say(self.line, logged=False)
 
     def restart_clock(self) -> None:
         self.started = time.monotonic()

@@ -5,8 +5,9 @@ import socket
 import pytest
 
 from gele_ray.cli.main import main
-from gele_ray.sweep import cluster, ray_settings
-from gele_ray.sweep.resources import Capacity, NodeType
+from gele_ray.sweep import ray_settings
+from gele_ray.sweep.cluster import embedded
+from gele_ray.sweep.cluster.resources import Capacity, NodeType
 from gele_ray.sweep.study_file import load_study, shipped_studies
 from tests.support import python
 
@@ -23,7 +24,7 @@ study = Study(datasets=[distant_cue(32)], models={{"CNN": {model}}}, {others})
 def nothing_starts(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(ray_settings, "prepare", lambda embedded: None)
-    monkeypatch.setattr(cluster, "this_machine", lambda: Capacity([NodeType(2, 0)], 8))
+    monkeypatch.setattr(embedded, "this_machine", lambda *_: Capacity([NodeType(2, 0)], 8))
     monkeypatch.setattr("ray.init", lambda **_: pytest.fail("Ray was started"))
     monkeypatch.setattr("pooch.HTTPDownloader", lambda *_, **__: pytest.fail("a download began"))
 

@@ -38,7 +38,8 @@ def run(given: argparse.Namespace) -> int:
     from gele_ray.errors import unknown
     from gele_ray.stats.metrics import check_metric, check_metric_label
     from gele_ray.store.studies import check_study_name, safe_study_name
-    from gele_ray.sweep import cluster, starter
+    from gele_ray.sweep import starter
+    from gele_ray.sweep.cluster import embedded
     from gele_ray.sweep.study_file import load_study
 
     data = {**files_of(given), **reading_of(given)}
@@ -54,17 +55,18 @@ def run(given: argparse.Namespace) -> int:
     check_metric_label(metric, list(train.labels), dataset.name)
     # A cluster's shares may not fit this machine, which is all that is known so far.
     here = Options(max_epochs=options.max_epochs) if options.cluster_address else options
-    trials, seeds = starter.fitting_budget(chosen, corpus, cluster.this_machine(), here)
+    trials, seeds = starter.fitting_budget(chosen, corpus, embedded.this_machine(), here)
     budget = (trials if options.trials is None else options.trials, options.seeds or seeds)
     source = starter.study_source(data, chosen, metric, budget, baseline)
 
     options = replace(options, models=None)
     if options.dry_run:
+        options = replace(options, detach=False)
         with tempfile.TemporaryDirectory() as scratch:
             (path := Path(scratch, "study.py")).write_text(source, encoding="utf-8")
             return sweep.sweep_and_show(load_study(path, base=paths.resolve(".")), name, options)
     path = starter.write_study_file(source, name)
-    status = sweep.sweep_and_show(load_study(path), name, options)
+    status = sweep.sweep_file(path, name, options)
     again = [
         "gele-ray",
         "sweep",

@@ -7,11 +7,11 @@ import sys
 from collections.abc import Callable, Sequence
 
 from gele_ray import __version__
-from gele_ray.cli import cache, compare, data, export, report, significance, sweep
+from gele_ray.cli import cache, compare, data, export, monitor, report, significance, sweep
 from gele_ray.errors import InputError, SweepError
 from gele_ray.terminal import say
 
-COMMANDS = [compare, sweep, report, significance, export, data, cache]
+COMMANDS = [compare, sweep, monitor, report, significance, export, data, cache]
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -1,8 +1,10 @@
 """`gele-ray sweep`, which is also `python -m gele_ray.sweep`."""
 
 import argparse
+import os
 from collections.abc import Callable
 from dataclasses import fields
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gele_ray.sweep import ray_settings
@@ -44,9 +46,11 @@ def add_sweep_flags(parser: argparse.ArgumentParser, models: str) -> None:
     add("--cpus-per-trial", type=float, metavar="N", help="default: 1")
     add("--gpus-per-trial", type=float, metavar="F", help="default: 0.25 where there are GPUs")
     add("--keep-weights", choices=KEEP_WEIGHTS, default="first", help="of which final seeds")
-    add(
-        "--address", metavar="A", help="an existing Ray cluster (RAY_ADDRESS, else an embedded one)"
-    )
+    add("--max-workers", type=int, metavar="N", help="default: all that there is room for")
+
+    add = parser.add_argument_group("cluster").add_argument
+    add("--address", metavar="A", help="auto, HOST:PORT, or http://... for a job (RAY_ADDRESS)")
+    add("--detach", action="store_true", help="submit a job, and return once it has started")
 
 
 def _names(text: str) -> list[str]:
@@ -63,12 +67,21 @@ def options_of(given: argparse.Namespace) -> Options:
 def run(given: argparse.Namespace) -> int:
     options = options_of(given)
 
-    from gele_ray.sweep.study_file import find_study, load_study
+    from gele_ray.sweep.study_file import find_study
 
     path = find_study(given.study)
-    return sweep_and_show(
-        load_study(path), path.stem if options.name is None else options.name, options
-    )
+    return sweep_file(path, path.stem if options.name is None else options.name, options)
+
+
+def sweep_file(path: Path, name: str, options: Options) -> int:
+    if options.as_job:
+        from gele_ray.sweep.jobs.submission import submit
+
+        return submit(path, name, options)
+
+    from gele_ray.sweep.study_file import load_study
+
+    return sweep_and_show(load_study(path), name, options)
 
 
 def sweep_and_show(study: "Study", name: str, options: Options) -> int:
@@ -79,14 +92,18 @@ def sweep_and_show(study: "Study", name: str, options: Options) -> int:
     from gele_ray.report.summary import summary_text
     from gele_ray.report.text import to_terminal
     from gele_ray.sweep.driver import sweep
+    from gele_ray.sweep.jobs.marks import ID_VARIABLE, RESULTS_MARK
+
+    def show(results: str) -> None:
+        print(*[RESULTS_MARK] * (ID_VARIABLE in os.environ), printable(results), sep="\n")
 
     if options.dry_run:
-        sweep(study, name, options, show=lambda plan: print(printable(plan)))
+        sweep(study, name, options, show)
         return 0
     plan = sweep(study, name, options)
     folder, home = plan.runs.folder, f"studies/{plan.folder_name}"
     compared = Comparisons(StudyResults.read(folder, plan.folder_name))
-    print(f"\n{to_terminal(score_table(compared))}\n\n{printable(summary_text(compared))}\n")
+    show(f"\n{to_terminal(score_table(compared))}\n\n{summary_text(compared)}\n")
     refresh_report(compared)
     print(printable(f"Report: {folder.shown}/{home}/{PAGE}"))
     print("Beside it: the tables as .md, .tex and .csv, and every run in runs.parquet.")

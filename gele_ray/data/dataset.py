@@ -38,6 +38,10 @@ class Dataset(ABC):
         """What must be fetched first. Raises if something is missing that will not be fetched."""
         return []
 
+    def data_files(self, folder: Path | None) -> list[Path]:
+        """What it reads from the data folder."""
+        return []
+
     @abstractmethod
     def signature(self, folder: Path | None) -> object:
         """A JSON value that changes whenever `read` would give something else."""

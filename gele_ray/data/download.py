@@ -1,6 +1,5 @@
 """Downloads that are checked before they are kept."""
 
-import hashlib
 import shutil
 import tarfile
 import tempfile
@@ -14,6 +13,7 @@ from typing import IO, Protocol
 from gele_ray import cache
 from gele_ray.data.readers.compressed import MAX_UNPACKED_BYTES
 from gele_ray.errors import InputError
+from gele_ray.hashing import hash_file
 from gele_ray.terminal import Meter
 
 CONNECT_SECONDS, READ_SECONDS = 10, 60
@@ -116,9 +116,7 @@ def _members(archive: Path) -> Iterator[tuple[str, int, IO[bytes]]]:
 def _verify(path: Path, checksum: str | None) -> None:
     if checksum:
         algorithm, expected = checksum.split(":")
-        with path.open("rb") as file:
-            found = hashlib.file_digest(file, algorithm).hexdigest()
-        if found != expected:
+        if (found := hash_file(path, algorithm)) != expected:
             raise _RefusedError(
                 f"it is cut short or changed (its {algorithm} is {found}, not {expected})"
             )

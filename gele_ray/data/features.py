@@ -24,7 +24,7 @@ from gele_ray.hashing import digest, digest_numbers
 class Featurizer(ABC):
     shard_rows: ClassVar[int] = 4096
     activity: ClassVar[str] = "Tokenizing"
-    uses_gpu: ClassVar[bool] = False
+    gpu_share: ClassVar[float] = 0
 
     @abstractmethod
     def key(self) -> str:

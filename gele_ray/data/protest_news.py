@@ -40,8 +40,11 @@ class ProtestNews(Dataset):
         _find(folder)
         return []
 
+    def data_files(self, folder: Path | None) -> list[Path]:
+        return [path for own in _find(folder).values() for path in (own, _answers(own))]
+
     def signature(self, folder: Path | None) -> object:
-        files = [path for own in _find(folder).values() for path in (own, _answers(own))]
+        files = self.data_files(folder)
         return [self.name, *(path.is_file() and cache.file_digest(path) for path in files)]
 
     def read(self, folder: Path | None, notes: list[str]) -> dict[str, pa.Table]:

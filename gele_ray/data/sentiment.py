@@ -56,8 +56,11 @@ class MoviesToProducts(Dataset):
     def downloads(self, folder: Path | None) -> list[Download]:
         return _MOVIES.downloads(folder) + _PRODUCTS.downloads(folder)
 
+    def data_files(self, folder: Path | None) -> list[Path]:
+        return _MOVIES.paths(folder) + _PRODUCTS.paths(folder)
+
     def signature(self, folder: Path | None) -> object:
-        return [self.name, *map(cache.file_digest, _MOVIES.paths(folder) + _PRODUCTS.paths(folder))]
+        return [self.name, *map(cache.file_digest, self.data_files(folder))]
 
     def read(self, folder: Path | None, notes: list[str]) -> dict[str, pa.Table]:
         movies = collect(_sentences(_MOVIES.paths(folder)), _MOVIES.directory, notes)

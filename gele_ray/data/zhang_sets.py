@@ -53,8 +53,11 @@ class ZhangSet(Dataset):
     def downloads(self, folder: Path | None) -> list[Download]:
         return self._files.downloads(folder)
 
+    def data_files(self, folder: Path | None) -> list[Path]:
+        return self._files.paths(folder)
+
     def signature(self, folder: Path | None) -> object:
-        return [self.name, *map(cache.file_digest, self._files.paths(folder))]
+        return [self.name, *map(cache.file_digest, self.data_files(folder))]
 
     def read(self, folder: Path | None, notes: list[str]) -> dict[str, pa.Table]:
         unescape = unescape_ag if self.name == "ag_news" else unescape_breaks

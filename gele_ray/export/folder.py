@@ -1,6 +1,5 @@
 """Writes an exported model's folder. docs/export.md describes it."""
 
-import hashlib
 import json
 import shutil
 import tempfile
@@ -10,14 +9,12 @@ from typing import Any
 from gele_ray import __version__, cache
 from gele_ray.errors import InputError, unknown
 from gele_ray.export.predictor import FORMAT
-from gele_ray.hashing import digest
+from gele_ray.hashing import digest, hash_file
 from gele_ray.models import saved
 from gele_ray.models.contract import Model
 from gele_ray.models.pretrained import Pinned
 from gele_ray.report.results import StudyResults
-from gele_ray.store.runs import Run, Runs
-
-WEIGHTS, MODEL = "weights.safetensors", "model.json"
+from gele_ray.store.runs import MODEL, WEIGHTS, Run, Runs
 
 
 def chosen_run(results: StudyResults, dataset: str, model: str) -> Run | None:
@@ -120,8 +117,7 @@ def _write(to: Path, description: dict[str, Any], files: dict[str, bytes | Path]
                 shutil.copyfile(content, home / name)
             else:
                 (home / name).write_bytes(content)
-            with (home / name).open("rb") as file:
-                checksums[name] = hashlib.file_digest(file, "sha256").hexdigest()
+            checksums[name] = hash_file(home / name)
         (home / MODEL).write_text(json.dumps({**description, "sha256": checksums}, indent=1))
         if to.exists():
             to.rmdir()

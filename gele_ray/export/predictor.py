@@ -1,6 +1,5 @@
 """Predicts and explains with a trained model, on the CPU."""
 
-import hashlib
 import json
 import os
 from collections.abc import Iterable
@@ -17,8 +16,10 @@ from gele_ray.data.tokenizers import split_words
 from gele_ray.errors import InputError
 from gele_ray.export.explanation import Explanation
 from gele_ray.hardware import CALLERS_CPU
+from gele_ray.hashing import hash_file
 from gele_ray.models import saved
 from gele_ray.models.contract import Model, Reasons
+from gele_ray.store.runs import MODEL, WEIGHTS
 from gele_ray.training.checkpoints import from_safetensors
 
 FORMAT = 1
@@ -73,7 +74,7 @@ def load_model(folder: str | os.PathLike[str]) -> Predictor:
     """Opens what `gele-ray export` wrote. It runs any source in the folder, so trust it as code."""
     home = Path(folder).absolute()
     try:
-        about = json.loads((home / "model.json").read_bytes())
+        about = json.loads((home / MODEL).read_bytes())
         version = int(about["format"])
     except (OSError, ValueError, KeyError, TypeError):
         raise InputError(
@@ -85,7 +86,7 @@ def load_model(folder: str | os.PathLike[str]) -> Predictor:
             "Upgrade gele-ray."
         )
     for name, expected in about["sha256"].items():
-        if not (home / name).is_file() or _sha256(home / name) != expected:
+        if not (home / name).is_file() or hash_file(home / name) != expected:
             raise InputError(
                 f"{home / name} is missing or changed. Copy or export the model again."
             )
@@ -93,10 +94,5 @@ def load_model(folder: str | os.PathLike[str]) -> Predictor:
         sources = home / "source" / setting
         code["files"] = {name: (sources / name).read_bytes().decode() for name in code["files"]}
     model = saved.from_json(about, str(home / "pretrained"))
-    weights = (home / "weights.safetensors").read_bytes()
+    weights = (home / WEIGHTS).read_bytes()
     return Predictor(model, weights, about["classes"], about["text_columns"])
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

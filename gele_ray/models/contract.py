@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gele_ray.data.features import Features, Featurizer
-from gele_ray.hardware import Hardware
+from gele_ray.hardware import DEFAULT_GPU_SHARE, Hardware
 from gele_ray.models.own.code import Code
 from gele_ray.models.pretrained import Pinned, Source
 from gele_ray.models.settings import Settings
@@ -173,8 +173,9 @@ class Model(Settings, ABC):
         }
 
     @property
-    def uses_gpu(self) -> bool:
-        return True
+    def gpu_share(self) -> float:
+        """The part of a GPU that a run takes unless the command says otherwise."""
+        return DEFAULT_GPU_SHARE
 
     @property
     def deterministic(self) -> bool:

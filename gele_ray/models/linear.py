@@ -47,8 +47,8 @@ class Linear(Model):
         return 1e5 * words
 
     @property
-    def uses_gpu(self) -> bool:
-        return False
+    def gpu_share(self) -> float:
+        return 0
 
     @property
     def deterministic(self) -> bool:

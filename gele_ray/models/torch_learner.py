@@ -15,6 +15,8 @@ from gele_ray.data.vocabulary import Vocabulary, WordIds
 from gele_ray.hardware import Hardware
 from gele_ray.models.contract import Arrays, Classifier, Learner
 
+CUDA_CONTEXT_BYTES = 5e8  # of each process, outside of what torch counts
+
 
 def claim_device(hardware: Hardware) -> torch.device:
     """Sets this process up for a run. A GPU share without CUDA (a logical GPU) means the CPU."""
@@ -22,7 +24,13 @@ def claim_device(hardware: Hardware) -> torch.device:
         torch.set_num_threads(hardware.threads)
         # Decayed accumulators and long recurrences produce denormals, which CPUs handle slowly.
         torch.set_flush_denormal(True)
-    return torch.device("cuda" if hardware.gpu and torch.cuda.is_available() else "cpu")
+    if not hardware.gpu or not torch.cuda.is_available():
+        return torch.device("cpu")
+    if hardware.gpu < 1:  # Ray counts shares, but does not enforce them
+        whole = torch.cuda.get_device_properties(0).total_memory
+        allowed = max(hardware.gpu - CUDA_CONTEXT_BYTES / whole, hardware.gpu / 2)
+        torch.cuda.set_per_process_memory_fraction(allowed)
+    return torch.device("cuda")
 
 
 def to_arrays(tensors: Mapping[str, Tensor]) -> Arrays:

@@ -2,38 +2,62 @@
 
 import json
 import os
+import re
+import time
 import uuid
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
+from typing import TypeVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pyarrow import fs
 
-from gele_ray.errors import InputError
+from gele_ray.errors import InputError, StorageError
+from gele_ray.terminal import say
 
 FORMAT = 1
+OUTAGE_SECONDS = 900  # how long a sweep waits for an object store to come back
+_PASSING = re.compile(
+    "NETWORK_CONNECTION|SLOW_DOWN|SERVICE_UNAVAILABLE|INTERNAL_FAILURE|REQUEST_TIMEOUT"
+    r"|HTTP status (429|5\d\d)"
+)
+
+T = TypeVar("T")
 
 
 class Folder:
-    """Names are relative and use `/`."""
+    """Names are relative and use `/`. An outage is waited out for up to `patience` seconds."""
 
-    def __init__(self, location: str | os.PathLike[str] | None = None) -> None:
-        given = os.fspath(location or os.environ.get("GELE_RAY_RESULTS") or "results")
-        self.location = given if "://" in given else str(Path(given).expanduser().absolute())
-        self.shown = given.rstrip("/")
+    def __init__(self, location: str | os.PathLike[str] | None = None, patience: float = 0) -> None:
+        self.given = os.fspath(location or os.environ.get("GELE_RAY_RESULTS") or "results")
+        self.is_uri = "://" in self.given
+        self.location = self.given if self.is_uri else str(Path(self.given).expanduser().absolute())
+        # Without a URI's options and keys, as it goes into messages and logs.
+        shown = re.sub(r"(?<=://)[^?]*@|\?.*", "", self.given) if self.is_uri else self.given
+        self.shown = shown.rstrip("/")
+        self.patience = patience
+        self._down_since: float | None = None
 
-    def __reduce__(self) -> tuple[type["Folder"], tuple[str]]:
-        return type(self), (self.location,)  # each process makes its own connection
+    def __reduce__(self) -> tuple[type["Folder"], tuple[str, float]]:
+        return type(self), (self.location, self.patience)  # each process makes its own connection
+
+    def inside(self, name: str) -> "Folder":
+        path, mark, options = self.given.partition("?") if self.is_uri else (self.given, "", "")
+        return Folder(f"{path.rstrip('/')}/{name}{mark}{options}", self.patience)
 
     @cached_property
     def _mount(self) -> tuple[fs.FileSystem, str]:
-        if "://" not in self.location:
+        if not self.is_uri:
             return fs.LocalFileSystem(), Path(self.location).as_posix()
         try:
             files, root = fs.FileSystem.from_uri(self.location)
         except (pa.ArrowException, OSError) as error:
-            raise InputError(f"Cannot open the results folder {self.shown}: {error}") from None
+            if self.patience and _PASSING.search(str(error)):
+                raise
+            reason = str(error).replace(self.location, self.shown)
+            raise InputError(f"Cannot open the results folder {self.shown}: {reason}") from None
         return files, root.rstrip("/")
 
     @property
@@ -43,11 +67,31 @@ class Folder:
     def _path(self, name: str) -> str:
         return f"{self._mount[1]}/{name}"
 
+    def _retried(self, action: Callable[[], T]) -> T:
+        while True:
+            try:
+                result = action()
+            except OSError as error:
+                passing = bool(self.patience and _PASSING.search(str(error)))
+                if passing and self._down_since is None:
+                    self._down_since = time.monotonic()
+                    say(f"{self.shown} does not answer. Waiting for it...")
+                down = time.monotonic() - (self._down_since or 0)
+                if not passing or down >= self.patience:
+                    raise StorageError.of(error, f"the results folder {self.shown}") from None
+                time.sleep(min(0.5 + down / 10, 15))
+            else:
+                self._down_since = None
+                return result
+
     def check_format(self) -> bool:
         """Whether anything was ever stored here. Refuses a format that this release cannot read."""
-        if self._files.get_file_info(self._mount[1]).is_file:
-            raise InputError(f"The results folder {self.shown} is a file. Name a folder.")
-        marker = self.read("format.json")
+        try:
+            if self._retried(lambda: self._files.get_file_info(self._mount[1])).is_file:
+                raise InputError(f"The results folder {self.shown} is a file. Name a folder.")
+            marker = self.read("format.json")
+        except StorageError as error:
+            raise InputError(str(error)) from None
         if marker is None:
             return False
         try:
@@ -67,22 +111,24 @@ class Folder:
         try:
             if not self.check_format():
                 self.write("format.json", json.dumps({"version": FORMAT}).encode())
-        except OSError as error:
-            raise InputError(
-                f"Cannot write to the results folder {self.shown}: {error}. "
-                "Choose another with --out."
-            ) from None
+        except StorageError as error:
+            raise InputError(f"{error} Or choose another with --out.") from None
 
     def read(self, name: str) -> bytes | None:
-        try:
-            with self._files.open_input_stream(self._path(name), compression=None) as file:
-                return bytes(file.read())
-        except (FileNotFoundError, NotADirectoryError):
-            return None
+        def read() -> bytes | None:
+            try:
+                with self._files.open_input_stream(self._path(name), compression=None) as file:
+                    return bytes(file.read())
+            except (FileNotFoundError, NotADirectoryError):
+                return None
+
+        return self._retried(read)
 
     def write(self, name: str, content: bytes) -> None:
         """The file appears whole or not at all."""
-        path = self._path(name)
+        self._retried(lambda: self._write(self._path(name), content))
+
+    def _write(self, path: str, content: bytes) -> None:
         local = self._files.type_name == "local"  # an object store's upload is atomic already
         if local:
             self._files.create_dir(path.rpartition("/")[0])
@@ -97,16 +143,33 @@ class Folder:
                 Path(scratch).unlink(missing_ok=True)
 
     def remove(self, name: str) -> None:
-        if self.size(name) is not None:
-            self._files.delete_file(self._path(name))
+        def remove() -> None:
+            try:
+                self._files.delete_file(self._path(name))
+            except OSError:
+                if self._files.get_file_info(self._path(name)).is_file:
+                    raise
+
+        self._retried(remove)
 
     def size(self, name: str) -> int | None:
-        size: int | None = self._files.get_file_info(self._path(name)).size
+        size: int | None = self._retried(lambda: self._files.get_file_info(self._path(name))).size
         return size
 
     def subfolders(self, name: str) -> list[str]:
-        found = self._files.get_file_info(fs.FileSelector(self._path(name), allow_not_found=True))
+        found = self._listing(name)
         return sorted(item.base_name for item in found if item.type == fs.FileType.Directory)
+
+    def written_at(self, name: str) -> dict[str, float]:
+        """A folder's files, with their times by the store's own clock."""
+        whole = [item for item in self._listing(name) if item.extension != "partial"]
+        return {item.base_name: item.mtime_ns / 1e9 for item in whole if item.is_file}
+
+    def _listing(self, name: str) -> list[fs.FileInfo]:
+        def selector() -> fs.FileSelector:
+            return fs.FileSelector(self._path(name), allow_not_found=True)
+
+        return self._retried(lambda: list(self._files.get_file_info(selector())))
 
 
 def to_parquet(table: pa.Table) -> bytes:

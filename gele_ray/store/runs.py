@@ -15,6 +15,7 @@ from gele_ray.store.folder import Folder, from_parquet, to_parquet
 Stage = Literal["search", "final"]
 Status = Literal["done", "diverged", "failed", "pruned"]
 RESULTS = ("done", "diverged")  # the statuses that stand for a whole run
+WEIGHTS, MODEL = "weights.safetensors", "model.json"  # in an attempt, and in an export
 
 # When looking for a run, a larger file is checked by its size; by its hash when it is read.
 HASH_ON_FIND_BYTES = 32 << 20

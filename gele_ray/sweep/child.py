@@ -38,8 +38,11 @@ def run_study(study: "Study | str | os.PathLike[str]", **flags: Any) -> "Results
     from gele_ray.store.folder import Folder
 
     options = Options.from_keywords(flags)
-    if options.dry_run:
-        raise InputError("run_study has no results to return with dry_run. Use the command.")
+    if options.dry_run or options.as_job:
+        raise InputError(
+            "run_study returns results, so it takes no dry_run, detach or http:// address. Use "
+            "the command."
+        )
     with tempfile.TemporaryDirectory(prefix="gele-ray-") as scratch:
         request, reply = Path(scratch, "request"), Path(scratch, "reply")
         request.write_bytes(pickle.dumps((options, sys.path, cloudpickle.dumps(study))))

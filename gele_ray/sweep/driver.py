@@ -1,60 +1,92 @@
 """A sweep from start to end: plan, download, fill the cache, train, record."""
 
-import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from itertools import chain
-from pathlib import Path
 
-from gele_ray.data.features import Featurizer
 from gele_ray.errors import InputError
+from gele_ray.store.folder import Folder
+from gele_ray.store.sweeps import Tally, sweeps_in
 from gele_ray.study import Study, model_of
-from gele_ray.sweep import cluster
-from gele_ray.sweep.cell import Cell
+from gele_ray.sweep.cluster import embedded, existing, shared_folder
+from gele_ray.sweep.cluster.resources import Capacity
+from gele_ray.sweep.examples import record_examples
+from gele_ray.sweep.monitor.heartbeat import Heartbeat, stop_on_sigterm
 from gele_ray.sweep.options import Options
-from gele_ray.sweep.plan import Plan
-from gele_ray.sweep.plan_text import describe_plan
-from gele_ray.sweep.preparation import FeatureFiles, Need, fill, find_needs
-from gele_ray.sweep.progress import Progress
-from gele_ray.sweep.record import record_examples, record_study
-from gele_ray.sweep.resources import Capacity, Share
-from gele_ray.terminal import Meter, say
+from gele_ray.sweep.planning.plan import Plan
+from gele_ray.sweep.planning.plan_text import describe_plan
+from gele_ray.sweep.record import record_study
+from gele_ray.sweep.workers.preparation import Need, find_needs
+from gele_ray.terminal import say
+
+Survey = Callable[[], Capacity]  # asked again and again, as a cluster changes
 
 
 def sweep(study: Study, name: str, options: Options, show: Callable[[str], None] = say) -> Plan:
     """Trains what the results folder lacks. Ray starts only if there is something to train."""
+    shared_folder.refuse_vanishing(Folder(options.out))
     plan = Plan(study, name, options)
-    address = options.cluster_address
     with ExitStack() as stack:
-        capacity = None
-        if plan.has_work and not (address and options.dry_run):
-            capacity = (
-                stack.enter_context(cluster.existing(address))
-                if address
-                else cluster.this_machine()
-            )
-            for model in plan.models:
-                capacity.share(model_of(study, model).uses_gpu, options)
-        needs = find_needs(_unfinished(plan))
-        show(describe_plan(plan, needs, capacity, "the cluster" if address else "this machine"))
+        survey = _find_machines(plan, stack) if plan.has_work else None
+
+        def shown(plan: Plan) -> list[Need]:
+            needs = find_needs(plan.unfinished)
+            show(describe_plan(plan, needs, survey() if survey else None))
+            return needs
+
+        needs = shown(plan)
         if options.dry_run:
             return plan
-
         plan.runs.folder.create()
+        if survey:
+            heartbeat = stack.enter_context(_heartbeat(plan))
+            if options.cluster_address:
+                shared_folder.check_from_every_node(heartbeat.files)
         if plan.downloads or plan.model_downloads:
-            plan = Plan(study, name, options, unfetched=_download(plan))
-            needs = find_needs(_unfinished(plan))
-            show(describe_plan(plan, needs, capacity, "the cluster" if address else "this machine"))
+            needs = shown(plan := Plan(study, name, options, unfetched=_download(plan)))
         record_study(plan)
         record_examples(plan)
-        if capacity and plan.has_work:
-            scratch = tempfile.TemporaryDirectory(prefix="gele-ray-", ignore_cleanup_errors=True)
-            folder = Path(stack.enter_context(scratch))
-            if not address:
-                stack.enter_context(cluster.embedded(capacity))
+        if survey and plan.has_work:
+            # Here, so that a command with nothing to train does not wait for Ray Train's import.
+            from gele_ray.sweep.workers.train import train
+
+            if not options.cluster_address:
+                stack.enter_context(embedded.started(survey()))
+                stop_on_sigterm()
             stack.callback(record_study, plan)
-            _train(plan, needs, capacity, folder)
+            train(plan, needs, survey, heartbeat)
     return plan
+
+
+def _find_machines(plan: Plan, stack: ExitStack) -> Survey | None:
+    options = plan.options
+    survey = partial(embedded.this_machine, options.max_workers)
+    if options.cluster_address:
+        try:
+            stack.enter_context(existing.connected(options.cluster_address))
+        except InputError as error:
+            if not options.dry_run:
+                raise
+            say(f"The forecast is for one core. {error}")
+            return None
+        survey = partial(existing.capacity, options.max_workers)
+    capacity = survey()
+    for model in plan.models:
+        capacity.share(model_of(plan.study, model).gpu_share, options)
+    return survey
+
+
+def _heartbeat(plan: Plan) -> Heartbeat:
+    for other in sweeps_in(plan.runs.folder):
+        if other.alive and other.study == plan.folder_name:
+            say(
+                f"Note: sweep {other.id} of this study seems to be running too. That is safe, "
+                "but a run that both start at the same time is trained twice."
+            )
+    reused = sum(len(cell.results) for cell in plan.cells)
+    waiting = sum(cell.runs_left for cell in plan.cells)
+    return Heartbeat(plan.runs.folder, plan.folder_name, Tally(reused=reused, waiting=waiting))
 
 
 def _download(plan: Plan) -> dict[str, str]:
@@ -69,28 +101,3 @@ def _download(plan: Plan) -> dict[str, str]:
         except InputError as error:
             unfetched[title] = str(error)
     return unfetched
-
-
-def _unfinished(plan: Plan) -> list[Cell]:
-    return [cell for cell in plan.cells if cell.waiting]
-
-
-def _train(plan: Plan, needs: list[Need], capacity: Capacity, scratch: Path) -> None:
-    # Here, so that a command with nothing to train does not wait for Ray Train to be imported.
-    from gele_ray.sweep.pool import Pool
-    from gele_ray.sweep.tuner import tune_cells
-
-    def workers_for(featurizer: Featurizer) -> tuple[Share, int]:
-        share = capacity.share(featurizer.uses_gpu, plan.options)
-        return share, capacity.workers(share)
-
-    fill(needs, workers_for)
-    by_share: dict[Share, list[Cell]] = {}
-    for cell in _unfinished(plan):
-        by_share.setdefault(capacity.share(cell.spec.model.uses_gpu, plan.options), []).append(cell)
-    with Meter("Training") as meter:
-        progress, features = Progress(plan, meter), FeatureFiles()
-        for number, (share, cells) in enumerate(sorted(by_share.items())):
-            slots = min(capacity.workers(share), sum(cell.widest for cell in cells))
-            with Pool(share, slots, plan.runs.folder, scratch / f"pool-{number}") as pool:
-                tune_cells(cells, pool, features, plan.runs, progress)

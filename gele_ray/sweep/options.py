@@ -11,6 +11,10 @@ from gele_ray.errors import InputError, require_count, unknown
 KEEP_WEIGHTS = ("none", "first", "all")
 
 
+def is_jobs_address(address: str | None) -> bool:
+    return (address or "").startswith(("http://", "https://"))
+
+
 @dataclass(frozen=True, kw_only=True)
 class Options:
     out: str | None = None
@@ -26,12 +30,14 @@ class Options:
     cpus_per_trial: float | None = None
     gpus_per_trial: float | None = None
     keep_weights: Literal["none", "first", "all"] = "first"
+    max_workers: int | None = None
     address: str | None = None
+    detach: bool = False
     dry_run: bool = False
 
     def __post_init__(self) -> None:
         least = {"trials": 0, "seeds": 1, "max_train": 2, "max_test": 1, "max_epochs": 1}
-        for name, bound in least.items():
+        for name, bound in {**least, "max_workers": 1}.items():
             if getattr(self, name) is not None:
                 require_count(f"--{name.replace('_', '-')}", getattr(self, name), bound)
         for flag, share in (("cpus", self.cpus_per_trial), ("gpus", self.gpus_per_trial)):
@@ -48,6 +54,11 @@ class Options:
             )
         if self.keep_weights not in KEEP_WEIGHTS:
             raise unknown("value", self.keep_weights, KEEP_WEIGHTS, "--keep-weights")
+        if self.detach and not self.cluster_address:
+            raise InputError(
+                "--detach leaves the sweep with a cluster, and there is no --address or "
+                "RAY_ADDRESS. On this machine, start it with nohup or in tmux."
+            )
 
     @classmethod
     def from_keywords(cls, given: dict[str, Any]) -> "Options":
@@ -68,6 +79,10 @@ class Options:
         """None for an embedded Ray."""
         address = self.address or os.environ.get("RAY_ADDRESS") or None
         return None if address == "local" else address
+
+    @property
+    def as_job(self) -> bool:
+        return self.detach or is_jobs_address(self.cluster_address)
 
     @property
     def data_folder(self) -> Path | None:

@@ -10,11 +10,12 @@ from typing import Any
 import gele_ray.models
 from gele_ray.data.corpus import Corpus
 from gele_ray.errors import unknown
+from gele_ray.hardware import DEFAULT_GPU_SHARE
 from gele_ray.hashing import digest
 from gele_ray.models.contract import Model
-from gele_ray.sweep import cost
+from gele_ray.sweep.cluster.resources import Capacity
 from gele_ray.sweep.options import Options
-from gele_ray.sweep.resources import Capacity
+from gele_ray.sweep.planning import cost
 
 DEFAULT_MODELS = ["LSVM", "MNB", "CNN", "RNN-CNN-S", "DBERT"]
 BUDGETS = [(20, 5), (12, 5), (8, 5), (6, 5), (4, 5), (4, 3)]  # trials, seeds
@@ -78,7 +79,7 @@ def fitting_budget(
     chosen: Mapping[str, Offer], corpus: Corpus, capacity: Capacity, options: Options
 ) -> tuple[int, int]:
     """The largest that should take about five minutes on CPUs, or half an hour on GPUs."""
-    train, share = corpus.splits["train"], capacity.share(True, options)
+    train, share = corpus.splits["train"], capacity.share(DEFAULT_GPU_SHARE, options)
     models = [offer.model().resolved({}).capped(options.max_epochs) for offer in chosen.values()]
     round_of_runs = cost.seconds(
         sum(cost.run_flops(m, train) for m in models), share, capacity.workers(share)

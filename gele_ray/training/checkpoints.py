@@ -1,6 +1,7 @@
 """A long run's state, kept in the results folder until the run is committed."""
 
 import json
+import os
 import time
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from gele_ray.models.contract import Arrays
 from gele_ray.store.folder import Folder
 
-EVERY_SECONDS = 300.0
+EVERY_SECONDS = float(os.environ.get("GELE_RAY_CHECKPOINT_SECONDS") or 300)
 
 
 def to_safetensors(arrays: Arrays) -> bytes:

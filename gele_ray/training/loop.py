@@ -38,6 +38,7 @@ class Loop:
     checks: list[Check] = field(default_factory=list)
     best_weights: Arrays = field(default_factory=dict)
     resumed_seconds: float = 0.0
+    unreported: int = 0  # texts
 
     @property
     def best(self) -> int:
@@ -54,6 +55,7 @@ class Loop:
         for step, epoch, batch, ends_epoch in self._steps(after=last["step"]):
             loss += self.learner.step(batch)
             examples += len(batch)
+            self.unreported += len(batch)
             if not math.isfinite(loss):
                 raise DivergedError(f"The loss became {loss} at step {step}, in epoch {epoch}.")
             share = (last["examples"] + examples) / (self.rows * self.schedule.max_epochs)
@@ -72,7 +74,7 @@ class Loop:
                 examples, loss = 0, 0.0
                 began = reported = time.monotonic()
             elif now - reported >= REPORT_EVERY_SECONDS:
-                self.report({"share": share})
+                self._report({}, share)
                 reported = now
         if self.keep_best and self.best != len(self.checks) - 1:
             self.learner.load_weights(self.best_weights)
@@ -90,7 +92,7 @@ class Loop:
         """Validates, and says whether training goes on."""
         self.learner.before_check()
         self.checks.append({**check, **self.validate()})
-        self.report({**self.checks[-1], "share": share})
+        self._report(self.checks[-1], share)
         without_gain = len(self.checks) - 1 - self.best
         if share >= 1 or without_gain >= (self.schedule.patience or math.inf):
             return False
@@ -106,8 +108,13 @@ class Loop:
                     "best": self.best_weights,
                 },
             )
+            self._report({"saved": True}, share)
         self._reseed()
         return True
+
+    def _report(self, event: dict[str, Any], share: float) -> None:
+        self.report({**event, "share": share, "texts": self.unreported})
+        self.unreported = 0
 
     def _resume(self) -> None:
         if saved := self.checkpoints.load():

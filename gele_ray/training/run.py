@@ -12,12 +12,12 @@ from importlib import metadata
 import pyarrow as pa
 
 from gele_ray import __version__
-from gele_ray.errors import InputError
+from gele_ray.errors import StorageError
 from gele_ray.hardware import Hardware
 from gele_ray.models import saved
 from gele_ray.models.contract import TrainingSet
 from gele_ray.store.folder import to_parquet
-from gele_ray.store.runs import Run, Runs, Status
+from gele_ray.store.runs import MODEL, WEIGHTS, Run, Runs, Status
 from gele_ray.training.checkpoints import Checkpoints, to_safetensors
 from gele_ray.training.job import Job
 from gele_ray.training.loop import DivergedError, Loop, Report
@@ -34,9 +34,11 @@ def execute(job: Job, runs: Runs, hardware: Hardware, report: Report) -> Run:
     files: dict[str, bytes] = {}
     try:
         run = _train(job, hardware, checkpoints, report, files)
+    except StorageError:
+        raise
     except Exception as error:
-        cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-        run = replace(blank_run(job, "failed", cause), details={"trace": traceback.format_exc()})
+        failed = blank_run(job, "failed", hardware.cause_of(error))
+        run = replace(failed, details={"trace": traceback.format_exc()})
     seconds = run.seconds + time.monotonic() - started
     run = runs.commit(replace(run, seconds=seconds, threads=hardware.threads), files)
     if run.status != "failed":
@@ -107,8 +109,8 @@ def _train(
         predictions = [splits[name].predictions(found) for name, found in scored.items()]
         files["predictions.parquet"] = to_parquet(pa.concat_tables(predictions))
         if job.keep_weights:
-            files["weights.safetensors"] = to_safetensors(learner.weights())
-            files["model.json"] = json.dumps(saved.to_json(job.model), indent=1).encode()
+            files[WEIGHTS] = to_safetensors(learner.weights())
+            files[MODEL] = json.dumps(saved.to_json(job.model), indent=1).encode()
     return replace(
         blank_run(job, "done"),
         device=learner.device,

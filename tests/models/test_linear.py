@@ -55,7 +55,7 @@ def test_they_bring_their_own_spaces_into_any_study_and_take_no_gpu(tmp_path):
     runs = sweep_here(Study(datasets=[data], models=models, search=search), tmp_path).results.runs
     assert set(runs["status"]) == {"done"}  # alpha = 0 too
     assert [len(runs.filter(model=name, stage="search")) for name in models] == [10, 12]
-    assert not any(model.uses_gpu for model in models.values())
+    assert not any(model.gpu_share for model in models.values())
 
 
 def test_on_the_real_reviews_they_are_within_three_points_of_the_paper(tmp_path, real_data):

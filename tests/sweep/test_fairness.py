@@ -16,7 +16,7 @@ from gele_ray.report.comparisons import Comparisons
 from gele_ray.report.scores import score_table
 from gele_ray.report.text import to_markdown
 from gele_ray.spaces import read_space
-from gele_ray.sweep.suggestions import Suggestions
+from gele_ray.sweep.search.suggestions import Suggestions
 from tests.support import TINY, Listed, Scripted, numbered, sweep_here
 
 X = {"x": tune.uniform(0, 1)}

@@ -1,6 +1,6 @@
 import asyncio
 
-from gele_ray.sweep.mailbox import Mailbox
+from gele_ray.sweep.workers.mailbox import Mailbox
 
 
 def test_a_job_goes_out_again_when_its_worker_restarts_and_deaths_are_counted():

@@ -127,10 +127,10 @@ ray_settings.prepare(embedded=True)
 
 import ray
 from gele_ray import Study
-from gele_ray.sweep import cluster
+from gele_ray.sweep.cluster import embedded
 from gele_ray.sweep.driver import sweep
 from gele_ray.sweep.options import Options
-from gele_ray.sweep.resources import Capacity, NodeType
+from gele_ray.sweep.cluster.resources import Capacity, NodeType
 from tests.support import Scripted, numbered
 
 here = Path.cwd()
@@ -152,7 +152,7 @@ class Meets(Scripted):
         (here / f"{seed}.json").write_text(json.dumps(seen))
         return super().start(train, seed, hardware)
 
-cluster.this_machine = lambda: Capacity([NodeType(cpus=2, gpus=1)], max_workers=8)
+embedded.this_machine = lambda *_: Capacity([NodeType(cpus=2, gpus=1)], max_workers=8)
 plan = sweep(Study(datasets=[numbered()], models={"m": Meets()}, seeds=4), "gpu", Options())
 sys.exit(not plan.cells[0].complete)
 """
@@ -165,7 +165,7 @@ def test_four_workers_share_one_gpu_and_a_killed_one_loses_no_run(tmp_path):
     assert len({worker.pop("pid") for worker in seen} - {os.getpid()}) == 4
     for worker in seen:
         assert list(map(int, worker.pop("gpus"))) == [0]
-        assert worker == {"gpu_share": True, "train_workers": 1, "free": 0}
+        assert worker == {"gpu_share": 0.25, "train_workers": 1, "free": 0}
     assert (tmp_path / "died").exists()
     assert len(list((tmp_path / "results/runs").glob("*/*"))) == 4
 
@@ -178,11 +178,11 @@ ray_settings.prepare(embedded=True)
 import ray
 from ray._private.node import Node
 from ray._private.parameter import RayParams
-from gele_ray.sweep import cluster
-from gele_ray.sweep.resources import Capacity, NodeType
+from gele_ray.sweep.cluster import embedded
+from gele_ray.sweep.cluster.resources import Capacity, NodeType
 
 # The head can train nothing; the other node has a cache of its own.
-with cluster.embedded(Capacity([NodeType(cpus=0, gpus=0)], max_workers=1)):
+with embedded.started(Capacity([NodeType(cpus=0, gpus=0)], max_workers=1)):
     address, drivers = ray.get_runtime_context().gcs_address, dict(os.environ)
     os.environ["GELE_RAY_CACHE"] = os.path.abspath("other node")
     params = RayParams(gcs_address=address, num_cpus=1, num_gpus=1, object_store_memory=1 << 28,

@@ -1,8 +1,8 @@
 import pytest
 
 from gele_ray import InputError
+from gele_ray.sweep.cluster.resources import Capacity, NodeType, Share
 from gele_ray.sweep.options import Options
-from gele_ray.sweep.resources import Capacity, NodeType, Share
 
 LAPTOP = Capacity([NodeType(8, 0)], max_workers=6)
 CLUSTER = Capacity([NodeType(0, 0), NodeType(8, 2, count=3)], max_workers=100)

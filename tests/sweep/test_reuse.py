@@ -11,7 +11,7 @@ from gele_ray.report.comparisons import Comparisons
 from gele_ray.report.results import StudyResults, scales_of
 from gele_ray.report.scores import score_table
 from gele_ray.store.folder import Folder
-from gele_ray.sweep.suggestions import Suggestions
+from gele_ray.sweep.search.suggestions import Suggestions
 from tests.support import Scripted, numbered, sweep_here
 
 A, B = Scripted(x=0.2), Scripted(x=0.2, curve=[0.8])

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from gele_ray.data.features import Featurizer
-from gele_ray.hardware import Hardware
+from gele_ray.hardware import DEFAULT_GPU_SHARE, Hardware
 from gele_ray.models.pretrained import Pinned
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ class FrozenFeatures(Featurizer):
 
     shard_rows = 256
     activity = "Encoding"
-    uses_gpu = True
+    gpu_share = DEFAULT_GPU_SHARE
 
     spec: EncoderSpec
     token_states: bool

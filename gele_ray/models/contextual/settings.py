@@ -16,6 +16,7 @@ from gele_ray.models.contract import Arrays, Classifier, Learner, Model, Schedul
 from gele_ray.models.pretrained import Pinned, Source
 from gele_ray.models.settings import setting
 
+FINE_TUNING_GPU_SHARE = 0.5  # every layer's activations are kept
 TYPICAL_ENCODER_FLOPS = 1.5e8  # a token, for the plan while the encoder is still to be downloaded
 
 
@@ -57,6 +58,10 @@ class Contextual(Model):
         if self.fine_tune:
             return WholeText()
         return FrozenFeatures(self.spec(), token_states=self.head == "bilstm")
+
+    @property
+    def gpu_share(self) -> float:
+        return FINE_TUNING_GPU_SHARE if self.fine_tune else super().gpu_share
 
     def schedule(self) -> Schedule:
         return Schedule(self.batch_size, self.max_epochs)

@@ -6,7 +6,7 @@ from typing import Any
 import ray
 from ray import tune
 
-from gele_ray.sweep.mailbox import Event
+from gele_ray.sweep.workers.mailbox import Event
 
 
 @dataclass(frozen=True)
@@ -27,5 +27,8 @@ class Proxy(tune.Trainable):
         return True
 
     def step(self) -> Event:
-        event: Event = ray.get(self.handover.mailbox.next_event.remote(self.handover.ticket))
+        try:
+            event: Event = ray.get(self.handover.mailbox.next_event.remote(self.handover.ticket))
+        except ray.exceptions.RayActorError:
+            return {"done": True, "lost": True}
         return event

@@ -12,7 +12,7 @@ from gele_ray.hashing import digest
 from gele_ray.models.contract import Model
 from gele_ray.spaces import Space, describe
 from gele_ray.store.runs import Run, Runs
-from gele_ray.sweep.suggestions import Params, Suggestions
+from gele_ray.sweep.search.suggestions import Params, Suggestions
 from gele_ray.training.job import SEARCH_SEED, Job
 
 MAX_FEATURIZERS = 16
@@ -121,12 +121,11 @@ class Cell:
         return self.suggestions.budget + self.spec.budget.seeds - len(self.results)
 
     @property
-    def widest(self) -> int:
-        """The most workers that this cell can keep busy from here on."""
-        later = (
-            0 if self.chosen is not None else max(self.spec.budget.batch, self.spec.budget.seeds)
-        )
-        return min(max(len(self.waiting), later), self.runs_left)
+    def width(self) -> int:
+        """The workers that it has work for: now, or as soon as a batch of trials is over."""
+        searching = self.waiting and self.chosen is None
+        next_batch = min(self.spec.budget.batch, self.runs_left) if searching else 0
+        return max(len(self.waiting), next_batch)
 
     def finish(self, run: Run) -> list[Job]:
         """Returns the jobs that this result makes ready."""

@@ -9,13 +9,13 @@ from gele_ray.data.download import Download, Fetchable
 from gele_ray.errors import InputError, UnavailableError, unknown
 from gele_ray.models.contract import Model
 from gele_ray.stats.metrics import check_metric_label
-from gele_ray.store.folder import Folder
+from gele_ray.store.folder import OUTAGE_SECONDS, Folder
 from gele_ray.store.runs import DamagedError, Run, Runs
 from gele_ray.store.studies import check_study_name, read_study
 from gele_ray.study import Search, Study, model_of, space_of
-from gele_ray.sweep.cell import Budget, Cell, CellSpec
 from gele_ray.sweep.options import Options
-from gele_ray.sweep.suggestions import Params
+from gele_ray.sweep.search.cell import Budget, Cell, CellSpec
+from gele_ray.sweep.search.suggestions import Params
 
 
 class Plan:
@@ -39,6 +39,7 @@ class Plan:
         )
         self.runs = Runs(Folder(options.out))
         self.runs.folder.check_format()
+        self.runs.folder.patience = OUTAGE_SECONDS  # not before: a wrong address must fail at once
         self.downloads: dict[str, list[Download]] = {
             dataset.name: wanted
             for dataset in self.datasets
@@ -60,9 +61,11 @@ class Plan:
 
     @property
     def has_work(self) -> bool:
-        return bool(self.downloads or self.model_downloads) or any(
-            cell.waiting for cell in self.cells
-        )
+        return bool(self.downloads or self.model_downloads or self.unfinished)
+
+    @property
+    def unfinished(self) -> list[Cell]:
+        return [cell for cell in self.cells if cell.waiting]
 
     @property
     def failures(self) -> list[Run]:

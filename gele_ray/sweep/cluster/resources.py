@@ -7,7 +7,7 @@ from gele_ray.errors import InputError
 from gele_ray.hardware import Hardware
 from gele_ray.sweep.options import Options
 
-DEFAULT_GPU_SHARE = 0.25
+ON_THE_HEAD = {"node:__internal_head__": 0.001}  # a request that only the head can meet
 
 
 @dataclass(frozen=True, order=True)
@@ -17,7 +17,7 @@ class Share:
 
     @property
     def hardware(self) -> Hardware:
-        return Hardware(gpu=self.gpus > 0, threads=max(1, int(self.cpus)))
+        return Hardware(gpu=self.gpus, threads=max(1, int(self.cpus)))
 
     def __str__(self) -> str:
         return f"{self.cpus:g} CPU" + (f" and {self.gpus:g} GPU" if self.gpus else "")
@@ -43,14 +43,17 @@ class Capacity:
 
     nodes: list[NodeType]
     max_workers: int  # each costs the driver's node memory
+    asked_for: int | None = None  # --max-workers
+    shared: bool = False  # a cluster, as against a Ray that ends with the command
 
-    def share(self, uses_gpu: bool, options: Options) -> Share:
-        """Raises if no node could ever hold it, as Ray would wait for one without end."""
+    def share(self, gpu_share: float, options: Options) -> Share:
+        """For work that would take `gpu_share` of a GPU. Raises if no node could ever hold it, as
+        Ray would wait for one without end."""
         gpu_nodes = [node for node in self.nodes if node.gpus and node.cpus]
         gpus = options.gpus_per_trial
         if gpus is None:
-            gpus = DEFAULT_GPU_SHARE if gpu_nodes else 0
-        gpus *= uses_gpu
+            gpus = gpu_share if gpu_nodes else 0
+        gpus *= gpu_share > 0
         cpus = options.cpus_per_trial
         if cpus is None:  # one, or less where whole cores would leave shares of a GPU unused
             fair = [node.cpus * gpus / node.gpus for node in gpu_nodes if gpus]
@@ -65,5 +68,15 @@ class Capacity:
             )
         return share
 
-    def workers(self, share: Share) -> int:
+    def room(self, share: Share) -> int:
+        """For the workers of all sweeps together."""
         return min(sum(node.fits(share) * node.count for node in self.nodes), self.max_workers)
+
+    def workers(self, share: Share) -> int:
+        return min(self.room(share), self.asked_for or self.max_workers)
+
+
+def workers_in_memory(bytes_each: float) -> int:
+    from ray._common.utils import get_system_memory
+
+    return max(1, int(get_system_memory() // bytes_each))

@@ -1,5 +1,7 @@
 """Fills the feature cache with plain Ray tasks, before any worker starts."""
 
+import os
+import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -14,11 +16,16 @@ from gele_ray.data.corpus import Split
 from gele_ray.data.features import Featurizer, Shelf, compute_shard, save_shard
 from gele_ray.errors import InputError, SweepError
 from gele_ray.hardware import Hardware
-from gele_ray.sweep.cell import Cell
-from gele_ray.sweep.courier import Courier
-from gele_ray.sweep.resources import Share
+from gele_ray.sweep.cluster.resources import Share
+from gele_ray.sweep.search.cell import Cell
+from gele_ray.sweep.workers.courier import Courier
 from gele_ray.terminal import Meter
 from gele_ray.training.job import Job
+
+MAX_RETRIES = 10  # of a shard whose process or node is lost
+IDLE_SECONDS = 10
+
+_farewells: list[threading.Timer] = []
 
 
 @dataclass(frozen=True)
@@ -71,8 +78,15 @@ def fill(needs: list[Need], workers_for: Callable[[Featurizer], tuple[Share, int
 
 def _fill(featurizer: Featurizer, needs: list[Need], share: Share, workers: int) -> None:
     courier = Courier.from_here()
-    # max_calls=0 keeps a process, and the encoder that it has loaded, for the next shard.
-    task = ray.remote(num_cpus=share.cpus, num_gpus=share.gpus, max_calls=0)(_compute)
+    # max_calls=0 keeps a process, and the encoder that it has loaded, for the next shard. With an
+    # environment of its own, Ray gives a process that has used a GPU no other work.
+    task = ray.remote(
+        num_cpus=share.cpus,
+        num_gpus=share.gpus,
+        max_calls=0,
+        max_retries=MAX_RETRIES,
+        runtime_env={"env_vars": {"GELE_RAY_ENCODES": "1"}} if share.gpus else {},
+    )(_compute)
     running: dict[ray.ObjectRef[pa.Table], NDArray[np.uint64]] = {}
     total = sum(len(need.rows) for need in needs)
 
@@ -84,7 +98,8 @@ def _fill(featurizer: Featurizer, needs: list[Need], share: Share, workers: int)
             cause = getattr(error, "cause", error)
             if isinstance(cause, InputError):
                 raise cause from None
-            raise SweepError(f"{featurizer.activity} failed: {cause!r}") from None
+            reason = share.hardware.cause_of(cause)
+            raise SweepError(f"{featurizer.activity} failed. {reason}") from None
         meter.update(len(running.pop(done)))
 
     with Meter(f"{featurizer.activity} {total:,} texts", total) as meter:
@@ -100,8 +115,15 @@ def _fill(featurizer: Featurizer, needs: list[Need], share: Share, workers: int)
 def _compute(
     featurizer: Featurizer, texts: list[str], hardware: Hardware, courier: Courier
 ) -> pa.Table:
+    while _farewells:
+        _farewells.pop().cancel()
     courier.fetch(featurizer.cached_files())
-    return compute_shard(featurizer, texts, hardware)
+    shard = compute_shard(featurizer, texts, hardware)
+    if hardware.gpu:  # an idle process would keep memory that is part of a worker's share
+        _farewells.append(threading.Timer(IDLE_SECONDS, os._exit, [0]))
+        _farewells[-1].daemon = True
+        _farewells[-1].start()
+    return shard
 
 
 def _keys(split: Split) -> NDArray[np.uint64]:

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from itertools import count
 
 from gele_ray.store.runs import Run
-from gele_ray.sweep.cell import Cell
-from gele_ray.sweep.cost import run_flops
+from gele_ray.sweep.planning.cost import run_flops
+from gele_ray.sweep.search.cell import Cell
 from gele_ray.training.job import Job
 
 
@@ -15,6 +15,7 @@ class Backlog:
     """A run that two cells share is handed out once."""
 
     def __init__(self, cells: list[Cell]) -> None:
+        self.cells = cells
         self.ready: list[tuple[float, int, Job]] = []
         self.wanted_by: defaultdict[str, list[Cell]] = defaultdict(list)
         self.arrivals = count()
@@ -24,6 +25,10 @@ class Backlog:
     @property
     def finished(self) -> bool:
         return not self.wanted_by
+
+    @property
+    def width(self) -> int:
+        return sum(cell.width for cell in self.cells)
 
     def take(self) -> tuple[Job, Cell] | None:
         if not self.ready:

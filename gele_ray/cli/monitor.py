@@ -1,0 +1,179 @@
+"""`gele-ray status`, `logs` and `stop`: through the results folder, or a cluster's dashboard."""
+
+import argparse
+import os
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from gele_ray.errors import InputError, unknown
+from gele_ray.sweep.options import is_jobs_address
+from gele_ray.terminal import printable, say
+
+if TYPE_CHECKING:
+    from gele_ray.store.sweeps import SweepFiles
+    from gele_ray.sweep.jobs.client import Jobs
+
+
+@dataclass(frozen=True)
+class Sweep:
+    id: str
+    study: str
+    alive: bool
+
+
+def register(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
+    commands = {
+        "status": (status, "how sweeps are going: runs, workers, time left and scores so far"),
+        "logs": (logs, "what a sweep has said; by default the latest"),
+        "stop": (stop, "stop a running sweep; the same command will go on where it ended"),
+    }
+    for name, (run, about) in commands.items():
+        parser = add_parser(name, help=about, description=about, allow_abbrev=False)
+        parser.set_defaults(run=run)
+        add = parser.add_argument
+        add("results", nargs="?", metavar="RESULTS", help="default: GELE_RAY_RESULTS, else results")
+        add("--study", metavar="S", help="only this study, at all its scales or as NAME@SCALE")
+        add("--address", metavar="URL", help="ask a cluster's dashboard instead (RAY_ADDRESS)")
+        if name != "status":
+            add("--id", help="a sweep's id, as `status` shows it")
+        if name == "logs":
+            add("--follow", action="store_true", help="go on until the sweep ends")
+
+
+def status(given: argparse.Namespace) -> int:
+    if jobs := _jobs(given):
+        return _status_of_cluster(jobs, given)
+
+    from gele_ray.report.results import StudyResults, open_results
+    from gele_ray.report.status import scores_text, sweep_text
+    from gele_ray.store.studies import study_names
+    from gele_ray.store.sweeps import sweeps_in
+
+    folder = open_results(given.results)
+    sweeps, stored = sweeps_in(folder), study_names(folder)
+    known = sorted({*stored, *(sweep.study for sweep in sweeps)})
+    names = [name for name in known if _is_meant(name, given)]
+    if not names and given.study:
+        raise unknown("study", given.study, known, folder.shown)
+    for name in names:
+        own = [sweep for sweep in sweeps if sweep.study == name]
+        lines = [line for s in [s for s in own if s.alive] or own[-1:] for line in sweep_text(s)]
+        lines += scores_text(StudyResults.read(folder, name)) if name in stored else []
+        print(printable("\n  ".join([name, *lines])), end="\n\n")
+    return 0
+
+
+def _status_of_cluster(jobs: "Jobs", given: argparse.Namespace) -> int:
+    from gele_ray.sweep.jobs.client import STUDY_KEY
+    from gele_ray.sweep.jobs.submission import run_there
+
+    results = given.results or os.environ.get("GELE_RAY_RESULTS")
+    for job in jobs.sweeps():
+        if _is_meant(study := (job.metadata or {})[STUDY_KEY], given):
+            print(printable(f"Job {job.submission_id} ({study}): {job.status.value.lower()}"))
+            its_own = (job.runtime_env or {}).get("env_vars", {}).get("GELE_RAY_RESULTS")
+            results = given.results or its_own or os.environ.get("GELE_RAY_RESULTS")
+    study_flag = [f"--study={given.study}"] * bool(given.study)
+    return run_there(jobs, ["status", *study_flag, *(["--", results] if results else [])])
+
+
+def logs(given: argparse.Namespace) -> int:
+    if jobs := _jobs(given):
+        from gele_ray.sweep.jobs.submission import follow
+
+        job_id = _meant(_jobs_as_sweeps(jobs), given)[-1].id
+        if given.follow:
+            return follow(jobs, job_id)
+        print(printable("\n".join(jobs.log(job_id))))
+        return 0
+
+    from gele_ray.store.sweeps import BEAT_SECONDS
+
+    files = _files(given, _meant(_stored_sweeps(given), given)[-1])
+    last: list[str] = []
+    while True:
+        going, lines = given.follow and _is_alive(files), files.log()
+        seen = max((n + 1 for n, line in enumerate(lines) if [line] == last), default=0)
+        for line in lines[seen:]:
+            print(printable(line), flush=True)
+        last = lines[-1:] or last
+        if not going:
+            return 0
+        time.sleep(BEAT_SECONDS)
+
+
+def stop(given: argparse.Namespace) -> int:
+    jobs = _jobs(given)
+    sweeps = _meant(_jobs_as_sweeps(jobs) if jobs else _stored_sweeps(given), given)
+    running = [sweep for sweep in sweeps if sweep.alive]
+    if len(running) > 1:
+        listed = ", ".join(f"{sweep.id} ({sweep.study})" for sweep in running)
+        raise InputError(f"Several sweeps are running: {listed}. Choose one with --study or --id.")
+    if not running:
+        print("No such sweep is running.")
+        return 0
+    say(f"Stopping sweep {running[0].id} ({running[0].study})...")
+    if jobs:
+        jobs.stop(running[0].id)
+    else:
+        files = _files(given, running[0])
+        files.ask_to_stop()
+        while _is_alive(files):
+            time.sleep(1)
+    print("Stopped. Finished work is stored; run the same sweep again to go on.")
+    return 0
+
+
+def _jobs(given: argparse.Namespace) -> "Jobs | None":
+    usual = os.environ.get("RAY_ADDRESS")
+    address = given.address or (usual if is_jobs_address(usual) and not given.results else None)
+    if not address:
+        return None
+    from gele_ray.sweep.jobs.client import Jobs
+
+    return Jobs(address)
+
+
+def _jobs_as_sweeps(jobs: "Jobs") -> list[Sweep]:
+    from gele_ray.sweep.jobs.client import STUDY_KEY
+
+    return [
+        Sweep(str(job.submission_id), (job.metadata or {})[STUDY_KEY], not job.status.is_terminal())
+        for job in jobs.sweeps()
+    ]
+
+
+def _stored_sweeps(given: argparse.Namespace) -> list[Sweep]:
+    from gele_ray.report.results import open_results
+    from gele_ray.store.sweeps import sweeps_in
+
+    return [Sweep(s.id, s.study, s.alive) for s in sweeps_in(open_results(given.results))]
+
+
+def _files(given: argparse.Namespace, sweep: Sweep) -> "SweepFiles":
+    from gele_ray.store.folder import OUTAGE_SECONDS, Folder
+    from gele_ray.store.sweeps import SweepFiles
+
+    return SweepFiles(Folder(given.results, OUTAGE_SECONDS), sweep.id)
+
+
+def _is_alive(files: "SweepFiles") -> bool:
+    return bool((found := files.status()) and found.alive)
+
+
+def _is_meant(study: str, given: argparse.Namespace) -> bool:
+    return given.study in (None, study, study.partition("@")[0])
+
+
+def _meant(sweeps: list[Sweep], given: argparse.Namespace) -> list[Sweep]:
+    if not sweeps:
+        raise InputError("No sweep has been started there.")
+    of_study = [sweep for sweep in sweeps if _is_meant(sweep.study, given)]
+    if not of_study:
+        raise unknown("study", given.study, [sweep.study for sweep in sweeps])
+    meant = [sweep for sweep in of_study if given.id in (None, sweep.id)]
+    if not meant:
+        raise unknown("sweep", given.id, [sweep.id for sweep in of_study])
+    return meant

@@ -1,0 +1,71 @@
+"""How the sweeps of a results folder are going, in words."""
+
+import time
+from datetime import UTC, datetime
+
+import polars as pl
+
+from gele_ray import units
+from gele_ray.report.results import StudyResults
+from gele_ray.report.table import Column, Entry, Table
+from gele_ray.report.text import aligned
+from gele_ray.stats.metrics import metric_title
+from gele_ray.store.sweeps import SweepStatus
+from gele_ray.units import plural
+
+
+def state_of(sweep: SweepStatus) -> str:
+    return "lost" if sweep.state == "running" and not sweep.alive else sweep.state
+
+
+def sweep_text(sweep: SweepStatus) -> list[str]:
+    started = f"{datetime.fromtimestamp(sweep.started, UTC):%Y-%m-%d %H:%M} UTC"
+    lasted = units.duration(sweep.updated - sweep.started)
+    message = sweep.message
+    if state_of(sweep) == "lost":
+        silent = units.duration(time.time() - sweep.updated)
+        message = f"It has been silent for {silent}. The same command goes on where it ended."
+    running = sweep.running if sweep.alive else []
+    waiting = sweep.waiting + len(sweep.running) - len(running)
+    lines = [
+        f"Sweep {sweep.id}: {state_of(sweep)}. Started {started}; it has run for {lasted}.",
+        *[message] * bool(message),
+        f"Runs: {sweep.done:,} done, {sweep.reused:,} reused, {sweep.failed:,} failed, "
+        f"{len(running):,} running, {waiting:,} waiting.",
+    ]
+    if sweep.alive and sweep.workers_wanted:
+        left = "unknown" if sweep.seconds_left is None else units.duration(sweep.seconds_left)
+        lines.append(
+            f"Workers: {sweep.workers:,} of {sweep.workers_wanted:,} wanted, training on "
+            f"{sweep.texts_per_second:,.0f} texts/s. Time left: {left}."
+        )
+    return lines + [f"  {run['title']}: {run['share']:.0%} ({run['worker']})" for run in running]
+
+
+def scores_text(results: StudyResults) -> list[str]:
+    """Each cell's best trial so far, and the mean of the seeds that it has."""
+    titles = ("Trials", "Best trial", "Seeds", "Validation", "Test")
+    columns = [Column("Dataset"), Column("Model"), *(Column(t, right=True) for t in titles)]
+    stored = results.runs.filter(pl.col("status") != "failed")
+    rows: list[list[Entry]] = []
+    for dataset in results.datasets:
+        for model in (model for model in results.models if (dataset, model) in results.cells):
+            budget = results.cells[dataset, model]["budget"]
+            own = stored.filter(dataset=dataset, model=model)
+            trials, finals = own.filter(stage="search"), own.filter(stage="final")
+            searching = budget["trials"] and results.cells[dataset, model]["chosen"] is None
+            best = trials.select(100 * pl.max("validation_score")).item()
+            rows.append(
+                [
+                    dataset,
+                    model,
+                    f"{len(trials)} of {budget['trials']}" if searching else str(len(trials)),
+                    None if best is None else f"{best:.1f}",
+                    f"{len(finals)} of {budget['seeds']}",
+                    *(results.score(dataset, model, split) for split in ("validation", "test")),
+                ]
+            )
+    failed = len(results.runs) - len(stored)
+    title = f"Stored: {plural(len(stored), 'run')}" + (f" and {failed:,} failed" if failed else "")
+    metric = metric_title(results.about["metric"])
+    return [f"{title}. Scores so far, as {metric} (%):", *aligned(Table("", columns, rows))]

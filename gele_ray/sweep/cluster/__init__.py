@@ -1,0 +1,1 @@
+"""The Ray to run on, and what it has room for."""

@@ -1,0 +1,74 @@
+"""A Ray of the command's own, which stays on this machine."""
+
+import functools
+import logging
+import os
+import site
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import ray
+
+from gele_ray import cache
+from gele_ray.sweep import ray_settings
+from gele_ray.sweep.cluster.resources import Capacity, NodeType, workers_in_memory
+from gele_ray.terminal import say
+
+BYTES_PER_WORKER = 2.5e9
+
+
+@functools.cache
+def this_machine(asked_for: int | None = None) -> Capacity:
+    import torch
+    from ray._private.utils import get_num_cpus
+
+    node = NodeType(get_num_cpus(override_docker_cpu_warning=True), torch.cuda.device_count())
+    return Capacity([node], workers_in_memory(BYTES_PER_WORKER), asked_for)
+
+
+@contextmanager
+def started(capacity: Capacity) -> Iterator[None]:
+    ray_settings.require_loopback()
+    (node,) = capacity.nodes
+    for_workers = {"HOME": str(Path.home()), "GELE_RAY_CACHE": str(cache.root())}
+    try:
+        with _home_that_names_no_cloud():
+            context = ray.init(
+                address="local",
+                num_cpus=int(node.cpus),
+                num_gpus=int(node.gpus),
+                include_dashboard=True,  # without it, Train leaks its placement groups
+                dashboard_host="127.0.0.1",
+                object_store_memory=1 << 30,
+                runtime_env={"env_vars": for_workers},
+                logging_level=logging.ERROR,
+                log_to_driver=False,
+            )
+        token = os.environ["RAY_AUTH_TOKEN"]
+        url = f"http://{context.dashboard_url}"
+        say(f"Ray dashboard: {url} (when it asks, the token is {token})", logged=False)
+        yield
+    finally:
+        ray.shutdown()
+
+
+@contextmanager
+def _home_that_names_no_cloud() -> Iterator[None]:
+    """Ray's head asks the cloud metadata addresses where it runs, unless its home says so.
+
+    There is no switch for that, so the head is started with such a home.
+    """
+    home = cache.root() / "ray-home"
+    with cache.writing(home / "ray_bootstrap_config.yaml") as scratch:
+        scratch.write_text("provider: {type: local}\n")
+    real = {name: os.environ.get(name) for name in ("HOME", "USERPROFILE", "PYTHONUSERBASE")}
+    os.environ.update(HOME=str(home), USERPROFILE=str(home), PYTHONUSERBASE=site.getuserbase())
+    try:
+        yield
+    finally:
+        for name, value in real.items():
+            if value is None:
+                del os.environ[name]
+            else:
+                os.environ[name] = value

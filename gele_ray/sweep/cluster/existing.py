@@ -1,0 +1,66 @@
+"""A cluster that is there already."""
+
+import logging
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import ray
+
+from gele_ray.errors import InputError
+from gele_ray.sweep.cluster.resources import Capacity, NodeType, workers_in_memory
+
+# Beside a worker of its own, a slot has Train's controller and Tune's proxy on the head.
+HEAD_BYTES_PER_WORKER = 1e9
+UNLIMITED_NODES = 1000
+
+
+@contextmanager
+def connected(address: str) -> Iterator[None]:
+    if "://" in address:
+        raise InputError(
+            f"Cannot use the address {address} here. `gele-ray sweep` takes the dashboard's "
+            "http:// address; on a node of the cluster, use auto or HOST:PORT."
+        )
+    try:
+        if address != "auto":
+            host, _, port = address.rpartition(":")
+            # Ray itself would keep trying for many minutes.
+            socket.create_connection((host.strip("[]"), int(port)), timeout=5).close()
+        ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
+    except (OSError, ValueError, OverflowError) as error:
+        raise InputError(
+            f"No Ray cluster answers at {address} ({error}). Give its head as HOST:PORT, or unset "
+            "--address and RAY_ADDRESS to run on this machine."
+        ) from None
+    except ray.exceptions.AuthenticationError:
+        raise token_wanted(address) from None
+    try:
+        yield
+    finally:
+        ray.shutdown()
+
+
+def token_wanted(address: str) -> InputError:
+    return InputError(
+        f"The Ray cluster at {address} wants its token. Set RAY_AUTH_MODE=token, and put the token "
+        "in RAY_AUTH_TOKEN or ~/.ray/auth_token."
+    )
+
+
+def capacity(asked_for: int | None) -> Capacity:
+    from ray._private.state import state
+
+    def node(resources: dict[str, float], count: int) -> NodeType:
+        return NodeType(resources.get("CPU", 0), resources.get("GPU", 0), count)
+
+    alive = [node(found["Resources"], 1) for found in ray.nodes() if found["Alive"]]
+    config = state.get_cluster_config()
+    startable = [
+        node(dict(group.resources), group.max_count if group.max_count > 0 else UNLIMITED_NODES)
+        for group in (config.node_group_configs if config else [])
+        if group.max_count and group.resources.get("CPU")
+    ]
+    shapes = {(kind.cpus, kind.gpus) for kind in startable}
+    nodes = startable + [found for found in alive if (found.cpus, found.gpus) not in shapes]
+    return Capacity(nodes, workers_in_memory(HEAD_BYTES_PER_WORKER), asked_for, shared=True)

@@ -1,0 +1,24 @@
+"""Some short test texts of each public dataset, for tables that quote one."""
+
+import numpy as np
+import pyarrow.compute as pc
+
+from gele_ray import cache
+from gele_ray.store.folder import to_parquet
+from gele_ray.sweep.planning.plan import Plan
+
+EXAMPLES, EXAMPLE_BYTES = 500, 300
+
+
+def record_examples(plan: Plan) -> None:
+    for dataset in plan.datasets:
+        if dataset.facts().quotable and (corpus := plan.corpora.get(dataset.name)):
+            test = corpus.splits["test"]
+            rows = cache.read_table(test.labels_file).select(["example"])
+            rows = rows.append_column("text", cache.read_table(test.texts_file)["text"])
+            shortest = np.argsort(
+                np.maximum(pc.binary_length(rows["text"]), EXAMPLE_BYTES), stable=True
+            )
+            kept = np.isin(np.arange(len(rows)), shortest[:EXAMPLES])
+            name = f"studies/{plan.folder_name}/examples/{dataset.name}.parquet"
+            plan.runs.folder.write(name, to_parquet(rows.filter(kept)))

@@ -1,0 +1,5 @@
+"""What a job's sweep and the terminal that follows it have agreed on."""
+
+ID_VARIABLE = "GELE_RAY_SWEEP_ID"  # gives the sweep the job's id
+STARTED = "Sweep {} has started."  # the plan is accepted, and the terminal may detach
+RESULTS_MARK = "Results:"  # a job's log mixes stdout and stderr; after this line it is stdout

@@ -1,0 +1,90 @@
+"""Counts how training is going, and keeps the study's folder fresh meanwhile."""
+
+import time
+from collections import deque
+
+from gele_ray.store.runs import Run
+from gele_ray.store.sweeps import Tally
+from gele_ray.sweep.monitor.heartbeat import Heartbeat
+from gele_ray.sweep.monitor.metrics import Metrics
+from gele_ray.sweep.planning.cost import run_flops
+from gele_ray.sweep.planning.plan import Plan
+from gele_ray.sweep.record import record_study
+from gele_ray.terminal import Meter, log, say
+from gele_ray.training.job import Job
+from gele_ray.units import duration
+
+RECORD_SECONDS = 20
+PACE_SECONDS = 60  # over which texts per second are averaged
+
+
+class Progress:
+    def __init__(self, plan: Plan, meter: Meter, heartbeat: Heartbeat) -> None:
+        self.plan, self.meter, self.heartbeat = plan, meter, heartbeat
+        self.metrics = Metrics(plan.folder_name)
+        self.flops_each = [
+            run_flops(cell.spec.with_params({}), cell.spec.corpus.splits["train"])
+            for cell in plan.cells
+        ]
+        self.trained = self.failed = self.texts = 0
+        self.finished_flops = 0.0
+        self.shares: dict[str, tuple[float, float]] = {}  # run id -> the part done, and its flops
+        self.recorded, self.unrecorded = time.monotonic(), False
+        self.pace: deque[tuple[float, int]] = deque()  # when, and the texts until then
+
+    def advanced(self, job: Job, share: float, texts: int) -> None:
+        self.texts += texts
+        self.shares[job.run_id] = share, run_flops(job.model, job.splits["train"])
+
+    def finished(self, job: Job, run: Run) -> None:
+        self.shares.pop(job.run_id, None)
+        self.finished_flops += run_flops(job.model, job.splits["train"])
+        self.trained += 1
+        self.failed += run.status == "failed"
+        self.unrecorded = True
+        if run.status == "done":
+            score = 100 * run.validation_score
+            log(f"{job.title}: {score:.1f} on validation, in {duration(run.seconds)}")
+        else:
+            say(f"{job.title} {run.status}: {run.cause}")
+
+    def refresh(self, at_work: list[tuple[Job, str]], workers: int, wanted: int) -> None:
+        now = time.monotonic()
+        if not at_work and not self.trained and not self.shares:
+            self.meter.restart_clock()  # the workers' start-up says nothing about their pace
+            self.pace.clear()
+        left = [cell.runs_left for cell in self.plan.cells]
+        flops_left = sum(runs * each for runs, each in zip(left, self.flops_each, strict=True))
+        self.meter.total = self.finished_flops + flops_left
+        status = f"{self.trained:,} of {self.trained + sum(left):,} runs"
+        status += f", {self.failed:,} failed" if self.failed else ""
+        status += ", waiting for a worker" if wanted and not workers else ""
+        begun = sum(share * flops for share, flops in self.shares.values())
+        self.meter.show(self.finished_flops + begun, status)
+
+        done = self.trained - self.failed
+        self.heartbeat.tally = Tally(
+            done=done,
+            reused=max(sum(len(cell.results) for cell in self.plan.cells) - done, 0),
+            failed=self.failed,
+            waiting=max(sum(left) - len(at_work), 0),
+            running=[
+                {"title": job.title, "worker": who, "share": self.shares.get(job.run_id, (0,))[0]}
+                for job, who in at_work
+            ],
+            workers=workers,
+            workers_wanted=wanted,
+            texts_per_second=self._texts_per_second(now),
+            seconds_left=self.meter.seconds_left,
+        )
+        self.metrics.show(self.heartbeat.tally)
+        if self.unrecorded and now - self.recorded >= RECORD_SECONDS:
+            record_study(self.plan)
+            self.recorded, self.unrecorded = time.monotonic(), False
+
+    def _texts_per_second(self, now: float) -> float:
+        self.pace.append((now, self.texts))
+        while self.pace[0][0] < now - PACE_SECONDS:
+            self.pace.popleft()
+        since, before = self.pace[0]
+        return (self.texts - before) / max(now - since, 1)

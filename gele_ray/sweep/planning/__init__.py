@@ -1,0 +1,1 @@
+"""What a command would train, and what that will cost."""

@@ -1,0 +1,107 @@
+"""The plan in words, as it is printed before anything is downloaded or trained."""
+
+from gele_ray import cache, units
+from gele_ray.data.inspection import cut_note
+from gele_ray.report.table import Column, Table
+from gele_ray.report.text import aligned
+from gele_ray.stats.metrics import metric_title
+from gele_ray.study import space_of
+from gele_ray.sweep.cluster.resources import Capacity
+from gele_ray.sweep.planning.changes import changes
+from gele_ray.sweep.planning.forecast import Forecast
+from gele_ray.sweep.planning.plan import Plan
+from gele_ray.sweep.workers.preparation import Need
+from gele_ray.units import plural
+
+LONG_SECONDS = 12 * 3600
+
+
+def describe_plan(plan: Plan, needs: list[Need], capacity: Capacity | None) -> str:
+    budget, cells = plan.budget, len(plan.models) * len(plan.datasets)
+    tuned = budget.trials and any(space_of(plan.study, name) for name in plan.models)
+    forecast = Forecast(plan, needs, capacity)
+    lines = [
+        f"Study {plan.folder_name}: {plural(len(plan.models), 'model')} x "
+        f"{plural(len(plan.datasets), 'dataset')} = {plural(cells, 'cell')}, each with "
+        f"{plural(budget.trials, 'trial') if tuned else 'no search'} and "
+        f"{plural(budget.seeds, 'seed')}, on {metric_title(plan.study.metric)}.",
+        *_runs(plan, forecast),
+    ]
+    for name, downloads in {**plan.downloads, **plan.model_downloads}.items():
+        sizes = [download.size for download in downloads]
+        amount = "size unknown" if None in sizes else units.size(sum(filter(None, sizes)))
+        lines.append(f"Download: {name}, {amount}.")
+    lines += _unavailable(plan) + _cache_growth(needs)
+    lines += [f"Note on {name}: {note}" for name, c in plan.corpora.items() for note in c.notes]
+    lines += [*_cut_texts(plan), *changes(plan)]
+    lines += [f"Training again: {reason}." for reason in plan.runs.damaged.values()]
+    if forecast.work:
+        lines += _cost(forecast, capacity)
+    return "\n".join(lines)
+
+
+def _runs(plan: Plan, forecast: Forecast) -> list[str]:
+    rows, all_to_train, all_reused = [], 0, 0
+    for name in (dataset.name for dataset in plan.datasets):
+        splits = plan.corpora[name].splits.values() if name in plan.corpora else ()
+        sizes = " / ".join(f"{split.rows:,}" for split in splits) or "not downloaded"
+        to_train = sum(work.runs for work in forecast.work if work.dataset == name)
+        reused = sum(len(cell.results) for cell in plan.cells if cell.spec.dataset == name)
+        rows.append([name, sizes, f"{to_train:,}", f"{reused:,}"])
+        all_to_train, all_reused = all_to_train + to_train, all_reused + reused
+    columns = [Column("dataset"), *(Column(t, right=True) for t in ("rows", "to train", "reused"))]
+    table = [f"  {line}" for line in aligned(Table("", columns, rows))]
+    return [*table, f"Runs: {all_to_train:,} to train, {all_reused:,} reused."]
+
+
+def _unavailable(plan: Plan) -> list[str]:
+    models: dict[str, list[str]] = {}
+    for name, reason in plan.unavailable.items():
+        models.setdefault(reason, []).append(name)
+    return [f"Left as dashes: {', '.join(names)}. {reason}" for reason, names in models.items()]
+
+
+def _cut_texts(plan: Plan) -> list[str]:
+    lines = []
+    for cell in plan.cells:
+        limit = cell.spec.with_params({}).settings().get("max_length")
+        percentiles = cell.spec.corpus.splits["train"].length_percentiles
+        if isinstance(limit, int) and (note := cut_note(percentiles, limit)):
+            lines.append(f"Note on {cell.spec.dataset}: {note}")
+    return list(dict.fromkeys(lines))
+
+
+def _cache_growth(needs: list[Need]) -> list[str]:
+    if not needs:
+        return []
+    texts = sum(len(need.rows) for need in needs)
+    amount = sum(len(n.rows) * n.featurizer.stored_bytes(n.split.mean_words) for n in needs)
+    return [
+        f"Cache: features of {plural(texts, 'text')} to compute, about {units.size(amount)} in "
+        f"{cache.root()} (see `gele-ray cache`)."
+    ]
+
+
+def _cost(forecast: Forecast, capacity: Capacity | None) -> list[str]:
+    hours = forecast.worker_seconds / 3600
+    effort = f"{hours:,.{0 if hours >= 10 else 1 if hours >= 1 else 2}f} worker-hours"
+    if capacity:
+        pools = forecast.pools().items()
+        workers = ", then ".join(f"{plural(n, 'worker')} with {share} each" for share, n in pools)
+        where = "the cluster" if capacity.shared else "this machine"
+        effort += f", about {units.duration(forecast.wall_seconds)} on {where} ({workers})"
+    bases = ", ".join(f"{basis} for {plural(n, 'cell')}" for basis, n in forecast.bases.items())
+    kept = forecast.plan.options.keep_weights != "none"
+    unsized = kept and any(work.weight_bytes is None for work in forecast.work)
+    lines = [
+        f"Forecast: {effort}. Runs that stop early make it less.",
+        f"  From {bases}.",
+        f"Disk: about {units.size(forecast.results_bytes)} of results"
+        + (", and the weights of models that were not probed." if unsized else "."),
+    ]
+    if forecast.wall_seconds >= LONG_SECONDS:
+        lines.append(
+            "To make it smaller: --max-train, --max-test and --max-epochs reduce the scale; "
+            "--trials and --seeds the budget; --models and --datasets the cells."
+        )
+    return lines

@@ -1,0 +1,1 @@
+"""Which runs a study needs next. Nothing here knows of Ray."""

@@ -1,0 +1,1 @@
+"""The runs' way from Tune's trials to Train's warm workers."""

@@ -1,0 +1,154 @@
+"""One Tuner over the cells of a pool. Its trials are proxies; the workers do the training."""
+
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ray import cloudpickle, tune
+from ray.tune.search import Searcher
+
+from gele_ray.errors import InputError, SweepError
+from gele_ray.store.runs import Runs
+from gele_ray.sweep.cluster.resources import ON_THE_HEAD
+from gele_ray.sweep.monitor.progress import Progress
+from gele_ray.sweep.search.backlog import Backlog
+from gele_ray.sweep.search.cell import Cell
+from gele_ray.sweep.workers.mailbox import Event
+from gele_ray.sweep.workers.pool import HandoverError, Pool
+from gele_ray.sweep.workers.preparation import FeatureFiles
+from gele_ray.sweep.workers.proxy import Handover, Proxy
+from gele_ray.training.job import Job
+
+TEND_SECONDS = 0.5
+
+
+class CellSearcher(Searcher):
+    """Offers Tune each cell's TPE suggestions and then its seeds, one for each slot of the pool."""
+
+    def __init__(
+        self, backlog: Backlog, pool: Pool, features: FeatureFiles, runs: Runs, progress: Progress
+    ) -> None:
+        super().__init__(metric="validation_score", mode="max")
+        self.backlog, self.pool, self.features = backlog, pool, features
+        self.runs, self.progress = runs, progress
+        self.running: dict[str, Job] = {}  # by Tune's trial id
+        self.idle: list[str] = []
+        self.error: Exception | None = None
+        self.tended = -float("inf")
+
+    def suggest(self, trial_id: str) -> Any:
+        if self.backlog.finished or self.error:
+            return Searcher.FINISHED
+        if len(self.running) + len(self.idle) >= self.pool.wanted:
+            return None
+        taken = self.backlog.take()
+        if taken is None:
+            # Tune would stop a proxy that has nothing to do, and a new one takes seconds to start.
+            # So while a batch finishes, it holds a ticket without a job.
+            self.idle.append(trial_id)
+            return {"handover": Handover(self.pool.mailbox, trial_id, None)}
+        job, cell = taken
+        self.running[trial_id] = job
+        packed = cloudpickle.dumps(replace(job, features=self.features.of(job)))
+        return {
+            "dataset": cell.spec.dataset,
+            "model": cell.spec.name,
+            "stage": job.stage,
+            "seed": job.seed,
+            "params": cell.params_of(job.run_id),
+            "handover": Handover(self.pool.mailbox, trial_id, packed),
+        }
+
+    def on_trial_result(self, trial_id: str, result: Event) -> None:
+        if "share" in result:
+            self.progress.advanced(self.running[trial_id], result["share"], result["texts"])
+
+    def on_trial_complete(
+        self, trial_id: str, result: Event | None = None, error: bool = False
+    ) -> None:
+        job = self.running.pop(trial_id, None)
+        try:
+            if error or result is None or "lost" in result:
+                raise HandoverError("The hand-over to the workers was lost.")
+            if job and not self.error:
+                self._finish(job, result)
+        except (InputError, SweepError, OSError) as problem:
+            self._end(problem)
+
+    def _finish(self, job: Job, result: Event) -> None:
+        if "refusal" in result:
+            raise InputError(result["refusal"])
+        if "fault" in result:
+            raise SweepError(f"{job.title} could not be trained and stored. {result['fault']}")
+        run = self.runs.find(job.run_id) or self.runs.attempt(result["path"])
+        self.backlog.finish(run)
+        self.progress.finished(job, run)
+        self.pool.broken.clear()
+        self._release(len(self.idle) if self.backlog.finished else len(self.backlog.ready) - 1)
+
+    def tend(self) -> None:
+        if self.error or time.monotonic() - self.tended < TEND_SECONDS:
+            return
+        try:
+            self.pool.fit_to(self.backlog.width)
+            spare = len(self.running) + len(self.idle) - self.pool.wanted
+            self._release(max(spare, len(self.backlog.ready)))
+            held = self.pool.holders.items()
+            at_work = [(self.running[t], worker) for t, worker in held if t in self.running]
+            self.progress.refresh(at_work, self.pool.workers, self.pool.wanted)
+        except (InputError, SweepError, OSError) as problem:
+            self._end(problem)
+        self.tended = time.monotonic()
+
+    def _release(self, tickets: int) -> None:
+        for _ in range(min(tickets, len(self.idle))):
+            self.pool.mailbox.report.remote(self.idle.pop(), {"done": True})
+
+    def _end(self, problem: Exception) -> None:
+        """Lets the Tuner run out. An exception through it would leave its proxies running."""
+        self.error = self.error or problem
+        self.pool.abandon()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Tune pickles its searcher to restore from, which a sweep never does."""
+        return {}
+
+    def save(self, checkpoint_path: str) -> None:
+        Path(checkpoint_path).touch()
+
+
+class Tend(tune.Callback):
+    def __init__(self, searcher: CellSearcher) -> None:
+        self.searcher = searcher
+
+    def on_step_begin(self, iteration: int, trials: list[Any], **info: Any) -> None:
+        self.searcher.tend()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {}
+
+
+def tune_cells(
+    cells: list[Cell], pool: Pool, features: FeatureFiles, runs: Runs, progress: Progress
+) -> None:
+    searcher = CellSearcher(Backlog(cells), pool, features, runs, progress)
+    searcher.tend()
+    tune.Tuner(
+        tune.with_resources(Proxy, {"CPU": 0, **ON_THE_HEAD}),
+        tune_config=tune.TuneConfig(
+            search_alg=searcher,
+            num_samples=-1,
+            reuse_actors=True,
+            trial_dirname_creator=lambda trial: trial.trial_id,
+        ),
+        run_config=tune.RunConfig(
+            name="tune",
+            storage_path=str(pool.scratch),
+            verbose=0,
+            callbacks=[Tend(searcher)],
+            checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+        ),
+    ).fit()
+    if searcher.error:
+        raise searcher.error

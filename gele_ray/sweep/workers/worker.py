@@ -1,0 +1,105 @@
+"""The loop inside a Ray Train worker: take a job, train it, stay warm for the next."""
+
+import gc
+import os
+import sys
+import threading
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import ray
+from ray import cloudpickle
+
+from gele_ray.errors import InputError, StorageError
+from gele_ray.hardware import Hardware
+from gele_ray.store.runs import Run, Runs
+from gele_ray.store.sweeps import SweepFiles
+from gele_ray.sweep.cluster.shared_folder import check_from_here
+from gele_ray.sweep.workers.courier import Courier
+from gele_ray.sweep.workers.mailbox import Event, Posted
+from gele_ray.terminal import say
+from gele_ray.training.job import Job
+from gele_ray.training.run import blank_run, execute
+
+# Both count from the run's last checkpoint.
+MAX_DEATHS = 3
+MAX_LOSSES = 20  # with those where the whole node went, which is seldom the run's doing
+SHOWN_AFTER_SECONDS = 1  # shorter runs would only crowd the dashboard
+
+
+@dataclass(frozen=True)
+class Worker:
+    mailbox: Any
+    slot: int
+    sweep: SweepFiles
+    hardware: Hardware
+    courier: Courier
+
+    def serve(self) -> None:
+        threading.Thread(target=self._end_with_the_mailbox, daemon=True).start()
+        node = ray.get_runtime_context().get_node_id()
+        name = f"pid {os.getpid()} on {ray.util.get_node_ip_address()}"
+        life = ray.get(self.mailbox.join.remote(self.slot, node, name))
+        while work := ray.get(self.mailbox.take.remote(self.slot, life)):
+            ticket, posted = work
+            ray.get(self.mailbox.begin.remote(ticket))
+            try:
+                run = self._train(ticket, posted, name)
+                outcome = {"path": run.path, "status": run.status}
+            except Exception as error:  # not the run's fault, and it could not be recorded
+                plain = isinstance(error, InputError | StorageError)
+                kind = "refusal" if isinstance(error, InputError) else "fault"
+                outcome = {kind: str(error) if plain else f"{type(error).__name__}: {error}"}
+            ray.get(self.mailbox.report.remote(ticket, {**outcome, "done": True}, self.slot))
+            _release_memory(self.hardware)
+
+    def _train(self, ticket: str, posted: Posted, name: str) -> Run:
+        check_from_here(self.sweep)
+        job: Job = cloudpickle.loads(posted.job)
+        runs = Runs(self.sweep.folder)
+        if cause := why_give_up(posted.lost_on):
+            return runs.find(job.run_id) or runs.commit(blank_run(job, "failed", cause), {})
+
+        def report(event: Event) -> None:
+            self.mailbox.report.remote(ticket, event, self.slot)
+            if "validation_score" in event:
+                say(
+                    f"{job.title}: epoch {event['epoch']}, step {event['step']}, "
+                    f"loss {event['loss']:.4f}, validation {100 * event['validation_score']:.2f}"
+                )
+
+        say(f"{job.title}: training run {job.run_id}")
+        attend = self.mailbox.attend.options(name=f"{job.title} ({name})").remote
+        shown = threading.Timer(SHOWN_AFTER_SECONDS, attend, [self.slot, ticket])
+        shown.start()
+        try:
+            self.courier.fetch(job.cached_files())
+            run = execute(job, runs, self.hardware, report)
+        finally:
+            shown.cancel()
+        say(f"{job.title}: {run.status}. {run.details.get('trace') or run.cause or ''}")
+        return run
+
+    def _end_with_the_mailbox(self) -> None:
+        """Without it nobody waits for this run, and the share should be free for others."""
+        with suppress(ray.exceptions.RayActorError):
+            ray.get(self.mailbox.outlive.remote())
+        os._exit(1)
+
+
+def why_give_up(lost_on: list[str]) -> str | None:
+    if len(lost_on) >= MAX_LOSSES:
+        return f"Its node was lost {MAX_LOSSES} times before it could save a checkpoint."
+    if len(lost_on) >= MAX_DEATHS:
+        alive = {node["NodeID"] for node in ray.nodes() if node["Alive"]}
+        if sum(node in alive for node in lost_on) >= MAX_DEATHS:
+            return f"Its worker died {MAX_DEATHS} times. Running out of memory is the usual cause."
+    return None
+
+
+def _release_memory(hardware: Hardware) -> None:
+    torch = sys.modules.get("torch")
+    if hardware.gpu and torch and torch.cuda.is_initialized():
+        gc.collect()
+        torch.cuda.empty_cache()  # after a CUDA fault this raises, and Train starts a new worker
