@@ -35,7 +35,9 @@ setup_commands:
 
 head_start_ray_commands:
   - ray stop
+  # The newer autoscaler never starts the workers of this provider.
   - >-
+    RAY_enable_autoscaler_v2=0
     ray start --head --port=6379 --dashboard-host=127.0.0.1 --metrics-export-port=8080
     --autoscaling-config=~/ray_bootstrap_config.yaml --disable-usage-stats
 worker_start_ray_commands:

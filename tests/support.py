@@ -11,7 +11,6 @@ from pathlib import Path
 import numpy as np
 
 from gele_ray.data.dataset import Dataset, Facts
-from gele_ray.data.features import compute_shard, save_shard
 from gele_ray.data.rows import Record, collect
 from gele_ray.data.tokenizers import Tokenizer
 from gele_ray.hardware import Hardware
@@ -23,7 +22,7 @@ from gele_ray.sweep.options import Options
 from gele_ray.sweep.planning.plan import Plan
 from gele_ray.sweep.record import record_study
 from gele_ray.sweep.search.backlog import Backlog
-from gele_ray.sweep.workers.preparation import FeatureFiles, find_needs
+from gele_ray.sweep.workers.preparation import FeatureFiles, fill_here, find_needs
 from gele_ray.training.run import execute
 
 ROOT = Path(__file__).parents[1]
@@ -146,9 +145,7 @@ class Outcome:
 
 
 def prepare(plan):
-    for need in find_needs(plan.cells):
-        for keys, texts in need.shards():
-            save_shard(need.featurizer, keys, compute_shard(need.featurizer, texts, Hardware()))
+    fill_here(find_needs(plan.cells))
     return FeatureFiles()
 
 

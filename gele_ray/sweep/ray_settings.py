@@ -7,6 +7,7 @@ import sys
 QUIET_AND_QUICK = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # under `uv run`, Ray would upload the working folder
+    "RAY_ENABLE_AUTO_CONNECT": "0",  # a late call must not start a Ray with Ray's own defaults
     "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",
     "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # one more process for every worker

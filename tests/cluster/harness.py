@@ -47,7 +47,7 @@ small = Gele(word_dim=16, filters=8, rnn_size=8, batch_size=8, max_epochs=5)
 """
 
 
-def write_study(folder, rows=700):
+def write_study(folder, rows=560):
     """Real models, with runs of a few seconds; a neighbouring module and a data file."""
     (folder / "data").mkdir(parents=True)
     lines = [
@@ -202,7 +202,7 @@ class Cluster(Machine):
         return self.start("sweep", study, "--out", out, "--address", self.address, *flags)
 
     def leftovers(self):
-        titles = ("RayTrainWorker", "TrainController", "Mailbox", "Proxy", "Cleaner", "gele_ray.")
+        titles = ("RayTrainWorker", "TrainController", "Mailbox", "Proxy", "Trainable", "gele_ray.")
         return [process for title in titles for process in self.processes(title)]
 
     def _node(self, before, arguments, environment):

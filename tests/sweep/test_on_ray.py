@@ -7,11 +7,15 @@ import os
 import re
 import shutil
 import subprocess
+from contextlib import closing
 
 import polars as pl
 import psutil
 import pytest
 
+from gele_ray.store.folder import Folder
+from gele_ray.store.sweeps import sweeps_in
+from tests.cluster.harness import Cluster
 from tests.own_models import Mean
 from tests.support import python
 
@@ -110,6 +114,15 @@ def test_no_process_is_left_behind(swept):
     assert psutil.wait_procs(marked, timeout=30)[1] == []
 
 
+def test_the_results_folder_holds_the_sweeps_status_and_log_but_not_the_token(swept):
+    folder, done, _ = swept
+    (status,) = sweeps_in(Folder(folder / "results"))
+    assert (status.state, status.done, status.failed, status.waiting) == ("failed", 18, 2, 0)
+    log = (folder / "results/sweeps" / status.id / "log.txt").read_text()
+    assert "Runs: 20 to train" in log and "tuned on numbered, seed 2: " in log
+    assert re.search(r"token is (\w+)", done.stderr)[1] not in log
+
+
 def test_with_nothing_to_train_no_ray_starts(swept):
     folder, _, environment = swept
     again = python(*SWEEP, "--models", "RNN-CNN-S,tuned,diverges", cwd=folder, **environment)
@@ -140,7 +153,7 @@ class Meets(Scripted):
     def start(self, train, seed, hardware):
         if seed == 1 and not (here / "died").exists():
             (here / "died").touch()
-            os._exit(1)
+            os.kill(os.getpid(), 9)
         seen = {"pid": os.getpid(), "gpus": ray.get_gpu_ids(), "gpu_share": hardware.gpu,
                 "train_workers": ray.train.get_context().get_world_size()}
         (here / f"{seed}.waiting").touch()
@@ -170,34 +183,6 @@ def test_four_workers_share_one_gpu_and_a_killed_one_loses_no_run(tmp_path):
     assert len(list((tmp_path / "results/runs").glob("*/*"))) == 4
 
 
-TWO_NODES = """
-import os, subprocess, sys
-from gele_ray.sweep import ray_settings
-ray_settings.prepare(embedded=True)
-
-import ray
-from ray._private.node import Node
-from ray._private.parameter import RayParams
-from gele_ray.sweep.cluster import embedded
-from gele_ray.sweep.cluster.resources import Capacity, NodeType
-
-# The head can train nothing; the other node has a cache of its own.
-with embedded.started(Capacity([NodeType(cpus=0, gpus=0)], max_workers=1)):
-    address, drivers = ray.get_runtime_context().gcs_address, dict(os.environ)
-    os.environ["GELE_RAY_CACHE"] = os.path.abspath("other node")
-    params = RayParams(gcs_address=address, num_cpus=1, num_gpus=1, object_store_memory=1 << 28,
-                       node_ip_address="127.0.0.1", node_manager_port=0, include_log_monitor=False,
-                       min_worker_port=0, max_worker_port=0, dashboard_agent_listen_port=None)
-    node = Node(params, head=False)
-    while len(ray.nodes()) < 2:
-        pass
-    sweep = [sys.executable, "-m", "gele_ray.sweep", "far/study.py", "--address", address]
-    flags = ["--gpus-per-trial", "1"]
-    refused = subprocess.run([*sweep, "--cpus-per-trial", "2"], env=drivers).returncode
-    status = subprocess.run([*sweep, *flags], env=drivers).returncode
-    node.kill_all_processes(check_alive=False, allow_graceful=True)
-sys.exit(0 if (refused, status) == (2, 0) else 1)
-"""
 FAR_STUDY = """
 import os
 from sklearn.naive_bayes import ComplementNB
@@ -216,14 +201,15 @@ study = Study(datasets=[distant_cue(64)], models=models, seeds=1)
 
 
 def test_code_data_and_weights_reach_another_node_of_an_existing_cluster(tmp_path, tiny_bert):
-    (tmp_path / "far").mkdir()  # on no worker's import path
-    (tmp_path / "far/study.py").write_text(FAR_STUDY)
-    (tmp_path / "far/neighbour.py").write_text("from torch import nn\n" + inspect.getsource(Mean))
-    done = python("-c", TWO_NODES, cwd=tmp_path, BERT=str(tiny_bert))
-    assert done.returncode == 0, done.stderr
-    assert "A worker needs 2 CPU and 0.25 GPU, but no node has that" in done.stderr
-    runs = pl.read_parquet(tmp_path / "results/studies/study/runs.parquet")
+    with closing(Cluster(tmp_path, BERT=str(tiny_bert))) as cluster:
+        cache, out = cluster.add_node(cpus=1, gpus=1), tmp_path / "results"
+        (study := cluster.folder / "study.py").write_text(FAR_STUDY)  # on no worker's import path
+        neighbour = "from torch import nn\n" + inspect.getsource(Mean)
+        study.with_name("neighbour.py").write_text(neighbour)
+        refused = cluster.sweep(study, out, "--cpus-per-trial", "2").ends_with(2)
+        cluster.sweep(study, out, "--gpus-per-trial", "1").ends_with(0)
+    assert "A worker needs 2 CPU and 0.25 GPU, but no node has that" in refused.err
+    runs = pl.read_parquet(out / "studies/study/runs.parquet")
     assert runs["status"].to_list() == ["done"] * 3
-    fetched = {path.name for path in (tmp_path / "other node").iterdir()}
-    assert {"features", "indexes", "pretrained", "splits"} <= fetched
-    assert not list((tmp_path / "other node").rglob("*.texts.arrow"))
+    assert {"features", "indexes", "pretrained", "splits"} <= {p.name for p in cache.iterdir()}
+    assert not list(cache.rglob("*.texts.arrow"))

@@ -4,6 +4,7 @@ import functools
 import logging
 import os
 import site
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -20,11 +21,19 @@ BYTES_PER_WORKER = 2.5e9
 
 @functools.cache
 def this_machine(asked_for: int | None = None) -> Capacity:
-    import torch
     from ray._private.utils import get_num_cpus
 
-    node = NodeType(get_num_cpus(override_docker_cpu_warning=True), torch.cuda.device_count())
+    node = NodeType(get_num_cpus(override_docker_cpu_warning=True), _gpus())
     return Capacity([node], workers_in_memory(BYTES_PER_WORKER), asked_for)
+
+
+def _gpus() -> int:
+    devices = (found for name in ("nvidia*", "dxg", "kfd") for found in Path("/dev").glob(name))
+    if sys.platform != "win32" and not any(devices):
+        return 0  # without waiting for torch to be imported
+    import torch
+
+    return torch.cuda.device_count()
 
 
 @contextmanager
@@ -38,7 +47,7 @@ def started(capacity: Capacity) -> Iterator[None]:
                 address="local",
                 num_cpus=int(node.cpus),
                 num_gpus=int(node.gpus),
-                include_dashboard=True,  # without it, Train leaks its placement groups
+                include_dashboard=True,
                 dashboard_host="127.0.0.1",
                 object_store_memory=1 << 30,
                 runtime_env={"env_vars": for_workers},

@@ -9,7 +9,7 @@ GPU_FLOPS = 2e12  # a guess for a whole GPU: not measured
 # Time that is not arithmetic, counted as the arithmetic that would take as long.
 RUN_FLOPS = 0.3 * CORE_FLOPS
 STEP_FLOPS = 0.008 * CORE_FLOPS
-RAY_SECONDS, POOL_SECONDS, RUN_SECONDS = 15, 25, 0.1  # to start each
+RAY_SECONDS, POOL_SECONDS, RUN_SECONDS = 10, 14, 0.1  # to start each
 
 
 def training_flops(model: Model, rows: int, words: float) -> float:

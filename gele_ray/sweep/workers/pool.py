@@ -18,12 +18,13 @@ from gele_ray.sweep.cluster import neighbours
 from gele_ray.sweep.cluster.resources import ON_THE_HEAD, Capacity, Share
 from gele_ray.sweep.workers.courier import Courier
 from gele_ray.sweep.workers.mailbox import Mailbox
-from gele_ray.sweep.workers.slot import Slot
+from gele_ray.sweep.workers.slot import Slot, free_orphaned_shares
 from gele_ray.sweep.workers.worker import Worker
 
 LINGER_SECONDS = 20  # a slot is kept through a dip in the work, as a new one takes as long to start
 SURVEY_SECONDS = 5
-CLOSING_SECONDS = 20
+CLOSING_SECONDS = 40
+NOTICE_SECONDS = 2  # until all of Ray knows of a death
 MAX_BROKEN_SLOTS = 3  # with no run finished in between
 
 
@@ -53,9 +54,9 @@ class Pool:
         return self
 
     def __exit__(self, *_: object) -> None:
-        """Waits for the slots to end: only then do they stop asking the autoscaler for nodes."""
+        """Waits for the slots: a thread that calls Ray after its shutdown ends the process."""
         self.abandon()
-        deadline = time.monotonic() + CLOSING_SECONDS * self.survey().shared
+        deadline = time.monotonic() + CLOSING_SECONDS
         for thread in self._threads:
             thread.join(max(deadline - time.monotonic(), 0))
 
@@ -95,10 +96,13 @@ class Pool:
     def _hold_a_slot(self) -> None:
         slot = next(self._slots)
         worker = Worker(self.mailbox, slot, self.sweep, self.share.hardware, Courier.from_here())
-        with suppress(ray.exceptions.RayActorError):  # of the mailbox: the pool is closing
+        with suppress(Exception):  # the mailbox or Ray has ended, and the pool with it
             ray.get(self.mailbox.open.remote(slot))
             try:
                 Slot(worker, self.share, self.scratch).fit()
             except Exception as error:
+                if isinstance(error, ray.exceptions.RayActorError):  # its controller was killed
+                    time.sleep(NOTICE_SECONDS)
+                    free_orphaned_shares()
                 if ray.get(self.mailbox.vacate.remote(slot)):
                     self.broken.append(error)

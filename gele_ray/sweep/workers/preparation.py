@@ -15,8 +15,9 @@ from gele_ray import cache
 from gele_ray.data.corpus import Split
 from gele_ray.data.features import Featurizer, Shelf, compute_shard, save_shard
 from gele_ray.errors import InputError, SweepError
-from gele_ray.hardware import Hardware
+from gele_ray.hardware import CALLERS_CPU, Hardware
 from gele_ray.sweep.cluster.resources import Share
+from gele_ray.sweep.planning.cost import CORE_FLOPS
 from gele_ray.sweep.search.cell import Cell
 from gele_ray.sweep.workers.courier import Courier
 from gele_ray.terminal import Meter
@@ -24,6 +25,7 @@ from gele_ray.training.job import Job
 
 MAX_RETRIES = 10  # of a shard whose process or node is lost
 IDLE_SECONDS = 10
+HERE_UP_TO_SECONDS = 2  # of tokenizing; starting tasks for it would take longer
 
 _farewells: list[threading.Timer] = []
 
@@ -73,7 +75,17 @@ def find_needs(cells: list[Cell]) -> list[Need]:
 def fill(needs: list[Need], workers_for: Callable[[Featurizer], tuple[Share, int]]) -> None:
     for featurizer in dict.fromkeys(need.featurizer for need in needs):
         own = [need for need in needs if need.featurizer == featurizer]
-        _fill(featurizer, own, *workers_for(featurizer))
+        flops = sum(len(need.rows) * featurizer.flops(need.split.mean_words) for need in own)
+        if featurizer.gpu_share or flops > HERE_UP_TO_SECONDS * CORE_FLOPS:
+            _fill(featurizer, own, *workers_for(featurizer))
+        else:
+            fill_here(own)
+
+
+def fill_here(needs: list[Need]) -> None:
+    for need in needs:
+        for keys, texts in need.shards():
+            save_shard(need.featurizer, keys, compute_shard(need.featurizer, texts, CALLERS_CPU))
 
 
 def _fill(featurizer: Featurizer, needs: list[Need], share: Share, workers: int) -> None:

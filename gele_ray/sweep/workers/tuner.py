@@ -1,5 +1,6 @@
 """One Tuner over the cells of a pool. Its trials are proxies; the workers do the training."""
 
+import logging
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -132,6 +133,7 @@ class Tend(tune.Callback):
 def tune_cells(
     cells: list[Cell], pool: Pool, features: FeatureFiles, runs: Runs, progress: Progress
 ) -> None:
+    logging.getLogger("ray.tune").setLevel(logging.CRITICAL)  # a lost proxy is reported here
     searcher = CellSearcher(Backlog(cells), pool, features, runs, progress)
     searcher.tend()
     tune.Tuner(

@@ -1,0 +1,86 @@
+"""A results folder on S3, in an outage, on a full disk, and with several writers."""
+
+import errno
+import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from gele_ray import InputError, Study
+from gele_ray.cli.main import main
+from gele_ray.errors import StorageError
+from gele_ray.store.folder import Folder
+from gele_ray.store.turns import turn
+from gele_ray.sweep.record import record_study
+from gele_ray.training import checkpoints
+from tests.cluster.harness import S3
+from tests.support import Scripted, numbered, sweep_here
+
+STUDY = Study(
+    datasets=[numbered()],
+    models={k: Scripted(curve=[0.5, x]) for k, x in zip("abcdef", range(6), strict=True)},
+    seeds=1,
+)
+
+
+@pytest.fixture(scope="module")
+def s3():
+    yield (server := S3())
+    server.down()
+
+
+def test_a_study_on_s3_is_stored_found_again_and_reported(s3, capsys):
+    out = s3.new_folder()
+    assert len(sweep_here(STUDY, out).trained) == 6 and sweep_here(STUDY, out).trained == []
+    assert main(["report", out]) == main(["status", out]) == 0
+    assert "endpoint" not in capsys.readouterr().out
+    assert Folder(out).inside("studies").size("study/report.html")
+
+
+def test_an_outage_is_waited_out_once_the_folder_has_answered(s3):
+    patient = Folder(out := s3.new_folder(), patience=120)
+    s3.down()
+    with pytest.raises(InputError, match=r"Cannot use the results folder s3://bucket/\w+: "):
+        Folder(out).check_format()
+    back = threading.Timer(3, s3.up)
+    back.start()
+    patient.write("file", b"content")
+    back.join()
+    assert Folder(out).read("file") == b"content"
+
+
+def test_keys_in_a_uri_are_never_shown():
+    assert Folder("s3://key:se/cret@bucket/x/?region=r").shown == "s3://bucket/x"
+
+
+def test_a_full_disk_ends_the_work_and_is_not_held_against_the_run(tmp_path, monkeypatch):
+    write = Folder._write
+
+    def full_for_checkpoints(folder, path, content):
+        if "checkpoints" in path:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        write(folder, path, content)
+
+    monkeypatch.setattr(checkpoints, "EVERY_SECONDS", 0)
+    monkeypatch.setattr(Folder, "_write", full_for_checkpoints)
+    with pytest.raises(StorageError, match=f"The disk of the results folder {tmp_path} is full"):
+        sweep_here(STUDY, tmp_path)
+    assert not (tmp_path / "runs").exists()
+
+
+@pytest.mark.parametrize("on_s3", [False, True])
+def test_sweeps_that_record_at_once_keep_each_others_cells(tmp_path, s3, on_s3):
+    out = s3.new_folder() if on_s3 else tmp_path
+    outcomes = [sweep_here(STUDY, out, models=[name], stop_after=1) for name in STUDY.models]
+    with ThreadPoolExecutor(len(outcomes)) as threads:
+        list(threads.map(record_study, [outcome.plan for outcome in outcomes]))
+    assert outcomes[0].results.runs["model"].to_list() == list(STUDY.models)
+
+
+def test_the_claim_of_a_killed_writer_is_cleared(tmp_path):
+    Folder(tmp_path).write("study/claims/killed", b"")
+    os.utime(tmp_path / "study/claims/killed", (0, 0))
+    with turn(Folder(tmp_path), "study"):
+        assert len(list(tmp_path.glob("study/claims/*"))) == 1
+    assert not list(tmp_path.glob("study/claims/*"))
