@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test test-cluster test-install lint format
+.PHONY: install demo test test-cluster test-kernel test-install lint format
 
 install: $(INSTALLED)
 
@@ -20,6 +20,11 @@ test: $(INSTALLED)
 # Slow: faults, jobs and autoscaling on several nodes. Run it after a change to gele_ray/sweep/.
 test-cluster: $(INSTALLED)
 	$(BIN)/pytest -m cluster tests/cluster
+
+# The Triton kernel, in Triton's interpreter. Apart, as the CPU build of torch comes without Triton.
+test-kernel: $(INSTALLED)
+	test -d .venv/triton || $(BIN)/pip install --quiet --no-deps --target .venv/triton triton==3.7.1
+	PYTHONPATH=.venv/triton $(BIN)/pytest tests/models/test_window_kernel.py
 
 # Slow: two new environments. Run it after a change to the packaging.
 test-install: $(INSTALLED)

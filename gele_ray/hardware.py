@@ -11,6 +11,7 @@ DEFAULT_GPU_SHARE = 0.25
 class Hardware:
     gpu: float = 0  # its share of one, and so of that one's memory
     threads: int = 1  # 0 leaves the process as it is
+    cuda_graphs: bool = False  # opt-in until it has been measured
 
     def cause_of(self, error: BaseException) -> str:
         """What to tell the user about an error that work on this hardware raised."""

@@ -16,17 +16,21 @@ class Search:
     """The settings to tune, as Ray Tune's primitives, and the budget that every cell gets.
 
     `batch` suggestions are asked for at a time. A larger batch keeps more workers busy on one
-    cell, and gives TPE less to go on.
+    cell, and gives TPE less to go on. With `prune`, a trial stops once it lags behind the median
+    of its cell's earlier batches.
     """
 
     space: Mapping[str, Any] = field(default_factory=dict)
     trials: int = 12
     batch: int = 2
+    prune: bool = False
 
     def __post_init__(self) -> None:
         read_space(self.space)
         require_count("Search's trials", self.trials, 0)
         require_count("Search's batch", self.batch, 1)
+        if not isinstance(self.prune, bool):
+            raise InputError(f"Search's prune must be True or False, not {self.prune!r}.")
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """Progress on stderr: a bar on a terminal, plain lines anywhere else."""
 
+import io
+import re
 import sys
 import time
 from collections import deque
@@ -28,6 +30,14 @@ def say(message: str = "", logged: bool = True) -> None:
 def log(message: str) -> None:
     stamp = time.strftime("%Y-%m-%d %H:%M:%SZ", time.gmtime())
     transcript.extend(f"{stamp}  {line}" for line in printable(message).splitlines())
+
+
+class ToTheLog(io.StringIO):
+    """Stands in for stdout, where Ray prints what its nodes complain of."""
+
+    def write(self, text: str) -> int:
+        log(re.sub(r"\x1b\[[\d;]*m", "", text).strip())
+        return len(text)
 
 
 def printable(text: str) -> str:
@@ -59,6 +69,7 @@ class Meter:
             TextColumn("{task.fields[status]}", markup=False),
             console=Console(stderr=True),
             transient=True,
+            redirect_stdout=False,
         )
         self.task = self.bar.add_task(self.title, total=None, status="")
         self.bar.start()

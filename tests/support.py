@@ -162,7 +162,7 @@ def sweep_here(study, out, name="study", workers=1, stop_after=None, **options):
             running.append(taken[0])
         trained.append(job := running.pop())
         job = replace(job, features=features.of(job))
-        backlog.finish(execute(job, plan.runs, Hardware(), lambda event: None))
+        backlog.finish(job, execute(job, plan.runs, Hardware(), lambda event: None))
     if stop_after is None:
         record_study(plan)
         record_examples(plan)

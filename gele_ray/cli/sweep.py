@@ -44,8 +44,9 @@ def add_sweep_flags(parser: argparse.ArgumentParser, models: str) -> None:
 
     add = parser.add_argument_group("workers").add_argument
     add("--cpus-per-trial", type=float, metavar="N", help="default: 1")
-    add("--gpus-per-trial", type=float, metavar="F", help="default: 0.25 where there are GPUs")
+    add("--gpus-per-trial", type=float, metavar="F", help="default: 0.25, or 0.5 to fine-tune")
     add("--keep-weights", choices=KEEP_WEIGHTS, default="first", help="of which final seeds")
+    add("--cuda-graphs", action="store_true", help="GELE's unmeasured fast path on GPUs")
     add("--max-workers", type=int, metavar="N", help="default: all that there is room for")
 
     add = parser.add_argument_group("cluster").add_argument

@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, SupportsFloat
 
 import numpy as np
 from numpy.typing import NDArray
@@ -85,8 +85,9 @@ class Classifier(ABC):
 
 class Learner(Classifier):
     @abstractmethod
-    def step(self, rows: NDArray[np.int64]) -> float:
-        """Trains on these rows of the train split and returns their summed loss."""
+    def step(self, rows: NDArray[np.int64]) -> SupportsFloat:
+        """Trains on these rows of the train split and returns their summed loss: a float, or a
+        tensor that is still on the GPU."""
 
     def progress(self) -> Arrays:
         """What resuming needs besides the weights."""

@@ -80,6 +80,8 @@ def _budget(results: StudyResults, places: list[Place]) -> list[str]:
     untuned = dict.fromkeys(cell["model"] for cell in cells if not spaces[cell["model"]])
     if untuned and trials != [0]:
         tuning += f" (none for {', '.join(untuned)}, with no search space)"
+    if pruned := sum("pruned" in trial for cell in cells for trial in cell["trials"]):
+        tuning += f"; {plural(pruned, 'trial')} pruned"
     unequal = " The cells' budgets are unequal." if len(seeds) > 1 or len(trials) > 1 else ""
     return [f"{over}; {tuning}. {DASH_NOTE}{unequal}"]
 
@@ -90,7 +92,7 @@ def _span(values: list[int]) -> str:
 
 def _lost_runs(results: StudyResults, places: list[Place]) -> list[str]:
     lost = (
-        results.runs.filter(pl.col("status") != "done")
+        results.runs.filter(pl.col("status").is_in(["failed", "diverged"]))
         .group_by("dataset", "model", "status", "stage", maintain_order=True)
         .len()
     )

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import uuid
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any, Literal
@@ -15,6 +16,7 @@ from gele_ray.store.folder import Folder, from_parquet, to_parquet
 Stage = Literal["search", "final"]
 Status = Literal["done", "diverged", "failed", "pruned"]
 RESULTS = ("done", "diverged")  # the statuses that stand for a whole run
+EPOCHS = "epochs.parquet"
 WEIGHTS, MODEL = "weights.safetensors", "model.json"  # in an attempt, and in an export
 
 # When looking for a run, a larger file is checked by its size; by its hash when it is read.
@@ -58,11 +60,12 @@ class Run:
     versions: dict[str, str] = field(default_factory=dict)
     files: dict[str, dict[str, Any]] = field(default_factory=dict)  # name -> bytes, sha256
     path: str = ""  # the attempt's folder; where it lies, so not stored in it
+    checks: int | None = None  # not stored either: how many count, where a search has pruned it
 
     @property
     def validation_score(self) -> float:
         """A run that diverged has the worst score."""
-        return self.scores["validation"][self.metric] if self.status == "done" else 0.0
+        return self.scores["validation"][self.metric] if self.scores else 0.0
 
 
 class DamagedError(InputError):
@@ -74,6 +77,7 @@ class Runs:
         self.folder = folder
         self.damaged: dict[str, str] = {}  # attempt -> what is wrong with it
         self._found: dict[str, Run] = {}
+        self._checks: dict[str, list[dict[str, Any]]] = {}  # by attempt
 
     def commit(self, run: Run, files: dict[str, bytes]) -> Run:
         """Writes a new attempt. `run.parquet` goes last: without it the attempt does not exist."""
@@ -91,18 +95,33 @@ class Runs:
         """The earliest sound attempt that is done or diverged."""
         if run_id in self._found:
             return self._found[run_id]
-        damaged = {}
+        damaged: dict[str, str] = {}
+        for run in self._sound(run_id, RESULTS, damaged):
+            return self._found.setdefault(run_id, run)
+        self.damaged.update(damaged)
+        return None
+
+    def pruned(self, run_id: str) -> list[Run]:
+        """Attempts that a search stopped early. None of them stands for the whole run."""
+        return list(self._sound(run_id, ("pruned",), {}))
+
+    def checks(self, run: Run) -> list[dict[str, Any]]:
+        if run.path not in self._checks and EPOCHS in run.files:
+            self._checks[run.path] = from_parquet(self.file(run, EPOCHS)).to_pylist()
+        return self._checks.get(run.path, [])
+
+    def _sound(
+        self, run_id: str, statuses: tuple[str, ...], damaged: dict[str, str]
+    ) -> Iterator[Run]:
         for attempt in self.folder.subfolders(f"runs/{run_id}"):
             path = f"runs/{run_id}/{attempt}"
             try:
                 run = self.attempt(path)
-                if run.status in RESULTS:
+                if run.status in statuses:
                     self._check_files(run)
-                    return self._found.setdefault(run_id, run)
+                    yield run
             except DamagedError as error:
                 damaged[path] = str(error)
-        self.damaged.update(damaged)
-        return None
 
     def attempt(self, path: str) -> Run:
         content = self.folder.read(f"{path}/run.parquet")

@@ -2,6 +2,8 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
@@ -79,7 +81,10 @@ def _rows(runs: Runs, study: dict[str, Any]) -> Iterator[dict[str, Any]]:
 
 def _results(runs: Runs, cell: dict[str, Any]) -> Iterator[dict[str, Any]]:
     for number, trial in enumerate(cell["trials"]):
-        if run := runs.find(trial["run_id"]):
+        if pruned := trial.get("pruned"):
+            with suppress(DamagedError):
+                yield _row(replace(runs.attempt(pruned["path"]), **pruned), cell, number)
+        elif run := runs.find(trial["run_id"]):
             yield _row(run, cell, number)
     for run_id in cell["finals"]:
         if run := runs.find(run_id):

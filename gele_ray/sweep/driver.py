@@ -1,7 +1,7 @@
 """A sweep from start to end: plan, download, fill the cache, train, record."""
 
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, redirect_stdout
 from functools import partial
 from itertools import chain
 
@@ -18,7 +18,7 @@ from gele_ray.sweep.planning.plan import Plan
 from gele_ray.sweep.planning.plan_text import describe_plan
 from gele_ray.sweep.record import record_study
 from gele_ray.sweep.workers.preparation import Need, find_needs
-from gele_ray.terminal import say
+from gele_ray.terminal import ToTheLog, say
 
 Survey = Callable[[], Capacity]  # asked again and again, as a cluster changes
 
@@ -40,6 +40,7 @@ def sweep(study: Study, name: str, options: Options, show: Callable[[str], None]
             return plan
         plan.runs.folder.create()
         if survey:
+            stack.enter_context(redirect_stdout(ToTheLog()))
             heartbeat = stack.enter_context(_heartbeat(plan))
             if options.cluster_address:
                 shared_folder.check_from_every_node(heartbeat.files)

@@ -30,6 +30,7 @@ class Options:
     cpus_per_trial: float | None = None
     gpus_per_trial: float | None = None
     keep_weights: Literal["none", "first", "all"] = "first"
+    cuda_graphs: bool = False
     max_workers: int | None = None
     address: str | None = None
     detach: bool = False

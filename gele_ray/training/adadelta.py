@@ -25,7 +25,7 @@ class Adadelta:
             for name, layer in network.named_modules()
             if isinstance(layer, nn.Embedding) and layer.sparse
         }
-        self.steps = torch.zeros((), dtype=torch.int64)
+        self.steps = next(network.parameters()).new_zeros((), dtype=torch.int64)
 
     def state(self) -> dict[str, Tensor]:
         groups = {"squares": self.squares, "moves": self.moves, "last_seen": self.last_seen}
@@ -40,16 +40,42 @@ class Adadelta:
             if grad is None:
                 continue
             if name in self.last_seen:
-                self._step_rows(name, grad)
+                # A batch looks each word up once, so the rows need no coalescing.
+                self._step_rows(name, grad._indices()[0], grad._values())
                 continue
             self._clip(grad)
             if self.weight_decay and parameter.dim() > 1:
                 grad.add_(parameter, alpha=self.weight_decay)
             parameter.sub_(_move(grad, self.squares[name], self.moves[name], RHO), alpha=self.lr)
 
-    def _step_rows(self, name: str, sparse_grad: Tensor) -> None:
-        # A batch looks each word up once, so the rows are distinct and need no coalescing.
-        rows, grad = sparse_grad._indices()[0], sparse_grad._values()
+    @torch.no_grad()
+    def step_together(self, looked_up: dict[str, tuple[Tensor, Tensor]]) -> None:
+        """`step` in few kernels, for a GPU. `looked_up` has each embedding's rows and their
+        gradient; a row may repeat if its gradient is zero."""
+        self.steps += 1
+        for name, (rows, grad) in looked_up.items():
+            self._step_rows(name, rows, grad)
+        found = {name: p.grad for name, p in self.parameters.items() if p.grad is not None}
+        grads, weights = list(found.values()), [self.parameters[name] for name in found]
+        squares, moves = ([group[name] for name in found] for group in (self.squares, self.moves))
+        norms = torch.stack(torch._foreach_norm(grads))
+        torch._foreach_mul_(grads, (self.clip / (norms + 1e-6)).clamp_(max=1).unbind())
+        if self.weight_decay:
+            decayed = ([own for own in group if own.dim() > 1] for group in (grads, weights))
+            torch._foreach_add_(next(decayed), next(decayed), alpha=self.weight_decay)
+        torch._foreach_mul_(squares, RHO)
+        torch._foreach_addcmul_(squares, grads, grads, 1 - RHO)
+        move = torch._foreach_add(moves, EPSILON)
+        torch._foreach_div_(move, torch._foreach_add(squares, EPSILON))
+        torch._foreach_sqrt_(move)
+        torch._foreach_mul_(move, grads)
+        torch._foreach_mul_(moves, RHO)
+        torch._foreach_addcmul_(moves, move, move, 1 - RHO)
+        torch._foreach_add_(weights, move, alpha=-self.lr)
+        for weight in weights:
+            weight.grad = None
+
+    def _step_rows(self, name: str, rows: Tensor, grad: Tensor) -> None:
         self._clip(grad)
         idle = (self.steps - 1 - self.last_seen[name][rows]).to(grad.dtype)
         decay = torch.pow(RHO, idle)[:, None]
@@ -59,7 +85,7 @@ class Adadelta:
         self.parameters[name].index_add_(0, rows, move, alpha=-self.lr)
         self.squares[name].index_copy_(0, rows, squares)
         self.moves[name].index_copy_(0, rows, moves)
-        self.last_seen[name].index_fill_(0, rows, int(self.steps))
+        self.last_seen[name].index_copy_(0, rows, self.steps.expand_as(rows))
 
     def _clip(self, grad: Tensor) -> None:
         grad.mul_((self.clip / (torch.linalg.vector_norm(grad) + 1e-6)).clamp_(max=1))

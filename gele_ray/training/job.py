@@ -20,6 +20,8 @@ class Job:
     metric: str
     splits: dict[str, Split]  # a search run is given train and validation only
 
+    floor: tuple[float, ...] = ()  # see pruning.py: it may end a run, but changes no step of it
+
     # None of these changes the result.
     title: str = ""
     keep_weights: bool = False

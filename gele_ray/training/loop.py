@@ -13,6 +13,7 @@ from gele_ray.hashing import digest
 from gele_ray.models.contract import Arrays, Learner, Schedule
 from gele_ray.training.batches import shuffled_batches
 from gele_ray.training.checkpoints import Checkpoints
+from gele_ray.training.pruning import cut_after
 
 REPORT_EVERY_SECONDS = 10
 
@@ -34,7 +35,9 @@ class Loop:
     checkpoints: Checkpoints
     report: Report
     keep_best: bool  # a search run needs its best score but not those weights
+    floor: tuple[float, ...] = ()
 
+    pruned: bool = False
     checks: list[Check] = field(default_factory=list)
     best_weights: Arrays = field(default_factory=dict)
     resumed_seconds: float = 0.0
@@ -50,17 +53,21 @@ class Loop:
         self._resume()
         start: Check = {"step": 0, "examples": 0, "train_seconds": 0.0}
         last = self.checks[-1] if self.checks else start
-        examples, loss = 0, 0.0
+        examples = 0
+        loss: Any = 0.0
         began = reported = time.monotonic()
         for step, epoch, batch, ends_epoch in self._steps(after=last["step"]):
             loss += self.learner.step(batch)
             examples += len(batch)
             self.unreported += len(batch)
-            if not math.isfinite(loss):
-                raise DivergedError(f"The loss became {loss} at step {step}, in epoch {epoch}.")
+            checking = ends_epoch or step % (self.schedule.check_every or math.inf) == 0
+            # A loss that is still on a GPU is read seldom, as reading waits for all queued work.
+            due = checking or time.monotonic() - reported >= REPORT_EVERY_SECONDS
+            if (due or isinstance(loss, float)) and not math.isfinite(loss := float(loss)):
+                raise DivergedError(f"The loss became {loss} by step {step}, in epoch {epoch}.")
             share = (last["examples"] + examples) / (self.rows * self.schedule.max_epochs)
             now = time.monotonic()
-            if ends_epoch or step % (self.schedule.check_every or math.inf) == 0:
+            if checking:
                 last = {
                     "epoch": epoch,
                     "step": step,
@@ -73,7 +80,7 @@ class Loop:
                     break
                 examples, loss = 0, 0.0
                 began = reported = time.monotonic()
-            elif now - reported >= REPORT_EVERY_SECONDS:
+            elif due:
                 self._report({}, share)
                 reported = now
         if self.keep_best and self.best != len(self.checks) - 1:
@@ -95,6 +102,9 @@ class Loop:
         self._report(self.checks[-1], share)
         without_gain = len(self.checks) - 1 - self.best
         if share >= 1 or without_gain >= (self.schedule.patience or math.inf):
+            return False
+        if cut_after([check["validation_score"] for check in self.checks], self.floor):
+            self.pruned = True
             return False
         if self.keep_best and not without_gain:
             self.best_weights = self.learner.weights()

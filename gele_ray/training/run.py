@@ -17,17 +17,18 @@ from gele_ray.hardware import Hardware
 from gele_ray.models import saved
 from gele_ray.models.contract import TrainingSet
 from gele_ray.store.folder import to_parquet
-from gele_ray.store.runs import MODEL, WEIGHTS, Run, Runs, Status
+from gele_ray.store.runs import EPOCHS, MODEL, WEIGHTS, Run, Runs, Status
 from gele_ray.training.checkpoints import Checkpoints, to_safetensors
 from gele_ray.training.job import Job
 from gele_ray.training.loop import DivergedError, Loop, Report
+from gele_ray.training.pruning import scores_at, stored_result
 from gele_ray.training.scoring import OpenSplit
 
 _LIBRARIES = "nltk numpy optuna pyarrow ray scikit-learn spacy torch transformers"
 
 
 def execute(job: Job, runs: Runs, hardware: Hardware, report: Report) -> Run:
-    if found := runs.find(job.run_id):  # another sweep, or a worker that died after its commit
+    if found := stored_result(runs, job):  # by another sweep, or a worker that then died
         return found
     started = time.monotonic()
     checkpoints = Checkpoints(runs.folder, job.run_id)
@@ -43,7 +44,7 @@ def execute(job: Job, runs: Runs, hardware: Hardware, report: Report) -> Run:
     run = runs.commit(replace(run, seconds=seconds, threads=hardware.threads), files)
     if run.status != "failed":
         checkpoints.clear()
-    return run
+    return (run.status == "pruned" and stored_result(runs, job)) or run
 
 
 def blank_run(job: Job, status: Status, cause: str | None = None) -> Run:
@@ -75,7 +76,7 @@ def _train(
     job: Job, hardware: Hardware, checkpoints: Checkpoints, report: Report, files: dict[str, bytes]
 ) -> Run:
     splits = {name: OpenSplit.of(job, name) for name in job.splits}
-    feature_seconds = sum(split.features.seconds() for split in splits.values())
+    feature_seconds = sum(split.feature_seconds for split in splits.values())
     train, validation = splits.pop("train"), splits["validation"]
     training_set = TrainingSet(train.features, train.labels, len(train.names))
     learner = job.model.start(training_set, job.seed, hardware)
@@ -88,7 +89,15 @@ def _train(
     final = job.stage == "final"
     schedule = job.model.schedule()
     loop = Loop(
-        learner, schedule, len(train.labels), job.seed, validate, checkpoints, report, final
+        learner,
+        schedule,
+        len(train.labels),
+        job.seed,
+        validate,
+        checkpoints,
+        report,
+        final,
+        job.floor,
     )
     try:
         loop.run()
@@ -97,11 +106,10 @@ def _train(
         return replace(blank_run(job, "diverged", str(error)), device=learner.device)
     finally:
         if loop.checks:
-            files["epochs.parquet"] = to_parquet(pa.Table.from_pylist(loop.checks))
+            files[EPOCHS] = to_parquet(pa.Table.from_pylist(loop.checks))
 
     best = loop.checks[loop.best]
-    on_validation = {name: best[f"validation_{name}"] for name in ("accuracy", "macro_f1")}
-    scores = {"validation": {**on_validation, job.metric: best["validation_score"]}}
+    scores = scores_at(best, job.metric)
     if final:
         scores.update(
             {name: splits[name].scores(found, job.metric) for name, found in scored.items()}
@@ -112,7 +120,7 @@ def _train(
             files[WEIGHTS] = to_safetensors(learner.weights())
             files[MODEL] = json.dumps(saved.to_json(job.model), indent=1).encode()
     return replace(
-        blank_run(job, "done"),
+        blank_run(job, "pruned" if loop.pruned else "done"),
         device=learner.device,
         seconds=loop.resumed_seconds,
         best_epoch=best["epoch"],

@@ -1,6 +1,8 @@
 """A learner's scores and predictions on one split."""
 
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +16,8 @@ from gele_ray.stats.metrics import score
 from gele_ray.training.job import Job
 from gele_ray.training.loop import DivergedError
 
+WARM_SPLITS = 32  # a worker keeps this many open; their files are mapped, not loaded
+
 
 @dataclass(frozen=True)
 class OpenSplit:
@@ -26,10 +30,12 @@ class OpenSplit:
     @classmethod
     def of(cls, job: Job, name: str) -> "OpenSplit":
         split = job.splits[name]
-        rows = cache.read_table(split.labels_file)
-        names = list({**job.splits["train"].labels, **split.labels})
-        labels = pc.index_in(rows["label"], pa.array(names)).to_numpy().astype(np.int64)
-        return cls(name, open_features(job.features[name][0]), rows, names, labels)
+        names = tuple({**job.splits["train"].labels, **split.labels})
+        return _open(cache.root(), name, split.labels_file, job.features[name][0], names)
+
+    @cached_property
+    def feature_seconds(self) -> float:
+        return self.features.seconds()
 
     def probabilities(self, learner: Learner) -> NDArray[np.float32]:
         probabilities = learner.probabilities(self.features)
@@ -54,3 +60,10 @@ class OpenSplit:
                 "scores": pa.ListArray.from_arrays(offsets, probabilities.astype("f4").ravel()),
             }
         )
+
+
+@lru_cache(maxsize=WARM_SPLITS)
+def _open(root: Path, name: str, labels_file: str, index: str, names: tuple[str, ...]) -> OpenSplit:
+    rows = cache.read_table(labels_file)
+    labels = pc.index_in(rows["label"], pa.array(names)).to_numpy().astype(np.int64)
+    return OpenSplit(name, open_features(index), rows, list(names), labels)

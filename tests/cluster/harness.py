@@ -60,7 +60,7 @@ def write_study(folder, rows=560):
     return folder / "mine.py"
 
 
-def until(condition, seconds=240):
+def until(condition, seconds=150):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, "waited in vain"

@@ -23,7 +23,7 @@ study = Study(datasets=study.datasets, models={**study.models, "MNB": NaiveBayes
 
 def autoscaler(folder):
     import ray
-    from ray.cluster_utils import AutoscalingCluster
+    from ray.autoscaler._private.fake_multi_node.node_provider import FAKE_HEAD_NODE_ID
 
     machine = Machine(folder)
     os.environ.update(machine.environment)
@@ -34,8 +34,32 @@ def autoscaler(folder):
     for kind in kinds.values():
         kind.update(node_config={}, min_workers=0)
         kind["resources"]["object_store_memory"] = 1 << 27
-    head = {"CPU": 0, "object_store_memory": 1 << 27}
-    AutoscalingCluster(head, kinds, autoscaler_v2=True, idle_timeout_minutes=0.15).start()
+    config = {
+        "cluster_name": "fake",
+        "max_workers": 3,
+        "idle_timeout_minutes": 0.15,
+        "provider": {
+            "type": "fake_multinode",
+            "use_node_id_as_ip": True,
+            "disable_node_updaters": True,
+            "disable_launch_config_check": True,
+            "launch_multiple": True,
+            "head_node_id": FAKE_HEAD_NODE_ID,
+        },
+        "auth": {},
+        "head_node_type": "ray.head.default",
+        "available_node_types": {
+            "ray.head.default": {"resources": {"CPU": 0}, "node_config": {}, "max_workers": 0},
+            **kinds,
+        },
+    }
+    (folder / "fake.yaml").write_text(yaml.safe_dump(config))
+    fake = {"RAY_FAKE_CLUSTER": "1", "RAY_enable_autoscaler_v2": "1"}
+    fake |= dict.fromkeys(
+        ["RAY_CLOUD_INSTANCE_ID", "RAY_OVERRIDE_NODE_ID_FOR_TESTING"], FAKE_HEAD_NODE_ID
+    )
+    start = ["ray", "start", "--head", "--num-cpus=0", f"--autoscaling-config={folder}/fake.yaml"]
+    subprocess.run(start, env={**os.environ, **fake}, check=True)
     ray.init("auto", log_to_driver=False)
 
     def gpus():
@@ -86,7 +110,8 @@ def local_yaml(folder):
         return ray("exec", file, f"cd gele-ray && {command}")
 
     ray("up", file, "-y", "--no-config-cache")
-    until(lambda: len(_raylets()) == 2, 90)
+    # The head sets the worker up. It cannot join: a Ray that is kept to loopback refuses that.
+    until((folder / "127.0.0.2/gele-ray-env/settings.sh").exists, 120)
     small = "--max-train 32 --max-test 16 --max-epochs 1 --trials 0 --seeds 2"
     cells = "--datasets yelp_full --models CNN,RNN-CNN-S"
     seen = {
@@ -96,10 +121,6 @@ def local_yaml(folder):
     }
     ray("down", file, "-y")
     return seen
-
-
-def _raylets():
-    return [process for process in psutil.process_iter(["name"]) if process.name() == "raylet"]
 
 
 def _sshd(folder, address):

@@ -37,6 +37,6 @@ def test_ray_up_gives_a_cluster_where_the_commands_need_no_flags(folder, isolate
     if not (Path("/usr/sbin/sshd").exists() and shutil.which("rsync")):
         pytest.skip("needs sshd and rsync")
     seen = played("local_yaml", folder, isolated)
-    assert "on the cluster (4 workers" in seen["sweep"] and "Ray dashboard" not in seen["sweep"]
+    assert "on the cluster (2 workers" in seen["sweep"] and "Ray dashboard" not in seen["sweep"]
     assert f"{folder}/results/tables/gele_table5" in seen["tables"]
     assert f"{folder}/127.0.0.1/gele-ray/gele_ray" in seen["package"]

@@ -10,11 +10,12 @@ from torch import nn
 from gele_ray.data.features import Features
 from gele_ray.hardware import Hardware
 from gele_ray.models.contextual.heads import Head
-from gele_ray.models.contextual.inputs import Cached, Inputs, Live
+from gele_ray.models.contextual.inputs import Cached, Gathered, Inputs, Live
 from gele_ray.models.contextual.settings import Contextual
 from gele_ray.models.torch_learner import TorchClassifier
 
 SCORING_ROWS = 128
+GATHER_UP_TO_BYTES = 512 << 20  # more stays in the mapped files, which a node's workers share
 
 
 class ContextualClassifier(TorchClassifier):
@@ -35,8 +36,10 @@ class ContextualClassifier(TorchClassifier):
     def _inputs(self, features: Features) -> Inputs:
         if self.encoder is not None:
             return Live(features, self.encoder)
-        column = "states" if self.head.recurrent else "pooled"
-        return Cached(features, column, self.model.spec().shape())
+        shape, means = self.model.spec().shape(), not self.head.recurrent
+        if means and 4 * len(features) * shape.layers * shape.width <= GATHER_UP_TO_BYTES:
+            return Gathered(features, shape, self.place)
+        return Cached(features, "pooled" if means else "states", shape)
 
     @torch.no_grad()
     def probabilities(self, features: Features) -> NDArray[np.float32]:

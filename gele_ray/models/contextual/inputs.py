@@ -36,6 +36,20 @@ class Cached:
         yield np.arange(len(rows)), torch.from_numpy(states), torch.tensor(lengths)
 
 
+class Gathered:
+    """Cached means, copied to the device once, so that a batch is one look-up."""
+
+    def __init__(self, features: Features, shape: Shape, device: torch.device) -> None:
+        means = np.empty((len(features), shape.layers * shape.width), dtype=np.float32)
+        for texts, part in features.parts("pooled"):
+            means[texts] = part.flatten().to_numpy().reshape(len(texts), means.shape[1])
+        self.means = torch.from_numpy(means).view(-1, 1, shape.layers, shape.width).to(device)
+
+    def pieces(self, rows: NDArray[np.int64]) -> Iterator[Piece]:
+        lengths = torch.ones(len(rows), dtype=torch.int64)
+        yield np.arange(len(rows)), self.means[torch.from_numpy(rows)], lengths
+
+
 class Live:
     def __init__(self, features: Features, encoder: Encoder) -> None:
         self.features, self.encoder = features, encoder

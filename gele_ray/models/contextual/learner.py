@@ -1,5 +1,7 @@
 """The cross-context paper's recipe: Adam, with a step decay when validation stalls."""
 
+from typing import SupportsFloat
+
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -24,18 +26,20 @@ class ContextualLearner(ContextualClassifier, AdamLearner):
         self.train_inputs, self.labels = self._inputs(train.features), train.labels
         self.reseed(seed)  # loading an encoder may have drawn random numbers
 
-    def step(self, rows: NDArray[np.int64]) -> float:
+    def step(self, rows: NDArray[np.int64]) -> SupportsFloat:
         self.network.train()
-        total = 0.0
-        for places, states, lengths in self.train_inputs.pieces(rows):
-            labels = torch.from_numpy(self.labels[rows[places]]).to(self.place)
-            logits = self.head(states.to(self.place), lengths)
-            loss = F.cross_entropy(logits, labels, reduction="sum")
-            torch.autograd.backward(loss / len(rows))
-            total += loss.item()
+        total = torch.zeros((), dtype=torch.float64, device=self.place)
+        with torch.autocast(self.place.type, torch.bfloat16, self.model.precision == "bf16"):
+            for places, states, lengths in self.train_inputs.pieces(rows):
+                labels = torch.from_numpy(self.labels[rows[places]]).to(self.place)
+                logits = self.head(states.to(self.place), lengths)
+                loss = F.cross_entropy(logits.float(), labels, reduction="sum")
+                with torch.autocast(self.place.type, enabled=False):
+                    torch.autograd.backward(loss / len(rows))
+                total += loss.detach()
         self.optimiser.step()
         self.optimiser.zero_grad()
-        return total
+        return total if total.is_cuda else total.item()
 
     def after_check(self, checks_without_gain: int) -> None:
         if checks_without_gain and checks_without_gain % DECAY_PATIENCE == 0:

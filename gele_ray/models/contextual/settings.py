@@ -39,6 +39,7 @@ class Contextual(Model):
     relu: bool = True
     batch_size: int = setting(32, least=1)
     max_epochs: int = setting(10, least=1)
+    precision: Literal["float32", "bf16"] = setting("float32", added_later=True)
 
     @abstractmethod
     def _spec(self, pinned: Pinned, max_length: int) -> EncoderSpec: ...

@@ -58,7 +58,7 @@ class Sequences:
 
 def all_states(gru: Gru, table: Tensor, sequences: Sequences, start: Tensor) -> Tensor:
     """Every state, step by step: the running sequences of step 0, then of step 1, and so on."""
-    states: Tensor = _AllStates.apply(table, start, gru.weight_hh_l0, gru.bias_hh_l0, sequences)
+    states: Tensor = AllStates.apply(table, start, gru.weight_hh_l0, gru.bias_hh_l0, sequences)
     return states
 
 
@@ -122,7 +122,7 @@ class _Cell:
         self.grad_table.index_add_(0, step.slots, grad_gates)
 
 
-class _AllStates(torch.autograd.Function):
+class AllStates(torch.autograd.Function):
     @staticmethod
     def forward(
         ctx: Any, table: Tensor, start: Tensor, weight: Tensor, bias: Tensor, sequences: Sequences

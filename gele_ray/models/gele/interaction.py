@@ -97,7 +97,7 @@ class Attend(nn.Module):
         keys = torch.tanh(self.key(encoded)).index_select(0, batch.tensor(tokens)).split(sizes)
         values = encoded.index_select(0, batch.tensor(tokens)).split(sizes)
         words = vectors.index_select(0, batch.tensor(batch.slots[tokens] * real)).split(sizes)
-        averages = self._window_averages(int(batch.lengths[0]), vectors)
+        averages = self.window_averages(int(batch.lengths[0]), vectors)
 
         contexts: list[list[Tensor]] = [[] for _ in self.reaches]
         for mask, word, key, value in zip(masks, words, keys, values, strict=True):
@@ -111,7 +111,7 @@ class Attend(nn.Module):
         kept = batch.tensor(np.flatnonzero(real))
         return [torch.cat(found).index_select(0, kept) for found in contexts]
 
-    def _window_averages(self, n: int, like: Tensor) -> list[Tensor]:
+    def window_averages(self, n: int, like: Tensor) -> list[Tensor]:
         """Band matrices, (n, n), whose row t averages window t."""
         ones = like.new_ones(n, n)
         return [ones.triu(-left).tril(right) / (left + right + 1) for left, right in self.reaches]

@@ -1,6 +1,6 @@
 """GELE's training recipe."""
 
-from typing import Any
+from typing import Any, SupportsFloat
 
 import numpy as np
 import torch
@@ -14,6 +14,7 @@ from gele_ray.models.contract import Arrays, Learner, TrainingSet
 from gele_ray.models.gele.batch import Batch
 from gele_ray.models.gele.classifier import GeleClassifier
 from gele_ray.models.gele.network import GeleNetwork
+from gele_ray.models.gele.resident.stepper import Stepper
 from gele_ray.models.gele.settings import Gele
 from gele_ray.models.gele.vectors import vectors_for
 from gele_ray.models.pretrained import Pinned
@@ -46,6 +47,11 @@ class GeleLearner(GeleClassifier, Learner):
         self.texts, self.labels = vocabulary.encode(train.features, self.max_length), train.labels
         self.coverage = self._load_vectors(model.pinned, model.d) if model.pinned else {}
         self.optimiser = new_optimiser(self.network)
+        self.resident = None
+        asked_for = hardware.cuda_graphs and self.place.type == "cuda" and not model.codes()
+        if asked_for or model.precision == "bf16":
+            self.resident = Stepper(self.network, self.optimiser, self.texts, self.labels)
+            self.resident.use_graphs &= hardware.cuda_graphs
 
     def _load_vectors(self, pinned: Pinned, width: int) -> dict[str, float]:
         """Returns the shares of the vocabulary, and of the training text, that got a vector."""
@@ -58,7 +64,9 @@ class GeleLearner(GeleClassifier, Learner):
             "vector_coverage_tokens": float(covered[self.texts.ids].mean()),
         }
 
-    def step(self, rows: NDArray[np.int64]) -> float:
+    def step(self, rows: NDArray[np.int64]) -> SupportsFloat:
+        if self.resident:
+            return self.resident.step(rows)
         batch = Batch(self.texts, rows, self.place)
         return train_step(
             self.network.train(), self.optimiser, batch, batch.tensor(self.labels[rows])

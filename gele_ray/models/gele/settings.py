@@ -64,11 +64,14 @@ class Gele(Model):
     max_epochs: int = setting(15, least=1)
     check_every: int = setting(2000, least=1)
     patience: int = setting(10, least=1)
+    precision: Literal["float32", "bf16"] = setting("float32", added_later=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.vectors is not None and self.vectors not in VECTORS:
             object.__setattr__(self, "vectors", str(paths.resolve(self.vectors)))
+        if self.precision == "bf16" and self.codes():
+            raise InputError("Gele's precision must be 'float32' with an encoder of your own.")
         for name in ("widths", "encoder1_widths"):
             if any(width % 2 == 0 for width in getattr(self, name)):
                 raise InputError(

@@ -35,7 +35,9 @@ def lost_runs(results: StudyResults) -> Table | None:
             (run["cause"] or "")[:500],
             run["path"],
         ]
-        for run in results.runs.filter(pl.col("status") != "done").iter_rows(named=True)
+        for run in results.runs.filter(pl.col("status").is_in(["failed", "diverged"])).iter_rows(
+            named=True
+        )
     ]
     note = "A run that diverged is a result. One that failed is tried again by the next sweep."
     titles = "Dataset, Model, Run, Status, Cause, Folder"

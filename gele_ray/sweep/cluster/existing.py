@@ -1,6 +1,8 @@
 """A cluster that is there already."""
 
+import json
 import logging
+import os
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +11,7 @@ import ray
 
 from gele_ray.errors import InputError
 from gele_ray.sweep.cluster.resources import Capacity, NodeType, workers_in_memory
+from gele_ray.sweep.jobs.marks import ID_VARIABLE, JOB_VARIABLE
 
 # Beside a worker of its own, a slot has Train's controller and Tune's proxy on the head.
 HEAD_BYTES_PER_WORKER = 1e9
@@ -22,6 +25,11 @@ def connected(address: str) -> Iterator[None]:
             f"Cannot use the address {address} here. `gele-ray sweep` takes the dashboard's "
             "http:// address; on a node of the cluster, use auto or HOST:PORT."
         )
+    if ID_VARIABLE in os.environ and JOB_VARIABLE in os.environ:
+        # Only the driver reads a submitted study's files. Ray would copy them to every node.
+        config = json.loads(os.environ[JOB_VARIABLE])
+        config["runtime_env"].pop("working_dir", None)
+        os.environ[JOB_VARIABLE] = json.dumps(config)
     try:
         if address != "auto":
             host, _, port = address.rpartition(":")

@@ -14,10 +14,11 @@ ON_THE_HEAD = {"node:__internal_head__": 0.001}  # a request that only the head 
 class Share:
     gpus: float
     cpus: float
+    cuda_graphs: bool = False
 
     @property
     def hardware(self) -> Hardware:
-        return Hardware(gpu=self.gpus, threads=max(1, int(self.cpus)))
+        return Hardware(gpu=self.gpus, threads=max(1, int(self.cpus)), cuda_graphs=self.cuda_graphs)
 
     def __str__(self) -> str:
         return f"{self.cpus:g} CPU" + (f" and {self.gpus:g} GPU" if self.gpus else "")
@@ -58,7 +59,7 @@ class Capacity:
         if cpus is None:  # one, or less where whole cores would leave shares of a GPU unused
             fair = [node.cpus * gpus / node.gpus for node in gpu_nodes if gpus]
             cpus = max(math.floor(min([1, *fair]) * 100) / 100, 0.01)
-        share = Share(gpus, cpus)
+        share = Share(gpus, cpus, options.cuda_graphs and gpus > 0)
         if not any(node.fits(share) for node in self.nodes):
             sizes = sorted({f"{node.cpus:g} CPU and {node.gpus:g} GPU" for node in self.nodes})
             flag = "gpus" if gpus and not gpu_nodes else "cpus"

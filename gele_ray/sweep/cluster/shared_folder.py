@@ -10,6 +10,7 @@ import ray
 from gele_ray.errors import InputError, StorageError
 from gele_ray.store.folder import Folder
 from gele_ray.store.sweeps import SweepFiles
+from gele_ray.sweep.jobs.marks import JOB_VARIABLE
 from gele_ray.terminal import Meter
 
 APPEAR_SECONDS = 10  # a network file system may take a moment to show a new file
@@ -20,7 +21,7 @@ _checked: set[str] = set()  # sweeps, by this process
 
 def refuse_vanishing(folder: Folder) -> None:
     """A Ray job runs in a temporary copy of its files."""
-    if "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ and not folder.is_uri:
+    if JOB_VARIABLE in os.environ and not folder.is_uri:
         refuse_relative(folder)
         if "runtime_resources" in Path(folder.location).parts:
             raise InputError(f"The results folder {folder.shown} would vanish with the job. {FIX}")

@@ -22,8 +22,8 @@ _RAYS_OWN = re.compile(r"Running entrypoint for job |\S+ \S+\s+INFO job_manager"
 
 class Jobs:
     def __init__(self, address: str) -> None:
-        logging.getLogger("ray").setLevel(logging.ERROR)
-        logging.getLogger("ray.dashboard.modules.dashboard_sdk").setLevel(logging.ERROR)
+        for part in ("ray", "ray.dashboard.modules.dashboard_sdk", "ray.dashboard.modules.job.sdk"):
+            logging.getLogger(part).setLevel(logging.ERROR)
         self.address = address
         if "://" not in address:
             with connected(address):

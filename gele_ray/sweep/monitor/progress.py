@@ -15,6 +15,7 @@ from gele_ray.training.job import Job
 from gele_ray.units import duration
 
 RECORD_SECONDS = 20
+RECORD_SHARE = 0.02  # of the driver's time, at most: recording grows with the study
 PACE_SECONDS = 60  # over which texts per second are averaged
 
 
@@ -29,7 +30,7 @@ class Progress:
         self.trained = self.failed = self.texts = 0
         self.finished_flops = 0.0
         self.shares: dict[str, tuple[float, float]] = {}  # run id -> the part done, and its flops
-        self.recorded, self.unrecorded = time.monotonic(), False
+        self.record_at, self.unrecorded = time.monotonic() + RECORD_SECONDS, False
         self.pace: deque[tuple[float, int]] = deque()  # when, and the texts until then
 
     def advanced(self, job: Job, share: float, texts: int) -> None:
@@ -42,9 +43,9 @@ class Progress:
         self.trained += 1
         self.failed += run.status == "failed"
         self.unrecorded = True
-        if run.status == "done":
-            score = 100 * run.validation_score
-            log(f"{job.title}: {score:.1f} on validation, in {duration(run.seconds)}")
+        if run.scores:
+            score, ended = 100 * run.validation_score, f"{run.status} in {duration(run.seconds)}"
+            log(f"{job.title}: {score:.1f} on validation, {ended}")
         else:
             say(f"{job.title} {run.status}: {run.cause}")
 
@@ -78,9 +79,10 @@ class Progress:
             seconds_left=self.meter.seconds_left,
         )
         self.metrics.show(self.heartbeat.tally)
-        if self.unrecorded and now - self.recorded >= RECORD_SECONDS:
+        if self.unrecorded and now >= self.record_at:
             record_study(self.plan)
-            self.recorded, self.unrecorded = time.monotonic(), False
+            pause = max(RECORD_SECONDS, (time.monotonic() - now) / RECORD_SHARE)
+            self.record_at, self.unrecorded = time.monotonic() + pause, False
 
     def _texts_per_second(self, now: float) -> float:
         self.pace.append((now, self.texts))

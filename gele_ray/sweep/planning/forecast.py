@@ -113,7 +113,7 @@ class Forecast:
     def _chain(self, work: Work) -> float:
         """However many workers there are, a search goes batch by batch, and then come the seeds."""
         trials = max(work.runs - self.plan.budget.seeds, 0)
-        at_once = work.cell and work.cell.suggestions.enumerated
+        at_once = work.cell and work.cell.suggestions.at_once
         batches = min(trials, 1) if at_once else math.ceil(trials / self.plan.budget.batch)
         return (batches + 1) * work.seconds
 

@@ -36,6 +36,7 @@ class Plan:
             search.trials if options.trials is None else options.trials,
             search.batch,
             options.seeds or study.seeds,
+            search.prune,
         )
         self.runs = Runs(Folder(options.out))
         self.runs.folder.check_format()

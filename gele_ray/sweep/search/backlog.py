@@ -17,7 +17,7 @@ class Backlog:
     def __init__(self, cells: list[Cell]) -> None:
         self.cells = cells
         self.ready: list[tuple[float, int, Job]] = []
-        self.wanted_by: defaultdict[str, list[Cell]] = defaultdict(list)
+        self.wanted_by: defaultdict[tuple[object, ...], list[Cell]] = defaultdict(list)
         self.arrivals = count()
         for cell in cells:
             self._add(cell, cell.waiting.values())
@@ -34,16 +34,20 @@ class Backlog:
         if not self.ready:
             return None
         job = heapq.heappop(self.ready)[2]
-        return job, self.wanted_by[job.run_id][0]
+        return job, self.wanted_by[_key(job)][0]
 
-    def finish(self, run: Run) -> None:
-        for cell in self.wanted_by.pop(run.run_id):
+    def finish(self, job: Job, run: Run) -> None:
+        for cell in self.wanted_by.pop(_key(job)):
             self._add(cell, cell.finish(run))
 
     def _add(self, cell: Cell, jobs: Iterable[Job]) -> None:
         for job in jobs:
-            if job.run_id not in self.wanted_by:
+            if _key(job) not in self.wanted_by:
                 # The cell with most work left goes first, so that none is left alone at the end.
                 work_left = run_flops(job.model, job.splits["train"]) * cell.runs_left
                 heapq.heappush(self.ready, (-work_left, next(self.arrivals), job))
-            self.wanted_by[job.run_id].append(cell)
+            self.wanted_by[_key(job)].append(cell)
+
+
+def _key(job: Job) -> tuple[object, ...]:
+    return job.run_id, job.floor

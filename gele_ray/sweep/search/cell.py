@@ -14,6 +14,7 @@ from gele_ray.spaces import Space, describe
 from gele_ray.store.runs import Run, Runs
 from gele_ray.sweep.search.suggestions import Params, Suggestions
 from gele_ray.training.job import SEARCH_SEED, Job
+from gele_ray.training.pruning import curve_of, floor_under, stored_result
 
 MAX_FEATURIZERS = 16
 
@@ -23,6 +24,7 @@ class Budget:
     trials: int
     batch: int
     seeds: int
+    prune: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,13 +43,14 @@ class CellSpec:
     def with_params(self, params: Params) -> Model:
         return self.model.but(**params).resolved(self.defaults).capped(self.max_epochs)
 
-    def search_job(self, params: Params, trial: int = 0) -> Job:
+    def search_job(self, params: Params, trial: int = 0, floor: tuple[float, ...] = ()) -> Job:
         return Job(
             model=self.with_params(params),
             stage="search",
             seed=SEARCH_SEED,
             metric=self.metric,
             splits={name: self.corpus.splits[name] for name in ("train", "validation")},
+            floor=floor,
             title=f"{self.name} on {self.dataset}, trial {trial}",
         )
 
@@ -84,7 +87,8 @@ class CellSpec:
 
     def search_key(self) -> str:
         """Equal for searches whose trials would be the same, whatever their budgets."""
-        return digest(self.search_job({}).run_id, describe(self.space), self.budget.batch)
+        pruned = ["pruned"] * self.budget.prune
+        return digest(self.search_job({}).run_id, describe(self.space), self.budget.batch, *pruned)
 
 
 class Cell:
@@ -99,6 +103,7 @@ class Cell:
             spec.budget.batch,
             same=lambda params: spec.search_job(params).run_id,
             recorded=recorded or [],
+            in_batches=spec.budget.prune,
         )
         self.trials: dict[str, Params] = {}  # by run id, in order
         self.chosen: Params | None = None
@@ -154,16 +159,22 @@ class Cell:
                 "seeds": self.spec.budget.seeds,
             },
             "enumerated": bool(self.trials) and self.suggestions.enumerated,
-            "trials": [{"run_id": key, "params": params} for key, params in self.trials.items()],
+            "trials": [self._trial_record(run_id) for run_id in self.trials],
             "chosen": self.chosen,
             "finals": self.finals,
             "failures": [{"path": f.path, "trial": numbers.get(f.run_id)} for f in self.failures],
         }
 
+    def _trial_record(self, run_id: str) -> dict[str, Any]:
+        record: dict[str, Any] = {"run_id": run_id, "params": self.trials[run_id]}
+        if (run := self.results.get(run_id)) and run.status == "pruned":
+            record["pruned"] = {"path": run.path, "status": run.status, "scores": run.scores}
+        return record
+
     def _advance(self) -> None:
         while self.chosen is None and not self.waiting and not self.failures:
             for job in self._next_jobs():
-                if run := self.runs.find(job.run_id):
+                if run := stored_result(self.runs, job):
                     self.results[job.run_id] = run
                 else:
                     self.waiting[job.run_id] = job
@@ -174,9 +185,10 @@ class Cell:
             self.suggestions.tell(self.trials[run_id], self.results[run_id].validation_score)
         self._told = len(self.trials)
 
-        jobs = []
+        jobs, earlier = [], self.trials if self.spec.budget.prune else ()
+        floor = floor_under([curve_of(self.runs, self.results[run_id]) for run_id in earlier])
         for params in self.suggestions.ask():
-            jobs.append(self.spec.search_job(params, len(self.trials)))
+            jobs.append(self.spec.search_job(params, len(self.trials), floor))
             self.trials[jobs[-1].run_id] = params
         if jobs:
             return jobs

@@ -33,10 +33,12 @@ class Suggestions:
         same: Callable[[Params], str],
         recorded: list[Params],
         seed: int = 0,
+        in_batches: bool = False,
     ) -> None:
         self.space, self.batch, self.same, self.seed = space, batch, same, seed
         self.budget = int(min(budget, size(space)))
         self.enumerated = size(space) <= budget
+        self.at_once = self.enumerated and not in_batches
         self.asked: dict[str, Params] = {}
         self.untold: list[tuple[Params, float]] = []
         self.queued = list(recorded)
@@ -49,7 +51,7 @@ class Suggestions:
     def ask(self) -> list[Params]:
         """The next batch; empty once the budget is spent. Tell its scores before asking again."""
         batch: list[Params] = []
-        while len(self.asked) < self.budget and (self.enumerated or len(batch) < self.batch):
+        while len(self.asked) < self.budget and (self.at_once or len(batch) < self.batch):
             params = self._next()
             if params is None:
                 self.budget = len(self.asked)

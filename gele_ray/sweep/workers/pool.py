@@ -53,12 +53,16 @@ class Pool:
         self.mailbox: Any = ray.remote(Mailbox).options(**place, **name).remote()
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, error_type: type | None, *_: object) -> None:
         """Waits for the slots: a thread that calls Ray after its shutdown ends the process."""
-        self.abandon()
+        if error_type:
+            self.abandon()
+        else:
+            self.mailbox.resize.remote(0, 0)
         deadline = time.monotonic() + CLOSING_SECONDS
         for thread in self._threads:
             thread.join(max(deadline - time.monotonic(), 0))
+        self.abandon()
 
     def abandon(self) -> None:
         """Workers, slots and proxies all end when the mailbox does."""

@@ -20,6 +20,7 @@ from gele_ray.sweep.workers.pool import HandoverError, Pool
 from gele_ray.sweep.workers.preparation import FeatureFiles
 from gele_ray.sweep.workers.proxy import Handover, Proxy
 from gele_ray.training.job import Job
+from gele_ray.training.pruning import stored_result
 
 TEND_SECONDS = 0.5
 
@@ -82,8 +83,8 @@ class CellSearcher(Searcher):
             raise InputError(result["refusal"])
         if "fault" in result:
             raise SweepError(f"{job.title} could not be trained and stored. {result['fault']}")
-        run = self.runs.find(job.run_id) or self.runs.attempt(result["path"])
-        self.backlog.finish(run)
+        run = stored_result(self.runs, job) or self.runs.attempt(result["path"])
+        self.backlog.finish(job, run)
         self.progress.finished(job, run)
         self.pool.broken.clear()
         self._release(len(self.idle) if self.backlog.finished else len(self.backlog.ready) - 1)

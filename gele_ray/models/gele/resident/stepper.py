@@ -1,0 +1,93 @@
+"""Takes training steps, as CUDA graphs where there is CUDA."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from numpy.typing import NDArray
+from torch import Tensor
+
+from gele_ray.data.vocabulary import PADDING, WordIds
+from gele_ray.models.gele.network import GeleNetwork
+from gele_ray.models.gele.resident.batch import PaddedBatch, Shape
+from gele_ray.models.gele.resident.forward import logits_of
+from gele_ray.training.adadelta import Adadelta
+
+SIZES_PER_DOUBLING = 4  # more means less padding, and more graphs
+
+
+def rounded_up(size: int) -> int:
+    unit = max(2 ** int(math.log2(size)) // SIZES_PER_DOUBLING, 1)
+    return -(-size // unit) * unit
+
+
+class Stepper:
+    def __init__(
+        self, network: GeleNetwork, optimiser: Adadelta, texts: WordIds, labels: NDArray[np.int64]
+    ) -> None:
+        self.network, self.optimiser, self.texts = network, optimiser, texts
+        self.device = network.embedding.weight.device
+        self.ids, self.offsets, self.labels = (
+            torch.tensor(array, device=self.device) for array in (texts.ids, texts.offsets, labels)
+        )
+        # A graph reads and writes fixed addresses. These lie outside the graphs' shared memory.
+        self.rows = torch.zeros(len(labels), dtype=torch.int64, device=self.device)
+        self.loss = network.embedding.weight.new_zeros(())
+        self.graphs: dict[Shape, torch.cuda.CUDAGraph | None] = {}
+        self.use_graphs = self.device.type == "cuda"
+        if self.use_graphs:
+            self.stream, self.memory = torch.cuda.Stream(), torch.cuda.graph_pool_handle()
+
+    def step(self, rows: NDArray[np.int64]) -> Tensor:
+        """Returns the summed loss, still on the device."""
+        lengths, numbers = self.texts.lengths(rows), torch.from_numpy(rows)
+        length = rounded_up(int(lengths.max()))
+        shape = Shape(len(rows), length, min(rounded_up(int(lengths.sum())), len(rows) * length))
+        numbers = numbers.pin_memory() if self.device.type == "cuda" else numbers
+        self.rows[: len(rows)].copy_(numbers, non_blocking=True)
+        if not self.use_graphs:
+            self._step(shape)
+        elif shape not in self.graphs:  # the first of a shape lets cuDNN and Triton set up
+            self.graphs[shape] = None
+            self.stream.wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(self.stream):
+                self._step(shape)
+            torch.cuda.current_stream().wait_stream(self.stream)
+        else:
+            (self.graphs[shape] or self._capture(shape)).replay()
+        return self.loss.clone()
+
+    def _capture(self, shape: Shape) -> torch.cuda.CUDAGraph:
+        graph = self.graphs[shape] = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph, self.memory, self.stream, capture_error_mode="thread_local"):
+            self._step(shape)
+        return graph
+
+    def _step(self, shape: Shape) -> None:
+        network, rows = self.network.train(), self.rows[: shape.texts]
+        batch = PaddedBatch(self.ids, self.offsets, rows, shape)
+        vectors = network.embedding.weight.detach().index_select(0, batch.words).requires_grad_()
+        kind, in_bf16 = "cuda" if vectors.is_cuda else "cpu", network.model.precision == "bf16"
+        with _tensor_cores():
+            with torch.autocast(kind, torch.bfloat16, enabled=in_bf16, cache_enabled=False):
+                logits = logits_of(network, vectors, batch)
+            loss = F.cross_entropy(logits.to(vectors.dtype), self.labels[rows], reduction="sum")
+            torch.autograd.backward(loss)
+        assert vectors.grad is not None
+        grad = vectors.grad * (batch.words != PADDING)[:, None]
+        self.optimiser.step_together({"embedding.weight": (batch.words, grad)})
+        self.loss.copy_(loss.detach())
+
+
+@contextmanager
+def _tensor_cores() -> Iterator[None]:
+    """cuDNN's convolutions and GRUs multiply in TF32 by default. Our products take their place."""
+    matmul = torch.backends.cuda.matmul
+    before, matmul.allow_tf32 = matmul.allow_tf32, torch.backends.cudnn.allow_tf32
+    try:
+        yield
+    finally:
+        matmul.allow_tf32 = before

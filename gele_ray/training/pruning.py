@@ -1,0 +1,54 @@
+"""Stops a trial that lags behind its cell's earlier ones.
+
+A curve is a run's validation score at each check. The rule reads only curves, so it gives the same
+answer for a run that is being trained and for one that is stored, whole or pruned.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import accumulate
+from statistics import median
+
+from gele_ray.store.runs import Run, Runs
+from gele_ray.training.job import Job
+
+LEAST_TRIALS = 4  # before any is pruned
+GRACE_CHECKS = 2
+
+
+def floor_under(curves: Sequence[Sequence[float]]) -> tuple[float, ...]:
+    """At each check, the median of what these trials had reached by then."""
+    if len(curves) < LEAST_TRIALS:
+        return ()
+    checks = range(1, max(map(len, curves)) + 1)
+    return tuple(median(max(curve[:seen], default=0) for curve in curves) for seen in checks)
+
+
+def cut_after(curve: Sequence[float], floor: Sequence[float]) -> int | None:
+    """The first number of checks at which the best score so far is below the floor."""
+    pairs = enumerate(zip(accumulate(curve, max), floor, strict=False), start=1)
+    return next((n for n, (best, least) in pairs if n >= GRACE_CHECKS and best < least), None)
+
+
+def stored_result(runs: Runs, job: Job) -> Run | None:
+    """What training this job would give, if the store can tell."""
+    whole = runs.find(job.run_id)
+    if not job.floor:
+        return whole
+    for run in [whole] if whole else runs.pruned(job.run_id):
+        checks = runs.checks(run)
+        curve = [check["validation_score"] for check in checks]
+        # A run is not pruned at the check that ends it anyway.
+        if seen := cut_after(curve[:-1] if run.status == "done" else curve, job.floor):
+            best = max(checks[:seen], key=lambda check: check["validation_score"])
+            return replace(run, status="pruned", scores=scores_at(best, job.metric), checks=seen)
+    return whole
+
+
+def scores_at(check: dict[str, float], metric: str) -> dict[str, dict[str, float]]:
+    named = {name: check[f"validation_{name}"] for name in ("accuracy", "macro_f1")}
+    return {"validation": {**named, metric: check["validation_score"]}}
+
+
+def curve_of(runs: Runs, run: Run) -> list[float]:
+    return [check["validation_score"] for check in runs.checks(run)[: run.checks]]
