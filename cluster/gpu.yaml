@@ -82,8 +82,9 @@ worker_setup_commands: []
 
 head_start_ray_commands:
   - ray stop
+  # With no CPU to offer, the head would start one process at a time, three for each worker.
   - >-
-    ulimit -n 65536;
+    ulimit -n 65536; RAY_worker_maximum_startup_concurrency=8
     ray start --head --port=6379 --dashboard-host=127.0.0.1 --metrics-export-port=8080
     --autoscaling-config=~/ray_bootstrap_config.yaml --disable-usage-stats
 worker_start_ray_commands:

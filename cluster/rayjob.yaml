@@ -26,6 +26,9 @@ spec:
               env: &settings
                 - { name: GELE_RAY_RESULTS, value: "s3://YOUR-BUCKET/results" } # EDIT
                 - { name: GELE_RAY_CHECKPOINT_SECONDS, value: "120" }
+                - { name: RAY_worker_maximum_startup_concurrency, value: "4" }
+                # EDIT: as the worker group below. A driver cannot see what KubeRay could start.
+                - { name: GELE_RAY_NODES, value: '[{"cpus": 6, "gpus": 1, "count": 6}]' }
               envFrom: &keys # AWS_ACCESS_KEY_ID and so on, unless the pods have a role
                 - secretRef: { name: gele-ray-s3, optional: true }
               resources: # up to 1 GB for each of the 24 workers

@@ -143,6 +143,8 @@ class Machine:
             "RAY_AUTH_MODE": "token",
             "RAY_AUTH_TOKEN": secrets.token_hex(16),
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+            "RAY_worker_maximum_startup_concurrency": "4",
+            "RAY_worker_niceness": "0",
             "GELE_RAY_CACHE": str(folder / "cache"),
             "GELE_RAY_CHECKPOINT_SECONDS": "0.5",
             "STARTED_BY_TEST": self.mark,
@@ -202,7 +204,7 @@ class Cluster(Machine):
         return self.start("sweep", study, "--out", out, "--address", self.address, *flags)
 
     def leftovers(self):
-        titles = ("RayTrainWorker", "TrainController", "Mailbox", "Proxy", "Trainable", "gele_ray.")
+        titles = ("Worker", "TrainController", "Mailbox", "Proxy", "Trainable", "gele_ray.")
         return [process for title in titles for process in self.processes(title)]
 
     def _node(self, before, arguments, environment):

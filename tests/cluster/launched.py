@@ -15,6 +15,7 @@ import yaml
 from tests.cluster.harness import Machine, latest, until, write_study
 from tests.support import ROOT
 
+COMMAND_LISTS = "initialization setup head_setup worker_setup head_start_ray worker_start_ray"
 SHAPES = """
 from gele_ray.models import NaiveBayes
 study = Study(datasets=study.datasets, models={**study.models, "MNB": NaiveBayes()}, seeds=3)
@@ -23,9 +24,9 @@ study = Study(datasets=study.datasets, models={**study.models, "MNB": NaiveBayes
 
 def autoscaler(folder):
     import ray
-    from ray.autoscaler._private.fake_multi_node.node_provider import FAKE_HEAD_NODE_ID
+    from ray.autoscaler._private.fake_multi_node import node_provider as fake_nodes
 
-    machine = Machine(folder)
+    machine = Machine(folder, RAY_TMPDIR=str(folder))
     os.environ.update(machine.environment)
     kinds = {
         "gpu": {"resources": {"CPU": 2, "GPU": 1}, "max_workers": 2},
@@ -39,14 +40,19 @@ def autoscaler(folder):
         "max_workers": 3,
         "idle_timeout_minutes": 0.15,
         "provider": {
-            "type": "fake_multinode",
+            "type": "external",  # by its own name it wants a file that Ray's wheel lacks
+            "module": f"{fake_nodes.__name__}.FakeMultiNodeProvider",
             "use_node_id_as_ip": True,
             "disable_node_updaters": True,
             "disable_launch_config_check": True,
             "launch_multiple": True,
-            "head_node_id": FAKE_HEAD_NODE_ID,
+            "head_node_id": fake_nodes.FAKE_HEAD_NODE_ID,
         },
         "auth": {},
+        "file_mounts": {},
+        "cluster_synced_files": [],
+        "file_mounts_sync_continuously": False,
+        **{f"{part}_commands": [] for part in COMMAND_LISTS.split()},
         "head_node_type": "ray.head.default",
         "available_node_types": {
             "ray.head.default": {"resources": {"CPU": 0}, "node_config": {}, "max_workers": 0},
@@ -56,7 +62,7 @@ def autoscaler(folder):
     (folder / "fake.yaml").write_text(yaml.safe_dump(config))
     fake = {"RAY_FAKE_CLUSTER": "1", "RAY_enable_autoscaler_v2": "1"}
     fake |= dict.fromkeys(
-        ["RAY_CLOUD_INSTANCE_ID", "RAY_OVERRIDE_NODE_ID_FOR_TESTING"], FAKE_HEAD_NODE_ID
+        ["RAY_CLOUD_INSTANCE_ID", "RAY_OVERRIDE_NODE_ID_FOR_TESTING"], fake_nodes.FAKE_HEAD_NODE_ID
     )
     start = ["ray", "start", "--head", "--num-cpus=0", f"--autoscaling-config={folder}/fake.yaml"]
     subprocess.run(start, env={**os.environ, **fake}, check=True)

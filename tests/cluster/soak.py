@@ -18,7 +18,7 @@ from tests.cluster.harness import S3, Cluster, kill, latest, outcome, trained_tw
 from tests.support import sweep_here
 
 TITLES = {
-    "worker": "ray::RayTrainWorker",
+    "worker": "Worker",
     "mailbox": "ray::Mailbox",
     "proxy": "ray::ResourceTrainable",
     "controller": "ray::TrainController",

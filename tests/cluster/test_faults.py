@@ -41,7 +41,7 @@ def test_a_worker_is_killed_in_mid_epoch_and_its_run_resumes(cluster, out):
     sweep = cluster.sweep(cluster.study, out)
     in_mid_run(out)
     until(lambda: Folder(out).written_at("checkpoints"))
-    kill(cluster.processes("RayTrainWorker"))
+    kill(cluster.processes("ray::Worker"))
     sweep.ends_with(0)
     assert not Folder(out).written_at("checkpoints")
 

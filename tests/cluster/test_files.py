@@ -5,6 +5,8 @@ import re
 import pytest
 import yaml
 
+from gele_ray.sweep.cluster.autoscaler import startable_nodes
+from gele_ray.sweep.cluster.resources import NodeType
 from tests.support import ROOT
 
 
@@ -88,3 +90,13 @@ def test_the_ray_job_names_the_pinned_ray_and_the_image_holds_what_it_runs():
     assert all((ROOT / name).exists() for name in copied)
     study = job["entrypoint"].split()[-1]
     assert (ROOT / study).is_file() and study.partition("/")[0] in copied
+
+
+def test_the_ray_job_declares_the_nodes_of_its_worker_group(monkeypatch):
+    spec = load("rayjob.yaml")["spec"]["rayClusterSpec"]
+    for variable in spec["headGroupSpec"]["template"]["spec"]["containers"][0]["env"]:
+        monkeypatch.setenv(variable["name"], variable["value"])
+    (group,) = spec["workerGroupSpecs"]
+    limits = group["template"]["spec"]["containers"][0]["resources"]["limits"]
+    expected = NodeType(int(limits["cpu"]), int(limits["nvidia.com/gpu"]), group["maxReplicas"])
+    assert startable_nodes.__wrapped__() == [expected]

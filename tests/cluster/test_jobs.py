@@ -1,11 +1,9 @@
 """From a laptop that knows only the dashboard's address and the token."""
 
-import os
 import re
 import shutil
 import urllib.error
 import urllib.request
-from pathlib import Path
 
 import pytest
 
@@ -80,31 +78,32 @@ def test_the_dashboard_and_the_metrics_show_the_running_cells(cluster, s3):
     runs = {run["title"]: run["worker"] for run in latest(out).running}
     assert set(runs) == {"CNN on texts, seed 1", "RNN-CNN-S on texts, seed 1"}
 
+    token = cluster.environment["RAY_AUTH_TOKEN"]
     with sync_playwright() as playwright:
         flags = [
             "--disable-background-networking",
             "--host-resolver-rules=MAP * ~NOTFOUND , EXCLUDE 127.0.0.1",
         ]
         page = playwright.chromium.launch(executable_path=chromium, args=flags).new_page()
-        page.set_default_timeout(90_000)
-        page.goto(f"{cluster.dashboard}/#/jobs")
-        page.get_by_label("Authentication Token").last.fill(cluster.environment["RAY_AUTH_TOKEN"])
+        page.set_default_timeout(45_000)
+        page.goto(f"{cluster.dashboard}/#/cluster")
+        page.get_by_label("Authentication Token").last.fill(token)
         page.get_by_role("button", name="Submit").click()
-        page.get_by_role("row").filter(has_text="RUNNING").filter(has_text="slow.py").get_by_role(
-            "link"
-        ).first.click()
+        nodes = page.get_by_role("row").filter(has_text="ALIVE")
+        nodes.nth(2).wait_for()
+        for node in reversed(nodes.all()):
+            node.get_by_role("button").first.click()
         for title, worker in runs.items():
-            page.get_by_text(f"{title} ({worker})").first.wait_for()
-        if shots := os.environ.get("GELE_RAY_TEST_SHOTS"):
-            page.screenshot(path=Path(shots, "dashboard.png"), full_page=True)
-        page.goto(f"{cluster.dashboard}/#/actors")
-        pid = runs["CNN on texts, seed 1"].split()[1]
-        row = page.get_by_role("row").filter(has_text="RayTrainWorker").filter(has_text=pid)
-        row.get_by_role("link").first.click()
-        page.get_by_text(re.compile("CNN on texts, seed 1: training run")).first.wait_for()
+            row = page.get_by_role("row").filter(has_text=f"ray::Worker {title}")
+            assert worker.split()[1] in row.inner_text()
+        with page.expect_popup() as opened:
+            row.get_by_role("link", name="Log").click()
+        opened.value.get_by_role("link", name=re.compile(r"^worker-.*\.err")).click()
+        opened.value.get_by_text(f"{title}: training run").first.wait_for()
 
     def metric(name):
-        text = urllib.request.urlopen(cluster.metrics).read().decode()
+        asked = urllib.request.Request(cluster.metrics, None, {"Authorization": f"Bearer {token}"})
+        text = urllib.request.urlopen(asked).read().decode()
         found = re.search(rf'^ray_gele_{name}.*study="slow".* (\S+)$', text, re.MULTILINE)
         return found and float(found[1])
 

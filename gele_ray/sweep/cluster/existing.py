@@ -10,12 +10,12 @@ from contextlib import contextmanager
 import ray
 
 from gele_ray.errors import InputError
+from gele_ray.sweep.cluster.autoscaler import startable_nodes
 from gele_ray.sweep.cluster.resources import Capacity, NodeType, workers_in_memory
 from gele_ray.sweep.jobs.marks import ID_VARIABLE, JOB_VARIABLE
 
 # Beside a worker of its own, a slot has Train's controller and Tune's proxy on the head.
 HEAD_BYTES_PER_WORKER = 1e9
-UNLIMITED_NODES = 1000
 
 
 @contextmanager
@@ -57,18 +57,8 @@ def token_wanted(address: str) -> InputError:
 
 
 def capacity(asked_for: int | None) -> Capacity:
-    from ray._private.state import state
-
-    def node(resources: dict[str, float], count: int) -> NodeType:
-        return NodeType(resources.get("CPU", 0), resources.get("GPU", 0), count)
-
-    alive = [node(found["Resources"], 1) for found in ray.nodes() if found["Alive"]]
-    config = state.get_cluster_config()
-    startable = [
-        node(dict(group.resources), group.max_count if group.max_count > 0 else UNLIMITED_NODES)
-        for group in (config.node_group_configs if config else [])
-        if group.max_count and group.resources.get("CPU")
-    ]
+    alive = [NodeType.of(found["Resources"]) for found in ray.nodes() if found["Alive"]]
+    startable = startable_nodes()
     shapes = {(kind.cpus, kind.gpus) for kind in startable}
     nodes = startable + [found for found in alive if (found.cpus, found.gpus) not in shapes]
     return Capacity(nodes, workers_in_memory(HEAD_BYTES_PER_WORKER), asked_for, shared=True)

@@ -1,6 +1,7 @@
 """What a worker asks for, and how many such workers a cluster can hold."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from gele_ray.errors import InputError
@@ -29,6 +30,10 @@ class NodeType:
     cpus: float
     gpus: float
     count: int = 1
+
+    @classmethod
+    def of(cls, resources: Mapping[str, float], count: int = 1) -> "NodeType":
+        return cls(resources.get("CPU", 0), resources.get("GPU", 0), count)
 
     def fits(self, share: Share) -> int:
         """Workers on one such node. A share of a GPU cannot straddle two."""

@@ -58,6 +58,8 @@ class Suggestions:
             else:
                 self.asked[self.same(params)] = params
                 batch.append(params)
+        if len(self.asked) >= self.budget:
+            vars(self).pop("_optuna", None)  # a study of many cells would hold them all
         return batch
 
     def tell(self, params: Params, score: float) -> None:

@@ -118,11 +118,6 @@ class Mailbox:
         if seat := self._seat_of(ticket):
             seat.begun, seat.false_starts = True, 0
 
-    async def attend(self, slot: int, ticket: str) -> None:
-        """Lasts while the slot has the ticket, so that Ray's dashboard shows it as running."""
-        async with self.changed:
-            await self.changed.wait_for(lambda: self.seats.get(slot, Seat()).ticket != ticket)
-
     async def report(self, ticket: str, event: Event, slot: int | None = None) -> None:
         if slot is not None and self.seats.get(slot, Seat()).ticket != ticket:
             return  # from a worker that was given up for lost
@@ -132,7 +127,6 @@ class Mailbox:
         if event.get("done") and (seat := self._seat_of(ticket)):
             del self.posted[ticket]
             seat.ticket, seat.begun = None, False
-            await self._wake()
 
     async def outlive(self) -> None:
         """Never returns: a caller learns of this actor's end from the error."""

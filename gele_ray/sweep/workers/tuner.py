@@ -26,7 +26,7 @@ TEND_SECONDS = 0.5
 
 
 class CellSearcher(Searcher):
-    """Offers Tune each cell's TPE suggestions and then its seeds, one for each slot of the pool."""
+    """Offers Tune each cell's TPE suggestions and then its seeds."""
 
     def __init__(
         self, backlog: Backlog, pool: Pool, features: FeatureFiles, runs: Runs, progress: Progress
@@ -37,12 +37,17 @@ class CellSearcher(Searcher):
         self.running: dict[str, Job] = {}  # by Tune's trial id
         self.idle: list[str] = []
         self.error: Exception | None = None
-        self.tended = -float("inf")
+        self.width, self.tended = 0, -float("inf")
+
+    @property
+    def tickets(self) -> int:
+        """One more than there are workers, so that one who finishes finds its next job waiting."""
+        return self.pool.wanted + (self.width > self.pool.wanted)
 
     def suggest(self, trial_id: str) -> Any:
         if self.backlog.finished or self.error:
             return Searcher.FINISHED
-        if len(self.running) + len(self.idle) >= self.pool.wanted:
+        if len(self.running) + len(self.idle) >= self.tickets:
             return None
         taken = self.backlog.take()
         if taken is None:
@@ -85,6 +90,7 @@ class CellSearcher(Searcher):
             raise SweepError(f"{job.title} could not be trained and stored. {result['fault']}")
         run = stored_result(self.runs, job) or self.runs.attempt(result["path"])
         self.backlog.finish(job, run)
+        self.progress.advanced(job, 1, result["texts"])
         self.progress.finished(job, run)
         self.pool.broken.clear()
         self._release(len(self.idle) if self.backlog.finished else len(self.backlog.ready) - 1)
@@ -93,8 +99,9 @@ class CellSearcher(Searcher):
         if self.error or time.monotonic() - self.tended < TEND_SECONDS:
             return
         try:
-            self.pool.fit_to(self.backlog.width)
-            spare = len(self.running) + len(self.idle) - self.pool.wanted
+            self.width = self.backlog.width
+            self.pool.fit_to(self.width)
+            spare = len(self.running) + len(self.idle) - self.tickets
             self._release(max(spare, len(self.backlog.ready)))
             held = self.pool.holders.items()
             at_work = [(self.running[t], worker) for t, worker in held if t in self.running]
@@ -126,6 +133,13 @@ class Tend(tune.Callback):
 
     def on_step_begin(self, iteration: int, trials: list[Any], **info: Any) -> None:
         self.searcher.tend()
+
+    def on_trial_complete(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
+        """Tune keeps every trial to the end, and then serialises them all."""
+        trial.config.clear()
+        trial.evaluated_params.clear()
+        for kept in ("last_result", "metric_analysis", "metric_n_steps"):
+            getattr(trial.run_metadata, kept).clear()
 
     def __getstate__(self) -> dict[str, Any]:
         return {}

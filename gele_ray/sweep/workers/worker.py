@@ -4,6 +4,7 @@ import gc
 import os
 import sys
 import threading
+import time
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -18,14 +19,31 @@ from gele_ray.store.sweeps import SweepFiles
 from gele_ray.sweep.cluster.shared_folder import check_from_here
 from gele_ray.sweep.workers.courier import Courier
 from gele_ray.sweep.workers.mailbox import Event, Posted
-from gele_ray.terminal import say
+from gele_ray.terminal import printable, say
 from gele_ray.training.job import Job
 from gele_ray.training.run import blank_run, execute
 
 # Both count from the run's last checkpoint.
 MAX_DEATHS = 3
 MAX_LOSSES = 20  # with those where the whole node went, which is seldom the run's doing
-SHOWN_AFTER_SECONDS = 1  # shorter runs would only crowd the dashboard
+RELAY_SECONDS = 0.5
+
+_set_title = ray._raylet.setproctitle
+
+
+class Relay:
+    """Passes a run's events on to its trial. Of several in quick succession it skips the less
+    important, as each costs the driver some milliseconds."""
+
+    def __init__(self, mailbox: Any, slot: int, ticket: str) -> None:
+        self.mailbox, self.slot, self.ticket = mailbox, slot, ticket
+        self.texts, self.sent_at = 0, time.monotonic()
+
+    def send(self, event: Event) -> None:
+        self.texts += event.get("texts", 0)
+        if "done" in event or "saved" in event or time.monotonic() - self.sent_at >= RELAY_SECONDS:
+            self.mailbox.report.remote(self.ticket, {**event, "texts": self.texts}, self.slot)
+            self.texts, self.sent_at = 0, time.monotonic()
 
 
 @dataclass(frozen=True)
@@ -44,17 +62,19 @@ class Worker:
         while work := ray.get(self.mailbox.take.remote(self.slot, life)):
             ticket, posted = work
             ray.get(self.mailbox.begin.remote(ticket))
+            relay = Relay(self.mailbox, self.slot, ticket)
             try:
-                run = self._train(ticket, posted, name)
+                run = self._train(posted, relay)
                 outcome = {"path": run.path, "status": run.status}
             except Exception as error:  # not the run's fault, and it could not be recorded
                 plain = isinstance(error, InputError | StorageError)
                 kind = "refusal" if isinstance(error, InputError) else "fault"
                 outcome = {kind: str(error) if plain else f"{type(error).__name__}: {error}"}
-            ray.get(self.mailbox.report.remote(ticket, {**outcome, "done": True}, self.slot))
+            relay.send({**outcome, "done": True})
+            _show_as("idle")
             _release_memory(self.hardware)
 
-    def _train(self, ticket: str, posted: Posted, name: str) -> Run:
+    def _train(self, posted: Posted, relay: Relay) -> Run:
         check_from_here(self.sweep)
         job: Job = cloudpickle.loads(posted.job)
         runs = Runs(self.sweep.folder)
@@ -62,7 +82,7 @@ class Worker:
             return runs.find(job.run_id) or runs.commit(blank_run(job, "failed", cause), {})
 
         def report(event: Event) -> None:
-            self.mailbox.report.remote(ticket, event, self.slot)
+            relay.send(event)
             if "validation_score" in event:
                 say(
                     f"{job.title}: epoch {event['epoch']}, step {event['step']}, "
@@ -70,14 +90,9 @@ class Worker:
                 )
 
         say(f"{job.title}: training run {job.run_id}")
-        attend = self.mailbox.attend.options(name=f"{job.title} ({name})").remote
-        shown = threading.Timer(SHOWN_AFTER_SECONDS, attend, [self.slot, ticket])
-        shown.start()
-        try:
-            self.courier.fetch(job.cached_files())
-            run = execute(job, runs, self.hardware, report)
-        finally:
-            shown.cancel()
+        _show_as(job.title)
+        self.courier.fetch(job.cached_files())
+        run = execute(job, runs, self.hardware, report)
         say(f"{job.title}: {run.status}. {run.details.get('trace') or run.cause or ''}")
         return run
 
@@ -96,6 +111,13 @@ def why_give_up(lost_on: list[str]) -> str | None:
         if sum(node in alive for node in lost_on) >= MAX_DEATHS:
             return f"Its worker died {MAX_DEATHS} times. Running out of memory is the usual cause."
     return None
+
+
+def _show_as(title: str) -> None:
+    """The dashboard lists a node's workers by the first word of their process titles. Ray would
+    rewrite this one at each of Train's polls."""
+    ray._raylet.setproctitle = lambda _: None
+    _set_title(f"ray::Worker {printable(title)}".replace(" ", "\N{NO-BREAK SPACE}"))
 
 
 def _release_memory(hardware: Hardware) -> None:

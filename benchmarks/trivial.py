@@ -1,0 +1,46 @@
+"""A model that costs nothing, so that a sweep of it is all overhead."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gele_ray.data.tokenizers import WholeText
+from gele_ray.models.contract import Learner, Model, Schedule
+
+
+class Guess(Learner):
+    def step(self, rows):
+        return 1.0
+
+    def probabilities(self, features):
+        return np.full((len(features), 2), 0.5, dtype=np.float32)
+
+    def weights(self):
+        return {}
+
+    def load_weights(self, weights):
+        pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trivial(Model):
+    family = "trivial"
+    revision = 1
+
+    row: int = 0
+    x: float = 0.5
+
+    def featurizer(self):
+        return WholeText()
+
+    def schedule(self):
+        return Schedule()
+
+    def start(self, train, seed, hardware):
+        return Guess()
+
+    def restore(self, weights, classes, hardware):
+        return Guess()
+
+    def flops(self, words):
+        return 1.0
