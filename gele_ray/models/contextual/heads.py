@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
+from gele_ray.models.contextual.bilstm import run_bilstm
 from gele_ray.models.contextual.encoder import mean_over_tokens
 from gele_ray.models.contextual.frozen import Shape
 from gele_ray.models.contextual.settings import Contextual
@@ -48,7 +49,7 @@ class Head(nn.Module):
         if self.recurrent:
             packed = pack_padded_sequence(self.mix(states), lengths, True, enforce_sorted=False)
             for lstm in self.lstms:
-                packed, _ = lstm(packed._replace(data=self.dropout(packed.data)))
+                packed = run_bilstm(lstm, packed._replace(data=self.dropout(packed.data)))
             features = mean_over_tokens(pad_packed_sequence(packed, batch_first=True)[0], lengths)
         else:
             features = self.hidden(self.dropout(self.mix(mean_over_tokens(states, lengths))))

@@ -17,6 +17,8 @@ from torch import Tensor, nn
 CHUNK = {"cpu": 768, "cuda": 16_384}
 # Activations past this size are computed again in the backward pass instead of being kept.
 TAPE_BYTES = 1 << 30
+# Leaving out sequences without a gradient copies the tape. It pays below this share of them.
+SKIP_BELOW = 0.8
 
 
 class Gru(nn.GRU):
@@ -74,8 +76,7 @@ def last_states(gru: Gru, table: Tensor, sequences: Sequences, start: Tensor) ->
 class _Step(NamedTuple):
     slots: Tensor  # (r,)
     state: Tensor  # (r, H), before the step
-    gates: Tensor  # (r, 3H): reset, update, and the candidate's recurrent term
-    candidate: Tensor  # (r, H)
+    gates: Tensor  # (r, 4H): reset, update, the candidate's recurrent term, the candidate
 
 
 class _Cell:
@@ -83,17 +84,21 @@ class _Cell:
 
     def __init__(self, table: Tensor, weight: Tensor, bias: Tensor) -> None:
         self.table, self.weight, self.bias = table, weight, bias
-        self.size = weight.shape[1]
+        self.size = size = weight.shape[1]
+        # With the recurrent bias in it, a word's row is what the recurrent product is added to.
+        first_two, third = table[:, : 2 * size] + bias[: 2 * size], table[:, 2 * size :]
+        self.fused = torch.cat([first_two, bias[2 * size :].expand_as(third), third], dim=1)
 
     def forward(self, sequences: Sequences, state: Tensor) -> tuple[list[Tensor], list[_Step]]:
-        states, tape, split = [], [], 2 * self.size
+        states, tape = [], []
         for step, running in enumerate(sequences.active()):
             slots, state = sequences.slots[step, :running], state[:running]
-            inputs = self.table.index_select(0, slots)
-            gates = torch.addmm(self.bias, state, self.weight.T)
-            reset, update = gates[:, :split].add_(inputs[:, :split]).sigmoid_().chunk(2, dim=1)
-            candidate = torch.addcmul(inputs[:, split:], reset, gates[:, split:]).tanh_()
-            tape.append(_Step(slots, state, gates, candidate))
+            gates = self.fused.index_select(0, slots)
+            gates[:, : 3 * self.size].addmm_(state, self.weight.T)
+            gates[:, : 2 * self.size].sigmoid_()
+            reset, update, recurrent, candidate = gates.chunk(4, dim=1)
+            candidate.addcmul_(reset, recurrent).tanh_()
+            tape.append(_Step(slots, state, gates))
             state = torch.lerp(candidate, state, update)
             states.append(state)
         return states, tape
@@ -105,13 +110,13 @@ class _Cell:
 
     def backward(self, step: _Step, grad: Tensor) -> None:
         """Turns `grad`, in place, from the gradient after the step into the one before it."""
-        reset, update, recurrent = step.gates.chunk(3, dim=1)
-        grad_gates = torch.empty_like(step.gates)
+        reset, update, recurrent, candidate = step.gates.chunk(4, dim=1)
+        grad_gates = grad.new_empty(len(grad), 3 * self.size)
         grad_reset, grad_update, grad_third = grad_gates.chunk(3, dim=1)
         through_sigmoid = torch.ops.aten.sigmoid_backward.grad_input
-        through_sigmoid((step.state - step.candidate).mul_(grad), update, grad_input=grad_update)
+        through_sigmoid((step.state - candidate).mul_(grad), update, grad_input=grad_update)
         grad_candidate = torch.ops.aten.tanh_backward(
-            torch.addcmul(grad, grad, update, value=-1), step.candidate
+            torch.addcmul(grad, grad, update, value=-1), candidate
         )
         through_sigmoid(grad_candidate * recurrent, reset, grad_input=grad_reset)
         torch.mul(grad_candidate, reset, out=grad_third)
@@ -177,6 +182,8 @@ class _LastStates(torch.autograd.Function):
             rows = grad_last[span].abs().sum(dim=1).nonzero().flatten()
             if not len(rows):
                 continue
+            if tape is not None and len(rows) >= SKIP_BELOW * len(start):
+                rows = torch.arange(len(start), device=rows.device)
             needed = Sequences(chunk.slots[:, rows], chunk.lengths[rows.cpu().numpy()])
             if tape is None:
                 _, tape = cell.forward(needed, start[rows])
