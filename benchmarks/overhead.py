@@ -65,8 +65,8 @@ def main():
             print(f"start-up, with {runs} runs: {seconds:.0f} s, driver {megabytes:.0f} MB")
             continue
         print(
-            f"{runs:,} runs: {seconds / runs:.3f} s a run, {(seconds - start) / runs:.3f} s without "
-            f"the start-up; driver {1000 * (megabytes - floor) / runs:.0f} kB a run; "
+            f"{runs:,} runs: {seconds / runs:.3f} s a run, {(seconds - start) / runs:.3f} s "
+            f"without the start-up; driver {1000 * (megabytes - floor) / runs:.0f} kB a run; "
             f"nothing left to do: {1000 * again / runs:.1f} ms a run",
             flush=True,
         )

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from gele_ray.store.sweeps import SweepFiles
     from gele_ray.sweep.jobs.client import Jobs
 
+PATIENCE_SECONDS = 60  # with an object store that has answered once
+
 
 @dataclass(frozen=True)
 class Sweep:
@@ -52,6 +54,7 @@ def status(given: argparse.Namespace) -> int:
     from gele_ray.store.sweeps import sweeps_in
 
     folder = open_results(given.results)
+    folder.patience = PATIENCE_SECONDS
     sweeps, stored = sweeps_in(folder), study_names(folder)
     known = sorted({*stored, *(sweep.study for sweep in sweeps)})
     names = [name for name in known if _is_meant(name, given)]
@@ -149,14 +152,16 @@ def _stored_sweeps(given: argparse.Namespace) -> list[Sweep]:
     from gele_ray.report.results import open_results
     from gele_ray.store.sweeps import sweeps_in
 
-    return [Sweep(s.id, s.study, s.alive) for s in sweeps_in(open_results(given.results))]
+    folder = open_results(given.results)
+    folder.patience = PATIENCE_SECONDS
+    return [Sweep(found.id, found.study, found.alive) for found in sweeps_in(folder)]
 
 
 def _files(given: argparse.Namespace, sweep: Sweep) -> "SweepFiles":
-    from gele_ray.store.folder import OUTAGE_SECONDS, Folder
+    from gele_ray.store.folder import Folder
     from gele_ray.store.sweeps import SweepFiles
 
-    return SweepFiles(Folder(given.results, OUTAGE_SECONDS), sweep.id)
+    return SweepFiles(Folder(given.results, PATIENCE_SECONDS), sweep.id)
 
 
 def _is_alive(files: "SweepFiles") -> bool:

@@ -56,7 +56,8 @@ class Adadelta:
         for name, (rows, grad) in looked_up.items():
             self._step_rows(name, rows, grad)
         found = {name: p.grad for name, p in self.parameters.items() if p.grad is not None}
-        grads, weights = list(found.values()), [self.parameters[name] for name in found]
+        grads = list(found.values())
+        weights: list[Tensor] = [self.parameters[name] for name in found]
         squares, moves = ([group[name] for name in found] for group in (self.squares, self.moves))
         norms = torch.stack(torch._foreach_norm(grads))
         torch._foreach_mul_(grads, (self.clip / (norms + 1e-6)).clamp_(max=1).unbind())

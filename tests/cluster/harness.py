@@ -220,8 +220,8 @@ class Cluster(Machine):
 
 
 def latest(out):
-    """The latest sweep's status, or None."""
-    return next(reversed(sweeps_in(Folder(out))), None)
+    """The latest sweep's status, or None. Patient, as moto fails a read that meets a write."""
+    return next(reversed(sweeps_in(Folder(out, patience=20))), None)
 
 
 def in_mid_run(out, done=1):

@@ -7,7 +7,7 @@ import urllib.request
 
 import pytest
 
-from tests.cluster.harness import in_mid_run, latest, outcome, until
+from tests.cluster.harness import in_mid_run, kill, latest, outcome, until
 
 pytestmark = pytest.mark.cluster
 
@@ -17,7 +17,8 @@ def far(laptop, cluster):
     laptop.environment.update(
         RAY_ADDRESS=cluster.dashboard, RAY_AUTH_TOKEN=cluster.environment["RAY_AUTH_TOKEN"]
     )
-    return laptop
+    yield laptop
+    kill(cluster.processes("gele_ray.sweep"))  # a failed test's job must not hold the cluster
 
 
 def test_a_detached_job_needs_nothing_more_from_the_laptop(far, s3, undisturbed):

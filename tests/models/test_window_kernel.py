@@ -32,10 +32,12 @@ from triton.backends.compiler import GPUTarget
 from gele_ray.models.gele.resident import window_kernel as kernels
 
 fixed = {"H": 300, "DEPTH": kernels.DEPTH, "PRECISION": "tf32", **kernels.BLOCK}
-kinds = {"slots": "*i64", "windows": "i32", "grad_table": "*fp32", **dict.fromkeys(fixed, "constexpr")}
+kinds = {"slots": "*i64", "windows": "i32", "grad_table": "*fp32"}
+kinds |= dict.fromkeys(fixed, "constexpr")
 for kernel in (kernels.step_forward, kernels.step_backward):
     signature = {name: kinds.get(name, sys.argv[1]) for name in kernel.arg_names}
-    source = triton.compiler.ASTSource(kernel, signature, {k: fixed[k] for k in fixed if k in signature})
+    constants = {name: fixed[name] for name in fixed if name in signature}
+    source = triton.compiler.ASTSource(kernel, signature, constants)
     built = triton.compile(source, target=GPUTarget("cuda", int(sys.argv[2]), 32))
     assert built.asm["cubin"] and built.metadata.shared <= 99 * 1024  # an A10G's limit
 """

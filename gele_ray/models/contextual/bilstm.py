@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
 
-def run_bilstm(lstm: nn.LSTM, packed: PackedSequence) -> PackedSequence:
+def run_bilstm(lstm: nn.Module, packed: PackedSequence) -> PackedSequence:
     if packed.data.device.type != "cpu" or torch.is_autocast_enabled("cpu"):
         out: PackedSequence = lstm(packed)[0]
         return out
@@ -29,7 +29,7 @@ def run_bilstm(lstm: nn.LSTM, packed: PackedSequence) -> PackedSequence:
 
 
 class _Direction(torch.autograd.Function):
-    """Projected inputs, (N, 4H), to states, (N, H). Each step holds the first texts of the batch."""
+    """Projected inputs, (N, 4H), to states, (N, H). A step holds the batch's first texts."""
 
     @staticmethod
     def forward(ctx: Any, inputs: Tensor, weight: Tensor, steps: list[slice]) -> Tensor:

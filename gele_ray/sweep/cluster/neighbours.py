@@ -1,6 +1,7 @@
 """Sweeps on one cluster take equal parts of it; what one has no work for goes to the others."""
 
 from contextlib import suppress
+from typing import Any
 
 import ray
 
@@ -14,8 +15,9 @@ def appetites(own_name: str) -> list[float]:
     for actor in ray.util.list_named_actors(all_namespaces=True):
         if actor["namespace"] == NAMESPACE and actor["name"] != own_name:
             with suppress(ValueError, AttributeError, ray.exceptions.RayError):  # starting, or gone
-                mailbox = ray.get_actor(actor["name"], NAMESPACE)
-                found.append(ray.get(mailbox.appetite.remote(), timeout=ANSWER_SECONDS))
+                mailbox: Any = ray.get_actor(actor["name"], NAMESPACE)
+                answer: ray.ObjectRef[float] = mailbox.appetite.remote()
+                found.append(ray.get(answer, timeout=ANSWER_SECONDS))
     return found
 
 

@@ -1,10 +1,10 @@
-"""A slot: one long-lived Ray Train run with a single worker. Train's internals stay in this file."""
+"""A slot: one long-lived Ray Train run with a single worker. Train's internals stay here."""
 
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import ray
-from ray.core.generated.gcs_pb2 import PlacementGroupTableData
 from ray.train import RunConfig, ScalingConfig
 from ray.train.v2._internal.callbacks.datasets import DatasetsCallback
 from ray.train.v2._internal.callbacks.placement_group_callback import PlacementGroupCleanerCallback
@@ -35,7 +35,8 @@ class Slot(DataParallelTrainer):
         self.policy = AskTheMailbox(worker.mailbox, worker.slot)
 
     def _initialize_and_run_controller(self, **parts: Any) -> Any:
-        parts.update(failure_policy=self.policy, scaling_policy=OneWorker(self.scaling_config))
+        scaling = OneWorker(parts["scaling_policy"].scaling_config)
+        parts.update(failure_policy=self.policy, scaling_policy=scaling)
         return super()._initialize_and_run_controller(**parts)
 
     def _create_default_callbacks(self) -> list[Any]:
@@ -84,9 +85,10 @@ def free_orphaned_shares() -> None:
     """A controller that is killed leaves its placement group, until the whole job ends."""
     from ray._private.state import state
 
+    messages: Any = import_module("ray.core.generated.gcs_pb2")
     job = ray.get_runtime_context().get_job_id()
     for packed in state._connect_and_get_accessor().get_placement_group_table():
-        group = PlacementGroupTableData.FromString(packed)
+        group = messages.PlacementGroupTableData.FromString(packed)
         of_an_actor = not ray.ActorID(group.creator_actor_id).is_nil()
         ours = group.creator_job_id.hex() == job and group.state != group.REMOVED
         if ours and of_an_actor and group.creator_actor_dead:

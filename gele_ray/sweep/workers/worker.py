@@ -28,7 +28,8 @@ MAX_DEATHS = 3
 MAX_LOSSES = 20  # with those where the whole node went, which is seldom the run's doing
 RELAY_SECONDS = 0.5
 
-_set_title = ray._raylet.setproctitle
+_raylet: Any = ray._raylet
+_set_title = _raylet.setproctitle
 
 
 class Relay:
@@ -116,7 +117,7 @@ def why_give_up(lost_on: list[str]) -> str | None:
 def _show_as(title: str) -> None:
     """The dashboard lists a node's workers by the first word of their process titles. Ray would
     rewrite this one at each of Train's polls."""
-    ray._raylet.setproctitle = lambda _: None
+    _raylet.setproctitle = lambda _: None
     _set_title(f"ray::Worker {printable(title)}".replace(" ", "\N{NO-BREAK SPACE}"))
 
 

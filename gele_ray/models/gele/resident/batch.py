@@ -42,4 +42,4 @@ class PaddedBatch:
     def unpack(self, values: Tensor) -> Tensor:
         """(N, k) -> (B, n, k)"""
         padded = values.new_zeros(self.mask.numel(), values.shape[1])
-        return padded.index_copy(0, self.packed, values).unflatten(0, self.mask.shape)
+        return padded.index_copy(0, self.packed, values).view(*self.mask.shape, -1)
