@@ -44,7 +44,7 @@ def execute(job: Job, runs: Runs, hardware: Hardware, report: Report) -> Run:
     run = runs.commit(replace(run, seconds=seconds, threads=hardware.threads), files)
     if run.status != "failed":
         checkpoints.clear()
-    return (run.status == "pruned" and stored_result(runs, job)) or run
+    return (stored_result(runs, job) if job.floor else None) or run
 
 
 def blank_run(job: Job, status: Status, cause: str | None = None) -> Run:

@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import re
 import secrets
 import socket
 import subprocess
@@ -126,7 +127,7 @@ class Command:
         return self.files[1].read_text()
 
     def ends_with(self, status):
-        assert self.process.wait(600) == status, self.err
+        assert self.process.wait(300) == status, self.err
         return self
 
 
@@ -165,7 +166,7 @@ class Machine:
             process
             for process in psutil.process_iter(["environ", "cmdline"])
             if wanted <= (process.info["environ"] or {}).items()
-            and title in " ".join(process.info["cmdline"] or [])
+            and re.search(title, " ".join(process.info["cmdline"] or []))
         ]
 
     def close(self):
@@ -204,8 +205,7 @@ class Cluster(Machine):
         return self.start("sweep", study, "--out", out, "--address", self.address, *flags)
 
     def leftovers(self):
-        titles = ("Worker", "TrainController", "Mailbox", "Proxy", "Trainable", "gele_ray.")
-        return [process for title in titles for process in self.processes(title)]
+        return self.processes(r"^ray::(?!IDLE|\w+Agent)|-m gele_ray\.")
 
     def _node(self, before, arguments, environment):
         process = subprocess.Popen(

@@ -18,7 +18,7 @@ from tests.cluster.harness import S3, Cluster, kill, latest, outcome, trained_tw
 from tests.support import sweep_here
 
 TITLES = {
-    "worker": "Worker",
+    "worker": "^ray::(RayTrain)?Worker",
     "mailbox": "ray::Mailbox",
     "proxy": "ray::ResourceTrainable",
     "controller": "ray::TrainController",
@@ -54,12 +54,12 @@ def soak(folder, kills, chance):
                     lambda sweep=sweep: "Training" in sweep.err or sweep.process.poll() is not None
                 )
                 while sweep.process.poll() is None and killed.total() < kills:
-                    time.sleep(chance.uniform(1, 16))
+                    time.sleep(chance.uniform(1, 14))
                     if sweep.process.poll() is None and (kind := strike(cluster, chance)):
                         killed[kind] += 1
                         print(f"{killed.total()}: {kind}; {latest(out).message}", flush=True)
-                endings[status := sweep.process.wait(600)] += 1
-                assert "Traceback" not in sweep.err, sweep.err
+                endings[status := sweep.process.wait(240)] += 1
+                assert status != 2 and "Traceback" not in sweep.err, sweep.err
                 if status > 0:
                     print(
                         *[

@@ -6,10 +6,11 @@ from gele_ray import Study
 from gele_ray.data import distant_cue
 from gele_ray.sweep.cluster.resources import Capacity, NodeType
 from gele_ray.sweep.options import Options
-from gele_ray.sweep.planning import cost, forecast
-from gele_ray.sweep.planning.forecast import COUNTED, EARLIER, PROBED, Forecast
+from gele_ray.sweep.planning import cost, pace
+from gele_ray.sweep.planning.forecast import Forecast
 from gele_ray.sweep.planning.plan import Plan
 from gele_ray.sweep.planning.probe import Timing
+from gele_ray.sweep.planning.work import COUNTED, EARLIER, PROBED
 from tests.support import TINY, Scripted, numbered, sweep_here
 
 TWO_CORES = Capacity([NodeType(2, 0)], 8)
@@ -34,7 +35,7 @@ def test_a_cells_own_runs_set_its_pace(tmp_path):
 
 
 def test_a_smaller_scale_sets_the_pace_of_the_same_row_on_the_same_device(tmp_path, monkeypatch):
-    monkeypatch.setattr(forecast, "TELLING_SECONDS", 0)
+    monkeypatch.setattr(pace, "TELLING_SECONDS", 0)
     study = Study(datasets=[numbered()], models={"m": Costly()}, seeds=1)
     (seconds,) = sweep_here(study, tmp_path, max_train=25).results.runs["seconds"]
     assert forecast_of(study, tmp_path).worker_seconds == pytest.approx(4 * seconds, rel=0.01)
@@ -43,7 +44,7 @@ def test_a_smaller_scale_sets_the_pace_of_the_same_row_on_the_same_device(tmp_pa
 
 
 def test_a_probe_is_scaled_to_the_epochs_checks_and_test_sets(tmp_path, monkeypatch):
-    monkeypatch.setattr(forecast, "probe", lambda *_: Timing(7, 0, 1, 0.1, 0))
+    monkeypatch.setattr(pace, "probe", lambda *_: Timing(7, 0, 1, 0.1, 0))
     study = Study(datasets=[numbered()], models={"m": Scripted(curve=[1, 1, 1])}, seeds=1)
     found = forecast_of(study, tmp_path, dry_run=True)
     assert found.bases == {PROBED: 1}

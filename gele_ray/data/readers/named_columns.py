@@ -75,9 +75,10 @@ def _read_csv(path: Path, required: list[str], optional: list[str]) -> pl.DataFr
         number, _, names = candidate
         return len({name.strip().lower() for name in names} & set(required)), -number
 
+    encoding = detect_encoding(path)
     candidates = [
         (number, separator, fields(line, separator))
-        for number, line in islice(numbered_lines(path), HEADER_WITHIN_LINES)
+        for number, line in islice(numbered_lines(path, encoding), HEADER_WITHIN_LINES)
         for separator in SEPARATORS
     ]
     line, separator, header = max(candidates, key=merit, default=(0, ",", []))
@@ -93,7 +94,7 @@ def _read_csv(path: Path, required: list[str], optional: list[str]) -> pl.DataFr
             arrow_csv.ReadOptions(
                 skip_rows=line,
                 column_names=[str(place) for place in range(len(header))],
-                encoding=detect_encoding(path),
+                encoding=encoding,
                 use_threads=False,  # or errors would have no row number
             ),
             arrow_csv.ParseOptions(

@@ -110,6 +110,7 @@ class Mailbox:
         if spare():
             del self.seats[slot]
             return None
+        assert self.seats[slot].ticket is None, "a worker reports its job before it takes another"
         ticket = self.seats[slot].ticket = self.queue.popleft()
         return ticket, self.posted[ticket]
 

@@ -45,7 +45,8 @@ class Pool:
         self._threads: list[threading.Thread] = []
         self._slots = count()
         self._widths: deque[tuple[float, int]] = deque()  # when, and the work there was then
-        self._room, self._allowed, self._surveyed = 1, 1, -float("inf")
+        self._room = self._most = self._allowed = 1  # for all sweeps, for this one alone, and now
+        self._surveyed = -float("inf")
 
     def __enter__(self) -> Self:
         place = {"num_cpus": 0, "resources": ON_THE_HEAD, "max_concurrency": 10_000}
@@ -80,7 +81,7 @@ class Pool:
             self._survey()
         width = max(then for _, then in self._widths)
         self.wanted = min(width, self._allowed)
-        hunger = min(width, self.survey().asked_for or width) / self._room
+        hunger = min(width, self._most) / self._room
         try:
             self.workers, self.holders = ray.get(self.mailbox.resize.remote(self.wanted, hunger))
         except ray.exceptions.RayActorError:
@@ -93,9 +94,9 @@ class Pool:
     def _survey(self) -> None:
         """Nodes come and go, and so do other people's sweeps."""
         capacity, self._surveyed = self.survey(), time.monotonic()
-        self._room = max(capacity.room(self.share), 1)
+        self._room, self._most = max(capacity.room(self.share), 1), capacity.workers(self.share)
         part = neighbours.fair_part(neighbours.appetites(self.name)) if capacity.shared else 1
-        self._allowed = max(min(int(self._room * part + 1e-9), capacity.workers(self.share)), 1)
+        self._allowed = max(min(int(self._room * part + 1e-9), self._most), 1)
 
     def _hold_a_slot(self) -> None:
         slot = next(self._slots)

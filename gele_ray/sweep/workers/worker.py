@@ -43,7 +43,9 @@ class Relay:
     def send(self, event: Event) -> None:
         self.texts += event.get("texts", 0)
         if "done" in event or "saved" in event or time.monotonic() - self.sent_at >= RELAY_SECONDS:
-            self.mailbox.report.remote(self.ticket, {**event, "texts": self.texts}, self.slot)
+            event = {**event, "texts": self.texts}
+            # Waited for: an async actor may take a caller's next call before this one.
+            ray.get(self.mailbox.report.remote(self.ticket, event, self.slot))
             self.texts, self.sent_at = 0, time.monotonic()
 
 

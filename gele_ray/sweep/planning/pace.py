@@ -1,0 +1,97 @@
+"""Corrects the counted pace of each cell, from earlier runs or a timed probe."""
+
+import json
+import math
+import time
+from contextlib import suppress
+from statistics import median
+
+from gele_ray.data.features import Featurizer
+from gele_ray.errors import InputError
+from gele_ray.report.results import StudyResults
+from gele_ray.store.studies import study_names
+from gele_ray.sweep.planning import cost
+from gele_ray.sweep.planning.plan import Plan
+from gele_ray.sweep.planning.probe import Timing, probe
+from gele_ray.sweep.planning.work import COUNTED, EARLIER, PROBED, Work
+from gele_ray.sweep.record import describe_row
+from gele_ray.sweep.search.cell import Cell
+from gele_ray.terminal import Meter
+
+PROBE_SECONDS = 45  # for all cells together
+TELLING_SECONDS = 5  # a shorter run says little about a larger one
+
+
+def use_earlier_runs(plan: Plan, left: list[Work]) -> None:
+    """The cell's own, or else its row's on other data or at another scale."""
+    folder, scales = plan.runs.folder, []
+    for name in study_names(folder):
+        if name.partition("@")[0] == plan.name:
+            with suppress(InputError):
+                scales.append(StudyResults.read(folder, name))
+    for work in left:
+        stored = work.cell.results.values() if work.cell else ()
+        own = [run for run in stored if run.status == "done" and _alike(run.device, work)]
+        if own:
+            work.basis, work.factor = EARLIER, median(r.seconds for r in own) / work.counted
+            work.weight_bytes = own[0].details.get("model_bytes")
+        elif factors := [f for scale in scales for f in _factors(plan, scale, work)]:
+            work.basis, work.factor = EARLIER, median(factors)
+
+
+def _factors(plan: Plan, scale: StudyResults, work: Work) -> list[float]:
+    row = scale.about["models"].get(work.name, {})
+    if row.get("key") != describe_row(plan, work.name)["key"]:
+        return []
+    factors = []
+    for run in scale.runs.filter(model=work.name, status="done").iter_rows(named=True):
+        if run["seconds"] >= TELLING_SECONDS and _alike(run["device"], work):
+            train = scale.about["datasets"][run["dataset"]]["splits"]["train"]
+            epochs = json.loads(run["settings"]).get("max_epochs")
+            then = work.model.but(max_epochs=epochs) if epochs else work.model
+            flops = cost.training_flops(then, train["rows"], train["mean_words"])
+            factors.append(run["seconds"] / cost.seconds(flops, work.share))
+    return factors
+
+
+def use_probes(left: list[Work], seeds: int, here: bool) -> dict[Featurizer, float]:
+    """Each row once, and then on its other datasets for as long as there is time. GPUs can
+    be timed only `here`. Returns the seconds that a text's features took."""
+    features: dict[Featurizer, float] = {}
+    wanted = [w for w in left if w.basis == COUNTED and (here or not w.share.gpus)]
+    ready = [work for work in wanted if work.cell]
+    if not ready:
+        return features
+    firsts = {work.name: work for work in reversed(ready)}
+    ready.sort(key=lambda work: (firsts[work.name] is not work, -work.runs * work.counted))
+    deadline, timed = time.monotonic() + PROBE_SECONDS, {}
+    with Meter("Timing a few steps of each model"):
+        for work in ready:
+            if time.monotonic() < deadline and work.cell:
+                with suppress(Exception):  # a run will report it, with its traceback
+                    train = work.cell.spec.corpus.splits["train"]
+                    timing = probe(work.model, train, work.share.hardware)
+                    _scale(timing, work, work.cell, seeds)
+                    features[work.model.featurizer()] = timing.feature
+                    timed[work.name] = work
+    for work in wanted:
+        if work.basis == COUNTED and (like := timed.get(work.name)):
+            work.basis, work.factor, work.weight_bytes = PROBED, like.factor, like.weight_bytes
+    return features
+
+
+def _scale(timing: Timing, work: Work, cell: Cell, seeds: int) -> None:
+    splits, schedule = cell.spec.corpus.splits, work.model.schedule()
+    steps = work.rows / (schedule.batch_size or work.rows)
+    checks = schedule.max_epochs * (1 + steps // (schedule.check_every or math.inf))
+    finals = min(work.runs, seeds) / work.runs
+    scored = checks * splits["validation"].rows
+    scored += finals * (sum(split.rows for split in splits.values()) - work.rows)
+    seconds = timing.start + cost.RUN_SECONDS + scored * timing.predict
+    seconds += schedule.max_epochs * work.rows * timing.train
+    work.basis, work.factor = PROBED, seconds / work.counted
+    work.weight_bytes = timing.weight_bytes
+
+
+def _alike(device: str, work: Work) -> bool:
+    return (device != "cpu") == (work.share.gpus > 0)
