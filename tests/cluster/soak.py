@@ -1,6 +1,6 @@
 """Kills a random part of a running sweep, again and again, and checks every study that finishes.
 
-python -m tests.cluster.soak [--kills 50] [--seed 0]
+python -m tests.cluster.soak [--kills 50] [--pause 14] [--seed 0]
 """
 
 import argparse
@@ -39,7 +39,7 @@ def strike(cluster, chance):
     return kind
 
 
-def soak(folder, kills, chance):
+def soak(folder, kills, pause, chance):
     os.environ.update(harness.AWS, GELE_RAY_CACHE=str(folder / "cache"))
     with closing(Cluster(folder)) as cluster:
         study, s3 = harness.write_study(cluster.folder / "study"), S3()
@@ -54,7 +54,7 @@ def soak(folder, kills, chance):
                     lambda sweep=sweep: "Training" in sweep.err or sweep.process.poll() is not None
                 )
                 while sweep.process.poll() is None and killed.total() < kills:
-                    time.sleep(chance.uniform(1, 14))
+                    time.sleep(chance.uniform(1, pause))
                     if sweep.process.poll() is None and (kind := strike(cluster, chance)):
                         killed[kind] += 1
                         print(f"{killed.total()}: {kind}; {latest(out).message}", flush=True)
@@ -79,7 +79,8 @@ def soak(folder, kills, chance):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=50)
+    parser.add_argument("--pause", type=float, default=14, help="seconds between kills, at most")
     parser.add_argument("--seed", type=int, default=0)
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        soak(Path(scratch), given.kills, random.Random(given.seed))
+        soak(Path(scratch), given.kills, given.pause, random.Random(given.seed))
