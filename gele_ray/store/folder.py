@@ -122,7 +122,11 @@ class Folder:
             except (FileNotFoundError, NotADirectoryError):
                 return None
 
-        return self._retried(read)
+        # An object is measured and then fetched. One that is replaced in between comes cut short.
+        may_change = self.is_uri and not name.startswith("runs/")
+        while (content := self._retried(read)) and may_change and len(content) != self.size(name):
+            continue
+        return content
 
     def write(self, name: str, content: bytes) -> None:
         """The file appears whole or not at all."""

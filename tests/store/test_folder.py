@@ -50,6 +50,23 @@ def test_an_outage_is_waited_out_once_the_folder_has_answered(s3):
     assert Folder(out).read("file") == b"content"
 
 
+def test_a_file_that_is_replaced_while_it_is_read_comes_whole(s3):
+    folder = Folder(s3.new_folder())
+    folder.write("status.json", b"short")
+    files, root = folder._mount
+
+    class Overtaken:
+        get_file_info = files.get_file_info
+
+        def open_input_stream(self, path, compression):
+            stream = files.open_input_stream(path, compression)
+            Folder(folder.location).write("status.json", b"much longer")
+            return stream
+
+    folder._mount = Overtaken(), root
+    assert folder.read("status.json") == b"much longer"
+
+
 def test_keys_in_a_uri_are_never_shown():
     assert Folder("s3://key:se/cret@bucket/x/?region=r").shown == "s3://bucket/x"
 
