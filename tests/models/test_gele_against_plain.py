@@ -13,6 +13,7 @@ from gele_ray.data.vocabulary import WordIds
 from gele_ray.models import Gele
 from gele_ray.models.gele import gru
 from gele_ray.models.gele.batch import Batch
+from gele_ray.models.gele.convolution import _group
 from gele_ray.models.gele.learner import new_optimiser, train_step
 from gele_ray.models.gele.network import GeleNetwork
 
@@ -141,3 +142,9 @@ def test_a_texts_scores_do_not_depend_on_its_batch(name):
     with torch.no_grad():
         alone = torch.cat([network(packed([text])) for text in texts])
         assert_close(network(packed(texts)), alone, "logits")
+
+
+def test_both_ways_of_grouping_by_word_agree():
+    words = torch.randint(50, [500], dtype=torch.int32, generator=torch.Generator().manual_seed(0))
+    (order, starts), (expected, all_starts) = _group(words, 60), _group(words, 70_000)
+    assert order.tolist() == expected.tolist() and starts.tolist() == all_starts[:60].tolist()

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -35,6 +36,18 @@ def convolve_and_max(
     return best + conv.bias
 
 
+def _group(words: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """The stable order by word, and where in it each word starts."""
+    if words.device.type == "cpu" and count <= 1 << 16:  # numpy sorts 16 bits faster
+        small = words.numpy().astype(np.uint16)
+        sizes = np.bincount(small, minlength=count)
+        order, starts = small.argsort(kind="stable"), np.cumsum(sizes) - sizes
+        return torch.from_numpy(order).int(), torch.from_numpy(starts).int()
+    by_word, places = words.sort(stable=True)
+    slots = torch.arange(count, device=words.device, dtype=words.dtype)
+    return places, torch.searchsorted(by_word, slots)
+
+
 class _WinningWindows(torch.autograd.Function):
     """Only the B * F windows that win a maximum have a gradient, so only they are visited."""
 
@@ -60,12 +73,11 @@ class _WinningWindows(torch.autograd.Function):
         grad_taps = F.embedding_bag(words, vectors, mode="sum", per_sample_weights=weights)
 
         # The same triples, grouped by word.
-        by_word, order = words.flatten().sort(stable=True)
-        slots = torch.arange(len(vectors), device=grad.device, dtype=by_word.dtype)
+        order, starts = _group(words.flatten(), len(vectors))
         grad_vectors = F.embedding_bag(
-            order // texts,
+            order.div(texts, rounding_mode="trunc"),
             taps,
-            torch.searchsorted(by_word, slots),
+            starts,
             mode="sum",
             per_sample_weights=weights.flatten().index_select(0, order),
         )
