@@ -1,7 +1,7 @@
 """A whole study against the same runs done as Ray documents it: a TorchTrainer in each Tune trial,
 with the plain models. Also our forecast for the study, and how busy our workers were.
 
-python -m benchmarks.whole_study --data DIR [--max-train 2048] [--epochs 1]
+python -m benchmarks.whole_study --data DIR [--max-train 4096] [--epochs 1]
 
 TorchTrainer listens on every interface, so run this where that does no harm.
 """

@@ -14,8 +14,8 @@ from gele_ray.models import Gele, from_sklearn, from_torch
 from gele_ray.models.own.code import Code
 from gele_ray.report.comparisons import Comparisons
 from gele_ray.sweep.options import Options
+from gele_ray.sweep.planning.changes import changes
 from gele_ray.sweep.planning.plan import Plan
-from gele_ray.sweep.record import changes
 from gele_ray.sweep.study_file import load_study
 from gele_ray.testing import check_model
 from tests.own_models import FAMILIES, Gated, Mean, every_family

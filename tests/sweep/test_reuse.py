@@ -106,7 +106,7 @@ def test_a_fault_holds_up_its_own_cell_and_divergence_is_a_result(tmp_path):
     runs = sweep_here(study(models), tmp_path).results.runs
     assert runs.filter(model="raises")["cause"].to_list() == ["RuntimeError: scripted fault"] * 2
     assert runs.filter(model="diverges")["status"].to_list() == ["diverged"] * 8
-    assert "nan at step 1" in runs.filter(model="diverges")["cause"][0]
+    assert "nan by step 1" in runs.filter(model="diverges")["cause"][0]
     assert runs.filter(model="sound")["status"].to_list() == ["done"] * 8
     assert [job.model.fate for job in sweep_here(study(models), tmp_path).trained] == ["raise"] * 2
 
