@@ -110,12 +110,14 @@ def documented_way(args, runs, folder):
     from ray import tune
 
     from gele_ray.sweep.cluster import embedded
+    from gele_ray.sweep.cluster.resources import ON_THE_HEAD
 
     ray.cloudpickle.register_pickle_by_value(sys.modules[__name__])
     data, machine = encoded(args), embedded.this_machine()
     with embedded.started(machine):
         results = tune.Tuner(
-            tune.with_resources(trial, {"CPU": 0}),  # with a CPU of its own it would deadlock
+            # With a CPU of its own, each trial would keep its worker from starting.
+            tune.with_resources(trial, {"CPU": 0, **ON_THE_HEAD}),
             param_space={"run": tune.grid_search(runs), "data": ray.put(data), "storage": folder},
             tune_config=tune.TuneConfig(max_concurrent_trials=int(machine.nodes[0].cpus)),
             run_config=tune.RunConfig(storage_path=folder, verbose=0),
