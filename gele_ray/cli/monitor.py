@@ -169,7 +169,9 @@ def _is_alive(files: "SweepFiles") -> bool:
 
 
 def _is_meant(study: str, given: argparse.Namespace) -> bool:
-    return given.study in (None, study, study.partition("@")[0])
+    from gele_ray.store.studies import is_named
+
+    return is_named(study, given.study)
 
 
 def _meant(sweeps: list[Sweep], given: argparse.Namespace) -> list[Sweep]:

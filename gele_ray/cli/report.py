@@ -43,12 +43,12 @@ def run(given: argparse.Namespace) -> int:
     from gele_ray.report.results import StudyResults, open_results
     from gele_ray.report.summary import summary_text
     from gele_ray.store.folder import Folder
-    from gele_ray.store.studies import study_names
+    from gele_ray.store.studies import is_named, study_names
 
     folder = open_results(given.results)
     if not (known := study_names(folder)):
         raise InputError(f"{folder.shown} holds no study yet. Run a sweep first.")
-    names = [name for name in known if given.study in (None, name, name.partition("@")[0])]
+    names = [name for name in known if is_named(name, given.study)]
     if not names:
         raise unknown("study", given.study, known, folder.shown)
     for name in names:

@@ -16,7 +16,7 @@ from gele_ray.errors import InputError, unknown
 from gele_ray.report.table import Score
 from gele_ray.store.folder import Folder, from_parquet
 from gele_ray.store.runs import DamagedError, Runs
-from gele_ray.store.studies import read_study, study_names
+from gele_ray.store.studies import read_study, study_names, without_scale
 
 Place = tuple[str, str]  # dataset, model
 
@@ -136,7 +136,7 @@ def open_results(location: str | os.PathLike[str] | None) -> Folder:
 
 def scales_of(folder: Folder, study: str) -> list[StudyResults]:
     """The study at each scale that has a score, largest first."""
-    names = [name for name in study_names(folder) if name.partition("@")[0] == study]
+    names = [name for name in study_names(folder) if without_scale(name) == study]
     found = [StudyResults.read(folder, name) for name in names]
 
     def size(results: StudyResults) -> list[float]:
@@ -149,7 +149,7 @@ def scales_of(folder: Folder, study: str) -> list[StudyResults]:
 def find_study(folder: Folder, name: str | None) -> StudyResults:
     """By its name, or with its scale; the only one, if there is no name."""
     known = study_names(folder)
-    studies = list(dict.fromkeys(own.partition("@")[0] for own in known))
+    studies = list(dict.fromkeys(without_scale(own) for own in known))
     if name is None and len(studies) != 1:
         raise InputError(
             f"{folder.shown} holds {len(studies)} studies ({', '.join(studies)}). "
@@ -159,5 +159,5 @@ def find_study(folder: Folder, name: str | None) -> StudyResults:
     if name in studies and (scales := scales_of(folder, name)):
         return scales[0]
     return StudyResults.read(
-        folder, next((own for own in known if own.partition("@")[0] == name), name)
+        folder, next((own for own in known if without_scale(own) == name), name)
     )

@@ -36,6 +36,15 @@ def check_study_name(name: str) -> None:
         )
 
 
+def without_scale(folder_name: str) -> str:
+    return folder_name.partition("@")[0]
+
+
+def is_named(folder_name: str, wanted: str | None) -> bool:
+    """`wanted` is a study at all its scales, or at one; None is any study."""
+    return wanted in (None, folder_name, without_scale(folder_name))
+
+
 def study_names(folder: Folder) -> list[str]:
     names = folder.subfolders("studies")
     return [name for name in names if folder.size(f"studies/{name}/study.json") is not None]

@@ -9,7 +9,7 @@ from statistics import median
 from gele_ray.data.features import Featurizer
 from gele_ray.errors import InputError
 from gele_ray.report.results import StudyResults
-from gele_ray.store.studies import study_names
+from gele_ray.store.studies import study_names, without_scale
 from gele_ray.sweep.planning import cost
 from gele_ray.sweep.planning.plan import Plan
 from gele_ray.sweep.planning.probe import Timing, probe
@@ -26,7 +26,7 @@ def use_earlier_runs(plan: Plan, left: list[Work]) -> None:
     """The cell's own, or else its row's on other data or at another scale."""
     folder, scales = plan.runs.folder, []
     for name in study_names(folder):
-        if name.partition("@")[0] == plan.name:
+        if without_scale(name) == plan.name:
             with suppress(InputError):
                 scales.append(StudyResults.read(folder, name))
     for work in left:
