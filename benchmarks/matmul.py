@@ -5,15 +5,17 @@ import time
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from gele_ray.models.gele.product import product
+
 PRODUCTS = {"mm", "addmm", "addmm_", "bmm", "baddbmm"}
 
 
 def matmul_rate(size=1536):
     """Flops a second, at best."""
     a, seconds = torch.randn(size, size), []
-    for _ in range(6):
+    for multiply in [torch.mm, product] * 6:
         began = time.perf_counter()
-        a @ a
+        multiply(a, a)
         seconds.append(time.perf_counter() - began)
     return 2 * size**3 / min(seconds)
 
@@ -24,4 +26,6 @@ class MatmulFlops(TorchDispatchMode):
     def __torch_dispatch__(self, operation, types, arguments=(), options=None):
         if operation.overloadpacket.__name__ in PRODUCTS:
             self.flops += 2 * arguments[-2].numel() * arguments[-1].shape[-1]
+        elif operation.overloadpacket.__name__ == "mkldnn_convolution":  # of width 1
+            self.flops += 2 * arguments[0].numel() * len(arguments[1])
         return operation(*arguments, **(options or {}))

@@ -1,5 +1,7 @@
 """The packed networks against `benchmarks/plain.py`, in float64."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 import torch
@@ -11,9 +13,9 @@ from benchmarks import plain
 from benchmarks.variants import VARIANTS
 from gele_ray.data.vocabulary import WordIds
 from gele_ray.models import Gele
-from gele_ray.models.gele import gru
+from gele_ray.models.gele import gru, product
 from gele_ray.models.gele.batch import Batch
-from gele_ray.models.gele.convolution import _group
+from gele_ray.models.gele.convolution import _grouped
 from gele_ray.models.gele.learner import new_optimiser, train_step
 from gele_ray.models.gele.network import GeleNetwork
 
@@ -144,7 +146,50 @@ def test_a_texts_scores_do_not_depend_on_its_batch(name):
         assert_close(network(packed(texts)), alone, "logits")
 
 
-def test_both_ways_of_grouping_by_word_agree():
-    words = torch.randint(50, [500], dtype=torch.int32, generator=torch.Generator().manual_seed(0))
-    (order, starts), (expected, all_starts) = _group(words, 60), _group(words, 70_000)
-    assert order.tolist() == expected.tolist() and starts.tolist() == all_starts[:60].tolist()
+@pytest.mark.parametrize("count", [1, 50, 1 << 16, (1 << 16) + 1])  # either side of 16 bits
+def test_grouping_by_word_is_a_stable_sort(count):
+    words = (count - 1 - np.random.default_rng(0).integers(min(count, 50), size=5000)).astype("i4")
+    order, starts = _grouped(torch.from_numpy(words), count)
+    assert order.tolist() == sorted(range(len(words)), key=words.__getitem__)
+    assert starts.tolist() == np.searchsorted(np.sort(words), np.arange(count)).tolist()
+
+
+needs_onednn = pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
+
+
+@needs_onednn
+@settings(max_examples=30, deadline=None, derandomize=True)
+@given(*[st.sampled_from([1, 2, 63, 64, 65, 300])] * 3)
+def test_onednns_product_is_numpys(count, width, filters):
+    rng = np.random.default_rng(0)
+    rows, weights = rng.normal(size=(count, width)), rng.normal(size=(filters, width))
+    with mock.patch.object(product, "onednn_is_faster", lambda: True):
+        found = product.product(torch.tensor(rows).float(), torch.tensor(weights).float())
+    assert found.is_contiguous()
+    np.testing.assert_allclose(found, rows @ weights.T, atol=1e-4)
+
+
+@needs_onednn
+@pytest.mark.parametrize("name", ["CNN", "CNN-CNN-S", "CNN-CNN-A"])
+def test_with_onednn_float32_logits_are_plains(name, monkeypatch):
+    monkeypatch.setattr(product, "onednn_is_faster", lambda: True)
+    tuned, reference = (network.float().eval() for network in pair(MODELS[name]))
+    with torch.no_grad():
+        torch.testing.assert_close(tuned(packed(AWKWARD)), reference(plain.pad(AWKWARD)))
+
+
+@settings(max_examples=30, deadline=None, derandomize=True)
+@given(st.lists(st.integers(1, 50), min_size=1, max_size=6))
+def test_a_maximum_is_won_by_the_first_token_that_reaches_it(lengths):
+    batch = packed([[2] * length for length in lengths])
+    values = np.random.default_rng(0).integers(-9, 0, (sum(lengths), 5)).astype(float)
+    best, winners = batch.argmax(torch.from_numpy(values))
+    texts = np.split(values, batch.starts[1:])
+    assert best.tolist() == [text.max(axis=0).tolist() for text in texts]
+    assert (winners.numpy() - batch.starts[:, None] == [text.argmax(0) for text in texts]).all()
+
+
+def test_a_batch_without_any_gradient_gives_zeros():
+    tuned, _ = pair(MODELS["CNN"])
+    (0 * tuned(packed(AWKWARD)).sum()).backward()
+    assert not any(weight.grad.to_dense().any() for weight in tuned.parameters())

@@ -5,10 +5,13 @@ from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor
 
 from gele_ray.data.vocabulary import PADDING, WordIds
+
+BLOCK = 16  # tokens in the first round of a maximum
 
 
 class Batch:
@@ -51,14 +54,27 @@ class Batch:
             self._windows[width] = self.tensor(self.slots_at(tokens, np.arange(width) - width // 2))
         return self._windows[width]
 
+    @cached_property
+    def _blocks(self) -> tuple[Tensor, Tensor]:
+        """The tokens, with each text's last repeated to fill a block; each text's first block."""
+        blocks = -(-self.lengths // BLOCK)
+        repeats = np.ones(len(self.text), dtype=np.int64)
+        repeats[self.starts + self.lengths - 1] += blocks * BLOCK - self.lengths
+        tokens = np.repeat(np.arange(len(self.text)), repeats)
+        return self.tensor(tokens), self.tensor(np.cumsum(blocks) - blocks)
+
     @torch.no_grad()
     def argmax(self, values: Tensor) -> tuple[Tensor, Tensor]:
         """Each text's maxima and the tokens that hold them: (N, k) -> (B, k), (B, k)."""
-        tokens = torch.arange(len(values), device=self.device)
+        tokens, first_blocks = self._blocks
+        # Pooling is vectorised and the maximum over a bag is not, so pooling does most of the work.
+        image = values.index_select(0, tokens)[None, :, None].permute(0, 3, 1, 2)
+        pooled = F.max_pool2d(image, (BLOCK, 1), return_indices=True)
+        maxima, places = (part[0, :, :, 0].T for part in pooled)  # (blocks, k)
         # Mode 2 is "max". F.embedding_bag wraps this call but drops the winners.
-        best, _, _, winners = torch.embedding_bag(
-            values.detach(), tokens, self.tensor(self.starts), False, 2
-        )
+        blocks = torch.arange(len(maxima), device=self.device)
+        best, _, _, best_blocks = torch.embedding_bag(maxima, blocks, first_blocks, False, 2)
+        winners = tokens.take(places.gather(0, best_blocks))
         if self.trace is not None:
             self.trace.append((winners[0], best[0] - values.median(dim=0).values))
         return best, winners

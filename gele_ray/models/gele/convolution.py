@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from gele_ray.models.gele.batch import Batch
+from gele_ray.models.gele.product import product
 
 
 def _taps(conv: nn.Conv1d) -> Tensor:
@@ -16,7 +17,7 @@ def _taps(conv: nn.Conv1d) -> Tensor:
 
 def _window_sums(vectors: Tensor, taps: Tensor, windows: Tensor) -> Tensor:
     width = windows.shape[1]
-    products = (vectors @ taps.T).view(len(vectors) * width, -1)  # (U * h, F)
+    products = product(vectors, taps).view(len(vectors) * width, -1)  # (U * h, F)
     rows = windows * width + torch.arange(width, device=windows.device)
     return F.embedding_bag(rows, products, mode="sum")  # (N, F)
 
@@ -36,16 +37,22 @@ def convolve_and_max(
     return best + conv.bias
 
 
-def _group(words: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """The stable order by word, and where in it each word starts."""
-    if words.device.type == "cpu" and count <= 1 << 16:  # numpy sorts 16 bits faster
-        small = words.numpy().astype(np.uint16)
-        sizes = np.bincount(small, minlength=count)
-        order, starts = small.argsort(kind="stable"), np.cumsum(sizes) - sizes
-        return torch.from_numpy(order).int(), torch.from_numpy(starts).int()
-    by_word, places = words.sort(stable=True)
-    slots = torch.arange(count, device=words.device, dtype=words.dtype)
-    return places, torch.searchsorted(by_word, slots)
+def _grouped(words: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """The stable order of numbers below `count`, and where in it each one begins."""
+    if words.device.type != "cpu" or count > 1 << 16:
+        ascending, places = words.sort(stable=True)
+        return places, _starts(ascending, count)
+    # numpy sorts 16 bits by radix. Its vectorised sort is 3 times slower with AMD's AVX-512.
+    small = words.numpy().astype(np.uint16)
+    sizes = np.bincount(small, minlength=count)
+    order, starts = small.argsort(kind="stable"), np.cumsum(sizes) - sizes
+    return torch.from_numpy(order), torch.from_numpy(starts).int()
+
+
+def _starts(ascending: Tensor, count: int) -> Tensor:
+    """Where each number below `count` begins."""
+    numbers = torch.arange(count, device=ascending.device, dtype=ascending.dtype)
+    return torch.searchsorted(ascending, numbers, out_int32=True)
 
 
 class _WinningWindows(torch.autograd.Function):
@@ -66,20 +73,25 @@ class _WinningWindows(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         vectors, taps, windows, winners = (saved.detach() for saved in ctx.saved_tensors)
-        texts, filters = grad.shape
-        # Row k * F + f: the word under tap k of filter f in each text, and that text's gradient.
-        words = windows.T.int().index_select(1, winners.T.flatten()).view(-1, texts)  # (h * F, B)
-        weights = grad.T.repeat(windows.shape[1], 1)
-        grad_taps = F.embedding_bag(words, vectors, mode="sum", per_sample_weights=weights)
-
-        # The same triples, grouped by word.
-        order, starts = _group(words.flatten(), len(vectors))
+        (texts, filters), width = grad.shape, windows.shape[1]
+        # The K winners whose gradient has passed dropout and the ReLU, filter by filter.
+        flat = grad.T.flatten()
+        live = flat.nonzero().flatten()
+        owners = live.div(texts, rounding_mode="trunc").int()
+        # Each gives h triples: the word under a tap, that tap's row of `taps`, and the gradient.
+        words = windows.T.int().index_select(1, winners.T.flatten()[live]).flatten()  # (h * K,)
+        first_rows = filters * torch.arange(width, dtype=owners.dtype, device=owners.device)
+        rows, weights = (first_rows[:, None] + owners).flatten(), flat[live].repeat(width)
+        grad_taps = F.embedding_bag(
+            words, vectors, _starts(rows, len(taps)), mode="sum", per_sample_weights=weights
+        )
+        order, starts = _grouped(words, len(vectors))
         grad_vectors = F.embedding_bag(
-            order.div(texts, rounding_mode="trunc"),
+            rows.index_select(0, order),
             taps,
             starts,
             mode="sum",
-            per_sample_weights=weights.flatten().index_select(0, order),
+            per_sample_weights=weights.index_select(0, order),
         )
         grad_shift = None
         if ctx.needs_input_grad[2]:
