@@ -1,9 +1,11 @@
 """Users' files, in every format and as people really save them."""
 
+import bz2
 import csv
 import gzip
 import io
 import json
+import lzma
 import tempfile
 import unicodedata
 import zipfile
@@ -103,6 +105,9 @@ SAVED = {
     "escaped.csv": delimited(doublequote=False, escapechar="\\", quoting=csv.QUOTE_ALL),
     "single.csv": delimited(quotechar="'", quoting=csv.QUOTE_ALL, delimiter=";"),
     "packed.csv.gz": gzip.compress(delimited().encode()),
+    "fast.csv.bz2": bz2.compress(delimited().encode(), 1),
+    "best.csv.bz2": bz2.compress(delimited().encode(), 9),
+    "packed.csv.xz": lzma.compress(delimited().encode()),
     "packed.zip": zipped(**{"inner.jsonl": json_lines()}),
     "lines.txt": "\n" + json_lines().replace("\n", "\r\n\r\n"),
     "array.json": json.dumps(records(), indent=2),
@@ -228,6 +233,7 @@ def test_rows_without_a_text_or_a_label_are_named(tmp_path):
         ("f.csv", bytes(range(256)) * 9 + bytes(500), "not a text file"),
         ("f.parquet", parquet()[:-9], "cut short"),
         ("f.csv.gz", gzip.compress(delimited().encode())[:-9], "cut short"),
+        ("f.csv.bz2", bz2.compress(delimited().encode())[:40] + bytes(200), "damaged"),
         ("f.xlsx", xlsx(PLAIN)[:-50], "cut short"),
         ("f.xlsx", xlsx(PLAIN, PLAIN), "several sheets: page 0, page 1. Give --sheet"),
         ("f.zip", zipped(a="1", b="2"), "several files"),

@@ -1,3 +1,4 @@
+import gzip
 import json
 
 import numpy as np
@@ -65,8 +66,9 @@ def test_the_printed_table_with_the_papers_test(tmp_path, capsys):
         lambda text: text.replace(",", "\t").encode("utf-16"),
         lambda text: f"Our results\n\nsep=,\n{text},,,,\n\n".replace("model,", " Model ,").encode(),
         lambda text: text.replace(",", ", ").replace("\n", ",\n").encode(),
+        lambda text: gzip.compress(text.encode()),
     ],
-    ids=["clean", "excel", "utf-16", "title and empty rows", "spaces and an empty column"],
+    ids=["clean", "excel", "utf-16", "title and empty rows", "spaces and an empty column", "gzip"],
 )
 def test_a_csv_as_people_save_it(tmp_path, save):
     (tmp_path / "p.csv").write_bytes(save(THREE.write_csv()))

@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import lzma
+import re
 import tempfile
 import zipfile
 import zlib
@@ -17,7 +18,11 @@ from gele_ray.errors import InputError
 MAX_UNPACKED_BYTES = 20 * 10**9
 # Text packs to a third or a tenth. Past ALWAYS_ALLOWED, a far better ratio is refused early.
 MAX_RATIO, ALWAYS_ALLOWED_BYTES = 200, 500 * 10**6
-_OPENERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh9": bz2.open, b"\xfd7zXZ": lzma.open}
+_OPENERS: dict[bytes, Any] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"BZh[1-9](1AY&SY|\x17rE8P\x90)": bz2.open,  # its level; then a block, or the end
+    rb"\xfd7zXZ": lzma.open,
+}
 
 
 def unpacked_limit(path: Path) -> int:
@@ -28,8 +33,8 @@ def unpacked_limit(path: Path) -> int:
 def unpacked(path: Path) -> Iterator[Path]:
     """The file itself, or a temporary copy of what it holds. A spreadsheet is left as it is."""
     with path.open("rb") as file:
-        start = file.read(6)
-    opener = next((own for magic, own in _OPENERS.items() if start.startswith(magic)), None)
+        start = file.read(10)
+    opener = next((own for magic, own in _OPENERS.items() if re.match(magic, start)), None)
     member = _only_member(path) if start.startswith(b"PK\3\4") else None
     if not opener and not member:
         yield path
@@ -44,7 +49,9 @@ def unpacked(path: Path) -> Iterator[Path]:
                 while block := packed.read(1 << 22):
                     _check_size(path, file.tell() + len(block))
                     file.write(block)
-        except (EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile, zipfile.BadZipFile):
+        except (EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+            if getattr(error, "errno", None):  # the disk's; gzip's and bzip2's own have no number
+                raise
             raise InputError(f"{path} is cut short or damaged.") from None
         yield plain
 
@@ -56,7 +63,8 @@ def _only_member(path: Path) -> str | None:
     except zipfile.BadZipFile:
         raise InputError(f"{path} is cut short or damaged.") from None
     _check_size(path, sum(item.file_size for item in items))
-    names = [item.filename for item in items if not item.filename.startswith("__MACOSX")]
+    items = [item for item in items if not item.filename.startswith("__MACOSX")]
+    names = [item.filename for item in items]
     if {"[Content_Types].xml", "mimetype"} & set(names):
         return None
     if len(names) != 1 or items[0].flag_bits & 1:

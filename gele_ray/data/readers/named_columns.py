@@ -1,4 +1,7 @@
-"""Columns with known names, as text, from CSV, Parquet or a data frame."""
+"""Columns with known names, as text, from CSV, Parquet or a data frame.
+
+For predictions, which run to many millions of rows: Arrow parses them, not Python as for a `Sheet`.
+"""
 
 import csv
 from itertools import islice
@@ -9,10 +12,11 @@ import polars as pl
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
+from gele_ray.data.readers.compressed import unpacked
+from gele_ray.data.readers.delimited import SEPARATORS
 from gele_ray.data.readers.text import detect_encoding, numbered_lines
 from gele_ray.errors import InputError
 
-SEPARATORS = ",;\t|"
 HEADER_WITHIN_LINES = 100  # titles and notes may stand above it
 
 
@@ -26,9 +30,11 @@ def read_named_columns(
         raise InputError(f"The file {source} does not exist.")
     else:
         where = str(source)
-        with source.open("rb") as file:
-            is_parquet = file.read(4) == b"PAR1"
-        frame = _read_parquet(source) if is_parquet else _read_csv(source, required, optional)
+        with unpacked(source) as path, path.open("rb") as file:
+            if file.read(4) == b"PAR1":
+                frame = _read_parquet(path, where)
+            else:
+                frame = _read_csv(path, where, required, optional)
     names = _match(frame.columns, required, optional, where)
     frame = frame.select(_as_text(frame[own], where).alias(name) for name, own in names.items())
     return frame.filter(pl.any_horizontal(pl.all().is_not_null()))
@@ -60,14 +66,14 @@ def _from_memory(table: Any) -> pl.DataFrame:
         raise InputError(f"Expected a file's path or a data frame: {error}") from None
 
 
-def _read_parquet(path: Path) -> pl.DataFrame:
+def _read_parquet(path: Path, where: str) -> pl.DataFrame:
     try:
         return pl.read_parquet(path.absolute(), glob=False)
     except pl.exceptions.PolarsError as error:
-        raise InputError(f"{path} is cut short or damaged: {error}") from None
+        raise InputError(f"{where} is cut short or damaged: {error}") from None
 
 
-def _read_csv(path: Path, required: list[str], optional: list[str]) -> pl.DataFrame:
+def _read_csv(path: Path, where: str, required: list[str], optional: list[str]) -> pl.DataFrame:
     def fields(line: str, separator: str) -> list[str]:
         return next(csv.reader([line[:10_000]], delimiter=separator, skipinitialspace=True), [])
 
@@ -79,10 +85,10 @@ def _read_csv(path: Path, required: list[str], optional: list[str]) -> pl.DataFr
     candidates = [
         (number, separator, fields(line, separator))
         for number, line in islice(numbered_lines(path, encoding), HEADER_WITHIN_LINES)
-        for separator in SEPARATORS
+        for separator in reversed(SEPARATORS)
     ]
     line, separator, header = max(candidates, key=merit, default=(0, ",", []))
-    names = _match(header, required, optional, str(path))
+    names = _match(header, required, optional, where)
     places = {name: str(header.index(own)) for name, own in names.items()}
 
     def on_odd_row(row: Any) -> str:
@@ -106,7 +112,7 @@ def _read_csv(path: Path, required: list[str], optional: list[str]) -> pl.DataFr
             ),
         )
     except (pa.ArrowInvalid, UnicodeError) as error:
-        raise InputError(f"{path} cannot be read below its header: {error}") from None
+        raise InputError(f"{where} cannot be read below its header: {error}") from None
     return pl.DataFrame(table.rename_columns(list(places)))
 
 
