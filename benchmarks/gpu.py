@@ -1,5 +1,5 @@
 """The GPU paths on generated text: agreement with plain, speed against plain with cuDNN, and the
-throughput of several runs on one card. Needs torch, numpy and pyarrow alone.
+throughput of several runs on one card. Needs torch and numpy alone.
 
 python -m benchmarks.gpu [--models CNN,DRNN] [--shape yelp_full] [--runs 1,2,4,8]
 """
@@ -11,12 +11,11 @@ import time
 import numpy as np
 import torch
 
-from benchmarks import plain
+import benchmarks.optional_pyarrow  # noqa: F401
+from benchmarks.steppers import packed_stepper, plain_stepper
 from benchmarks.variants import VARIANTS
 from gele_ray.data.vocabulary import RESERVED, WordIds
-from gele_ray.models.gele.batch import Batch
-from gele_ray.models.gele.learner import new_optimiser, train_step
-from gele_ray.models.gele.network import GeleNetwork
+from gele_ray.models.gele.learner import new_optimiser
 from gele_ray.models.gele.resident.stepper import Stepper
 from gele_ray.training.batches import shuffled_batches
 
@@ -43,25 +42,10 @@ def generated(model, shape, batches):
 def stepper(path, model, texts, labels, device):
     torch.manual_seed(0)
     model = model.but(precision="bf16") if path.endswith("bf16") else model
-    network = GeleNetwork(model, model.vocabulary, CLASSES).to(device)
-    if path == "plain":
-        reference = plain.PlainGele(model, model.vocabulary, CLASSES).to(device)
-        reference.load_state_dict(network.state_dict())
-        optimiser = plain.optimiser(reference)
-    else:
-        optimiser = new_optimiser(network)
-
-    def plain_step(rows):
-        ids = plain.pad([texts.ids[texts.offsets[r] : texts.offsets[r + 1]] for r in rows], device)
-        return plain.train_step(reference, optimiser, ids, torch.tensor(labels[rows]).to(device))
-
-    def packed_step(rows):
-        batch = Batch(texts, rows, device)
-        return train_step(network, optimiser, batch, batch.tensor(labels[rows]))
-
+    network, packed = packed_stepper(model, texts, labels, device)
     if path.startswith("graphs"):
-        return Stepper(network, optimiser, texts, labels).step
-    return plain_step if path == "plain" else packed_step
+        return Stepper(network, new_optimiser(network), texts, labels).step
+    return plain_stepper(model, network, texts, labels, device) if path == "plain" else packed
 
 
 def disagreement(model, texts, labels, batches, device):

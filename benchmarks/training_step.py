@@ -1,7 +1,7 @@
 """A training step against plain, on the same real batches: speed, peak memory, and how much of the
 machine's matmul rate our step reaches.
 
-python -m benchmarks.training_step --data DIR [--dataset yelp_full] [--models CNN,DRNN]
+python -m benchmarks.training_step --data DIR [--dataset yelp_full] [--models CNN,DRNN] [--profile]
 """
 
 import argparse
@@ -10,26 +10,22 @@ import platform
 import re
 import statistics
 import time
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
 import torch
 
-from benchmarks import plain
 from benchmarks.matmul import MatmulFlops, matmul_rate
+from benchmarks.steppers import packed_stepper, plain_stepper
 from benchmarks.variants import VARIANTS
 from gele_ray.data import benchmark
 from gele_ray.data.features import Features
 from gele_ray.data.tokenizers import NltkWords
 from gele_ray.data.vocabulary import Vocabulary
 from gele_ray.hardware import Hardware
-from gele_ray.models.gele.batch import Batch
-from gele_ray.models.gele.learner import new_optimiser, train_step
-from gele_ray.models.gele.network import GeleNetwork
 from gele_ray.models.torch_learner import claim_device
 from gele_ray.training.batches import shuffled_batches
-
-CPU = torch.device("cpu")
 
 
 def real_batches(dataset, folder):
@@ -41,31 +37,6 @@ def real_batches(dataset, folder):
     )
     labels = np.unique(rows["label"].to_pylist(), return_inverse=True)[1]
     return texts, labels, shuffled_batches(len(labels), settings["batch_size"], seed=0, epoch=0)
-
-
-def packed_stepper(model, texts, labels, device=CPU):
-    # The paper's vocabulary size, even where a slice of the data has fewer words.
-    network = GeleNetwork(model, model.vocabulary, labels.max() + 1).to(device)
-    optimiser = new_optimiser(network)
-
-    def step(rows):
-        batch = Batch(texts, rows, device)
-        return train_step(network, optimiser, batch, batch.tensor(labels[rows]))
-
-    return network, step
-
-
-def plain_stepper(model, network, texts, labels, device=CPU):
-    reference = plain.PlainGele(model, model.vocabulary, labels.max() + 1).to(device)
-    reference.load_state_dict(network.state_dict())
-    optimiser = plain.optimiser(reference)
-
-    def step(rows):
-        ids = [texts.ids[texts.offsets[row] : texts.offsets[row + 1]] for row in rows]
-        targets = torch.from_numpy(labels[rows]).to(device)
-        return plain.train_step(reference, optimiser, plain.pad(ids, device), targets)
-
-    return step
 
 
 def peak_bytes(step, rows):
@@ -100,12 +71,25 @@ def compare(model, texts, labels, batches, least_seconds):
     return sum(map(len, timed)) / seconds, peaks, counted.flops / seconds[1], len(timed)
 
 
+def profile(model, texts, labels, batches, steps=8):
+    """Where our step's time goes, in milliseconds."""
+    _, step = packed_stepper(model, texts, labels)
+    step(batches[0])
+    with torch.profiler.profile() as profiler:
+        for rows in batches[1 : 1 + steps]:
+            step(rows)
+    spent = Counter({e.key: e.self_cpu_time_total / steps / 1e3 for e in profiler.key_averages()})
+    largest = ", ".join(f"{name} {ms:.0f}" for name, ms in spent.most_common(5))
+    return f"{spent.total():.0f} ms: {largest}"
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--dataset", default="ag_news")
     parser.add_argument("--models", default=",".join(VARIANTS))
     parser.add_argument("--seconds", type=float, default=12, help="of timed steps, at least")
+    parser.add_argument("--profile", action="store_true", help="also our largest operations")
     args = parser.parse_args()
 
     claim_device(Hardware(threads=1))
@@ -123,6 +107,8 @@ def main():
             f"({steps} steps)",
             flush=True,
         )
+        if args.profile:
+            print(f"  {profile(model, *data)}", flush=True)
     print(f"geometric mean {statistics.geometric_mean(ratios):.1f}x")
 
 

@@ -1,7 +1,7 @@
 """A whole study against the same runs done as Ray documents it: a TorchTrainer in each Tune trial,
 with the plain models. Also our forecast for the study, and how busy our workers were.
 
-python -m benchmarks.whole_study --data DIR [--max-train 4096] [--epochs 1]
+python -m benchmarks.whole_study --data DIR [--max-train 8192] [--epochs 1]
 
 TorchTrainer listens on every interface, so run this where that does no harm.
 """
@@ -128,7 +128,7 @@ def documented_way(args, runs, folder):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--max-train", type=int, default=4096)
+    parser.add_argument("--max-train", type=int, default=8192)
     parser.add_argument("--max-test", type=int, default=256)
     parser.add_argument("--epochs", type=int, default=1)
     args = parser.parse_args()

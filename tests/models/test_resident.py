@@ -107,8 +107,8 @@ def test_bf16_is_another_run_with_nearly_the_same_loss(tmp_path, tiny_bert, fami
     assert losses[0] != losses[1] and losses[0] == pytest.approx(losses[1], rel=0.02)
 
 
-def test_the_gpu_benchmark_runs_with_torch_numpy_and_pyarrow_alone(tmp_path):
-    for absent in ("ray", "polars", "scipy", "nltk", "sklearn", "optuna", "safetensors"):
+def test_the_gpu_benchmark_runs_with_torch_and_numpy_alone(tmp_path):
+    for absent in ("ray", "pyarrow", "polars", "scipy", "nltk", "sklearn", "optuna", "safetensors"):
         (tmp_path / f"{absent}.py").write_text("raise ImportError")
     small = "--device cpu --shape tiny --steps 2 --models CNN-CNN-S --runs 1"
     done = python("-m", "benchmarks.gpu", *small.split(), PYTHONPATH=f"{tmp_path}:{ROOT}")

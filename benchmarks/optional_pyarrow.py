@@ -1,0 +1,12 @@
+"""Lets gele_ray's models be imported on a GPU machine that has only torch and numpy.
+
+They use pyarrow for real text alone, so on generated word ids a placeholder is never called.
+"""
+
+import sys
+from unittest.mock import MagicMock
+
+try:
+    import pyarrow  # noqa: F401
+except ImportError:
+    sys.modules["pyarrow"] = sys.modules["pyarrow.compute"] = MagicMock()
