@@ -34,6 +34,7 @@ MOST_FALSE, LEAST_POWER = 0.07, 0.85
 HOME_ACCURACY, AWAY_ACCURACY = 0.8, 0.7
 SHARED, OWN = 3.0, 1.0  # s.d. of the two difficulties, in logits
 REPEATS = {500: 2000, 1600: 2000, 5000: 1000, 50_000: 300}
+REPEATS_AGAIN = 4000  # for a setting that comes out above MOST_FALSE
 PAPER_REPEATS, PAPER_SHUFFLES = 100, 200
 
 
@@ -123,7 +124,14 @@ def main():
         min(PAPER_REPEATS, n) * (s.comparisons == 1) for s, n in zip(settings, repeats, strict=True)
     ]
     with ProcessPoolExecutor() as pool:
-        table = pl.DataFrame(list(pool.map(rates, settings, repeats, paper)))
+        rows = list(pool.map(rates, settings, repeats, paper))
+        high = [
+            setting
+            for setting, row in zip(settings, rows, strict=True)
+            if not setting.gap and max(row[metric] for metric in METRICS) > MOST_FALSE
+        ]
+        again = list(pool.map(rates, high, [math.ceil(REPEATS_AGAIN * args.scale)] * len(high)))
+    table = pl.DataFrame(rows)
     if args.csv:
         table.write_csv(args.csv)
 
@@ -136,6 +144,7 @@ def main():
     )
     with pl.Config(tbl_rows=-1, tbl_cols=-1, tbl_width_chars=200, float_precision=3):
         print(equal.drop("gap"), summary, sep="\n")
+        print(f"Those above {MOST_FALSE:.0%}, with more repeats:", pl.DataFrame(again), sep="\n")
     print(f"A 3-point gap (5 seeds, s.d. 1, 1,600 examples) is found in {gap['accuracy']:.1%}.")
     missed = [
         (row, metric)

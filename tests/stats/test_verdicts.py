@@ -8,6 +8,7 @@ from scipy import stats
 from sklearn.metrics import f1_score
 from statsmodels.stats.multitest import multipletests
 
+from benchmarks import failing_seeds
 from benchmarks.calibration import METRICS, Setting, rates, simulate, too_high
 from gele_ray.stats.contrast import Contrast, SeedPart, holm
 from gele_ray.stats.evidence import Predictions, of_drop, of_metric
@@ -164,6 +165,11 @@ def test_the_detectable_difference_is_found_about_four_times_in_five():
 def test_equal_models_are_rarely_called_different(setting):
     found = rates(setting, 300)
     assert not any(too_high(found[metric], 300) for metric in METRICS), found
+
+
+@pytest.mark.parametrize("seeds", [3, 5])
+def test_models_whose_seeds_fail_equally_often_are_rarely_called_different(seeds):
+    assert not too_high(failing_seeds.rate(seeds, False, 0.5, repeats=300), 300)
 
 
 def test_a_real_gap_is_found_and_the_papers_rule_finds_ones_that_are_not_there():
