@@ -8,9 +8,9 @@ from statistics import fmean
 from analysis.layout import Layout, Studies, compared, ours_and_paper, published
 from gele_ray.report.basis import basis, data_notes
 from gele_ray.report.findings import Measure
-from gele_ray.report.results import StudyResults
+from gele_ray.report.formats.table import Column, Entry, Score, Table, points
 from gele_ray.report.scores import DROP_NOTE, marking_rule
-from gele_ray.report.table import Column, Entry, Score, Table, points
+from gele_ray.report.study_results import StudyResults
 from gele_ray.spaces import describe_dimension
 
 PAPER = "Columns “paper” are as published by Büyüköz et al. (2020)."

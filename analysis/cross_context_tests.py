@@ -6,8 +6,8 @@ from analysis.cross_context_tables import MEASURES, PAPER, SCORES, TASKS, varian
 from analysis.layout import Layout, Studies, compared, published
 from gele_ray.report.basis import basis
 from gele_ray.report.findings import Question
+from gele_ray.report.formats.table import Column, Entry, Table
 from gele_ray.report.replication import REPLICATION, as_printed, corrected
-from gele_ray.report.table import Column, Entry, Table
 from gele_ray.report.verdict_tables import AS_TUNED, p_text
 from gele_ray.stats.randomization import only_class, randomize
 from gele_ray.stats.verdicts import DEFAULT_DIFFERENCE

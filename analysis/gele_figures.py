@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from analysis.layout import Layout, Studies
 from gele_ray.report.basis import basis
 from gele_ray.report.figures import canvas
-from gele_ray.report.table import points
+from gele_ray.report.formats.table import points
 
 ARMS = {
     "Vanilla": ("CNN", canvas.GREY, "o"),

@@ -8,9 +8,9 @@ from analysis.layout import Layout, Studies, compared, ours_and_paper, published
 from gele_ray.data import benchmark
 from gele_ray.report.basis import basis, data_notes
 from gele_ray.report.findings import Measure
-from gele_ray.report.results import Place, StudyResults
+from gele_ray.report.formats.table import Column, Entry, Table
 from gele_ray.report.scores import marking_rule
-from gele_ray.report.table import Column, Entry, Table
+from gele_ray.report.study_results import Place, StudyResults
 from gele_ray.report.verdict_tables import effect_table, verdict_table
 
 PAPER = "Columns “paper” are as published by Niu et al. (2019)."

@@ -20,9 +20,9 @@ from analysis import (
 from analysis.layout import Studies
 from gele_ray.cli.main import guarded
 from gele_ray.report.figures import canvas
-from gele_ray.report.files import write_table
-from gele_ray.report.results import open_results, scales_of
-from gele_ray.report.table import Table
+from gele_ray.report.formats.files import write_table
+from gele_ray.report.formats.table import Table
+from gele_ray.report.study_results import open_results, scales_of
 from gele_ray.store.folder import Folder
 
 LAYOUTS = [

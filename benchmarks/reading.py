@@ -31,13 +31,15 @@ def write(path, rows):
 def measure(path):
     from gele_ray import Study
     from gele_ray.data import labelled_texts
-    from gele_ray.data.features import compute_shard, open_features, save_shard
+    from gele_ray.data.features import compute_shard, open_features
     from gele_ray.data.vocabulary import Vocabulary
     from gele_ray.hardware import Hardware
     from gele_ray.models import Gele
     from gele_ray.sweep.options import Options
+    from gele_ray.sweep.planning.needs import find_needs
     from gele_ray.sweep.planning.plan import Plan
-    from gele_ray.sweep.workers.preparation import FeatureFiles, find_needs
+    from gele_ray.sweep.workers.feature_files import FeatureFiles
+    from gele_ray.sweep.workers.preparation import fill_here
 
     def peak():
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
@@ -47,9 +49,7 @@ def measure(path):
     study = Study(datasets=[labelled_texts(path)], models={"CNN": Gele()}, seeds=1)
     plan = Plan(study, "reading", Options(out=f"{path}.results"))
     read = time.perf_counter()
-    for need in find_needs(plan.cells):
-        for keys, texts in need.shards():
-            save_shard(need.featurizer, keys, compute_shard(need.featurizer, texts, Hardware()))
+    fill_here(find_needs(plan.cells))
     (job,) = plan.cells[0].waiting.values()
     train = open_features(FeatureFiles().of(job)["train"][0])
     Vocabulary.fit(train, 50_000).encode(train, 256)

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from gele_ray.report.significance import significance
     from gele_ray.results import Results, read_results
     from gele_ray.study import Row, Search, Study
-    from gele_ray.sweep.child import run_study
+    from gele_ray.sweep.from_python import run_study
 
 __version__ = "0.1.0"
 __all__ = [
@@ -41,7 +41,7 @@ __getattr__ = exports(
         "leave_one_out": "designs",
         "load_model": "export.predictor",
         "read_results": "results",
-        "run_study": "sweep.child",
+        "run_study": "sweep.from_python",
         "significance": "report.significance",
     },
 )

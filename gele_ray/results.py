@@ -7,11 +7,11 @@ import polars as pl
 
 from gele_ray.errors import InputError, unknown
 from gele_ray.report.comparisons import Comparisons
-from gele_ray.report.results import StudyResults, find_study, open_results
+from gele_ray.report.formats.text import to_terminal
 from gele_ray.report.scores import score_table
 from gele_ray.report.significance import as_frame
+from gele_ray.report.study_results import StudyResults, find_study, open_results
 from gele_ray.report.summary import summary_text
-from gele_ray.report.text import to_terminal
 
 
 class Results:

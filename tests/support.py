@@ -16,13 +16,15 @@ from gele_ray.data.tokenizers import Tokenizer
 from gele_ray.hardware import Hardware
 from gele_ray.models import Gele
 from gele_ray.models.contract import Learner, Model, Schedule
-from gele_ray.report.results import StudyResults
+from gele_ray.report.study_results import StudyResults
 from gele_ray.sweep.examples import record_examples
 from gele_ray.sweep.options import Options
+from gele_ray.sweep.planning.needs import find_needs
 from gele_ray.sweep.planning.plan import Plan
 from gele_ray.sweep.record import record_study
 from gele_ray.sweep.search.backlog import Backlog
-from gele_ray.sweep.workers.preparation import FeatureFiles, fill_here, find_needs
+from gele_ray.sweep.workers.feature_files import FeatureFiles
+from gele_ray.sweep.workers.preparation import fill_here
 from gele_ray.training.run import execute
 
 ROOT = Path(__file__).parents[1]

@@ -112,6 +112,18 @@ def test_the_plan_gives_downloads_and_cost_and_names_the_flags_that_cut_it(tmp_p
     assert not (tmp_path / "results").exists()
 
 
+def test_data_that_is_not_public_has_a_forecast_but_does_not_run(tmp_path, capsys):
+    command = ["sweep", "protest_transfer", "--models", "MNB-256", "--out", str(tmp_path / "out")]
+    assert main([*command, "--trials", "0", "--dry-run"]) == 0
+    plan = capsys.readouterr().out
+    assert "Before it can run: Dataset 'protest_news' was not found." in plan
+    assert "Runs: 5 to train, 0 reused." in plan and "on this machine" in plan
+    for flags in ([], ["--dry-run", "--data", str(tmp_path)]):
+        assert main([*command, *flags]) == 2
+        assert "not public" in capsys.readouterr().err
+    assert not (tmp_path / "out").exists()
+
+
 @pytest.mark.parametrize(
     ("name", "models", "datasets"),
     [

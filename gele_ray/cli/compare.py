@@ -38,7 +38,7 @@ def run(given: argparse.Namespace) -> int:
     from gele_ray.errors import unknown
     from gele_ray.stats.metrics import check_metric, check_metric_label
     from gele_ray.store.studies import check_study_name, safe_study_name
-    from gele_ray.sweep import starter
+    from gele_ray.sweep import compare_study
     from gele_ray.sweep.cluster import embedded
     from gele_ray.sweep.study_file import load_study
 
@@ -47,7 +47,7 @@ def run(given: argparse.Namespace) -> int:
     check_study_name(name := options.name or safe_study_name(dataset.name))
     corpus = load_corpus(dataset, None, options.max_train, options.max_test)
     train = corpus.splits["train"]
-    chosen = starter.offers(options.models, train.rows, mostly_latin(train.texts_file))
+    chosen = compare_study.offers(options.models, train.rows, mostly_latin(train.texts_file))
     if (baseline := given.baseline or next(iter(chosen))) not in chosen:
         raise unknown("baseline", baseline, chosen)
     balanced = max(train.labels.values()) <= UNBALANCED * min(train.labels.values())
@@ -55,9 +55,9 @@ def run(given: argparse.Namespace) -> int:
     check_metric_label(metric, list(train.labels), dataset.name)
     # A cluster's shares may not fit this machine, which is all that is known so far.
     here = Options(max_epochs=options.max_epochs) if options.cluster_address else options
-    trials, seeds = starter.fitting_budget(chosen, corpus, embedded.this_machine(), here)
+    trials, seeds = compare_study.fitting_budget(chosen, corpus, embedded.this_machine(), here)
     budget = (trials if options.trials is None else options.trials, options.seeds or seeds)
-    source = starter.study_source(data, chosen, metric, budget, baseline)
+    source = compare_study.study_source(data, chosen, metric, budget, baseline)
 
     options = replace(options, models=None)
     if options.dry_run:
@@ -65,7 +65,7 @@ def run(given: argparse.Namespace) -> int:
         with tempfile.TemporaryDirectory() as scratch:
             (path := Path(scratch, "study.py")).write_text(source, encoding="utf-8")
             return sweep.sweep_and_show(load_study(path, base=paths.resolve(".")), name, options)
-    path = starter.write_study_file(source, name)
+    path = compare_study.write_study_file(source, name)
     status = sweep.sweep_file(path, name, options)
     again = [
         "gele-ray",
@@ -73,6 +73,7 @@ def run(given: argparse.Namespace) -> int:
         f"./{path}",
         f"--name={name}",
         *[f"--out={options.out}"] * bool(options.out),
+        *(f"--max-{limit}={value}" for limit, value in options.scale.items()),
     ]
     print(printable(f"To change this study, edit {path} and run: {shlex.join(again)}"))
     return status

@@ -44,7 +44,7 @@ def register(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
 
 def export(given: argparse.Namespace) -> int:
     from gele_ray.export import folder
-    from gele_ray.report.results import find_study, open_results
+    from gele_ray.report.study_results import find_study, open_results
     from gele_ray.sweep.options import Options
 
     results = find_study(open_results(given.results), given.study)

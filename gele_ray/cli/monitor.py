@@ -48,8 +48,8 @@ def status(given: argparse.Namespace) -> int:
     if jobs := _jobs(given):
         return _status_of_cluster(jobs, given)
 
-    from gele_ray.report.results import StudyResults, open_results
     from gele_ray.report.status import scores_text, sweep_text
+    from gele_ray.report.study_results import StudyResults, open_results
     from gele_ray.store.studies import study_names
     from gele_ray.store.sweeps import sweeps_in
 
@@ -149,7 +149,7 @@ def _jobs_as_sweeps(jobs: "Jobs") -> list[Sweep]:
 
 
 def _stored_sweeps(given: argparse.Namespace) -> list[Sweep]:
-    from gele_ray.report.results import open_results
+    from gele_ray.report.study_results import open_results
     from gele_ray.store.sweeps import sweeps_in
 
     folder = open_results(given.results)

@@ -1,6 +1,7 @@
 """The flags that say how a user's file is to be read."""
 
 import argparse
+from pathlib import Path
 from typing import Any
 
 from gele_ray.errors import InputError
@@ -43,8 +44,6 @@ def reading_of(given: argparse.Namespace) -> dict[str, Any]:
 
 def files_of(given: argparse.Namespace) -> dict[str, Any]:
     """The arguments of `labelled_texts` that name files."""
-    from pathlib import Path
-
     from gele_ray.data.labelled import OWN_SPLITS, stem
 
     cross: dict[str, str] = {}

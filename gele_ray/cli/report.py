@@ -40,7 +40,7 @@ def _points(text: str) -> float:
 def run(given: argparse.Namespace) -> int:
     from gele_ray.report.comparisons import Comparisons
     from gele_ray.report.page.build import PAGE, write_report
-    from gele_ray.report.results import StudyResults, open_results
+    from gele_ray.report.study_results import StudyResults, open_results
     from gele_ray.report.summary import summary_text
     from gele_ray.store.folder import Folder
     from gele_ray.store.studies import is_named, study_names

@@ -36,9 +36,9 @@ def register(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
 
 
 def run(given: argparse.Namespace) -> int:
+    from gele_ray.report.formats.text import to_terminal
     from gele_ray.report.replication import replication_table
     from gele_ray.report.significance import as_json, judge_predictions, split_metric
-    from gele_ray.report.text import to_terminal
     from gele_ray.report.verdict_tables import AS_TUNED, findings_table
     from gele_ray.stats.metrics import metric_title
 

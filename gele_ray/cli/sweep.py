@@ -87,11 +87,11 @@ def sweep_file(path: Path, name: str, options: Options) -> int:
 
 def sweep_and_show(study: "Study", name: str, options: Options) -> int:
     from gele_ray.report.comparisons import Comparisons
+    from gele_ray.report.formats.text import to_terminal
     from gele_ray.report.page.build import PAGE, refresh_report
-    from gele_ray.report.results import StudyResults
     from gele_ray.report.scores import score_table
+    from gele_ray.report.study_results import StudyResults
     from gele_ray.report.summary import summary_text
-    from gele_ray.report.text import to_terminal
     from gele_ray.sweep.driver import sweep
     from gele_ray.sweep.jobs.marks import ID_VARIABLE, RESULTS_MARK
 

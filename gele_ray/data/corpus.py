@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from gele_ray import cache
 from gele_ray.data import inspection
@@ -36,6 +37,10 @@ class Split:
     def labels_file(self) -> str:
         """Apart from the texts, which workers do not need."""
         return f"splits/{self.fingerprint}-{self.numbering}.labels.arrow"
+
+    def text_keys(self) -> NDArray[np.uint64]:
+        keys: NDArray[np.uint64] = cache.read_table(self.texts_file)["key"].to_numpy()
+        return keys
 
 
 @dataclass(frozen=True)

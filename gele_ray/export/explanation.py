@@ -6,8 +6,8 @@ from html import escape
 import numpy as np
 
 from gele_ray.models.contract import Reasons
-from gele_ray.report.table import Highlight
-from gele_ray.report.text import one_line
+from gele_ray.report.formats.table import Highlight
+from gele_ray.report.formats.text import one_line
 
 PHRASES = 3
 STRONG = 0.5  # of the largest weight or attention

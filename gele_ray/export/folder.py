@@ -13,7 +13,7 @@ from gele_ray.hashing import digest, hash_file
 from gele_ray.models import saved
 from gele_ray.models.contract import Model
 from gele_ray.models.pretrained import Pinned
-from gele_ray.report.results import StudyResults
+from gele_ray.report.study_results import StudyResults
 from gele_ray.store.runs import MODEL, WEIGHTS, Run, Runs
 
 

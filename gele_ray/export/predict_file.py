@@ -19,7 +19,7 @@ from gele_ray.data.readers.sheet import Reading, Sheet, as_text
 from gele_ray.data.rows import checked_text
 from gele_ray.errors import InputError, unknown
 from gele_ray.export.predictor import CHUNK_ROWS, Predictor
-from gele_ray.report.spreadsheet import inert
+from gele_ray.report.formats.spreadsheet import inert
 from gele_ray.terminal import Meter, say
 
 ADDED = pa.schema({"predicted": pa.string(), "confidence": pa.float64()})

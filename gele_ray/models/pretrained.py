@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from gele_ray import cache
-from gele_ray.data.benchmark_files import BenchmarkFiles, Origin
 from gele_ray.data.download import Fetchable
+from gele_ray.data.published_files import Origin, PublishedFiles
 from gele_ray.hashing import digest
 
 _ELMO = "elmo_2x4096_512_2048cnn_2xhighway"
@@ -26,13 +26,13 @@ def _file(home: str, name: str, sha256: str | None = None, size: int | None = No
 
 
 VECTORS = {
-    name: BenchmarkFiles(
+    name: PublishedFiles(
         name, "glove", [_file("https://nlp.stanford.edu/data", f"{name}.zip", sha)]
     )
     for name, sha in _GLOVE.items()
 }
 # No checksums are published for these; every array's shape is checked when they are loaded.
-ELMO = BenchmarkFiles(
+ELMO = PublishedFiles(
     "elmo",
     "elmo",
     [

@@ -6,7 +6,7 @@ from pathlib import PurePath
 
 import polars as pl
 
-from gele_ray.report.results import Place, StudyResults
+from gele_ray.report.study_results import Place, StudyResults
 from gele_ray.units import plural
 
 DASH_NOTE = "A dash was not run."

@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gele_ray.report.findings import Finding, Judge, Measure, Question
-from gele_ray.report.results import StudyResults
-from gele_ray.report.table import Score
+from gele_ray.report.formats.table import Score
+from gele_ray.report.study_results import StudyResults
 from gele_ray.stats.evidence import Predictions
 from gele_ray.stats.factors import Effect, effects
 from gele_ray.stats.metrics import Numbers

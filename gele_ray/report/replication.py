@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from gele_ray.report.findings import Finding, Judge
-from gele_ray.report.table import Column, Entry, Table
+from gele_ray.report.formats.table import Column, Entry, Table
 from gele_ray.stats.randomization import SHUFFLES, Randomized, randomize
 
 REPLICATION = (

@@ -3,7 +3,7 @@
 from gele_ray.report.basis import basis
 from gele_ray.report.comparisons import Comparisons
 from gele_ray.report.findings import Measure
-from gele_ray.report.table import MARKS, Column, Entry, Table
+from gele_ray.report.formats.table import MARKS, Column, Entry, Table
 from gele_ray.report.verdict_tables import AS_TUNED
 from gele_ray.stats.metrics import metric_title
 

@@ -89,6 +89,7 @@ def _measures(splits: list[str], drop: bool) -> Iterator[Measure]:
 
 
 def as_frame(findings: list[Finding], metric: str) -> pl.DataFrame:
+    drop_metric = metric if split_metric(metric)[0] else f"drop:{metric}"
     rows = [
         {
             **asdict(finding.verdict),
@@ -96,9 +97,7 @@ def as_frame(findings: list[Finding], metric: str) -> pl.DataFrame:
             "split": finding.measure.split or None,
             "model": finding.question.subject,
             "baseline": finding.question.against,
-            "metric": f"drop:{metric}"
-            if finding.measure.drop and "drop" not in metric[:4]
-            else metric,
+            "metric": drop_metric if finding.measure.drop else metric,
             "verdict": finding.verdict.word,
             "reason": finding.obstacle or None,
         }

@@ -6,9 +6,9 @@ from datetime import UTC, datetime
 import polars as pl
 
 from gele_ray import units
-from gele_ray.report.results import StudyResults
-from gele_ray.report.table import Column, Entry, Table
-from gele_ray.report.text import aligned
+from gele_ray.report.formats.table import Column, Entry, Table
+from gele_ray.report.formats.text import aligned
+from gele_ray.report.study_results import StudyResults
 from gele_ray.stats.metrics import metric_title
 from gele_ray.store.sweeps import SweepStatus
 from gele_ray.units import plural

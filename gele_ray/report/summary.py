@@ -4,7 +4,7 @@ from itertools import groupby
 
 from gele_ray.report.comparisons import Comparisons
 from gele_ray.report.findings import Finding
-from gele_ray.report.table import points
+from gele_ray.report.formats.table import points
 from gele_ray.report.verdict_tables import in_points
 from gele_ray.stats.metrics import metric_title
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from gele_ray.report.basis import basis
 from gele_ray.report.comparisons import Comparisons
 from gele_ray.report.findings import Finding
-from gele_ray.report.table import Column, Entry, Table
+from gele_ray.report.formats.table import Column, Entry, Table
 from gele_ray.stats.metrics import metric_title
 
 AS_TUNED = "A verdict compares the models as tuned here; luck in the search is not in its interval."

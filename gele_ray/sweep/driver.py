@@ -14,10 +14,10 @@ from gele_ray.sweep.cluster.resources import Capacity
 from gele_ray.sweep.examples import record_examples
 from gele_ray.sweep.monitor.heartbeat import Heartbeat, stop_on_sigterm
 from gele_ray.sweep.options import Options
+from gele_ray.sweep.planning.needs import Need, find_needs
 from gele_ray.sweep.planning.plan import Plan
 from gele_ray.sweep.planning.plan_text import describe_plan
 from gele_ray.sweep.record import record_study
-from gele_ray.sweep.workers.preparation import Need, find_needs
 from gele_ray.terminal import ToTheLog, say
 
 Survey = Callable[[], Capacity]  # asked again and again, as a cluster changes

@@ -10,7 +10,7 @@ from analysis.make_tables import make_tables
 from gele_ray import InputError, Row, Study
 from gele_ray.data import benchmark
 from gele_ray.models import Elmo, Gele, NaiveBayes, Transformer
-from gele_ray.report.results import StudyResults
+from gele_ray.report.study_results import StudyResults
 from gele_ray.store.folder import Folder
 from gele_ray.sweep import driver
 from gele_ray.sweep.options import Options

@@ -47,5 +47,5 @@ def isolated():
     and end other people's Ray. So they run only through a command that walls them in."""
     wrapper = os.environ.get("GELE_RAY_TEST_ISOLATE")
     if not wrapper or os.geteuid():
-        pytest.skip("needs root, and GELE_RAY_TEST_ISOLATE: see docs/architecture.md")
+        pytest.skip("needs root, and GELE_RAY_TEST_ISOLATE: see CONTRIBUTING.md")
     return os.path.abspath(wrapper)  # noqa: PTH100

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import psutil
 
-from gele_ray.report.results import StudyResults
+from gele_ray.report.study_results import StudyResults
 from gele_ray.store.folder import Folder
 from gele_ray.store.runs import DamagedError, Runs
 from gele_ray.store.sweeps import sweeps_in

@@ -100,7 +100,9 @@ def test_the_dashboard_and_the_metrics_show_the_running_cells(cluster, s3):
             assert worker.split()[1] in row.inner_text()
         with page.expect_popup() as opened:
             row.get_by_role("link", name="Log").click()
-        opened.value.get_by_role("link", name=re.compile(r"^worker-.*\.err")).click()
+        # Until Ray has a worker's statistics, the link lists all of its node's logs.
+        its_log = re.compile(rf"^worker-.*-{worker.split()[1]}\.err")
+        opened.value.get_by_role("link", name=its_log).click()
         opened.value.get_by_text(f"{title}: training run").first.wait_for()
 
     def metric(name):

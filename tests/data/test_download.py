@@ -10,9 +10,10 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from gele_ray import InputError
-from gele_ray.data import benchmark, download, zhang_sets
-from gele_ray.data.benchmark_files import Origin
+from gele_ray.data import benchmark, download
+from gele_ray.data.catalogue import zhang_sets
 from gele_ray.data.corpus import load_corpus
+from gele_ray.data.published_files import Origin
 
 RNG = random.Random(0)
 CSV = "".join(f'"{i % 5 + 1}","review {RNG.random()}"\n' for i in range(100)).encode()

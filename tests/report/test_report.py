@@ -11,11 +11,11 @@ from gele_ray import InputError, Row, Search, Study
 from gele_ray.cli.main import main
 from gele_ray.report.basis import basis
 from gele_ray.report.comparisons import Comparisons
-from gele_ray.report.latex import to_latex
+from gele_ray.report.formats.latex import to_latex
+from gele_ray.report.formats.table import Column, Table
 from gele_ray.report.page.appendix import budgets
 from gele_ray.report.page.build import refresh_report
 from gele_ray.report.summary import summary_text
-from gele_ray.report.table import Column, Table
 from gele_ray.sweep.record import record_study
 from tests.support import Scripted, numbered, read_table, sweep_here
 

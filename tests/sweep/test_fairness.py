@@ -13,8 +13,8 @@ from gele_ray import Row, Search, Study
 from gele_ray.data import distant_cue
 from gele_ray.data.vocabulary import Vocabulary
 from gele_ray.report.comparisons import Comparisons
+from gele_ray.report.formats.text import to_markdown
 from gele_ray.report.scores import score_table
-from gele_ray.report.text import to_markdown
 from gele_ray.spaces import read_space
 from gele_ray.sweep.search.suggestions import Suggestions
 from tests.support import TINY, Listed, Scripted, numbered, sweep_here

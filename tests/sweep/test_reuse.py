@@ -8,8 +8,8 @@ from ray import tune
 
 from gele_ray import Search, Study
 from gele_ray.report.comparisons import Comparisons
-from gele_ray.report.results import StudyResults, scales_of
 from gele_ray.report.scores import score_table
+from gele_ray.report.study_results import StudyResults, scales_of
 from gele_ray.store.folder import Folder
 from gele_ray.sweep.search.suggestions import Suggestions
 from tests.support import Scripted, numbered, sweep_here

@@ -14,8 +14,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from gele_ray.report.basis import DASH_NOTE
-from gele_ray.report.results import StudyResults
-from gele_ray.report.text import one_line
+from gele_ray.report.formats.text import one_line
+from gele_ray.report.study_results import StudyResults
 from gele_ray.stats.metrics import metric_title
 
 WIDTH = 7.0  # inches: a two-column page's text width

@@ -7,7 +7,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from gele_ray.report.figures import canvas
 from gele_ray.report.findings import Finding
-from gele_ray.report.results import StudyResults
+from gele_ray.report.study_results import StudyResults
 
 _LOOKS = {
     "better": {"color": canvas.BLUE, "marker": "o"},
@@ -82,14 +82,14 @@ def cost(results: StudyResults) -> Figure | None:
         own.set(
             xscale="log", xlabel="seconds for one run", ylabel=canvas.axis_title(results, "test")
         )
-        costs = []
-        for model in results.scored(dataset):
-            scores = 100 * results.finals(dataset, model)["test_score"].to_numpy()
-            costs.append(max(results.seconds(dataset, model), 0.01))
-            looks[model] = {**canvas.look_of(results, model), "linestyle": ""}
-            own.vlines(costs[-1], scores.min(), scores.max(), looks[model]["color"], linewidth=0.7)
-            own.plot(costs[-1], scores.mean(), **looks[model], markersize=5)
+        models = results.scored(dataset)
+        costs = [max(results.seconds(dataset, model), 0.01) for model in models]
         own.set_xlim(min(costs) / 1.7, max(costs) * 1.7)
+        for model, seconds in zip(models, costs, strict=True):
+            scores = 100 * results.finals(dataset, model)["test_score"].to_numpy()
+            looks[model] = {**canvas.look_of(results, model), "linestyle": ""}
+            own.vlines(seconds, scores.min(), scores.max(), looks[model]["color"], linewidth=0.7)
+            own.plot(seconds, scores.mean(), **looks[model], markersize=5)
         own.xaxis.set_major_locator(
             LogLocator(subs=(1, 2, 5) if max(costs) < 50 * min(costs) else (1,))
         )

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from gele_ray.report.figures import canvas
-from gele_ray.report.results import StudyResults
+from gele_ray.report.study_results import StudyResults
 from gele_ray.stats import tuning
 
 

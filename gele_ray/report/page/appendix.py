@@ -7,8 +7,8 @@ from typing import Any
 import polars as pl
 
 from gele_ray import units
-from gele_ray.report.results import StudyResults
-from gele_ray.report.table import Column, Entry, Table
+from gele_ray.report.formats.table import Column, Entry, Table
+from gele_ray.report.study_results import StudyResults
 from gele_ray.spaces import describe_dimension, size_of_described
 
 

@@ -15,12 +15,12 @@ from gele_ray.report import summary
 from gele_ray.report.basis import basis
 from gele_ray.report.comparisons import Comparisons
 from gele_ray.report.figures import canvas, outcomes, training
-from gele_ray.report.files import write_table
+from gele_ray.report.formats.files import write_table
+from gele_ray.report.formats.table import MARKS, Score, points
 from gele_ray.report.page.appendix import appendix, lost_runs
 from gele_ray.report.page.confusion import Confusion
 from gele_ray.report.replication import replication_table
 from gele_ray.report.scores import score_table
-from gele_ray.report.table import MARKS, Score, points
 from gele_ray.report.verdict_tables import AS_TUNED, effect_table, verdict_table
 from gele_ray.stats.metrics import metric_title
 from gele_ray.store.folder import Folder

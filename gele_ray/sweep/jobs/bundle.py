@@ -43,7 +43,7 @@ def pack(study_file: Path, options: Options, archive: Path) -> Bundle:
     given = options.data or os.environ.get("GELE_RAY_DATA")
     data_folder = _plain(Path(given).expanduser()) if given else None
     if data_folder and data_folder.is_dir():
-        data[data_folder] = list(_benchmark_files(study, options, data_folder))
+        data[data_folder] = list(_published_files(study, options, data_folder))
     root = Path(os.path.commonpath([path.parent for path in (*code, *data)]))
 
     def in_job(path: Path) -> str:
@@ -125,7 +125,7 @@ def _files_named_in(file: Path) -> Iterator[Path]:
                     yield _plain(file.parent / node.value)
 
 
-def _benchmark_files(study: Study, options: Options, folder: Path) -> Iterator[Path]:
+def _published_files(study: Study, options: Options, folder: Path) -> Iterator[Path]:
     files: list[Path] = []
     for dataset in study.datasets:
         if options.datasets is None or dataset.name in options.datasets:

@@ -37,7 +37,8 @@ class Progress:
         self.texts += texts
         self.shares[job.run_id] = share, run_flops(job.model, job.splits["train"])
 
-    def finished(self, job: Job, run: Run) -> None:
+    def finished(self, job: Job, run: Run, texts: int) -> None:
+        self.texts += texts
         self.shares.pop(job.run_id, None)
         self.finished_flops += run_flops(job.model, job.splits["train"])
         self.trained += 1

@@ -7,10 +7,10 @@ from gele_ray.data.features import Featurizer
 from gele_ray.sweep.cluster.resources import Capacity, NodeType, Share
 from gele_ray.sweep.options import Options
 from gele_ray.sweep.planning import cost
+from gele_ray.sweep.planning.needs import Need
 from gele_ray.sweep.planning.pace import use_earlier_runs, use_probes
 from gele_ray.sweep.planning.plan import Plan
 from gele_ray.sweep.planning.work import Work, work_left
-from gele_ray.sweep.workers.preparation import Need
 
 RUN_BYTES = 10_000
 ONE_CORE = Capacity([NodeType(1, 0)], max_workers=1)

@@ -8,7 +8,7 @@ from statistics import median
 
 from gele_ray.data.features import Featurizer
 from gele_ray.errors import InputError
-from gele_ray.report.results import StudyResults
+from gele_ray.report.study_results import StudyResults
 from gele_ray.store.studies import study_names, without_scale
 from gele_ray.sweep.planning import cost
 from gele_ray.sweep.planning.plan import Plan

@@ -41,11 +41,9 @@ class Plan:
         self.runs = Runs(Folder(options.out))
         self.runs.folder.check_format()
         self.runs.folder.patience = OUTAGE_SECONDS  # not before: a wrong address must fail at once
-        self.downloads: dict[str, list[Download]] = {
-            dataset.name: wanted
-            for dataset in self.datasets
-            if (wanted := dataset.downloads(options.data_folder))
-        }
+        self.downloads: dict[str, list[Download]] = {}
+        self.not_public: dict[str, str] = {}  # in a dry run: dataset -> how to obtain it
+        at_hand = [dataset for dataset in self.datasets if self._is_at_hand(dataset)]
         self.located: dict[str, Model] = {}
         self.unavailable: dict[str, str] = {}  # model -> why, and the fix
         self.model_downloads: dict[str, Sequence[Fetchable]] = {}  # by title
@@ -56,13 +54,12 @@ class Plan:
         self.corpora: dict[str, Corpus] = {}
         self.cells: list[Cell] = []
         recorded = self._recorded_trials()
-        for dataset in self.datasets:
-            if dataset.name not in self.downloads:
-                self._add_cells(dataset, recorded)
+        for dataset in at_hand:
+            self._add_cells(dataset, recorded)
 
     @property
     def has_work(self) -> bool:
-        return bool(self.downloads or self.model_downloads or self.unfinished)
+        return bool(self.downloads or self.not_public or self.model_downloads or self.unfinished)
 
     @property
     def unfinished(self) -> list[Cell]:
@@ -77,6 +74,17 @@ class Plan:
             return read_study(self.runs.folder, self.folder_name)
         except DamagedError:  # it is only an index of the runs, and this command writes it anew
             return None
+
+    def _is_at_hand(self, dataset: Dataset) -> bool:
+        try:
+            if wanted := dataset.downloads(self.options.data_folder):
+                self.downloads[dataset.name] = wanted
+            return not wanted
+        except UnavailableError as error:
+            if self.options.data_folder or not self.options.dry_run:
+                raise
+            self.not_public[dataset.name] = str(error)  # its published size gives a forecast
+            return False
 
     def _locate(self, name: str, unfetched: dict[str, str]) -> None:
         model, folder = model_of(self.study, name), self.options.data_folder

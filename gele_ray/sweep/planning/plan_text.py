@@ -2,15 +2,15 @@
 
 from gele_ray import cache, units
 from gele_ray.data.inspection import cut_note
-from gele_ray.report.table import Column, Table
-from gele_ray.report.text import aligned
+from gele_ray.report.formats.table import Column, Table
+from gele_ray.report.formats.text import aligned
 from gele_ray.stats.metrics import metric_title
 from gele_ray.study import space_of
 from gele_ray.sweep.cluster.resources import Capacity
 from gele_ray.sweep.planning.changes import changes
 from gele_ray.sweep.planning.forecast import Forecast
+from gele_ray.sweep.planning.needs import Need
 from gele_ray.sweep.planning.plan import Plan
-from gele_ray.sweep.workers.preparation import Need
 from gele_ray.units import plural
 
 LONG_SECONDS = 12 * 3600
@@ -31,6 +31,7 @@ def describe_plan(plan: Plan, needs: list[Need], capacity: Capacity | None) -> s
         sizes = [download.size for download in downloads]
         amount = "size unknown" if None in sizes else units.size(sum(filter(None, sizes)))
         lines.append(f"Download: {name}, {amount}.")
+    lines += [f"Before it can run: {reason}" for reason in plan.not_public.values()]
     lines += _unavailable(plan) + _cache_growth(needs)
     lines += [f"Note on {name}: {note}" for name, c in plan.corpora.items() for note in c.notes]
     lines += [*_cut_texts(plan), *changes(plan)]

@@ -8,10 +8,12 @@ from gele_ray.data.features import Featurizer
 from gele_ray.sweep.cluster.resources import Capacity, Share
 from gele_ray.sweep.monitor.heartbeat import Heartbeat
 from gele_ray.sweep.monitor.progress import Progress
+from gele_ray.sweep.planning.needs import Need
 from gele_ray.sweep.planning.plan import Plan
 from gele_ray.sweep.search.cell import Cell
+from gele_ray.sweep.workers.feature_files import FeatureFiles
 from gele_ray.sweep.workers.pool import HandoverError, Pool
-from gele_ray.sweep.workers.preparation import FeatureFiles, Need, fill
+from gele_ray.sweep.workers.preparation import fill
 from gele_ray.sweep.workers.tuner import tune_cells
 from gele_ray.terminal import Meter, say
 

@@ -15,9 +15,9 @@ from gele_ray.sweep.cluster.resources import ON_THE_HEAD
 from gele_ray.sweep.monitor.progress import Progress
 from gele_ray.sweep.search.backlog import Backlog
 from gele_ray.sweep.search.cell import Cell
+from gele_ray.sweep.workers.feature_files import FeatureFiles
 from gele_ray.sweep.workers.mailbox import Event
 from gele_ray.sweep.workers.pool import HandoverError, Pool
-from gele_ray.sweep.workers.preparation import FeatureFiles
 from gele_ray.sweep.workers.proxy import Handover, Proxy
 from gele_ray.training.job import Job
 from gele_ray.training.pruning import stored_result
@@ -90,8 +90,7 @@ class CellSearcher(Searcher):
             raise SweepError(f"{job.title} could not be trained and stored. {result['fault']}")
         run = stored_result(self.runs, job) or self.runs.attempt(result["path"])
         self.backlog.finish(job, run)
-        self.progress.advanced(job, 1, result["texts"])
-        self.progress.finished(job, run)
+        self.progress.finished(job, run, result["texts"])
         self.pool.broken.clear()
         self._release(len(self.idle) if self.backlog.finished else len(self.backlog.ready) - 1)
 
@@ -133,9 +132,11 @@ class Tend(tune.Callback):
 
     def on_step_begin(self, iteration: int, trials: list[Any], **info: Any) -> None:
         self.searcher.tend()
+        # Tune scans this list at every step. The last trial stays, as its results need one.
+        trials[:-1] = [trial for trial in trials[:-1] if not trial.is_finished()]
 
     def on_trial_complete(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
-        """Tune keeps every trial to the end, and then serialises them all."""
+        """Tune also keeps every trial elsewhere, and serialises them all at the end."""
         trial.config.clear()
         trial.evaluated_params.clear()
         for kept in ("last_result", "metric_analysis", "metric_n_steps"):

@@ -13,7 +13,7 @@ import polars as pl
 import pyarrow as pa
 
 from gele_ray.errors import InputError, unknown
-from gele_ray.report.table import Score
+from gele_ray.report.formats.table import Score
 from gele_ray.store.folder import Folder, from_parquet
 from gele_ray.store.runs import DamagedError, Runs
 from gele_ray.store.studies import read_study, study_names, without_scale

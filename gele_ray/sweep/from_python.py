@@ -33,7 +33,7 @@ def run_study(study: "Study | str | os.PathLike[str]", **flags: Any) -> "Results
     """
     from ray import cloudpickle
 
-    from gele_ray.report.results import StudyResults
+    from gele_ray.report.study_results import StudyResults
     from gele_ray.results import Results
     from gele_ray.store.folder import Folder
 
@@ -80,7 +80,7 @@ def _main(scratch: Path) -> None:
 
     from gele_ray.report.comparisons import Comparisons
     from gele_ray.report.page.build import refresh_report
-    from gele_ray.report.results import StudyResults
+    from gele_ray.report.study_results import StudyResults
     from gele_ray.study import Study
     from gele_ray.sweep.driver import sweep
     from gele_ray.sweep.study_file import find_study, load_study

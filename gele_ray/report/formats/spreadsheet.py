@@ -4,7 +4,7 @@ import csv
 import io
 import re
 
-from gele_ray.report.table import Entry, Highlight, Score, Table, points
+from gele_ray.report.formats.table import Entry, Highlight, Score, Table, points
 
 _NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
 

@@ -1,9 +1,9 @@
 """The benchmarks, by name."""
 
+from gele_ray.data.catalogue.protest_news import ProtestNews
+from gele_ray.data.catalogue.sentiment import MoviesToProducts
+from gele_ray.data.catalogue.zhang_sets import ZHANG_SETS
 from gele_ray.data.dataset import Dataset
-from gele_ray.data.protest_news import ProtestNews
-from gele_ray.data.sentiment import MoviesToProducts
-from gele_ray.data.zhang_sets import ZHANG_SETS
 from gele_ray.errors import unknown
 
 BENCHMARKS: dict[str, Dataset] = {

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from functools import partial
 
-from gele_ray.report.latex import to_latex
-from gele_ray.report.spreadsheet import to_csv
-from gele_ray.report.table import Table
-from gele_ray.report.text import to_markdown
+from gele_ray.report.formats.latex import to_latex
+from gele_ray.report.formats.spreadsheet import to_csv
+from gele_ray.report.formats.table import Table
+from gele_ray.report.formats.text import to_markdown
 from gele_ray.store.folder import Folder
 
 

@@ -8,14 +8,14 @@ from typing import Any
 import pyarrow as pa
 
 from gele_ray import cache
-from gele_ray.data.benchmark_files import BenchmarkFiles, Origin
 from gele_ray.data.dataset import Dataset, Facts
 from gele_ray.data.download import Download
+from gele_ray.data.published_files import Origin, PublishedFiles
 from gele_ray.data.readers.text import numbered_lines
 from gele_ray.data.rows import Record, collect
 from gele_ray.data.splits import carve
 
-_MOVIES = BenchmarkFiles(
+_MOVIES = PublishedFiles(
     "mr_cr",
     "rt-polaritydata",
     [
@@ -28,7 +28,7 @@ _MOVIES = BenchmarkFiles(
         )
     ],
 )
-_PRODUCTS = BenchmarkFiles(
+_PRODUCTS = PublishedFiles(
     "mr_cr",
     "customerr",
     [

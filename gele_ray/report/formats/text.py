@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 
-from gele_ray.report.table import DASH, MARKS, Entry, Highlight, Score, Table, points
+from gele_ray.report.formats.table import DASH, MARKS, Entry, Highlight, Score, Table, points
 from gele_ray.terminal import printable
 
 _MARKDOWN_SPECIAL = re.compile(r"([\\`*_\[\]<>|&~$#!])")

@@ -13,7 +13,7 @@ from gele_ray.data.download import Download
 from gele_ray.data.readers.json_lines import read_json_lines
 from gele_ray.data.readers.text import numbered_lines
 from gele_ray.data.rows import Record, collect
-from gele_ray.errors import InputError
+from gele_ray.errors import InputError, UnavailableError
 
 STEMS = {"train": "train", "validation": "dev", "test": "test", "cross": "test_china"}
 SIZES = {"train": 3_430, "validation": 457, "test": 687, "cross": 1_800}
@@ -56,7 +56,7 @@ def _find(folder: Path | None) -> dict[str, Path]:
     homes = [folder / place for place in PLACES] if folder else []
     home = next((home for home in homes if (home / "train_filled.json").is_file()), None)
     if home is None:
-        raise InputError(f"Dataset 'protest_news' was not found. {HOW_TO_OBTAIN}")
+        raise UnavailableError(f"Dataset 'protest_news' was not found. {HOW_TO_OBTAIN}")
     files = {split: home / f"{stem}_filled.json" for split, stem in STEMS.items()}
     for path in files.values():
         if not path.is_file():

@@ -17,7 +17,7 @@ class Origin:
 
 
 @dataclass(frozen=True)
-class BenchmarkFiles:
+class PublishedFiles:
     """Naming a data folder turns downloads off; what was fetched earlier is still found."""
 
     name: str  # as `gele-ray data fetch` knows it

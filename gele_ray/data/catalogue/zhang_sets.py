@@ -9,9 +9,9 @@ from typing import Any
 import pyarrow as pa
 
 from gele_ray import cache
-from gele_ray.data.benchmark_files import BenchmarkFiles, Origin
 from gele_ray.data.dataset import Dataset, Facts
 from gele_ray.data.download import Download
+from gele_ray.data.published_files import Origin, PublishedFiles
 from gele_ray.data.readers.zhang import read_zhang, unescape_ag, unescape_breaks
 from gele_ray.data.rows import collect
 from gele_ray.data.splits import carve
@@ -47,8 +47,8 @@ class ZhangSet(Dataset):
         return {name: getattr(self, name) for name in names}
 
     @property
-    def _files(self) -> BenchmarkFiles:
-        return BenchmarkFiles(self.name, self.directory, ORIGINS[self.directory])
+    def _files(self) -> PublishedFiles:
+        return PublishedFiles(self.name, self.directory, ORIGINS[self.directory])
 
     def downloads(self, folder: Path | None) -> list[Download]:
         return self._files.downloads(folder)

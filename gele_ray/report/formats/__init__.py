@@ -1,0 +1,1 @@
+"""A table, and the ways to write it: terminal, Markdown, LaTeX and CSV."""
