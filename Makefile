@@ -6,9 +6,12 @@ INSTALLED := .venv/.installed
 
 install: $(INSTALLED)
 
+# pip compiles on one core, and the packages' own tests too. Like pip, we pass over a file
+# that is written for another Python.
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev]'
+	$(BIN)/pip install --quiet --no-compile --disable-pip-version-check -c constraints.txt -e '.[dev]'
+	$(BIN)/python -W ignore -m compileall -qq -j 0 -x /tests/ .venv/lib gele_ray || true
 	touch $@
 
 demo: $(INSTALLED)
