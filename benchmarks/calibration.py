@@ -56,6 +56,12 @@ def _ease(accuracy):
     return optimize.brentq(lambda mean: special.expit(logits + mean).mean() - accuracy, -20, 20)
 
 
+def seed_shifts(setting, rng):
+    """How far each seed's accuracy lies from its model's: the baseline's, then each other's."""
+    counts = [setting.baseline_seeds] + [setting.seeds] * setting.comparisons
+    return [rng.normal(0, setting.spread / 100, k) if k else np.zeros(1) for k in counts]
+
+
 def simulate_split(setting, accuracy, shifts, rng):
     """The baseline's predictions, then each other model's."""
     n = setting.examples
@@ -72,12 +78,8 @@ def simulate_split(setting, accuracy, shifts, rng):
 
 
 def simulate(setting, rng):
-    def shifts():
-        counts = [setting.baseline_seeds] + [setting.seeds] * setting.comparisons
-        return [rng.normal(0, setting.spread / 100, k) if k else np.zeros(1) for k in counts]
-
-    home = list(simulate_split(setting, HOME_ACCURACY, shifts(), rng))
-    return home, list(simulate_split(setting, AWAY_ACCURACY, shifts(), rng))
+    home = list(simulate_split(setting, HOME_ACCURACY, seed_shifts(setting, rng), rng))
+    return home, list(simulate_split(setting, AWAY_ACCURACY, seed_shifts(setting, rng), rng))
 
 
 def rates(setting, repeats, paper_repeats=0):

@@ -9,7 +9,7 @@ deterministic with the accuracy that the model has on average, failures included
 import numpy as np
 import polars as pl
 
-from benchmarks.calibration import HOME_ACCURACY, Setting, simulate_split
+from benchmarks.calibration import HOME_ACCURACY, Setting, seed_shifts, simulate_split
 from gele_ray.stats.contrast import ALPHA, Contrast
 from gele_ray.stats.evidence import of_metric
 
@@ -22,9 +22,7 @@ def rate(seeds, deterministic_baseline, failing, repeats=REPEATS):
     baseline_seeds = 0 if deterministic_baseline else seeds
     setting, found = Setting(seeds, baseline_seeds, SPREAD, EXAMPLES, False, gap=100 * lost), 0
     for _ in range(repeats):
-        counts = (baseline_seeds, seeds)
-        shifts = [rng.normal(0, SPREAD / 100, k) if k else np.zeros(1) for k in counts]
-        pair = list(simulate_split(setting, HOME_ACCURACY - lost, shifts, rng))
+        pair = list(simulate_split(setting, HOME_ACCURACY - lost, seed_shifts(setting, rng), rng))
         for model in pair:
             if not model.deterministic:
                 model.predicted[rng.random(seeds) < failing] = 0

@@ -158,7 +158,7 @@ needs_onednn = pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reas
 
 
 @needs_onednn
-@settings(max_examples=30, deadline=None, derandomize=True)
+@settings(max_examples=30)
 @given(*[st.sampled_from([1, 2, 63, 64, 65, 300])] * 3)
 def test_onednns_product_is_numpys(count, width, filters):
     rng = np.random.default_rng(0)
@@ -178,7 +178,7 @@ def test_with_onednn_float32_logits_are_plains(name, monkeypatch):
         torch.testing.assert_close(tuned(packed(AWKWARD)), reference(plain.pad(AWKWARD)))
 
 
-@settings(max_examples=30, deadline=None, derandomize=True)
+@settings(max_examples=30)
 @given(st.lists(st.integers(1, 50), min_size=1, max_size=6))
 def test_a_maximum_is_won_by_the_first_token_that_reaches_it(lengths):
     batch = packed([[2] * length for length in lengths])

@@ -85,7 +85,7 @@ def _read_csv(path: Path, where: str, required: list[str], optional: list[str]) 
     candidates = [
         (number, separator, fields(line, separator))
         for number, line in islice(numbered_lines(path, encoding), HEADER_WITHIN_LINES)
-        for separator in reversed(SEPARATORS)
+        for separator in reversed(SEPARATORS)  # so that a comma wins a tie
     ]
     line, separator, header = max(candidates, key=merit, default=(0, ",", []))
     names = _match(header, required, optional, where)
