@@ -1,6 +1,24 @@
 import pytest
 
 from gele_ray.study.study_file import load_study, shipped_studies
+from tests.support import ROOT
+
+
+@pytest.mark.parametrize("name", shipped_studies())
+def test_every_shipped_study_loads_and_is_in_the_manual(name):
+    assert len(load_study(shipped_studies()[name]).models) > 1
+    assert f"`{name}`" in (ROOT / "docs/studies.md").read_text().partition("## Shipped")[2]
+
+
+def test_todays_sentiment_study_shares_runs_with_the_papers():
+    names = ("sentiment_today", "sentiment_transfer")
+    today, paper = (load_study(shipped_studies()[name]) for name in names)
+    assert all(today.models[row] == paper.models[row] for row in ("MNB", "LSVM", "DBERT"))
+    spaces = (
+        {name: own.categories for name, own in study.search.space.items()}
+        for study in (today, paper)
+    )
+    assert next(spaces) == next(spaces) and today.search.trials == paper.search.trials
 
 
 @pytest.mark.parametrize(
