@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo gpu-check test test-cluster test-hub test-kernel test-install test-slurm lint format
+.PHONY: install demo gpu-check test test-cluster test-gpu test-hub test-kernel test-install test-slurm lint format
 
 install: $(INSTALLED)
 
@@ -32,6 +32,10 @@ test-hub: $(INSTALLED)
 test-kernel: $(INSTALLED)
 	test -d .venv/triton || $(BIN)/pip install --quiet --no-deps --target .venv/triton triton==3.7.1
 	PYTHONPATH=.venv/triton $(BIN)/pytest tests/models/test_window_kernel.py
+
+# On a machine with a GPU. Run it after a change to a model's GPU path.
+test-gpu: $(INSTALLED)
+	$(BIN)/pytest -m gpu -n 4
 
 # Every family on this machine's GPU, offline. It says what it has to skip.
 gpu-check: $(INSTALLED)

@@ -19,6 +19,7 @@ from gele_ray.models.gele.convolution import _grouped
 from gele_ray.models.gele.learner import new_optimiser, train_step
 from gele_ray.models.gele.network import GeleNetwork
 from gele_ray.models.task import MultiLabel, SingleLabel
+from tests.support import needs_gpu
 
 WORDS, CLASSES = 60, 3
 SMALL = {"word_dim": 10, "filters": 6, "rnn_size": 7, "drnn_size": 8, "window": 5}
@@ -40,10 +41,7 @@ AWKWARD = [
     [1, 1, 1],  # unknown words only
     [7, 8],  # the same text twice
 ]
-DEVICES = [
-    "cpu",
-    pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")),
-]
+DEVICES = ["cpu", pytest.param("cuda", marks=needs_gpu)]
 every_model = pytest.mark.parametrize("name", MODELS)
 
 

@@ -4,7 +4,7 @@ from importlib.util import find_spec
 
 import pytest
 
-from tests.support import ROOT, python
+from tests.support import ROOT, needs_gpu, python
 
 pytestmark = pytest.mark.skipif(not find_spec("triton"), reason="needs Triton: make test-kernel")
 
@@ -13,7 +13,9 @@ import sys, torch
 from gele_ray.models.gele import gru
 from gele_ray.models.gele.resident.window_kernel import Windows
 
-windows, size, steps = map(int, sys.argv[1:])
+windows, size, steps = map(int, sys.argv[2:])
+torch.set_default_device(sys.argv[1])
+torch.backends.cudnn.allow_tf32 = False
 torch.manual_seed(0)
 cell, slots = gru.Gru(5, size), torch.randint(9, (steps, windows))
 vectors = torch.randn(9, 5, requires_grad=True)
@@ -49,9 +51,10 @@ def run(script, *arguments, **environment):
     assert done.returncode == 0, done.stderr
 
 
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
 @pytest.mark.parametrize(("windows", "size", "steps"), [(1, 1, 1), (64, 64, 2), (70, 300, 4)])
-def test_states_and_gradients_in_the_interpreter(windows, size, steps):
-    run(AGAINST_GRU, windows, size, steps, TRITON_INTERPRET="1")
+def test_states_and_gradients_equal_torchs(device, windows, size, steps):
+    run(AGAINST_GRU, device, windows, size, steps, TRITON_INTERPRET=str(int(device == "cpu")))
 
 
 @pytest.mark.parametrize(("kind", "capability"), [("*fp32", 86), ("*bf16", 90)])
