@@ -6,7 +6,7 @@ import polars as pl
 
 from analysis.gele_tables import title
 from analysis.layout import Layout, Studies
-from gele_ray.export.folder import chosen_run
+from gele_ray.export.choice import chosen_run
 from gele_ray.export.predictor import Predictor
 from gele_ray.models import saved
 from gele_ray.report.formats.table import Column, Entry, Table

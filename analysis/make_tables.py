@@ -22,7 +22,7 @@ from gele_ray.cli.main import guarded
 from gele_ray.report.figures import canvas
 from gele_ray.report.formats.files import table_files, write_files
 from gele_ray.report.formats.table import Table
-from gele_ray.results.stored import open_results, scales_of
+from gele_ray.results.lookup import open_results, scales_of
 from gele_ray.store.folder import Folder
 
 LAYOUTS = [

@@ -48,7 +48,7 @@ def register(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
 
 def export(given: argparse.Namespace) -> int:
     from gele_ray.export import folder
-    from gele_ray.results.stored import find_study, open_results
+    from gele_ray.results.lookup import find_study, open_results
     from gele_ray.study.options import Options
 
     results = find_study(open_results(given.results), given.study)

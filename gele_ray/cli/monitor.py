@@ -49,7 +49,8 @@ def status(given: argparse.Namespace) -> int:
         return _status_of_cluster(jobs, given)
 
     from gele_ray.report.status import scores_text, sweep_text
-    from gele_ray.results.stored import StudyResults, open_results
+    from gele_ray.results.lookup import open_results
+    from gele_ray.results.stored import StudyResults
     from gele_ray.store.files import DamagedError
     from gele_ray.store.studies import study_names
     from gele_ray.store.sweeps import sweeps_in
@@ -153,7 +154,7 @@ def _jobs_as_sweeps(jobs: "Jobs") -> list[Sweep]:
 
 
 def _stored_sweeps(given: argparse.Namespace) -> list[Sweep]:
-    from gele_ray.results.stored import open_results
+    from gele_ray.results.lookup import open_results
     from gele_ray.store.sweeps import sweeps_in
 
     folder = open_results(given.results)

@@ -44,7 +44,7 @@ def run(given: argparse.Namespace) -> int:
     from gele_ray.report.page.build import PAGE, write_report
     from gele_ray.report.summary import summary_text
     from gele_ray.results.comparisons import Comparisons
-    from gele_ray.results.stored import open_results, studies_named
+    from gele_ray.results.lookup import open_results, studies_named
     from gele_ray.store.folder import Folder
 
     folder = open_results(given.results)

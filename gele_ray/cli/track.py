@@ -21,7 +21,7 @@ def run(given: argparse.Namespace) -> int:
     from gele_ray.export.tracking import track
     from gele_ray.report.page.build import current_report
     from gele_ray.results.comparisons import Comparisons
-    from gele_ray.results.stored import open_results, studies_named
+    from gele_ray.results.lookup import open_results, studies_named
 
     for results in studies_named(open_results(given.results), given.study):
         added, there = track(results, current_report(Comparisons(results).titled()), given.mlflow)

@@ -8,15 +8,9 @@ from numpy.typing import NDArray
 
 from gele_ray.common.errors import InputError
 from gele_ray.common.units import plural
+from gele_ray.data.groups import kept_together
 from gele_ray.data.labels import is_multi_label
-from gele_ray.data.splits import (
-    class_numbers,
-    held_out_size,
-    hold_out,
-    iterative_parts,
-    kept_together,
-    scramble,
-)
+from gele_ray.data.splits import class_numbers, held_out_size, hold_out, iterative_parts, scramble
 
 _FOLD_SALT = 3
 

@@ -4,7 +4,7 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from gele_ray.common import paths
-from gele_ray.common.errors import InputError, unknown
+from gele_ray.common.errors import InputError, require_extra, unknown
 from gele_ray.data.dataset import Dataset
 from gele_ray.data.labelled import labelled_texts
 from gele_ray.data.readers.class_labels import class_names, labels_are_hidden, with_names
@@ -23,12 +23,9 @@ def hugging_face(path: str, config: str | None = None, **options: Any) -> Datase
     folder = paths.resolve(path)
     if is_saved_dataset(folder):
         return _saved(folder, options)
-    try:
-        import datasets
-    except ImportError:
-        raise InputError(
-            "Hugging Face datasets need an extra: pip install '.[datasets]' in gele-ray's folder."
-        ) from None
+    require_extra("datasets", "Loading a Hugging Face dataset", "datasets")
+    import datasets
+
     try:
         loaded = datasets.load_dataset(str(folder) if folder.is_dir() else path, config)
     except (OSError, ValueError) as error:

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from gele_ray.common.errors import InputError
 from gele_ray.common.units import plural, some
+from gele_ray.data.groups import kept_together, linking_texts, without_shared_texts
 from gele_ray.data.labels import is_multi_label, label_counts, label_numbers, strata
 
 HELD_OUT_SHARE, HELD_OUT_MOST = 0.15, 20_000  # for each split that we make
@@ -28,52 +28,18 @@ def hold_out(
     A class with too few distinct texts to give every split one stays in train whole.
     """
     together, crossing = kept_together(rows, min(sizes.values()))
-    linking = _linking_texts(rows) if "group" in rows.column_names else []
+    linking = linking_texts(rows) if "group" in rows.column_names else []
     found = f"{plural(len(linking), 'text')} in more than one group: {some(linking, 3)}."
     if not crossing:
         notes += [f"{found} Groups that share a text stay in one split."] * bool(linking)
         return _hold_out(rows, together, sizes, notes, salt)
-    splits = _without_shared_texts(_hold_out(rows, together, sizes, notes, salt))
+    splits = without_shared_texts(_hold_out(rows, together, sizes, notes, salt))
     left_out = plural(len(rows) - sum(map(len, splits.values())), "row")
     notes.append(
         f"{found} The groups are split as they are, and such a text stays only in the first of "
         f"{', '.join(splits)} that has it, which leaves out {left_out}."
     )
     return splits
-
-
-def kept_together(rows: pa.Table, largest: int) -> tuple[NDArray[np.uint64], bool]:
-    """Returns keys that are equal for rows that must stay in one split, and whether any text
-    still crosses them. Groups that share a text are joined, unless that exceeds `largest` rows."""
-    if "group" not in rows.column_names:
-        return rows["key"].to_numpy(), False
-    chains = pa.table({"chain": _chained_groups(rows), "group": rows["group"]})
-    sizes = chains.group_by("chain").aggregate([("group", "count_distinct"), ([], "count_all")])
-    joined = sizes["count_all"].to_numpy()[sizes["group_count_distinct"].to_numpy() > 1]
-    crossing = bool(joined.max(initial=0) > largest)
-    return chains["group" if crossing else "chain"].to_numpy(), crossing
-
-
-def _linking_texts(rows: pa.Table) -> list[str]:
-    """Lists the texts that occur in more than one group, the most widespread first."""
-    spread = rows.select(["key", "group"]).group_by("key").aggregate([("group", "count_distinct")])
-    shared = spread.filter(spread["group_count_distinct"].to_numpy() > 1)
-    keys = shared.sort_by([("group_count_distinct", "descending"), ("key", "ascending")])["key"]
-    places = pc.index_in(keys, rows["key"].combine_chunks())
-    return list(rows["text"].take(places).to_pylist())
-
-
-def _without_shared_texts(splits: dict[str, pa.Table]) -> dict[str, pa.Table]:
-    kept, seen = {}, np.empty(0, dtype=np.uint64)
-    for name, rows in splits.items():
-        keys = rows["key"].to_numpy()
-        kept[name], seen = rows.filter(~np.isin(keys, seen)), np.concatenate([seen, keys])
-        if not len(kept[name]):
-            raise InputError(
-                f"Every text of the groups in {name} also stands in another split, so none is left "
-                "to score on. The groups need texts of their own."
-            )
-    return kept
 
 
 def _hold_out(
@@ -153,19 +119,6 @@ def sample(rows: pa.Table, size: int | None) -> pa.Table:
     for own, quota in zip(members, quotas, strict=True):
         kept[own[:quota]] = True
     return rows.filter(kept)
-
-
-def _chained_groups(rows: pa.Table) -> NDArray[np.uint64]:
-    """Returns keys that are equal for rows linked by a text or a group, even through other rows."""
-    from scipy.sparse import coo_array, csgraph
-
-    texts = rows["key"].to_numpy()
-    distinct, text_of = np.unique(texts, return_inverse=True)
-    group_of = len(distinct) + np.unique(rows["group"].to_numpy(), return_inverse=True)[1]
-    links = coo_array((np.ones(len(texts)), (text_of, group_of)), shape=(group_of.max() + 1,) * 2)
-    component = csgraph.connected_components(links, directed=False)[1][: len(distinct)]
-    lowest = distinct[np.unique(component, return_index=True)[1]]
-    return np.asarray(lowest[component[text_of]])
 
 
 def class_numbers(rows: pa.Table) -> tuple[list[str], NDArray[Any]]:

@@ -27,9 +27,7 @@ def _scored(predictions: pa.Table, split: str, classes: list[str]) -> tuple[Numb
     )
     if labels.ndim == 2:
         return scores, labels[:, : len(classes)]
-    if (
-        len(classes) > ALL_SCORES_UP_TO_CLASSES
-    ):  # the low scores were not stored; they share the rest
+    if len(classes) > ALL_SCORES_UP_TO_CLASSES:  # the low scores were not stored: share the rest
         rest = (1 - scores.sum(axis=1)).clip(0) / (scores == 0).sum(axis=1).clip(1)
         scores = np.where(scores == 0, rest[:, None], scores)
     return scores[labels < len(classes)], labels[labels < len(classes)]

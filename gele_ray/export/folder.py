@@ -10,11 +10,12 @@ from typing import Any
 
 from gele_ray import __version__
 from gele_ray.common import checksums
-from gele_ray.common.errors import InputError, require_extra, unknown
+from gele_ray.common.errors import InputError, require_extra
 from gele_ray.common.hardware import CALLERS_CPU
 from gele_ray.common.hashing import hash_file
 from gele_ray.export.calibration import calibrated
 from gele_ray.export.card import CARD, model_card
+from gele_ray.export.choice import choose
 from gele_ray.export.predictor import FORMAT
 from gele_ray.features.pretrained import Pinned, content_key
 from gele_ray.models import saved
@@ -24,16 +25,6 @@ from gele_ray.results.stored import StudyResults, resolved_row
 from gele_ray.store.arrays import from_safetensors
 from gele_ray.store.files import from_parquet
 from gele_ray.store.runs import MODEL, PREDICTIONS, WEIGHTS, Run, Runs
-
-
-def chosen_run(results: StudyResults, dataset: str, model: str) -> Run | None:
-    """Returns the best run on validation among those with weights, in the first fold with any."""
-    runs = Runs(results.folder)
-    finals = results.finals(dataset, model)["fold", "path"].rows()
-    kept = [
-        (fold or 0, run) for fold, path in finals if WEIGHTS in (run := runs.attempt(path)).files
-    ]
-    return min(kept, key=lambda own: (own[0], -own[1].validation_score))[1] if kept else None
 
 
 def export(
@@ -46,7 +37,7 @@ def export(
     onnx: bool = False,
 ) -> dict[str, Any]:
     """Writes the folder, and returns its description. By default it is of the best model."""
-    dataset, model, run = _choose(results, model, dataset)
+    dataset, model, run = choose(results, model, dataset)
     if to.exists() and (not to.is_dir() or any(to.iterdir())):
         raise InputError(f"{to} is there already. Export to a new or empty folder.")
     runs, about = Runs(results.folder), results.index.datasets[dataset]
@@ -92,37 +83,6 @@ def export(
     return description
 
 
-def _choose(results: StudyResults, model: str | None, dataset: str | None) -> tuple[str, str, Run]:
-    if dataset is None and len(results.datasets) > 1:
-        raise InputError(
-            f"The study has several datasets: {', '.join(results.datasets)}. Give --dataset."
-        )
-    dataset = dataset or next(iter(results.datasets), "")
-    if dataset not in results.datasets:
-        raise unknown("dataset", dataset, results.datasets)
-    model = (
-        results.best(dataset, results.trained(dataset)) if model is None else results.named(model)
-    )
-    if model in results.outside_models:
-        raise InputError(
-            f"{model} holds predictions from elsewhere, so there is no model to export."
-        )
-    if model is None or model not in results.scored(dataset):
-        raise InputError(
-            f"{model or 'The study'} has no finished run on {dataset}. Sweep it first."
-        )
-    if (run := chosen_run(results, dataset, model)) is None:
-        for details in map(json.loads, results.finals(dataset, model)["details"]):
-            if problem := details.get("weights_error"):
-                raise InputError(f"The weights of {model} could not be saved: {problem}")
-        seeds = results.cells_by_place[dataset, model][0].budget.seeds
-        raise InputError(
-            f"No run of {model} kept its weights. Sweep again with --seeds {seeds + 1} "
-            "--keep-weights all to train one that does."
-        )
-    return dataset, model, run
-
-
 def _origin(results: StudyResults, dataset: str, model: str, run: Run) -> dict[str, Any]:
     row = results.finals(dataset, model).filter(path=run.path).row(0, named=True)
     about = results.index.models[model]
@@ -137,10 +97,8 @@ def _origin(results: StudyResults, dataset: str, model: str, run: Run) -> dict[s
         "metric": run.metric,
         "scores": {split: row[f"{split}_score"] for split in run.scores},
         "warnings": results.support_warnings(dataset),
-        "settings": {
-            **resolved_row(about, run.settings).settings,
-            "encoder": None,
-        },  # may be a path
+        # Without the encoder, which may be a path on this machine.
+        "settings": {**resolved_row(about, run.settings).settings, "encoder": None},
         "pretrained": about.pretrained_name,
         "gele_ray": __version__,
     }

@@ -94,7 +94,7 @@ def describe_dimension(described: dict[str, Any]) -> str:
 
 
 def _read(name: str, domain: Any) -> Choice | Range:
-    # By class name, so that nothing outside `sweep` has to import Ray.
+    # By class name, so that nothing outside `cluster` has to import Ray.
     kind = type(domain).__name__
     if kind == "Categorical" and domain.categories:
         try:

@@ -8,7 +8,8 @@ from gele_ray.data.corpus import Corpus, Split, load_corpus
 from gele_ray.data.dataset import Dataset
 from gele_ray.data.download import Download, Fetchable
 from gele_ray.models.contract import Model
-from gele_ray.search.cell import Budget, Cell, CellSpec
+from gele_ray.search.cell import Cell
+from gele_ray.search.cell_spec import Budget, CellSpec
 from gele_ray.stats.metrics import check_metric_applies
 from gele_ray.store.checked_runs import prefetched
 from gele_ray.store.files import DamagedError

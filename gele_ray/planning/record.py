@@ -34,10 +34,8 @@ def _merged(plan: Plan) -> StudyIndex:
         )
     planned = {cell.spec.key for cell in plan.cells}
     swept = {key[:2] for key in planned}
-    for cells in (
-        finished,
-        unfinished,
-    ):  # like its seeds, a row's searches are the latest asked for
+    # Like its seeds, a row's searches are the latest that were asked for.
+    for cells in (finished, unfinished):
         for key in [key for key in cells if key[:2] in swept and key not in planned]:
             del cells[key]
     for cell in plan.cells:

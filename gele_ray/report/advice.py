@@ -2,7 +2,7 @@
 
 from gele_ray.report.sentences import which
 from gele_ray.results.comparisons import Comparisons
-from gele_ray.results.findings import HOME, Finding, Measure
+from gele_ray.results.findings import IN_DOMAIN, Finding, Measure
 from gele_ray.results.search_luck import could_undo, is_uncovered
 
 
@@ -34,7 +34,7 @@ def advice(study: Comparisons, dataset: str, findings: list[Finding]) -> list[st
         (finding in unclear and finding.verdict.seeds_needed is None)
         or "groups" in finding.obstacle
         for finding in findings
-        if finding.measure == Measure(HOME)
+        if finding.measure == Measure(IN_DOMAIN)
     )
     if short_of_data and results.index.datasets[dataset].foldable and not results.folds(dataset):
         sentences.append("The test set limits this study; --folds 5 would test on every row.")

@@ -47,8 +47,8 @@ def _outside(results: StudyResults, places: list[Place]) -> list[str]:
             if count := sum(own["no_class"] for own in details):
                 answers = dict.fromkeys(a for own in details for a in own["no_class_answers"])
                 notes.append(
-                    f"{model} gave {plural(count, 'answer')} that is no class, each counted as an "
-                    f"error: {some(answers)}.".replace("answers that is", "answers that are")
+                    f"{model} gave {plural(count, 'answer')} that {'is' if count == 1 else 'are'} "
+                    f"no class, each counted as an error: {some(answers)}."
                 )
     return notes
 

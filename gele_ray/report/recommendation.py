@@ -5,7 +5,7 @@ from gele_ray.common.units import listed
 from gele_ray.report.formats.table import Column, Entry, Table, points
 from gele_ray.report.verdict_tables import in_points, p_text, signed
 from gele_ray.results.comparisons import Comparisons
-from gele_ray.results.findings import HOME, Finding
+from gele_ray.results.findings import IN_DOMAIN, Finding
 from gele_ray.results.recommendation import Recommendation, recommend, recommendation_frame
 from gele_ray.stats.metrics import metric_title
 
@@ -103,7 +103,10 @@ def recommendation_table(study: Comparisons) -> Table | None:
             [
                 *[results.title(own["dataset"])] * several,
                 own["model"],
-                *(None if own[s] is None else points(100 * own[s]) for s in ("validation", HOME)),
+                *(
+                    None if own[s] is None else points(100 * own[s])
+                    for s in ("validation", IN_DOMAIN)
+                ),
                 signed(own["difference"]) or "",
                 p_text(own["p_holm"]) or "",
                 f"{100 * own['largest_gap']:.1f}" if unclear else "",

@@ -31,7 +31,7 @@ def in_points(share: float) -> str:
     return f"{100 * share:.3g} point{'s' * (share != 0.01)}"
 
 
-def advice(finding: Finding) -> str | None:
+def _needed(finding: Finding) -> str | None:
     """Says what detecting the stated difference would take."""
     verdict = finding.verdict
     if verdict.p is None:
@@ -84,7 +84,7 @@ def findings_table(
                 f"{verdict.word} ({finding.obstacle})" if finding.obstacle else verdict.word,
                 *([verdict.within_margin or "not shown"] if margin else []),
                 _detectable(verdict),
-                advice(finding),
+                _needed(finding),
                 *[question.remark] * remarks,
             ]
         )

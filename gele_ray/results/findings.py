@@ -8,7 +8,7 @@ from gele_ray.stats.contrast import Contrast
 from gele_ray.stats.evidence import ModelScores, Predictions, of_drop, of_metric
 from gele_ray.stats.verdicts import Verdict, verdicts_of
 
-HOME = "test"  # the split that Drop is measured from
+IN_DOMAIN = "test"  # the split that Drop is measured from
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ class DatasetTests:
 
     def splits(self, model: str, measure: Measure) -> list[Predictions]:
         """Returns the model's predictions on the measure's splits; empty if any is missing."""
-        names, own = [HOME] * measure.drop + [measure.split], self.load(model)
+        names, own = [IN_DOMAIN] * measure.drop + [measure.split], self.load(model)
         return [own[name] for name in names] if set(names) <= own.keys() else []
 
     def _evidence(self, model: str, measure: Measure) -> ModelScores | None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from gele_ray.results.comparisons import Comparisons
-from gele_ray.results.findings import HOME, Finding, Measure, Question
+from gele_ray.results.findings import IN_DOMAIN, Finding, Measure, Question
 from gele_ray.stats.verdicts import pairs_without_the_leader
 from gele_ray.store.index import SpeedEntry
 
@@ -17,7 +17,7 @@ class Recommendation:
     findings: list[Finding]  # every other row against the leader, on each test split
     speeds: dict[str, SpeedEntry]
 
-    def with_verdict(self, word: str, split: str = HOME) -> list[Finding]:
+    def with_verdict(self, word: str, split: str = IN_DOMAIN) -> list[Finding]:
         found = [f for f in self.findings if f.verdict.word == word and f.measure.split == split]
         return sorted(found, key=lambda finding: -(finding.verdict.difference or 0))
 
@@ -77,9 +77,13 @@ def recommendation_frame(study: Comparisons) -> pl.DataFrame:
     """Returns a row for each model, the leader first. Differences are from the leader, on test."""
     rows = []
     for own in filter(None, (recommend(study, dataset) for dataset in study.results.datasets)):
-        verdicts = {f.question.subject: f.verdict for f in own.findings if f.measure.split == HOME}
+        verdicts = {
+            f.question.subject: f.verdict for f in own.findings if f.measure.split == IN_DOMAIN
+        }
         for model in (own.leader, *sorted(verdicts, key=lambda m: -(verdicts[m].difference or 0))):
-            scores = {s: study.results.score(own.dataset, model, s) for s in ("validation", HOME)}
+            scores = {
+                s: study.results.score(own.dataset, model, s) for s in ("validation", IN_DOMAIN)
+            }
             rows.append(
                 {
                     **(vars(verdicts[model]) if model in verdicts else {}),

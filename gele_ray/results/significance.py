@@ -11,7 +11,7 @@ from typing import Any
 import polars as pl
 
 from gele_ray.common.errors import InputError, unknown
-from gele_ray.results.findings import HOME, DatasetTests, Finding, Measure, Question
+from gele_ray.results.findings import IN_DOMAIN, DatasetTests, Finding, Measure, Question
 from gele_ray.results.outside_predictions import OutsidePredictions, read_predictions
 from gele_ray.stats.metrics import check_metric, check_metric_applies, needs_scores
 from gele_ray.stats.verdicts import DEFAULT_DIFFERENCE
@@ -92,7 +92,9 @@ def compare_predictions(
         for measure in _measures(own.splits, drop):
             findings += tests[dataset].findings(questions, measure, difference, margin)
     if not findings:
-        raise InputError(f"Drop needs a split named {HOME!r} and one more, in a `split` column.")
+        raise InputError(
+            f"Drop needs a split named {IN_DOMAIN!r} and one more, in a `split` column."
+        )
     return findings, tests, notes
 
 
@@ -105,7 +107,7 @@ def split_metric(metric: str) -> tuple[bool, str]:
 
 def _measures(splits: list[str], drop: bool) -> Iterator[Measure]:
     for split in splits:
-        if not drop or (HOME in splits and split not in (HOME, "train", "validation")):
+        if not drop or (IN_DOMAIN in splits and split not in (IN_DOMAIN, "train", "validation")):
             yield Measure(split, drop)
 
 

@@ -1,8 +1,6 @@
 """A stored study, read into polars."""
 
 import json
-import math
-import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -28,7 +26,7 @@ from gele_ray.store.format_1 import splits_lacking_a_class
 from gele_ray.store.index import CellEntry, CellKey, RowEntry, SpeedEntry, StudyIndex
 from gele_ray.store.run_table import read_run_table
 from gele_ray.store.runs import EPOCHS, PREDICTIONS, Runs
-from gele_ray.store.studies import is_named, read_study, study_names, without_scale
+from gele_ray.store.studies import read_study, study_names
 
 Place = tuple[str, str]  # dataset, model
 
@@ -265,8 +263,8 @@ class StudyResults:
 
     def drop(self, dataset: str, model: str, split: str = "cross") -> Score | None:
         """Returns Drop: the percentage of the test score lost on another domain, seed by seed."""
-        home, away = pl.col("test_score"), pl.col(f"{split}_score")
-        return self.summarise(dataset, model, pl.when(home > 0).then(100 * (home - away) / home))
+        test, cross = pl.col("test_score"), pl.col(f"{split}_score")
+        return self.summarise(dataset, model, pl.when(test > 0).then(100 * (test - cross) / test))
 
     def detail(self, dataset: str, model: str, name: str) -> float | None:
         """Returns the mean over seeds of one of the runs' `details`."""
@@ -303,49 +301,4 @@ def resolved_row(row: RowEntry, settings: dict[str, Any]) -> ResolvedRow:
     used = {name: value for name, value in settings.items() if name not in unused}
     return ResolvedRow(
         {**used, "preprocess": row.preprocess, "train_rows": row.train_rows}, row.space, row.code
-    )
-
-
-def open_results(location: str | os.PathLike[str] | None) -> Folder:
-    folder = Folder(location)
-    if not folder.check_format():
-        raise InputError(f"{folder.shown} holds no results. Run a sweep first, or name its folder.")
-    return folder
-
-
-def studies_named(folder: Folder, wanted: str | None) -> Iterator[StudyResults]:
-    """Reads the studies that have this name, with or without a scale. None means all."""
-    if not (known := study_names(folder)):
-        raise InputError(f"{folder.shown} holds no study yet. Run a sweep first.")
-    if not (names := [name for name in known if is_named(name, wanted)]):
-        raise unknown("study", wanted, known, folder.shown)
-    return (StudyResults.read(folder, name) for name in names)
-
-
-def scales_of(folder: Folder, study: str) -> list[StudyResults]:
-    """Reads the study at each scale that has a score, largest first."""
-    names = [name for name in study_names(folder) if without_scale(name) == study]
-    found = [StudyResults.read(folder, name) for name in names]
-
-    def size(results: StudyResults) -> list[float]:
-        return [results.index.scale.get(key, math.inf) for key in ("train", "epochs", "test")]
-
-    scored = [r for r in found if not r.runs.filter(stage="final", status="done").is_empty()]
-    return sorted(scored, key=size, reverse=True)
-
-
-def find_study(folder: Folder, name: str | None) -> StudyResults:
-    """Reads the named study, at its largest scale unless one is named. None means the only one."""
-    known = study_names(folder)
-    studies = list(dict.fromkeys(without_scale(own) for own in known))
-    if name is None and len(studies) != 1:
-        raise InputError(
-            f"{folder.shown} holds {len(studies)} studies ({', '.join(studies)}). "
-            "Name one with --study."
-        )
-    name = name or studies[0]
-    if name in studies and (scales := scales_of(folder, name)):
-        return scales[0]
-    return StudyResults.read(
-        folder, next((own for own in known if without_scale(own) == name), name)
     )

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from gele_ray.common.hashing import digest
 from gele_ray.results.comparisons import Comparisons
-from gele_ray.results.findings import HOME, Measure
+from gele_ray.results.findings import IN_DOMAIN, Measure
 from gele_ray.stats.contrast import Contrast
 
 
@@ -30,7 +30,7 @@ def curves(study: Comparisons, dataset: str) -> dict[str, list[Point]]:
 
 
 def _point(study: Comparisons, dataset: str, rows: int, model: str) -> Point:
-    scores = study.tests[dataset].evidence(model, Measure(HOME))
+    scores = study.tests[dataset].evidence(model, Measure(IN_DOMAIN))
     assert scores
     alone = Contrast.of([(1, scores)])
     return Point(rows, alone.estimate, alone.margin() if alone.testable else None)

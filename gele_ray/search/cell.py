@@ -1,22 +1,11 @@
 """A cell is one model on one dataset: a search, then final runs. Stored runs are reused."""
 
-from dataclasses import dataclass
-from itertools import product
-from typing import Any
-
-from gele_ray.common.errors import InputError
-from gele_ray.common.hashing import digest
-from gele_ray.data.corpus import Corpus
-from gele_ray.features.featurizer import Featurizer
-from gele_ray.models.contract import Model
-from gele_ray.models.spaces import Space, describe, size
+from gele_ray.search.cell_spec import CellSpec
 from gele_ray.search.suggestions import Suggestions
 from gele_ray.store.folder import FORMAT
 from gele_ray.store.index import (
-    SEEDS_PER_SEARCH,
     BudgetEntry,
     CellEntry,
-    CellKey,
     FailureEntry,
     Params,
     SpeedEntry,
@@ -25,104 +14,6 @@ from gele_ray.store.index import (
 from gele_ray.store.runs import WEIGHTS, Run, Runs
 from gele_ray.training.job import Job
 from gele_ray.training.pruning import curve_of, floor_under, stored_result
-
-MAX_FEATURIZERS = 16
-
-
-@dataclass(frozen=True)
-class Budget:
-    trials: int
-    batch: int
-    seeds: int
-    prune: bool = False
-    searches: int = 1
-
-    def searches_for(self, model: Model, space: Space) -> int:
-        """Returns the searches to run: one, where every search would end in the same run."""
-        is_fixed = model.deterministic and (not self.trials or size(space) <= self.trials)
-        return 1 if is_fixed else self.searches
-
-
-@dataclass(frozen=True, kw_only=True)
-class CellSpec:
-    """The model, data, search space and budget that determine a cell's jobs."""
-
-    key: CellKey
-    model: Model  # as written
-    defaults: dict[str, Any]  # the dataset's
-    space: Space
-    corpus: Corpus
-    metric: str
-    budget: Budget
-    max_epochs: int | None = None
-    keep_weights: str = "first"
-
-    @property
-    def search_seed(self) -> int:
-        """The trials' seed. A deterministic model keeps one, so its searches share their runs."""
-        return 0 if self.model.deterministic else self.key.search * SEEDS_PER_SEARCH
-
-    @property
-    def title(self) -> str:
-        dataset, model, fold, search = self.key
-        place = f", fold {fold}" * (fold is not None) + f", search {search}" * bool(search)
-        return f"{model} on {dataset}{place}"
-
-    def with_params(self, params: Params) -> Model:
-        defaults = {**self.defaults, "classes": list(self.corpus.splits["train"].labels)}
-        return self.model.but(**params).resolved(defaults).capped(self.max_epochs)
-
-    def search_job(self, params: Params, trial: int = 0, floor: tuple[float, ...] = ()) -> Job:
-        return Job(
-            model=self.with_params(params),
-            stage="search",
-            seed=self.search_seed,
-            metric=self.metric,
-            splits={name: self.corpus.splits[name] for name in ("train", "validation")},
-            floor=floor,
-            title=f"{self.title}, trial {trial}",
-        )
-
-    def final_job(self, params: Params, number: int) -> Job:
-        """Returns the job of the cell's seed with this number, from 1."""
-        seed, is_first = self.search_seed + number, number == 1 and not self.key.fold
-        return Job(
-            model=self.with_params(params),
-            stage="final",
-            seed=seed,
-            metric=self.metric,
-            splits=self.corpus.splits,
-            title=f"{self.title}, seed {seed}",
-            keep_weights=self.keep_weights == "all" or (self.keep_weights == "first" and is_first),
-        )
-
-    def featurizers(self) -> set[Featurizer]:
-        """Returns every featurizer that a trial may need, over all values of searched settings."""
-        searched = self.space if self.budget.trials else {}
-        space = {name: searched[name] for name in self.model.feature_settings if name in searched}
-        too_many = [name for name, dimension in space.items() if dimension.size() > MAX_FEATURIZERS]
-        values = [
-            own.extremes() if name in too_many else own.points() for name, own in space.items()
-        ]
-        points = [dict(zip(space, point, strict=True)) for point in product(*values)]
-        found = [self.with_params(point).text_featurizer() for point in points]
-        varies_widely = any(
-            self.with_params({**point, name: space[name].extremes()[0]}).text_featurizer()
-            != featurizer
-            for name in too_many
-            for point, featurizer in zip(points, found, strict=True)
-        )
-        if varies_widely or len(set(found)) > MAX_FEATURIZERS:
-            raise InputError(
-                f"Searching {', '.join(space)} for {self.key.model!r} would compute the features "
-                f"of every text over {MAX_FEATURIZERS} times. Use a tune.choice of a few values."
-            )
-        return set(found)
-
-    def search_key(self) -> str:
-        """Returns a key that is equal for searches with the same trials, whatever their budgets."""
-        extras = [*["pruned"] * self.budget.prune, *[self.key.search] * bool(self.key.search)]
-        return digest(self.search_job({}).run_id, describe(self.space), self.budget.batch, *extras)
 
 
 class Cell:

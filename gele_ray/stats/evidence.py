@@ -100,18 +100,18 @@ def of_metric(metric: str, model: Predictions) -> ModelScores:
     return ModelScores(scores, [_sample(metric, influence, model)], model.deterministic)
 
 
-def of_drop(metric: str, home: Predictions, away: Predictions) -> ModelScores | None:
-    """Scores Drop, 1 - away / home, for each replicate. None unless all home scores are above 0."""
-    at_home, home_influence = home.linearised(metric)
-    abroad, away_influence = away.linearised(metric)
-    if (at_home <= 0).any():
+def of_drop(metric: str, test: Predictions, cross: Predictions) -> ModelScores | None:
+    """Scores Drop, 1 - cross / test, for each replicate. None unless all test scores exceed 0."""
+    on_test, test_influence = test.linearised(metric)
+    on_cross, cross_influence = cross.linearised(metric)
+    if (on_test <= 0).any():
         return None
-    by_home, by_away = abroad / at_home**2, -1 / at_home
+    by_test, by_cross = on_cross / on_test**2, -1 / on_test  # Drop's derivatives
     samples = [
-        _sample(metric, map(np.multiply, home_influence, by_home), home, abs(by_home.mean())),
-        _sample(metric, map(np.multiply, away_influence, by_away), away, abs(by_away.mean())),
+        _sample(metric, map(np.multiply, test_influence, by_test), test, abs(by_test.mean())),
+        _sample(metric, map(np.multiply, cross_influence, by_cross), cross, abs(by_cross.mean())),
     ]
-    return ModelScores(1 - abroad / at_home, samples, home.deterministic)
+    return ModelScores(1 - on_cross / on_test, samples, test.deterministic)
 
 
 def _sample(

@@ -54,7 +54,9 @@ def randomize(
             _shuffled_scores(metric, a, a.predicted[i], b.predicted[j], shuffles, rng)
             for a, b in zip(first, second, strict=True)
         ]  # each (2, 1 + R): both models, as observed and then shuffled
-        if len(scores) == 2:  # the share kept away from home, which is 1 - Drop
+        if (
+            len(scores) == 2
+        ):  # the share of the score that is kept in the other domain, which is 1 - Drop
             scores = [
                 np.divide(scores[1], scores[0], np.zeros_like(scores[0]), where=scores[0] > 0)
             ]

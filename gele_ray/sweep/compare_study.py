@@ -53,7 +53,7 @@ def study_source(
     options: Options,
 ) -> str:
     """`compared` is a baseline or a list of pairs. Users' text appears only through repr."""
-    kinds = ", ".join(sorted({offer.kind for offer in chosen.values()}))
+    kinds = ", ".join(sorted({row.kind for row in chosen.values()}))
     repeats = f", repeats={options.searches}" * bool(options.searches)
     design = {"folds": options.folds, "margin": options.margin}
     lines = [
@@ -69,7 +69,7 @@ def study_source(
         "study = Study(",
         "    datasets=[data],",
         "    models={",
-        *(f"        {name!r}: {offer.source()}," for name, offer in chosen.items()),
+        *(f"        {name!r}: {row.source()}," for name, row in chosen.items()),
         "    },",
         f"    metric={metric!r},",
         f"    search=Search(trials={budget[0]}{repeats}),",

@@ -19,9 +19,9 @@ def record_examples(plan: Plan) -> None:
             parts = [_rows(split, corpus.splits[split], with_texts) for split in tested]
             write_examples(folder, study, name, parts)
     # The texts that an earlier command stored for the study's other datasets go too.
-    for name in (
-        () if with_texts or not plan.earlier else plan.earlier.datasets.keys() - plan.corpora
-    ):
+    if with_texts or not plan.earlier:
+        return
+    for name in plan.earlier.datasets.keys() - plan.corpora:
         if (rows := read_examples(folder, study, name)) is not None:
             write_examples(folder, study, name, [rows.drop_columns("text")])
 

@@ -32,6 +32,7 @@ class Progress:
         ]
         self.trained = self.failed = self.texts = 0
         self.finished_flops = 0.0
+        self.resumed_flops = 0.0  # came from checkpoints, and so took none of this sweep's time
         self.shares: dict[str, tuple[float, float]] = {}  # run id -> the part done, and its flops
         self.last_report: dict[tuple[str, str], float] = {}  # by run id and worker
         self.flagged: set[str] = set()  # the runs whose silence has been mentioned
@@ -51,7 +52,11 @@ class Progress:
     def advanced(self, job: Job, share: float, texts: int) -> None:
         self.texts += texts
         self.last_report = {key: at for key, at in self.last_report.items() if key[0] != job.run_id}
-        self.shares[job.run_id] = share, run_flops(job.model, job.splits["train"])
+        flops = run_flops(job.model, train := job.splits["train"])
+        if job.run_id not in self.shares:
+            rows = min(train.rows, job.model.train_rows_limit or train.rows)
+            self.resumed_flops += flops * (share - texts / rows / job.model.schedule().max_epochs)
+        self.shares[job.run_id] = share, flops
 
     def finished(self, job: Job, run: Run, texts: int) -> None:
         self.texts += texts
@@ -77,7 +82,8 @@ class Progress:
             self.texts_so_far.clear()
         left = [cell.runs_left for cell in self.plan.cells]
         flops_left = sum(runs * each for runs, each in zip(left, self.flops_each, strict=True))
-        self.bar.total = self.finished_flops + flops_left
+        finished = self.finished_flops - self.resumed_flops
+        self.bar.total = finished + flops_left
         status = f"{self.trained:,} of {self.trained + sum(left):,} runs"
         status += f", {self.failed:,} failed" if self.failed else ""
         running = self._running(at_work, now)
@@ -85,7 +91,7 @@ class Progress:
         status += f", {silent:,} silent" if silent else ""
         status += ", waiting for a worker" if wanted and not workers else ""
         begun = sum(share * flops for share, flops in self.shares.values())
-        self.bar.show(self.finished_flops + begun, status)
+        self.bar.show(finished + begun, status)
 
         done = self.trained - self.failed
         self.heartbeat.progress = SweepProgress(

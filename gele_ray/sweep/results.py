@@ -11,9 +11,10 @@ from gele_ray.report.scores import score_table
 from gele_ray.report.summary import summary_text
 from gele_ray.results.comparisons import Comparisons
 from gele_ray.results.errors import KINDS, ErrorAnalysis
+from gele_ray.results.lookup import find_study, open_results
 from gele_ray.results.recommendation import recommendation_frame
 from gele_ray.results.significance import as_frame
-from gele_ray.results.stored import StudyResults, find_study, open_results
+from gele_ray.results.stored import StudyResults
 from gele_ray.store.runs import EPOCHS
 
 

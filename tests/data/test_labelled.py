@@ -141,5 +141,5 @@ def test_a_hugging_face_dataset(tmp_path, monkeypatch):
     assert [split.rows for split in splits.values()] == [85, 10, 15]
     assert splits["validation"].labels == {"no": 5, "yes": 5}
     monkeypatch.setitem(sys.modules, "datasets", None)
-    with pytest.raises(InputError, match=r"extra: pip install '\.\[datasets\]'"):
+    with pytest.raises(InputError, match=r"extra 'datasets': pip install '\.\[datasets\]'"):
         hugging_face("any")

@@ -121,3 +121,17 @@ def test_a_run_that_has_long_been_silent_is_flagged_until_it_reports(out, capsys
     watched.advanced(job, 0.5, 1)
     watched.refresh([(job, "pid 7")], 1, 1)
     assert "silent" not in bar.line
+
+
+@pytest.mark.parametrize("resumed", [0, 0.5])
+def test_what_a_checkpoint_brings_does_not_count_as_speed(tmp_path, monkeypatch, resumed):
+    now = [0]
+    monkeypatch.setattr(progress.time, "monotonic", lambda: now[0])
+    study = Study(datasets=[numbered(100)], models={"a": Scripted(curve=[0.9] * 10)}, seeds=1)
+    plan = sweep_here(study, tmp_path, stop_after=0).plan
+    (job,) = plan.cells[0].waiting.values()
+    watched = progress.Progress(plan, heartbeat.Heartbeat(Folder(tmp_path), "a", SweepProgress()))
+    now[0] = 60
+    watched.advanced(job, resumed + 0.1, texts=100)
+    left = watched.refresh([(job, "pid 7")], 1, 1).seconds_left
+    assert left == pytest.approx(600 * (0.9 - resumed))

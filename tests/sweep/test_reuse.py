@@ -9,7 +9,8 @@ from ray import tune
 from gele_ray import Search, Study
 from gele_ray.report.scores import score_table
 from gele_ray.results.comparisons import Comparisons
-from gele_ray.results.stored import StudyResults, scales_of
+from gele_ray.results.lookup import scales_of
+from gele_ray.results.stored import StudyResults
 from gele_ray.search.suggestions import Suggestions
 from gele_ray.store.folder import Folder
 from tests.support import Scripted, numbered, sweep_here

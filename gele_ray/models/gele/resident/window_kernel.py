@@ -92,7 +92,7 @@ def _grid(windows: int, size: int) -> tuple[int, int]:
 
 
 class Windows(torch.autograd.Function):
-    """As `forward.run_windows`. Every tensor is contiguous."""
+    """Computes what `windows.stock_windows` does. Every tensor is contiguous."""
 
     @staticmethod
     def forward(

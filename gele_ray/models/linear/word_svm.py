@@ -1,0 +1,36 @@
+"""A linear SVM on words, with the cross-context paper's search space."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gele_ray.models.contract import Arrays
+from gele_ray.models.linear.bag_of_words import Linear
+from gele_ray.models.linear.svm import fit_svm
+from gele_ray.models.settings import setting
+from gele_ray.models.spaces import Choice, Space
+
+
+@dataclass(frozen=True, kw_only=True)
+class LinearSvm(Linear):
+    """A linear SVM on tf-idf. Its class scores are a softmax of margins, so not calibrated."""
+
+    family = "linear_svm"
+    tf_idf = True
+
+    loss: Literal["hinge", "squared_hinge"] = "squared_hinge"
+    tol: float = setting(1e-4, above=0)
+    C: float = setting(1.0, above=0)
+
+    def default_space(self) -> Space:
+        return {
+            "C": Choice([0.5, 1.0]),
+            "loss": Choice(["hinge", "squared_hinge"]),
+            "tol": Choice([1e-2, 1e-3, 1e-4]),
+        }
+
+    def fit(self, inputs: Any, labels: NDArray[np.int64]) -> Arrays:
+        settings = {"loss": self.loss, "tol": self.tol, "C": self.C}
+        return fit_svm(inputs, labels, class_weight=self.class_weight, **settings)
