@@ -13,21 +13,21 @@ from gele_ray.data import benchmark
 from gele_ray.models import Embeddings, FineTuned, LinearSvm, NaiveBayes, NgramSvm, Transformer
 
 MINILM, E5 = "sentence-transformers/all-MiniLM-L6-v2", "intfloat/e5-small-v2"
-
-others = {
-    "MNB": NaiveBayes(),
-    "DBERT": Transformer(),
-    "DBERT-BiLSTM": Row(Transformer(head="bilstm", max_epochs=2), space={}),
-    "DBERT-ft": Row(Transformer(fine_tune=True, max_epochs=3), space={}),
-    "NGRAM": NgramSvm(),
-    "MiniLM": Embeddings(MINILM),
-    "E5": Embeddings(E5),
-    "E5-LoRA": Row(FineTuned(E5, lora=8, max_epochs=2), space={}),
-}
+AGAINST_LSVM = ["MNB", "DBERT", "DBERT-BiLSTM", "DBERT-ft", "NGRAM", "MiniLM", "E5", "E5-LoRA"]
 
 study = Study(
     datasets=[benchmark("mr_cr")],
-    models={"LSVM": LinearSvm(), **others},
+    models={
+        "LSVM": LinearSvm(),
+        "MNB": NaiveBayes(),
+        "DBERT": Transformer(),
+        "DBERT-BiLSTM": Row(Transformer(head="bilstm", max_epochs=2), space={}),
+        "DBERT-ft": Row(Transformer(fine_tune=True, max_epochs=3), space={}),
+        "NGRAM": NgramSvm(),
+        "MiniLM": Embeddings(MINILM),
+        "E5": Embeddings(E5),
+        "E5-LoRA": Row(FineTuned(E5, lora=8, max_epochs=2), space={}),
+    },
     metric="macro_f1",
     search=Search(
         {
@@ -40,5 +40,9 @@ study = Study(
         trials=20,
     ),
     seeds=3,
-    comparisons=[*((name, "LSVM") for name in others), ("DBERT-ft", "DBERT"), ("E5-LoRA", "E5")],
+    comparisons=[
+        *((name, "LSVM") for name in AGAINST_LSVM),
+        ("DBERT-ft", "DBERT"),
+        ("E5-LoRA", "E5"),
+    ],
 )

@@ -14,8 +14,13 @@ os.environ.update(
 for variable in ("RAY_ADDRESS", "GELE_RAY_DATA", "GELE_RAY_RESULTS"):
     os.environ.pop(variable, None)
 os.environ.setdefault("OMP_NUM_THREADS", "1")
-if not Path("/dev/nvidiactl").exists():
+if not (HAS_GPU := Path("/dev/nvidiactl").exists()):
     os.environ["GELE_RAY_LOGICAL_GPUS"] = "1"
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not HAS_GPU:
+        pytest.skip("needs a GPU")
 
 
 def pytest_make_parametrize_id(val, argname):

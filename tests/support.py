@@ -13,7 +13,6 @@ from types import SimpleNamespace
 from unittest.mock import patch
 
 import numpy as np
-import pytest
 
 from gele_ray.data.dataset import Dataset, DatasetInfo
 from gele_ray.data.rows import Record, collect
@@ -29,8 +28,6 @@ from gele_ray.sweep.driver import sweep
 from gele_ray.training.run import execute
 
 ROOT = Path(__file__).parents[1]
-HAS_GPU = Path("/dev/nvidiactl").exists()
-needs_gpu = [pytest.mark.gpu, pytest.mark.skipif(not HAS_GPU, reason="needs a GPU")]
 TINY = Gele(word_dim=8, filters=4, rnn_size=5, drnn_size=5, window=3, max_epochs=2, batch_size=16)
 
 

@@ -218,6 +218,7 @@ def two_nodes(tmp_path_factory, tiny_bert):
         yield cluster
 
 
+@pytest.mark.cluster
 def test_code_data_and_weights_reach_another_node_of_an_existing_cluster(tmp_path, two_nodes):
     cache, out = two_nodes.nodes[0], tmp_path / "results"
     (study := two_nodes.folder / "study.py").write_text(FAR_STUDY)  # on no worker's import path

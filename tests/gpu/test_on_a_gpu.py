@@ -8,10 +8,10 @@ from benchmarks.families import MeanOfWords
 from gele_ray import Study, load_model, run_study
 from gele_ray.models import Elmo, Embeddings, FineTuned, LinearSvm, Transformer, from_torch
 from gele_ray.training import checkpoints
-from tests.support import TINY, Listed, needs_gpu, sweep_here
+from tests.support import TINY, Listed, sweep_here
 from tests.tiny import labelled
 
-pytestmark = needs_gpu
+pytestmark = pytest.mark.gpu
 
 SPLITS = {"train": labelled(320, 0), "validation": labelled(60, 1), "test": labelled(60, 2)}
 EASY = Listed(SPLITS)

@@ -19,7 +19,6 @@ from gele_ray.models.gele.convolution import _grouped
 from gele_ray.models.gele.learner import new_optimiser, train_step
 from gele_ray.models.gele.network import GeleNetwork
 from gele_ray.models.task import MultiLabel, SingleLabel
-from tests.support import needs_gpu
 
 WORDS, CLASSES = 60, 3
 SMALL = {"word_dim": 10, "filters": 6, "rnn_size": 7, "drnn_size": 8, "window": 5}
@@ -41,7 +40,7 @@ AWKWARD = [
     [1, 1, 1],  # unknown words only
     [7, 8],  # the same text twice
 ]
-DEVICES = ["cpu", pytest.param("cuda", marks=needs_gpu)]
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 every_model = pytest.mark.parametrize("name", MODELS)
 
 

@@ -4,7 +4,7 @@ from importlib.util import find_spec
 
 import pytest
 
-from tests.support import ROOT, needs_gpu, python
+from tests.support import ROOT, python
 
 pytestmark = pytest.mark.skipif(not find_spec("triton"), reason="needs Triton: make test-kernel")
 
@@ -51,7 +51,7 @@ def run(script, *arguments, **environment):
     assert done.returncode == 0, done.stderr
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 @pytest.mark.parametrize(("windows", "size", "steps"), [(1, 1, 1), (64, 64, 2), (70, 300, 4)])
 def test_states_and_gradients_equal_torchs(device, windows, size, steps):
     run(AGAINST_GRU, device, windows, size, steps, TRITON_INTERPRET=str(int(device == "cpu")))

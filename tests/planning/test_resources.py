@@ -87,7 +87,7 @@ def test_a_gpu_that_torch_cannot_use_ends_the_sweep_with_the_cause(tmp_path, mon
     assert not (tmp_path / "runs").exists()
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
+@pytest.mark.gpu
 def test_the_cap_holds_on_a_real_gpu():
     script = (
         "import torch\nfrom gele_ray.models.devices import Hardware, claim_device\n"
