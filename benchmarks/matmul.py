@@ -5,7 +5,7 @@ import time
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from gele_ray.models.gele.product import product
+from gele_ray.models.products import linear
 
 PRODUCTS = {"mm", "addmm", "addmm_", "bmm", "baddbmm"}
 
@@ -13,7 +13,7 @@ PRODUCTS = {"mm", "addmm", "addmm_", "bmm", "baddbmm"}
 def matmul_rate(size=1536):
     """Flops a second, at best."""
     a, seconds = torch.randn(size, size), []
-    for multiply in [torch.mm, product] * 6:
+    for multiply in [torch.mm, linear] * 6:
         began = time.perf_counter()
         multiply(a, a)
         seconds.append(time.perf_counter() - began)
@@ -26,6 +26,6 @@ class MatmulFlops(TorchDispatchMode):
     def __torch_dispatch__(self, operation, types, arguments=(), options=None):
         if operation.overloadpacket.__name__ in PRODUCTS:
             self.flops += 2 * arguments[-2].numel() * arguments[-1].shape[-1]
-        elif operation.overloadpacket.__name__ == "mkldnn_convolution":  # of width 1
+        elif operation.overloadpacket.__name__ == "_linear_pointwise":
             self.flops += 2 * arguments[0].numel() * len(arguments[1])
         return operation(*arguments, **(options or {}))

@@ -1,7 +1,5 @@
 """The packed networks against `benchmarks/plain.py`, in float64."""
 
-from unittest import mock
-
 import numpy as np
 import pytest
 import torch
@@ -13,7 +11,7 @@ from benchmarks import plain
 from benchmarks.variants import VARIANTS
 from gele_ray.features.vocabulary import WordIds
 from gele_ray.models import Gele
-from gele_ray.models.gele import gru, product
+from gele_ray.models.gele import gru
 from gele_ray.models.gele.batch import Batch
 from gele_ray.models.gele.convolution import _grouped
 from gele_ray.models.gele.learner import new_optimiser, train_step
@@ -165,30 +163,6 @@ def test_grouping_by_word_is_a_stable_sort(count):
     order, starts = _grouped(torch.from_numpy(words), count)
     assert order.tolist() == sorted(range(len(words)), key=words.__getitem__)
     assert starts.tolist() == np.searchsorted(np.sort(words), np.arange(count)).tolist()
-
-
-needs_onednn = pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
-
-
-@needs_onednn
-@settings(max_examples=30)
-@given(*[st.sampled_from([1, 2, 63, 64, 65, 300])] * 3)
-def test_onednns_product_is_numpys(count, width, filters):
-    rng = np.random.default_rng(0)
-    rows, weights = rng.normal(size=(count, width)), rng.normal(size=(filters, width))
-    with mock.patch.object(product, "onednn_is_faster", lambda: True):
-        found = product.product(torch.tensor(rows).float(), torch.tensor(weights).float())
-    assert found.is_contiguous()
-    np.testing.assert_allclose(found, rows @ weights.T, atol=1e-4)
-
-
-@needs_onednn
-@pytest.mark.parametrize("name", ["CNN", "CNN-CNN-S", "CNN-CNN-A"])
-def test_with_onednn_float32_logits_are_plains(name, monkeypatch):
-    monkeypatch.setattr(product, "onednn_is_faster", lambda: True)
-    tuned, reference = (network.float().eval() for network in pair(MODELS[name]))
-    with torch.no_grad():
-        torch.testing.assert_close(tuned(packed(AWKWARD)), reference(plain.pad(AWKWARD)))
 
 
 @settings(max_examples=30)

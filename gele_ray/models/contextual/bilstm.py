@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
 from gele_ray.models.devices import in_float32
+from gele_ray.models.products import linear
 
 
 def run_bilstm(lstm: nn.Module, packed: PackedSequence) -> PackedSequence:
@@ -25,7 +25,7 @@ def run_bilstm(lstm: nn.Module, packed: PackedSequence) -> PackedSequence:
     halves = []
     for suffix, order in (("l0", steps), ("l0_reverse", steps[::-1])):
         own = {name.removesuffix(f"_{suffix}"): value for name, value in lstm.named_parameters()}
-        inputs = F.linear(packed.data, own["weight_ih"], own["bias_ih"] + own["bias_hh"])
+        inputs = linear(packed.data, own["weight_ih"], own["bias_ih"] + own["bias_hh"])
         halves.append(_Direction.apply(inputs, own["weight_hh"], order))
     return packed._replace(data=torch.cat(halves, dim=1))
 

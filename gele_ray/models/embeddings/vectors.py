@@ -83,6 +83,7 @@ def load_encoder(folder: Path) -> Any:
     from transformers import AutoModel
 
     from gele_ray.models.hub.loading import LOCAL, load_pretrained, loading
+    from gele_ray.models.products import speed_up_linear_layers
 
     load_pretrained(AutoModel, folder)  # sentence-transformers would leave missing weights random
     with loading():
@@ -93,4 +94,5 @@ def load_encoder(folder: Path) -> Any:
         encoder.tokenizer.padding_side = "right"  # so that positions do not depend on the batch
     if encoder.tokenizer.pad_token is None:
         encoder.tokenizer.pad_token = encoder.tokenizer.eos_token
+    speed_up_linear_layers(encoder)
     return encoder

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from gele_ray.models.gele.batch import Batch
-from gele_ray.models.gele.product import product
+from gele_ray.models.products import linear
 
 
 def _taps(conv: nn.Conv1d) -> Tensor:
@@ -17,7 +17,7 @@ def _taps(conv: nn.Conv1d) -> Tensor:
 
 def _window_sums(vectors: Tensor, taps: Tensor, windows: Tensor) -> Tensor:
     width = windows.shape[1]
-    products = product(vectors, taps).view(len(vectors) * width, -1)  # (U * h, F)
+    products = linear(vectors, taps).view(len(vectors) * width, -1)  # (U * h, F)
     rows = windows * width + torch.arange(width, device=windows.device)
     return F.embedding_bag(rows, products, mode="sum")  # (N, F)
 

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor, nn
+
+from gele_ray.models.products import add_linear, add_weight_gradient, linear
 
 # Sequences stepped together: few enough for a CPU's cache, many enough to fill a GPU.
 CHUNK = {"cpu": 768, "cuda": 16_384}
@@ -36,7 +37,7 @@ class Gru(nn.GRU):
 
 
 def project(gru: Gru, inputs: Tensor) -> Tensor:
-    return F.linear(inputs, gru.weight_ih_l0, gru.bias_ih_l0)
+    return linear(inputs, gru.weight_ih_l0, gru.bias_ih_l0)
 
 
 def first_state(gru: Gru, inputs: Tensor) -> Tensor:
@@ -94,7 +95,7 @@ class _Cell:
         for step, running in enumerate(sequences.active()):
             slots, state = sequences.slots[step, :running], state[:running]
             gates = self.fused.index_select(0, slots)
-            gates[:, : 3 * self.size].addmm_(state, self.weight.T)
+            add_linear(gates[:, : 3 * self.size], state, self.weight)
             gates[:, : 2 * self.size].sigmoid_()
             reset, update, recurrent, candidate = gates.chunk(4, dim=1)
             candidate.addcmul_(reset, recurrent).tanh_()
@@ -120,9 +121,9 @@ class _Cell:
         )
         through_sigmoid(grad_candidate * recurrent, reset, grad_input=grad_reset)
         torch.mul(grad_candidate, reset, out=grad_third)
-        self.grad_weight.addmm_(grad_gates.T, step.state)
+        add_weight_gradient(self.grad_weight, grad_gates, step.state)
         self.grad_bias += grad_gates.sum(dim=0)
-        grad.mul_(update).addmm_(grad_gates, self.weight)
+        add_linear(grad.mul_(update), grad_gates, self.weight.T)
         grad_third.copy_(grad_candidate)  # the input's share is not scaled by the reset gate
         self.grad_table.index_add_(0, step.slots, grad_gates)
 

@@ -12,6 +12,7 @@ from transformers import AutoTokenizer, logging
 
 from gele_ray.common.errors import InputError
 from gele_ray.models.devices import upload
+from gele_ray.models.products import speed_up_linear_layers
 
 # With `use_kernels`, transformers would fetch GPU code from the Hub at the first training step.
 LOCAL: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
@@ -76,4 +77,5 @@ def load_pretrained(auto_class: Any, folder: Path, **options: Any) -> Any:
             f"missing, such as {missing[0]}."
         )
     model.config.use_cache = False
+    speed_up_linear_layers(model)
     return model
