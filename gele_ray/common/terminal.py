@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     from rich.progress import Progress
 
 LINE_EVERY_SECONDS = 15
-ESTIMATE_AFTER_SECONDS = 5
+# The time left is shown after this long, with this share done. The first steps are mostly start-up.
+ESTIMATE_AFTER = [(5, 0.02), (600, 0)]
 TRANSCRIPT_ENTRIES = 20_000
 
 # What was said, and what a bar shows now: a sweep passes both on to other terminals.
@@ -61,11 +62,12 @@ class ProgressBar:
         self.title, self.total, self.in_bytes, self.live = title, total, in_bytes, live
         self.said: tuple[float, str] | None = None
         self.done, self.line = 0.0, title
-        self.started = self.last_line = time.monotonic()
+        self.started = self.paused = self.last_line = time.monotonic()
         self.bar: Progress | None = None
 
     def __enter__(self) -> Self:
         bars.append(self)
+        self.started += time.monotonic() - self.paused  # other work may come between two stages
         log(f"{self.title}...")
         if not (self.live and sys.stderr.isatty()):
             _say_once(f"{self.title}...")
@@ -87,6 +89,7 @@ class ProgressBar:
 
     def __exit__(self, *_: object) -> None:
         bars.remove(self)
+        self.paused = time.monotonic()
         if self.bar:
             self.bar.stop()
 
@@ -98,7 +101,10 @@ class ProgressBar:
     @property
     def seconds_left(self) -> float | None:
         spent = time.monotonic() - self.started
-        if not 0 < self.done < self.total or spent < ESTIMATE_AFTER_SECONDS:
+        if not 0 < self.done < self.total or not any(
+            spent >= seconds and self.done >= share * self.total
+            for seconds, share in ESTIMATE_AFTER
+        ):
             return None
         return spent * (self.total - self.done) / self.done
 

@@ -107,7 +107,9 @@ class Plan:
             if source and source.title in unfetched:
                 self.unavailable[name] = unfetched[source.title]
             elif source and (wanted := source.downloads(folder)):
-                self.model_downloads[source.title] = wanted
+                # Two families may each need files of their own from one model.
+                others = [d for d in self.model_downloads.get(source.title, []) if d not in wanted]
+                self.model_downloads[source.title] = [*others, *wanted]
             else:
                 self.located[name] = model.located(folder)
         except UnavailableError as error:

@@ -1,15 +1,17 @@
 """What `compare` makes of the names in `--models`, and of a Hub that refuses or is not there."""
 
 import csv
+import shutil
 import threading
+from fnmatch import fnmatch
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from gele_ray import InputError, read_results
+from gele_ray import InputError, Study, read_results, run_study
 from gele_ray.models import Embeddings, FineTuned, ZeroShot
 from gele_ray.sweep.compare_rows import row_sources
-from tests.support import python
+from tests.support import Listed, python
 from tests.tiny import labelled
 
 
@@ -83,3 +85,35 @@ def test_rows_at_hand_never_ask_the_hub_and_the_others_are_dashes(tmp_path, tiny
     assert read_results(tmp_path / "results").scores["model"].n_unique() == 3
     assert {path.split("/")[4] for path in asked if "/models/" in path} == {"e5-small-v2"}
     assert not [path for path in asked if "kernel" in path or tiny_bert.name in path]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_one_encoder_frozen_and_fine_tuned_is_downloaded_for_both(
+    tmp_path, tiny_bert, monkeypatch, order
+):
+    remote = shutil.copytree(tiny_bert, tmp_path / "remote")
+    (remote / "modules.json").write_text(
+        '[{"idx": 0, "name": "0", "path": "", "type": "sentence_transformers.models.Transformer"},'
+        '{"idx": 1, "name": "1", "path": "1_Pooling", '
+        '"type": "sentence_transformers.models.Pooling"}]'
+    )
+    (remote / "1_Pooling").mkdir()
+    (remote / "1_Pooling/config.json").write_text('{"word_embedding_dimension": 16}')
+    cached = tmp_path / "hub/models--a--b"
+
+    def snapshot_download(_, allow_patterns):
+        (cached / "refs").mkdir(parents=True, exist_ok=True)
+        (cached / "refs/main").write_text("0" * 40)
+        for path in remote.rglob("*.*"):
+            if any(fnmatch(str(name := path.relative_to(remote)), own) for own in allow_patterns):
+                (copy := cached / "snapshots" / ("0" * 40) / name).parent.mkdir(0o777, True, True)
+                shutil.copy(path, copy)
+
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(cached.parent))
+    monkeypatch.setattr("huggingface_hub.snapshot_download", snapshot_download)
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_: None)
+    rows = [("frozen", Embeddings("a/b")), ("tuned", FineTuned("a/b", max_epochs=1))]
+    data = Listed({split: labelled(40, 0) for split in ("train", "validation", "test")})
+    study = Study(datasets=[data], models=dict(rows[::order]), seeds=1)
+    runs = run_study(study, out=tmp_path / "results", executor="serial", trials=0).runs
+    assert sorted(runs.select("model", "status").rows()) == [("frozen", "done"), ("tuned", "done")]

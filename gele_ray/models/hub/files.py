@@ -146,6 +146,8 @@ class HubDownload:
     def fetch(self) -> None:
         from huggingface_hub import snapshot_download
 
+        if self.source.is_downloaded():  # just now, for another row
+            return
         say(f"Downloading {self.name}...")
         reason = "it has no config.json, tokenizer or PyTorch weights"
         try:
