@@ -136,7 +136,7 @@ class Progress:
                     self.flagged.add(job.run_id)
                     say(
                         f"{job.title} has been silent for {duration(silence)} ({worker}). It is "
-                        "in one long step, such as a scikit-learn fit, or it hangs."
+                        "in one long step, such as final scoring or a fit, or it hangs."
                     )
             running.append(run)
         return running
