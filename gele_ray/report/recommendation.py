@@ -55,7 +55,7 @@ def against_the_leader(study: Comparisons, dataset: str) -> list[str]:
     for obstacle in dict.fromkeys(finding.obstacle for finding in untested):
         names = [finding.question.subject for finding in untested if finding.obstacle == obstacle]
         sentences.append(f"Not tested against {found.leader} ({obstacle}): {_few(names)}.")
-    return sentences + _cheapest(found)
+    return sentences + _cheapest(found) + _possible_losses(found)
 
 
 def _cheapest(found: Recommendation) -> list[str]:
@@ -71,8 +71,18 @@ def _cheapest(found: Recommendation) -> list[str]:
     again = "also" if smallest == fastest else f"{smallest} is"
     rows = "rows" if found.timed == found.contenders else "timed rows"
     return [
-        f"Of the {rows} that are not worse, {fastest} is the fastest ({speed} texts a second on "
-        f"one core) and {again} the smallest ({size})."
+        f"Of the {rows} that were not found worse, {fastest} is the fastest ({speed} texts a "
+        f"second on one core) and {again} the smallest ({size})."
+    ]
+
+
+def _possible_losses(found: Recommendation) -> list[str]:
+    """Says how much a cheap row may lose, as a weak test can leave a large gap unproven."""
+    return [
+        f"Taking {model} instead of {found.leader} may cost up to {100 * gap:.1f} points."
+        for finding in found.with_verdict("no evidence")
+        if (model := finding.question.subject) in (found.fastest, found.smallest)
+        and (gap := finding.verdict.largest_gap)
     ]
 
 

@@ -2,6 +2,7 @@
 
 import csv
 from pathlib import Path
+from types import SimpleNamespace
 
 import polars as pl
 import pytest
@@ -12,6 +13,7 @@ from gele_ray import InputError, Study, read_results
 from gele_ray.cli.main import main
 from gele_ray.data import labelled_texts
 from gele_ray.models import LinearSvm, NaiveBayes, NgramSvm, Predictions
+from gele_ray.results.stored import StudyResults
 from tests.support import Scripted, numbered, sweep_here
 from tests.tiny import labelled
 
@@ -39,6 +41,30 @@ def test_the_leader_is_tested_against_every_row_and_a_better_one_is_named(tmp_pa
     assert results.verdicts["baseline"].to_list() == ["base"] * 3
     assert not sweep_here(Study(datasets=[numbered(512)], models=models, seeds=5), tmp_path).trained
     assert read_results(tmp_path).recommendation.equals(frame)  # nothing is timed twice
+
+
+def test_a_cheap_row_that_is_far_behind_but_not_found_worse_comes_with_what_it_may_cost(
+    tmp_path, monkeypatch
+):
+    models = {
+        "lead": Scripted(curve=[0.8], seed_effect=0.05),
+        "cheap": Scripted(curve=[0.72], seed_effect=0.05),
+        "other": Scripted(curve=[0.79], seed_effect=0.05),
+    }
+    sweep_here(Study(datasets=[numbered(512)], models=models, seeds=3), tmp_path)
+
+    def speed(results, dataset, model):
+        cheap = model == "cheap"
+        return SimpleNamespace(texts_per_second=900 if cheap else 9, bytes=9 if cheap else 900)
+
+    monkeypatch.setattr(StudyResults, "speed", speed)
+    results = read_results(tmp_path)
+    cheap = results.recommendation.row(by_predicate=pl.col("model") == "cheap", named=True)
+    assert cheap["verdict"] == "no evidence" and cheap["largest_gap"] > -cheap["difference"] > 0.07
+    printed = " ".join(str(results).split())
+    assert "not found worse, cheap is the fastest" in printed
+    assert f"cheap instead of lead may cost up to {100 * cheap['largest_gap']:.1f} " in printed
+    assert printed.count("may cost") == 1
 
 
 def test_a_lucky_leader_is_allowed_for():
