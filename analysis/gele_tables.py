@@ -9,12 +9,13 @@ from gele_ray.data import benchmark
 from gele_ray.report.formats.table import Column, Entry, Table
 from gele_ray.report.notes import data_notes, table_notes
 from gele_ray.report.scores import marking_rule
-from gele_ray.report.verdict_tables import effect_table, verdict_table
+from gele_ray.report.verdict_tables import effect_table, interaction_table, verdict_table
 from gele_ray.results.findings import Measure
 from gele_ray.results.stored import Place, StudyResults
 
 PAPER = "Columns “paper” are as published by Niu et al. (2019)."
 STUDIES = ("table4", "table5", "concat_ablation", "window_size")
+GRID_STUDIES = ("table5", "table4")  # both have the 14 rows of Table 5
 ENCODER1 = ("CNN", "RNN", "Attention")
 
 
@@ -118,8 +119,20 @@ def table4(studies: Studies) -> Table:
 
 
 def table5(studies: Studies) -> Table:
+    """Each of the paper's other datasets that has runs is added, with no published figures."""
+    results = _grid(studies)
+    run = [name for name in published("gele_table2") if name in results.datasets]
+    printed = {
+        model: figures | {name: figures.get(name) for name in run}
+        for model, figures in published("gele_table5").items()
+    }
     caption = "Test accuracy (%) by Encoder1, Encoder2 and mode (S: SAME, A: ATTEND)."
-    return accuracies(studies["table5"], published("gele_table5"), caption)
+    return accuracies(results, printed, caption)
+
+
+def _grid(studies: Studies) -> StudyResults:
+    """The first of GRID_STUDIES that has results."""
+    return next(iter(studies.values()))
 
 
 def table7(studies: Studies) -> Table:
@@ -131,8 +144,11 @@ LAYOUTS = [
     Layout("gele_table2", STUDIES, table2),
     Layout("gele_table3", STUDIES, table3),
     Layout("gele_table4", ("table4",), table4),
-    Layout("gele_table5", ("table5",), table5),
-    Layout("gele_table5_verdicts", ("table5",), lambda s: verdict_table(compared(s["table5"]))),
-    Layout("gele_table5_effects", ("table5",), lambda s: effect_table(compared(s["table5"]))),
+    Layout("gele_table5", GRID_STUDIES, table5),
+    Layout("gele_table5_verdicts", GRID_STUDIES, lambda s: verdict_table(compared(_grid(s)))),
+    Layout("gele_table5_effects", GRID_STUDIES, lambda s: effect_table(compared(_grid(s)))),
+    Layout(
+        "gele_table5_interactions", GRID_STUDIES, lambda s: interaction_table(compared(_grid(s)))
+    ),
     Layout("gele_table7", ("table7",), table7),
 ]

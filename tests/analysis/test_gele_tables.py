@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import polars as pl
 import pytest
 from matplotlib.image import imread
 
@@ -31,7 +32,12 @@ def test_table4_takes_the_encoder1_that_is_best_on_validation(tmp_path, capsys):
     assert "RNN on AG (of 2 run)" in (tmp_path / "tables/gele_table4.md").read_text()
     printed = capsys.readouterr().out
     assert "Using table4, the largest scale; not table4@train10." in printed
-    assert "gele_table5" in printed.partition("gele-ray sweep table5")[0].splitlines()[-1]
+    assert "gele_table7" in printed.partition("gele-ray sweep table7")[0].splitlines()[-1]
+
+    row = read_table(tmp_path / "tables/gele_table5.csv")["CNN-CNN-S"]
+    assert [row[c] for c in ("AG ours", "AG paper", "Yelp P. ours", "Yelp P. paper")] == [
+        "99.0", "", "", "96.0"
+    ]  # fmt: skip
 
 
 def test_all_of_table5_on_real_data(tmp_path, real_data):
@@ -80,6 +86,8 @@ def test_table5s_effects_and_both_figures(tmp_path, capsys):
         "Encoder2: drnn cnn": ("+4.00", "better", "7 pairs"),
         "Mode: attend same": ("+0.00", "no evidence", "6 pairs"),
     }
+    interactions = pl.read_csv(tmp_path / "tables/gele_table5_interactions.csv", n_rows=6)
+    assert interactions["Verdict"].to_list() == ["no evidence"] * 6  # the gains only add up
     assert len(read_table(tmp_path / "tables/gele_table5_verdicts.csv", "Model")) == 13
     assert r"\textbf{74.4}" in (tmp_path / "tables/gele_table5.tex").read_text()
     for figure in ("gele_figure2", "gele_figure3"):
