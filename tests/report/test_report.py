@@ -171,6 +171,14 @@ def test_it_works_on_a_study_that_is_still_running(tmp_path, finished_runs):
     assert "of 6 models are finished" in (tmp_path / "studies/study/report.html").read_text()
 
 
+def test_the_count_of_finished_work_includes_datasets_that_have_not_begun(tmp_path):
+    datasets = [numbered(200, "first"), numbered(100, "second")]
+    study = Study(datasets=datasets, models={"base": BASE, "copy": BASE.but(patience=9)}, seeds=1)
+    refresh_report(Comparisons(sweep_here(study, tmp_path, datasets=["first"]).results))
+    page = (tmp_path / "studies/study/report.html").read_text()
+    assert "2 of 4 pairs of a model and a dataset are finished" in page
+
+
 def test_unequal_budgets_are_flagged(tmp_path):
     sweep_here(STUDY, tmp_path, models=["base", "shaky"])
     results = sweep_here(STUDY, tmp_path, models=[AWKWARD], trials=2).results
