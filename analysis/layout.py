@@ -12,7 +12,7 @@ from gele_ray.report.formats.table import Column, Table
 from gele_ray.results.comparisons import Comparisons
 from gele_ray.results.stored import StudyResults
 
-Studies = dict[str, StudyResults]  # by name, each at its largest scale
+Studies = dict[str, StudyResults]  # by name, each at one scale
 
 
 @dataclass(frozen=True)

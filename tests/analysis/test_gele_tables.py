@@ -31,13 +31,28 @@ def test_table4_takes_the_encoder1_that_is_best_on_validation(tmp_path, capsys):
     assert table["Encoder1-CNN-S"]["DBP ours"] == table["Encoder1-CNN-A"]["AG ours"] == ""
     assert "RNN on AG (of 2 run)" in (tmp_path / "tables/gele_table4.md").read_text()
     printed = capsys.readouterr().out
-    assert "Using table4, the largest scale; not table4@train10." in printed
+    assert "Using table4, the largest scale. --study can choose table4@train10." in printed
     assert "gele_table7" in printed.partition("gele-ray sweep table7")[0].splitlines()[-1]
 
     row = read_table(tmp_path / "tables/gele_table5.csv")["CNN-CNN-S"]
     assert [row[c] for c in ("AG ours", "AG paper", "Yelp P. ours", "Yelp P. paper")] == [
         "99.0", "", "", "96.0"
     ]  # fmt: skip
+
+
+def test_a_smaller_scale_can_be_chosen_and_leaves_other_studies_alone(tmp_path, capsys):
+    study = Study(datasets=[numbered(name="ag_news")], models={"CNN": Scripted()}, seeds=3)
+    sweep_here(study, tmp_path, "table4")
+    sweep_here(study, tmp_path, "table4", max_train=10, seeds=1)
+    sweep_here(study, tmp_path, "table7")
+    make_tables(str(tmp_path), None, "table4@train10")
+    table = read_table(tmp_path / "tables/gele_table4.csv")
+    assert table["CNN (Kim, 2014)"]["AG ours seeds"] == "1"
+    assert "table7" not in capsys.readouterr().out
+    assert not (tmp_path / "tables/gele_table7.csv").exists()
+    for name, message in ("table4@train11", "table4@train10"), ("demo", "table5"):
+        with pytest.raises(InputError, match=message):
+            make_tables(str(tmp_path), None, name)
 
 
 def test_all_of_table5_on_real_data(tmp_path, real_data):
