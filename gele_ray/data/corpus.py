@@ -1,6 +1,6 @@
 """A dataset once it is read: its splits in the cache, with their fingerprints and statistics."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +14,10 @@ from gele_ray.common.hashing import digest, digest_numbers, text_keys
 from gele_ray.data import inspection
 from gele_ray.data.dataset import Dataset
 from gele_ray.data.labels import as_one_text, is_multi_label, label_counts
+from gele_ray.data.rows import text_columns_of
 from gele_ray.data.splits import sample
 
-REVISION = 5  # of the cached files; raise it when reading or splitting changes
+REVISION = 6  # of the cached files; raise it when reading or splitting changes
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,7 @@ class Corpus:
     splits: dict[str, Split]
     notes: list[str]
     folds: list[dict[str, Split]] = field(default_factory=list)
+    text_columns: list[str] = field(default_factory=list)  # of a user's train file, by name
 
     @classmethod
     def from_json(cls, about: dict[str, Any]) -> "Corpus":
@@ -63,7 +65,7 @@ class Corpus:
             {name: Split(**split) for name, split in own.items()}
             for own in (about["splits"], *about["folds"])
         )
-        return cls(splits, about["notes"], folds)
+        return cls(splits, about["notes"], folds, about["text_columns"])
 
     @property
     def cached(self) -> bool:
@@ -99,11 +101,11 @@ def load_corpus(
         used.append({name: sample(r, limits.get(name, max_test)) for name, r in whole.items()})
         saved.append({name: _save(rows, len(whole[name])) for name, rows in used[-1].items()})
     notes += inspection.warnings(used[0])
-    corpus = Corpus(saved[0], notes)
+    corpus = Corpus(saved[0], notes, text_columns=text_columns_of(wholes[0]["train"]))
     if folds:
         tested = pa.concat_tables(own["test"] for own in used)
         pooled = _save(tested, sum(len(whole["test"]) for whole in wholes))
-        corpus = Corpus({**saved[0], "test": pooled}, notes, saved)
+        corpus = replace(corpus, splits={**saved[0], "test": pooled}, folds=saved)
     cache.write_json(memo, asdict(corpus))
     return corpus
 
@@ -136,6 +138,7 @@ def _save(rows: pa.Table, source_rows: int) -> Split:
         numbering=digest_numbers(rows["example"].to_numpy()),
         grouping=digest_numbers(rows["group"].to_numpy()) if grouped else None,
     )
+    rows = rows.replace_schema_metadata()  # files with other column names share these tables
     if split.groups_file:
         cache.write_table(split.groups_file, pa.table({"group": rows["group_name"]}))
     cache.write_table(split.texts_file, rows.select(["text", "key"]))

@@ -19,7 +19,7 @@ class DatasetInfo:
     synthetic: bool = False
     published_rows: dict[str, int] = field(default_factory=dict)  # per source file
     typical_words: float = 100
-    text_columns: list[str] = field(default_factory=list)  # as the user named them
+    text_columns: list[str] = field(default_factory=list)  # of the train file, once it is read
     foldable: bool = False  # we make all its splits, so it can be cross-validated
 
 

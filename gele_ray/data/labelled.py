@@ -33,7 +33,7 @@ class LabelledTexts(Dataset):
 
     def info(self) -> DatasetInfo:
         foldable = not {"validation", "test"} & self.sources.keys()
-        return DatasetInfo(self.name, text_columns=list(self.reading.text), foldable=foldable)
+        return DatasetInfo(self.name, foldable=foldable)
 
     def signature(self, folder: Path | None) -> object:
         contents = [[split, _content(source)] for split, source in self.sources.items()]

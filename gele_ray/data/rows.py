@@ -1,5 +1,6 @@
 """Collects labelled rows into the table that every dataset holds."""
 
+import json
 import re
 from collections.abc import Iterable
 from itertools import islice
@@ -38,6 +39,15 @@ def place_name(line: int | str) -> str:
 def place_names(lines: list[int | str]) -> str:
     """Names the first few places, as in "line 3, 8, 12"."""
     return ", ".join([place_name(lines[0]), *map(str, lines[1:5]), *["..."] * (len(lines) > 5)])
+
+
+def with_text_columns(rows: pa.Table, titles: list[str]) -> pa.Table:
+    """Marks the rows with the columns that their texts came from. Any part of them keeps it."""
+    return rows.replace_schema_metadata({"text_columns": json.dumps(titles)})
+
+
+def text_columns_of(rows: pa.Table) -> list[str]:
+    return list(json.loads((rows.schema.metadata or {}).get(b"text_columns", "[]")))
 
 
 def checked_text(text: str, source: str, line: int | str) -> str:

@@ -18,7 +18,14 @@ from gele_ray.data.readers.label_forms import (
     refuse_joined_labels,
 )
 from gele_ray.data.readers.sheet import Reading, Sheet, as_text
-from gele_ray.data.rows import MAX_CLASSES, Record, collect, place_name, place_names
+from gele_ray.data.rows import (
+    MAX_CLASSES,
+    Record,
+    collect,
+    place_name,
+    place_names,
+    with_text_columns,
+)
 
 MAX_ROWS_TIMES_LABELS = 2_000_000_000  # multi-label targets take a byte for each
 
@@ -122,7 +129,7 @@ def _read(sheet: Sheet, columns: Columns, form: LabelForm, reading: Reading) -> 
     if form.described:
         notes += _multi_label_notes(sheet.name, len(rows), len(first_seen), without_labels)
     titles = [sheet.columns[place] for place in columns.text]
-    rows = _with_groups(rows, groups) if groups else rows
+    rows = with_text_columns(_with_groups(rows, groups) if groups else rows, titles)
     return Source(
         sheet.name, sheet.format, titles, title, form.described, rows, count - len(rows), notes
     )

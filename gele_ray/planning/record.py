@@ -64,7 +64,8 @@ def describe_study(plan: Plan, old: StudyIndex | None) -> StudyIndex:
     """Builds the index without its cells. A dataset that was not read keeps its old entry."""
     study, datasets = plan.study, {}
     for dataset in study.datasets:
-        info = vars(dataset.info())
+        # Only reading finds the text columns, so a dataset that was not read keeps its old ones.
+        info = {key: value for key, value in vars(dataset.info()).items() if key != "text_columns"}
         entry = replace((old and old.datasets.get(dataset.name)) or DatasetEntry(**info), **info)
         if corpus := plan.corpora.get(dataset.name):
             content = {name: [s.fingerprint, s.numbering] for name, s in corpus.splits.items()}

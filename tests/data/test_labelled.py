@@ -143,3 +143,20 @@ def test_a_hugging_face_dataset(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "datasets", None)
     with pytest.raises(InputError, match=r"extra 'datasets': pip install '\.\[datasets\]'"):
         hugging_face("any")
+
+
+@pytest.mark.parametrize(
+    ("text", "folds", "expected"),
+    [
+        (None, None, ["text"]),
+        ("subject,text", None, ["subject", "text"]),
+        ([4, "TEXT"], 2, ["subject", "text"]),
+    ],
+)
+def test_a_study_stores_the_text_columns_that_it_read(tmp_path, text, folds, expected):
+    rows = frame(60).with_columns(subject=pl.lit("Re"))
+    datasets = [labelled_texts(rows, text=text), labelled_texts(frame(60), name="other")]
+    study = Study(datasets=datasets, models={"m": NaiveBayes()}, seeds=1, folds=folds)
+    for chosen in ("texts", "other", "texts"):  # read, not read, and found in the cache
+        index = sweep_here(study, tmp_path, datasets=[chosen]).results.index
+        assert index.datasets["texts"].text_columns == expected
