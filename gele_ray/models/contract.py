@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any, ClassVar, Self, SupportsFloat
+from typing import TYPE_CHECKING, Any, ClassVar, Self, SupportsFloat
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +25,9 @@ from gele_ray.models.source.code import Code
 from gele_ray.models.spaces import Space
 from gele_ray.models.task import ClassWeight, Targets, Task
 from gele_ray.stats.metrics import is_right
+
+if TYPE_CHECKING:
+    from gele_ray.data.corpus import Split
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -213,6 +216,10 @@ class Model(Settings, ABC):
     def located(self, folder: Path | None) -> Self:
         source = self.source()
         return self.but(pinned=Pinned.of(source, folder)) if source else self
+
+    def for_data(self, train: "Split") -> "Model":
+        """The model that stands for this row on a train split, if that depends on its texts."""
+        return self
 
     def default_space(self) -> Space | None:
         """A search space that the model brings with it, in place of the study's."""

@@ -132,7 +132,7 @@ class Plan:
             for (fold, own), search in product(corpus.by_fold().items(), searches):
                 spec = CellSpec(
                     key=CellKey(dataset.name, name, fold, search),
-                    model=model,
+                    model=model.for_data(own.splits["train"]),
                     defaults=dataset.defaults(),
                     space=space,
                     corpus=own,
