@@ -6,7 +6,7 @@ from typing import Any
 
 from gele_ray.common.errors import InputError
 
-_HOW = "text label label_separator group format encoding separator quote header sheet"
+_HOW = "text label label_separator exact_labels group format encoding separator quote header sheet"
 
 
 def add_reading_flags(parser: argparse.ArgumentParser, labelled: bool = True) -> None:
@@ -21,6 +21,12 @@ def add_reading_flags(parser: argparse.ArgumentParser, labelled: bool = True) ->
             help="or A,B,C for a 0/1 column per label, or an export's question",
         )
         add("--label-separator", metavar="S", help="between a cell's labels, such as , or space")
+        add(
+            "--exact-labels",
+            action="store_true",
+            default=None,
+            help="keep spellings such as Positive and positive apart, as two classes",
+        )
     add("--format", help="delimited, json, fasttext, label-text or lines")
     add("--encoding", help="such as cp1252")
     add("--separator", metavar="C", help="one character, or tab")

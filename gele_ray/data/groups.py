@@ -20,13 +20,13 @@ def kept_together(rows: pa.Table, largest: int) -> tuple[NDArray[np.uint64], boo
     return chains["group" if crossing else "chain"].to_numpy(), crossing
 
 
-def linking_texts(rows: pa.Table) -> list[str]:
-    """Lists the texts that occur in more than one group, the most widespread first."""
+def linking_texts(rows: pa.Table) -> list[int | str]:
+    """Lists the first place of each text that is in several groups, the most widespread first."""
     spread = rows.select(["key", "group"]).group_by("key").aggregate([("group", "count_distinct")])
     shared = spread.filter(spread["group_count_distinct"].to_numpy() > 1)
     keys = shared.sort_by([("group_count_distinct", "descending"), ("key", "ascending")])["key"]
     places = pc.index_in(keys, rows["key"].combine_chunks())
-    return list(rows["text"].take(places).to_pylist())
+    return list(rows["place"].take(places).to_pylist())
 
 
 def without_shared_texts(splits: dict[str, pa.Table]) -> dict[str, pa.Table]:

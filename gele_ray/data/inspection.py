@@ -1,6 +1,5 @@
 """Checks data before training: lengths, duplicates, overlap between splits, and odd labels."""
 
-import unicodedata
 from collections.abc import Mapping, Sequence
 from itertools import combinations
 
@@ -13,6 +12,7 @@ from gele_ray.common import cache
 from gele_ray.common.errors import InputError
 from gele_ray.common.units import plural, some
 from gele_ray.data.labels import as_one_text, label_counts
+from gele_ray.data.spellings import folded
 
 LENGTH_SAMPLE = 20_000
 CUT_WORTH_A_WARNING = 0.05
@@ -83,6 +83,7 @@ def require_shared_labels(splits: Mapping[str, pa.Table]) -> None:
 
 
 def warnings(splits: Mapping[str, pa.Table]) -> list[str]:
+    """Lists what is odd about the splits. Like all notes, they never quote a text."""
     found = []
     for name, rows in splits.items():
         repeated, conflicting = repeated_rows(rows)
@@ -94,11 +95,11 @@ def warnings(splits: Mapping[str, pa.Table]) -> list[str]:
                 f"Duplicates in {name}: {plural(repeated, 'row')} of {len(rows):,}{conflict}."
             )
     for (first, second), count in shared_rows(splits).items():
-        if count:
-            flatters = ", which flatters its scores" * (first == "train")
-            found.append(
-                f"{second} shares the text of {plural(count, 'row')} with {first}{flatters}."
-            )
+        shares = f"{second} shares the text of {plural(count, 'row')} with {first}"
+        if count and first == "train":  # a user's own files have lost such rows by now
+            found.append(f"{shares}, which flatters its scores. The published split is kept.")
+        elif count:
+            found.append(f"{shares}.")
     for name, labels in unseen_labels(splits).items():
         if labels:
             found.append(
@@ -115,8 +116,8 @@ def warnings(splits: Mapping[str, pa.Table]) -> list[str]:
 
 
 def normalised_label(label: str) -> float | str:
-    """Normalises a label, so that two spellings of it compare equal."""
+    """Returns a value that is equal for labels that look alike, such as `1`, `01` and `true`."""
     try:
         return float({"true": "1", "false": "0"}.get(label.lower(), label))
     except ValueError:
-        return " ".join(unicodedata.normalize("NFKC", label).casefold().split()).rstrip(".")
+        return folded(label).rstrip(".")

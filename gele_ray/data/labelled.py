@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +13,13 @@ from gele_ray.common import cache, paths
 from gele_ray.common.errors import InputError, unknown
 from gele_ray.data.dataset import Dataset, DatasetInfo
 from gele_ray.data.folds import fold_splits
+from gele_ray.data.labels import label_counts
+from gele_ray.data.overlap import without_overlap
 from gele_ray.data.readers.frames import to_arrow
 from gele_ray.data.readers.saved_dataset import has_splits, own_splits
 from gele_ray.data.readers.sheet import Reading
 from gele_ray.data.source import Source, read_source
+from gele_ray.data.spellings import respelling_note, respellings, respelt
 from gele_ray.data.splits import held_out_size, hold_out
 
 OWN_SPLITS = ("train", "validation", "test")
@@ -43,16 +46,17 @@ class LabelledTexts(Dataset):
         return with_held_out(self._rows(notes), notes)
 
     def read_folds(self, count: int, notes: list[str]) -> list[dict[str, pa.Table]]:
-        others = self._rows(notes)
-        return [{**own, **others} for own in fold_splits(others.pop("train"), count, notes)]
+        with without_overlap(self._rows(notes), notes) as others:
+            return [{**fold, **others} for fold in fold_splits(others.pop("train"), count, notes)]
 
     def read_sources(self) -> dict[str, Source]:
         train = read_source(self.sources["train"], self.reading)
         train.notes.extend(self.notes)
-        return {
+        sources = {
             split: train if split == "train" else read_source(given, self.reading, train)
             for split, given in self.sources.items()
         }
+        return sources if self.reading.exact_labels else _spelt_alike(sources)
 
     def _rows(self, notes: list[str]) -> dict[str, pa.Table]:
         sources = self.read_sources()
@@ -60,12 +64,23 @@ class LabelledTexts(Dataset):
         return {split: source.rows for split, source in sources.items()}
 
 
+def _spelt_alike(sources: dict[str, Source]) -> dict[str, Source]:
+    """Gives each class one name in all the files, which is train's where train has the class."""
+    counts = {split: label_counts(source.rows["label"]) for split, source in sources.items()}
+    names, alike = respellings(counts["train"], *counts.values()), dict(sources)
+    for split, source in sources.items():
+        if changed := {label: names[label] for label in counts[split] if label in names}:
+            notes = [*source.notes, f"{source.name}: {respelling_note(changed)}"]
+            alike[split] = replace(source, rows=respelt(source.rows, changed), notes=notes)
+    return alike
+
+
 def with_held_out(given: dict[str, pa.Table], notes: list[str]) -> dict[str, pa.Table]:
-    """Takes the validation and test sets that are not given out of train."""
-    sizes = {
-        split: held_out_size(len(given["train"])) for split in OWN_SPLITS if split not in given
-    }
-    splits = {**given, **(hold_out(given["train"], sizes, notes) if sizes else {})}
+    """Keeps the given sets apart, and takes any missing validation or test set out of train."""
+    with without_overlap(given, notes) as kept:
+        size = held_out_size(len(kept["train"]))
+        sizes = {split: size for split in OWN_SPLITS if split not in kept}
+        splits = {**kept, **(hold_out(kept["train"], sizes, notes) if sizes else {})}
     return {split: splits[split] for split in dict.fromkeys([*OWN_SPLITS, *splits])}
 
 
@@ -83,11 +98,12 @@ def labelled_texts(
 ) -> LabelledTexts:
     """Makes a dataset from files, folders or data frames; docs/data.md lists the formats.
 
-    Validation and test sets that are not given are taken out of `train`. `cross` is a test set from
-    another domain, or a dict of several by name. A column is a name or a number from 1; several
-    `text` columns are joined. Several `label` columns hold a 0 or 1 for each label. Rows with the
-    same `group` stay in one split. `reading` overrides what is detected: `format`, `encoding`,
-    `separator`, `quote`, `header`, `sheet`, `label_separator`.
+    Validation and test sets that are not given are taken out of `train`, and so are the texts and
+    groups of those that are. `cross` is a test set from another domain, or a dict of several by
+    name. A column is a name or a number from 1; several `text` columns are joined. Several `label`
+    columns hold a 0 or 1 for each label. Rows with the same `group` stay in one split. `reading`
+    overrides what is detected: `format`, `encoding`, `separator`, `quote`, `header`, `sheet`,
+    `label_separator`. With `exact_labels=True`, `Positive` and `positive` are two classes.
     """
     overrides = [item.name for item in fields(Reading) if item.name != "classes"]
     for argument in reading.keys() - overrides:

@@ -25,7 +25,6 @@ def overview(dataset: LabelledTexts, max_length: int) -> dict[str, Any]:
     for name, labels in inspection.unseen_labels(rows).items():
         splits[name]["labels_not_in_train"] = labels
     warnings = [note for source in sources.values() for note in source.notes]
-    warnings += inspection.warnings(rows)
     percentiles = inspection.percentiles(inspection.lengths(rows["train"]))
     warnings += filter(None, [inspection.cut_note(percentiles, max_length)])
     held_out = _as_split(rows, warnings)
@@ -39,8 +38,10 @@ def _as_split(rows: dict[str, pa.Table], warnings: list[str]) -> dict[str, int]:
     try:
         splits = with_held_out(rows, warnings)
     except InputError as error:  # the file may be one that is only looked at
+        warnings += inspection.warnings({"train": rows["train"]})
         warnings.append(f"A study could not use it as it is. {error}")
         return {}
+    warnings += inspection.warnings(splits)
     labels = {name: label_counts(own["label"]) for name, own in splits.items()}
     warnings += support_warnings(labels)
     return {name: len(own) for name, own in splits.items()}

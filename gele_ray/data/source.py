@@ -39,7 +39,7 @@ class Source:
     text_columns: list[str]
     label_column: str
     label_form: str  # empty unless it is multi-label
-    rows: pa.Table  # with a group column, also its `group_name` and that one's hash, `group`
+    rows: pa.Table  # with a group column, also `group_name`, its hash `group`, and `place`
     left_out: int
     notes: list[str]
 
@@ -58,7 +58,8 @@ def read_source(given: Path | pa.Table, reading: Reading, train: Source | None =
     with open_sheet(given, reading, multi_label) as sheet:
         if reading.group and train and not has_column(sheet, reading.group):
             sheet.notes.append(
-                f"{sheet.name} has no column {reading.group!r}, so its rows count as independent."
+                f"{sheet.name} has no column {reading.group!r}, so its rows count as independent, "
+                "and its groups cannot be kept out of train."
             )
             reading = replace(reading, group=None)
         columns = choose_columns(sheet, reading)
@@ -82,6 +83,7 @@ def _read(sheet: Sheet, columns: Columns, form: LabelForm, reading: Reading) -> 
     first_seen: dict[str, int | str] = {}
     spilled: dict[int | str, list[str]] = {}  # the labels of each row that spills over
     groups: list[tuple[str, str]] = []  # each row's group, and what stands for it
+    places: list[str] = []  # with groups, where each row is
     without_labels: list[int | str] = []
     count, unspilled_labels = 0, set[str]()
 
@@ -107,6 +109,7 @@ def _read(sheet: Sheet, columns: Columns, form: LabelForm, reading: Reading) -> 
                 )
             if columns.group is not None:  # a row without a group is one by itself
                 groups.append((name := as_text(values[columns.group]), ascii(name or text)))
+                places.append(place_name(where).encode(errors="replace").decode())
             if columns.spill and columns.spills(values):
                 spilled[where] = labels
             else:
@@ -125,11 +128,11 @@ def _read(sheet: Sheet, columns: Columns, form: LabelForm, reading: Reading) -> 
                 "quotes."
             )
     if reading.label_separator is None and not columns.indicators:
-        refuse_joined_labels(sheet.name, first_seen)
+        refuse_joined_labels(sheet.name, first_seen, reading.exact_labels)
     if form.described:
         notes += _multi_label_notes(sheet.name, len(rows), len(first_seen), without_labels)
     titles = [sheet.columns[place] for place in columns.text]
-    rows = with_text_columns(_with_groups(rows, groups) if groups else rows, titles)
+    rows = with_text_columns(_with_groups(rows, groups, places) if groups else rows, titles)
     return Source(
         sheet.name, sheet.format, titles, title, form.described, rows, count - len(rows), notes
     )
@@ -147,9 +150,10 @@ def _multi_label_notes(name: str, rows: int, labels: int, empty: list[int | str]
     return [f"{name}: kept {count} to which no label applies ({place_names(empty)})."]
 
 
-def _with_groups(rows: pa.Table, groups: list[tuple[str, str]]) -> pa.Table:
+def _with_groups(rows: pa.Table, groups: list[tuple[str, str]], places: list[str]) -> pa.Table:
     keys = text_keys([stand_in for _, stand_in in groups])
     names = [name or f"#{key:x}" for (name, _), key in zip(groups, keys.tolist(), strict=True)]
     spelt = pa.array([name.encode(errors="backslashreplace") for name in names], pa.string())
     rows = rows.append_column("group", pa.array(keys).take(rows["example"]))
+    rows = rows.append_column("place", pa.array(places, pa.string()).take(rows["example"]))
     return rows.append_column("group_name", spelt.take(rows["example"]))

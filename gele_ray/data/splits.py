@@ -7,9 +7,10 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from gele_ray.common.errors import InputError
-from gele_ray.common.units import plural, some
+from gele_ray.common.units import plural
 from gele_ray.data.groups import kept_together, linking_texts, without_shared_texts
 from gele_ray.data.labels import is_multi_label, label_counts, label_numbers, strata
+from gele_ray.data.rows import place_names
 
 HELD_OUT_SHARE, HELD_OUT_MOST = 0.15, 20_000  # for each split that we make
 _SPLIT_SALT, _SAMPLE_SALT = 1, 2
@@ -29,9 +30,11 @@ def hold_out(
     """
     together, crossing = kept_together(rows, min(sizes.values()))
     linking = linking_texts(rows) if "group" in rows.column_names else []
-    found = f"{plural(len(linking), 'text')} in more than one group: {some(linking, 3)}."
+    if not linking:
+        return _hold_out(rows, together, sizes, notes, salt)
+    found = f"{plural(len(linking), 'text')} in more than one group ({place_names(linking)})."
     if not crossing:
-        notes += [f"{found} Groups that share a text stay in one split."] * bool(linking)
+        notes.append(f"{found} Groups that share a text stay in one split.")
         return _hold_out(rows, together, sizes, notes, salt)
     splits = without_shared_texts(_hold_out(rows, together, sizes, notes, salt))
     left_out = plural(len(rows) - sum(map(len, splits.values())), "row")
@@ -67,9 +70,9 @@ def _hold_out(
         members, too_small = [np.argsort(ranks)], []
     if len(too_small) == len(names) and len(groups) < len(rows):
         raise InputError(
-            f"The {len(rows):,} rows hold only {plural(len(groups), 'distinct text')}, such as "
-            f"{some([rows['text'][0].as_py()])}. Identical texts stay in one split, so each class "
-            f"needs {len(sizes) + 1} different ones. Is that the right --text column?"
+            f"The {len(rows):,} rows hold only {plural(len(groups), 'distinct text')}. Identical "
+            f"texts stay in one split, so each class needs {len(sizes) + 1} different ones. Is "
+            "that the right --text column?"
         )
     if len(too_small) == len(names):
         raise InputError(f"{len(rows)} rows are too few to split: each class needs more texts.")

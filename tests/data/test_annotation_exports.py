@@ -2,6 +2,7 @@
 
 import csv
 import json
+import zipfile
 
 import pytest
 
@@ -145,8 +146,34 @@ def test_several_questions_about_one_text(write):
 
 
 def test_a_misspelt_label_is_not_a_second_question(write):
-    with pytest.raises(InputError, match="'SPAM' for some texts and 'Spam' for others"):
-        read(write([question("a", "SPAM", "reject"), question("b", "Spam", "accept")]))
+    path = write([question("a", "SPAM", "reject"), question("b", "Spam", "accept")])
+    assert read(path)[0] == read(path, label="spam")[0] == {"a": "not SPAM", "b": "SPAM"}
+    assert read(path, exact_labels=True)[0] == {"b": "Spam"}
+    with pytest.raises(InputError, match=r"'SPAM' for some texts and 'Spam\.' for others"):
+        read(write([question("a", "SPAM", "reject"), question("b", "Spam.", "accept")]))
+
+
+def test_two_spellings_are_no_disagreement(write):
+    shouted = annotation("GLAD")
+    path = write([task("1", GLAD, shouted), task("2", GLAD, shouted, SAD), task("3", GLAD)])
+    assert read(path)[0] == dict.fromkeys("123", "glad")
+    assert read(path, exact_labels=True)[0] == {"3": "glad"}
+    cats = [{"a": 1, "b": 0}, {"A": 0, "b": 1}, {"a": 1, "B": 0}]
+    path = write([{"text": f"t{i}", "cats": marks} for i, marks in enumerate(cats)])
+    assert read(path)[0] == {"t0": "a", "t1": "b", "t2": "a"}
+
+
+@pytest.mark.parametrize("name", ["f.jsonl", "f.csv"])
+@pytest.mark.parametrize("session", ["2026-03-0{}_09-30-00", "spam-2026-03-0{}_09-30-00", ""])
+def test_an_unnamed_labellers_corrections_count(write, name, session):
+    def answer(text, said, day):
+        who = session.format(day) or None
+        return question(text, "S", said, _annotator_id=who, _session_id=who, _timestamp=day)
+
+    rows = [answer("a", "accept", 1), answer("a", "reject", 2)]
+    rows += [answer("b", "accept", 3), answer("b", "reject", 1), answer("b", "reject", 2)]
+    labels, notes = read(write(rows, name))
+    assert labels == {"a": "not S", "b": "S"} and "disagree" not in notes
 
 
 def test_prodigy_choices(write):
@@ -200,6 +227,66 @@ def test_doccano(write):
         read(write([{**joined[0], "label": "C##Go"}], "f.csv"))
     with pytest.raises(InputError, match=r"line 1: .* spans"):
         read(write([{**rows[0], "label": [[0, 1, "PLACE"]]}, rows[1]]))
+
+
+MEMBERS = {
+    "first": [["a"], ["a"], ["a"], [], []],
+    "second": [["a"], ["b"], ["b"], ["b"], []],
+    "third": [[], ["B"], [], [], []],
+}
+
+
+def member_files(write, suffix, text="text", comments=True, members=MEMBERS):
+    spell = "#".join if suffix == ".csv" else list
+    more = {"Comments": []} if comments else {}
+    return [
+        write(
+            [
+                {"id": i, text: f"t{i}", "label": spell(said), **more}
+                for i, said in enumerate(votes)
+            ],
+            name + suffix,
+        )
+        for name, votes in members.items()
+    ]
+
+
+def zipped(files):
+    with zipfile.ZipFile(path := files[0].with_name("download.zip"), "w") as archive:
+        for file in files:
+            archive.write(file, file.name)
+    return path
+
+
+@pytest.mark.parametrize("suffix", [".jsonl", ".csv", ".json"])
+@pytest.mark.parametrize("layout", [("text", True), ("text", False), ("data", False)])
+def test_doccanos_file_for_each_member_holds_votes(write, tmp_path, suffix, layout):
+    files = [*member_files(write, suffix, *layout), write([], f"idle{suffix}")]
+    expected = {"t0": "a", "t1": "b", "t3": "b"}
+    assert read(tmp_path)[0] == expected
+    labels, notes = read(path := zipped(files))
+    assert labels == read(path, label="label")[0] == expected
+    assert f"no majority, and so no label (first{suffix} " in notes
+
+
+@pytest.mark.parametrize("suffix", [".jsonl", ".csv"])
+def test_members_files_that_were_joined_or_have_several_labels(write, tmp_path, suffix):
+    joined = b"".join(file.read_bytes() for file in member_files(write, suffix))
+    (path := tmp_path / f"joined{suffix}").write_bytes(joined)
+    assert read(path)[0] == {"t0": "a", "t1": "b", "t3": "b"}
+    members = {"x": [["a", "b"], ["a"]], "y": [["a", "b"], ["a", "c"]], "z": [["a"], ["a"]]}
+    path = zipped(member_files(write, suffix, members=members))
+    assert read(path)[0] == {"t0": ["a", "b"], "t1": ["a"]}
+
+
+def test_members_are_not_splits_and_splits_are_not_members(write):
+    first, second, _ = member_files(write, ".csv")
+    with pytest.raises(InputError, match="for doccano, its zip"):
+        labelled_texts(first, test=second).read(None, [])
+    parts = [write([{"id": 1, "text": name, "label": "a"}], f"{name}.csv") for name in "xy"]
+    for files in (parts, member_files(write, ".csv", members={"train": [["a"]], "test": [["b"]]})):
+        with pytest.raises(InputError, match="several files"):
+            read(zipped(files))
 
 
 @pytest.mark.parametrize(

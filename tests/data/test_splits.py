@@ -82,7 +82,8 @@ def by_authors(authors, texts_each, thanking):
 def test_a_shared_text_is_named_and_chains_no_split_out_of_shape(authors, texts_each, thanking):
     given_rows, notes = by_authors(authors, texts_each, thanking), []
     splits = labelled_texts(given_rows, group="author").read(None, notes)
-    assert any("1 text in more than one group: 'Thanks !'" in note for note in notes)
+    assert any("1 text in more than one group (row " in note for note in notes)
+    assert not any("Thanks" in note for note in notes)
     for column in ("group", "text"):
         sides = [set(rows[column].to_pylist()) for rows in splits.values()]
         assert sum(map(len, sides)) == len(set.union(*sides))

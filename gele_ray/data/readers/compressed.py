@@ -36,10 +36,11 @@ def open_bytes(path: Path, member: str | None = None) -> Iterator[IO[bytes]]:
 
 
 @contextmanager
-def unpacked(path: Path) -> Iterator[Path]:
+def unpacked(path: Path, member: str | None = None) -> Iterator[Path]:
     """Gives the file itself, or a temporary copy of what it holds. A spreadsheet stays as it is."""
+    member = member or _only_member(path)
     with ExitStack() as stack:
-        with open_bytes(path, member := _only_member(path)) as packed:
+        with open_bytes(path, member) as packed:
             if member or not isinstance(getattr(packed, "raw", None), FileIO):
                 scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="gele-ray-"))
                 plain = Path(scratch, PurePosixPath(member).name if member else path.stem)
@@ -51,20 +52,27 @@ def unpacked(path: Path) -> Iterator[Path]:
         yield path
 
 
-def _only_member(path: Path) -> str | None:
-    """Names the one file in a zip; None for a spreadsheet, or for what is no zip."""
+def zip_members(path: Path) -> list[str]:
+    """Names the files in a zip; none for a spreadsheet, or for what is no zip."""
     with path.open("rb") as file:
         if file.read(4) != b"PK\3\4":
-            return None
+            return []
     with open_bytes(path) as file:
         items = [item for item in zipfile.ZipFile(file).infolist() if not item.is_dir()]
     _check_size(path, sum(item.file_size for item in items))
     items = [item for item in items if not item.filename.startswith("__MACOSX")]
     if any(item.filename in ("[Content_Types].xml", "mimetype") for item in items):
-        return None
-    if len(items) != 1 or items[0].flag_bits & 1:
-        raise InputError(f"{path} holds several files, or has a password. Unpack it first.")
-    return items[0].filename
+        return []
+    if not items or any(item.flag_bits & 1 for item in items):
+        raise InputError(f"{path} holds no file, or has a password. Unpack it first.")
+    return sorted(item.filename for item in items)
+
+
+def _only_member(path: Path) -> str | None:
+    members = zip_members(path)
+    if len(members) > 1:
+        raise InputError(f"{path} holds several files. Unpack it first.")
+    return members[0] if members else None
 
 
 def _check_size(path: Path, size: int) -> None:

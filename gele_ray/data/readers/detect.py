@@ -2,19 +2,20 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from itertools import islice
-from pathlib import Path
+from pathlib import Path, PurePath
 
 import pyarrow as pa
 
 from gele_ray.common.errors import InputError
-from gele_ray.data.readers import delimited, lines
+from gele_ray.data.readers import delimited, lines, rasa
+from gele_ray.data.readers.annotations import doccano
 from gele_ray.data.readers.annotations.detect import read_annotations
 from gele_ray.data.readers.columns import LABEL_NAMES, TEXT_NAMES, plain_name, repeats
-from gele_ray.data.readers.compressed import unpacked
+from gele_ray.data.readers.compressed import unpacked, zip_members
 from gele_ray.data.readers.excel import read_excel
-from gele_ray.data.readers.folders import read_folder
+from gele_ray.data.readers.folders import entries, is_data, read_folder
 from gele_ray.data.readers.frames import read_arrow, read_parquet
 from gele_ray.data.readers.json_records import looks_like_json, read_json
 from gele_ray.data.readers.saved_dataset import is_saved_dataset, read_saved_dataset
@@ -29,8 +30,34 @@ def open_sheet(
     source: Path | pa.Table, reading: Reading, multi_label: bool = False
 ) -> Iterator[Sheet]:
     """Opens a file, a folder or a table. `multi_label` says that it goes with multi-label data."""
-    with _open(source, reading) as sheet:
+    with ExitStack() as stack:
+        sheet = _of_members(source, reading, stack) or stack.enter_context(_open(source, reading))
         yield read_annotations(sheet, reading, multi_label)
+
+
+def _of_members(source: Path | pa.Table, reading: Reading, stack: ExitStack) -> Sheet | None:
+    """Opens doccano's download, as a zip or unpacked. Returns None for anything else."""
+    if not isinstance(source, Path):
+        return None
+    if source.is_dir() and not is_saved_dataset(source):
+        names = [path.name for path in entries(source) if path.is_file()]
+        if len(names) < len(entries(source)):
+            return None
+    elif source.is_file() and len(names := zip_members(source)) > 1:
+        names = [name for name in names if is_data(PurePath(name).name)]
+    else:
+        return None
+    for name in map(PurePath, names):  # a dataset's splits are not votes
+        if name.suffix.lower() not in doccano.MEMBER_SUFFIXES or name.stem.lower() == "train":
+            return None
+
+    def files() -> Iterator[Sheet]:
+        for name in names:
+            path = source / name if source.is_dir() else stack.enter_context(unpacked(source, name))
+            if first_bytes(path).strip(b'[]" \r\n'):  # a member may have confirmed no text
+                yield _read_text(path, PurePath(name).name, reading)
+
+    return doccano.joined_members(source.name, files())
 
 
 @contextmanager
@@ -63,7 +90,9 @@ def _read_text(path: Path, name: str, reading: Reading) -> Sheet:
     named_json, named_csv = suffix in (".json", ".jsonl", ".ndjson"), suffix in (".csv", ".tsv")
     if not opening and not any(line.strip() for _, line in numbered_lines(path, encoding)):
         raise InputError(f"{name} is empty.")
-    if reading.format == "json" or (
+    if suffix in rasa.YAML_SUFFIXES and not reading.format:
+        sheet = rasa.read_rasa(path, name, encoding)
+    elif reading.format == "json" or (
         not reading.format and (named_json or (looks_like_json(opening) and not named_csv))
     ):
         sheet = read_json(path, name, encoding)
@@ -88,6 +117,13 @@ def _read_lines(path: Path, name: str, encoding: str, reading: Reading, named_cs
     form, separator = reading.format, reading.separator
     if not form and re.match(r"(?i)(%.*\s+)*+@relation\s.*\s+(%.*\s+)*+@attr", "".join(sample)):
         raise InputError(f"{name} is in Weka's ARFF format, which is not read. Save it as CSV.")
+    if not form and not separator and not named_csv:
+        if rasa.looks_like_yaml(sample):
+            return rasa.read_rasa(path, name, encoding)
+        if rasa.is_rasa_markdown(sample):
+            raise InputError(
+                f"{name} is in Rasa's old Markdown format, which is not read. Convert it to YAML."
+            )
     if not form and not separator and lines.is_fasttext(sample):
         form = "fasttext"
     if not separator and form in (None, "delimited"):

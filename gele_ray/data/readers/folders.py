@@ -19,17 +19,21 @@ from gele_ray.data.readers.text import (
 from gele_ray.data.rows import MAX_TEXT_CHARACTERS
 
 _NOT_DATA = (".", "readme", "license", "licence", "thumbs.db", "desktop.ini", "__macosx", "~$")
-_TABLES = {".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xlsx", ".xls"}
+_TABLES = {".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xlsx", ".xls", ".yml", ".yaml"}
 
 
-def _entries(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.iterdir() if not path.name.lower().startswith(_NOT_DATA))
+def is_data(name: str) -> bool:
+    return not name.lower().startswith(_NOT_DATA)
+
+
+def entries(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.iterdir() if is_data(path.name))
 
 
 def read_folder(folder: Path, reading: Reading) -> Sheet:
-    found = _entries(folder)
+    found = entries(folder)
     classes = [path for path in found if path.is_dir()]
-    files = [file for own in classes for file in _entries(own)] if classes else found
+    files = [file for own in classes for file in entries(own)] if classes else found
     for path in files:
         if path.is_dir():
             raise InputError(

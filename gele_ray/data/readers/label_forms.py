@@ -11,6 +11,7 @@ from gele_ray.data.readers.columns import Columns
 from gele_ray.data.readers.label_lists import NO, are_indicators, list_in, marked
 from gele_ray.data.readers.sheet import Reading, Sheet, as_text
 from gele_ray.data.rows import place_name
+from gele_ray.data.spellings import label_key
 
 _SEPARATORS = ",;|#"
 
@@ -94,11 +95,13 @@ def _spelt(label: Any) -> str:
     return as_text(label).encode(errors="replace").decode()
 
 
-def refuse_joined_labels(name: str, first_seen: Mapping[str, int | str]) -> None:
+def refuse_joined_labels(name: str, first_seen: Mapping[str, int | str], exact: bool) -> None:
     """Refuses a label such as "a, b" where "a" and "b" are labels too: it may be one or two."""
+    key: Callable[[str], str] = str if exact else label_key
+    known = set(map(key, first_seen))
     for label, where in first_seen.items():
-        parts = [part.strip() for part in re.split(f"[{_SEPARATORS}]", label)]
-        if len(parts) > 1 and all(part and part in first_seen for part in parts):
+        parts = [key(part.strip()) for part in re.split(f"[{_SEPARATORS}]", label)]
+        if len(parts) > 1 and all(part and part in known for part in parts):
             mark = next(mark for mark in _SEPARATORS if mark in label)
             raise InputError(
                 f"{name}, {place_name(where)}: {label[:80]!r} looks like several labels. For "

@@ -8,6 +8,7 @@ from gele_ray.common.errors import InputError
 from gele_ray.data.readers.columns import repeats
 from gele_ray.data.readers.sheet import Reading, Row, Sheet
 from gele_ray.data.readers.text import numbered_lines
+from gele_ray.data.spellings import class_finder
 
 PREFIX = "__label__"
 _BURIED_PREFIX = re.compile(rf"(?i:(?<=\S){PREFIX})|(?!{PREFIX})(?i:{PREFIX})")
@@ -25,7 +26,10 @@ def look_like_labels(words: list[str]) -> bool:
 
 
 def are_classes(words: list[str], classes: Collection[str]) -> bool:
-    return sum(word in classes for word in words) >= 0.8 * len(words)
+    """Whether the words are the classes, in any spelling but that of a sentence's first word."""
+    find = class_finder(classes)
+    fitting = [word for word in words if word in classes or (find(word) and not word.istitle())]
+    return len(fitting) >= 0.8 * len(words)
 
 
 def starts_with_labels(lines: list[str], reading: Reading) -> bool:

@@ -25,6 +25,7 @@ class Reading:
     text: Sequence[str] = ()
     label: str | None = None
     label_separator: str | None = None  # between a cell's labels; "none" keeps every cell whole
+    exact_labels: bool = False  # `Positive` and `positive` are two classes
     group: str | None = None
     format: str | None = None
     encoding: str | None = None
@@ -70,6 +71,7 @@ class Sheet:
     separator: str | None = None  # where a text without quotes can spill into the next columns
     text_among: Sequence[int] = ()  # where the format says which columns can be the text
     label: int | None = None  # where the reader has worked out the labels
+    of_members: bool = False  # its rows are from the files of several labellers
 
     def sample(self) -> list[Sequence[Any]]:
         filled = (values for _, values in self.rows() if any(map(as_text, values)))

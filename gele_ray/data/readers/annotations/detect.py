@@ -1,13 +1,16 @@
 """Recognises an annotation tool's export, and makes it a sheet with one row for each text."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
 from gele_ray.common.errors import InputError
 from gele_ray.data.readers.annotations import doccano, label_studio, prodigy, spacy_cats
+from gele_ray.data.readers.annotations.export import Skipped
 from gele_ray.data.readers.annotations.majority import Tally
 from gele_ray.data.readers.columns import choose_columns
 from gele_ray.data.readers.sheet import Reading, Row, Sheet
+from gele_ray.data.spellings import respelling_note, respellings
 
 _RECOGNISERS = (
     label_studio.recognise_tasks,
@@ -28,10 +31,18 @@ def read_annotations(sheet: Sheet, reading: Reading, multi_label: bool) -> Sheet
         return sheet
     columns = choose_columns(sheet, Reading(text=reading.text, classes=()))
     question, votes = export.votes(columns)
-    tally = Tally(sheet.name)
-    tally.add(votes)
+    names = {}
+    if not reading.exact_labels:  # before the count, or two spellings would be a disagreement
+        given = (vote.said for vote in export.votes(columns)[1])
+        names = respellings(
+            Counter(label for said in given if not isinstance(said, Skipped) for label in said)
+        )
+    tally = Tally(sheet.name, reading.exact_labels)
+    tally.add(votes, names)
     labels = tally.settle(multi_label or reading.label_separator not in (None, "none"))
     notes = tally.notes()
+    if names:
+        notes.append(f"{sheet.name}: {respelling_note(names)}")
     if not any(labels.values()):
         raise InputError(" ".join([f"{sheet.name}: {sheet.format} with no labelled text.", *notes]))
 

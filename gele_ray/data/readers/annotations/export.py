@@ -27,6 +27,7 @@ class Vote(NamedTuple):
     said: Choice | Answers | Skipped
     about: str | None = None  # equal in the rows of one text; None where each text has one row
     labeller: str = ""  # where it is known, a later vote replaces this labeller's earlier one
+    time: float = 0  # of votes with the same time, the one further down is the later
 
 
 @dataclass(frozen=True)

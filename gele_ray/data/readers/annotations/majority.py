@@ -1,7 +1,7 @@
 """Settles each text's labels from the votes on it, and notes what was skipped or disputed."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from gele_ray.common.errors import InputError
@@ -13,6 +13,7 @@ from gele_ray.data.rows import place_names
 Place = int | str
 Labels = dict[Place, list[str] | None]  # by the first row of each text; None is not labelled
 
+_REPEATED = "answered a question again, and its labeller's latest answer counts"
 _OUTVOTED = "on which labellers disagree got the majority's answer"
 _TIED = "on which labellers disagree had no majority, and so no label"
 _PARTIAL = "with no answer for some of the labels counted as not labelled"
@@ -31,24 +32,32 @@ class Tally:
     """The votes of one export, by the first row of the text that they are on."""
 
     name: str
+    exact_labels: bool
     said: dict[Place, list[Choice | Answers]] = field(default_factory=dict)
     remarks: dict[tuple[str, str], list[Place]] = field(default_factory=lambda: defaultdict(list))
 
-    def add(self, votes: Iterable[Vote]) -> None:
+    def add(self, votes: Iterable[Vote], names: Mapping[str, str]) -> None:
+        """Counts the votes, with `names` in place of their labels' other spellings."""
         first_rows: dict[int, Place] = {}  # by hash, so that the texts need not be kept
-        earlier: dict[tuple[Place, str, tuple[str, ...]], int] = {}
+        latest: dict[tuple[Place, str, tuple[str, ...]], tuple[int, float]] = {}  # place, time
         choices: dict[Choice, Choice] = {}  # equal choices share one object
-        for where, said, about, labeller in votes:
+        for where, said, about, labeller, time in votes:
             first = where if about is None else first_rows.setdefault(hash(about), where)
-            own = self.said.setdefault(first, [])
+            counted = self.said.setdefault(first, [])
             if isinstance(said, Skipped):
                 self.remarks[said.noun, f"{said.reason} did not count"].append(where)
                 continue
-            asked = tuple(said) if isinstance(said, dict) else ()
-            place = earlier.setdefault((first, labeller, asked), len(own)) if labeller else len(own)
-            if place < len(own):
-                self.remarks["annotation", "replaced its labeller's earlier one"].append(where)
-            own[place : place + 1] = [
+            said = _respelt(said, names)
+            place = len(counted)
+            if labeller:
+                question = (first, labeller, tuple(said) if isinstance(said, dict) else ())
+                place, latest_time = latest.get(question, (place, time))
+                if place < len(counted):
+                    self.remarks["annotation", _REPEATED].append(where)
+                if time < latest_time:
+                    continue
+                latest[question] = place, time
+            counted[place : place + 1] = [
                 said if isinstance(said, dict) else choices.setdefault(said, said)
             ]
 
@@ -103,7 +112,8 @@ class Tally:
             if margins and not tied:
                 labels[where] = sorted(label for label, margin in margins.items() if margin > 0)
                 answered[where] = len(margins)
-        if any_no and any(count < len(asked) for count in answered.values()):
+        has_gaps = any(count < len(asked) for count in answered.values())
+        if any_no and has_gaps and not self.exact_labels:
             self._refuse_misspelt(asked)
         multi_label = multi_label or any(len(own or ()) > 1 for own in labels.values())
         for where, count in answered.items():
@@ -122,11 +132,18 @@ class Tally:
         return labels
 
     def _refuse_misspelt(self, asked: set[str]) -> None:
-        """Refuses two spellings of a label, which would leave every text short of an answer."""
+        """Refuses labels that look alike, which would leave every text short of an answer."""
         spellings: dict[float | str, str] = {}
         for label in sorted(asked):
             if (other := spellings.setdefault(normalised_label(label), label)) != label:
                 raise InputError(
                     f"{self.name} asks about {other!r} for some texts and {label!r} for others. "
-                    "Spell them alike, or give them names that differ."
+                    "Spell them alike, or give --exact-labels if they are two."
                 )
+
+
+def _respelt(said: Choice | Answers, names: Mapping[str, str]) -> Choice | Answers:
+    if not isinstance(said, dict):
+        return frozenset(names.get(label, label) for label in said)
+    yes = {names.get(label, label) for label, answer in said.items() if answer}
+    return {name: name in yes for name in (names.get(label, label) for label in said)}

@@ -1,5 +1,6 @@
 """Reads Prodigy's exports: answers to yes-or-no questions, and the choice interface."""
 
+import re
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
@@ -18,8 +19,11 @@ from gele_ray.data.readers.annotations.export import (
 from gele_ray.data.readers.columns import Columns, has_column
 from gele_ray.data.readers.label_lists import list_in
 from gele_ray.data.readers.sheet import Reading, Sheet, as_text
+from gele_ray.data.spellings import label_key
 
 _ANSWERS = ("accept", "reject", "ignore")
+_SESSION_START = re.compile(r"\d{4}-\d\d-\d\d_\d\d-\d\d-\d\d$")
+_UNNAMED = "(unnamed)"
 
 
 def recognise(sheet: Sheet, reading: Reading) -> Export | None:
@@ -37,21 +41,24 @@ def recognise(sheet: Sheet, reading: Reading) -> Export | None:
                 "read them."
             )
         return None
-    return Export("Prodigy's export", partial(_votes, sheet, reading.label))
+    return Export("Prodigy's export", partial(_votes, sheet, reading))
 
 
-def _votes(sheet: Sheet, wanted: str | None, columns: Columns) -> tuple[str, Iterator[Vote]]:
-    place = places(sheet)
+def _votes(sheet: Sheet, reading: Reading, columns: Columns) -> tuple[str, Iterator[Vote]]:
+    place, wanted, spellings = places(sheet), reading.label, set[str]()
     if wanted:
         asked = {as_text(row[place["label"]]) for _, row in sheet.rows() if "label" in place}
-        if wanted not in asked:
+        spellings = asked & {wanted}
+        if not reading.exact_labels:
+            spellings = {label for label in asked if label_key(label) == label_key(wanted)}
+        if not spellings:
             raise unknown("label", wanted, [*sorted(asked - {""}), *sheet.columns], sheet.name)
 
     def votes() -> Iterator[Vote]:
         kinds = set()
         for where, row in sheet.rows():
             task = {title: row[own] for title, own in place.items()}
-            if not any(map(as_text, row)) or (wanted and as_text(task["label"]) != wanted):
+            if not any(map(as_text, row)) or (wanted and as_text(task["label"]) not in spellings):
                 continue
             try:
                 said = _said(task)
@@ -62,11 +69,24 @@ def _votes(sheet: Sheet, wanted: str | None, columns: Columns) -> tuple[str, Ite
                 raise row_error(
                     sheet, where, "it mixes choices with yes-or-no questions. Export each apart."
                 )
-            labeller = as_text(task.get("_annotator_id")) or as_text(task.get("_session_id"))
             # By text, because `_input_hash` has 32 bits and so collides in a large file.
-            yield Vote(where, said, columns.text_of(row) or None, labeller)
+            yield Vote(where, said, columns.text_of(row) or None, _labeller(task), _time(task))
 
     return wanted or ("accept" if "accept" in place else "label"), votes()
+
+
+def _labeller(task: dict[str, Any]) -> str:
+    """Names who answered. Without a named session, which is how one person uses Prodigy, the ids
+    are missing or hold the time at which it was started."""
+    ids = (as_text(task.get(field)) for field in ("_annotator_id", "_session_id"))
+    return next((name for name in ids if name and not _SESSION_START.search(name)), _UNNAMED)
+
+
+def _time(task: dict[str, Any]) -> float:
+    try:
+        return float(as_text(task.get("_timestamp")))
+    except ValueError:  # older releases wrote none
+        return 0
 
 
 def _said(task: dict[str, Any]) -> Choice | Answers | Skipped:

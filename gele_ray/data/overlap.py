@@ -1,0 +1,77 @@
+"""Keeps the texts and groups of a user's held-out files out of the data that a model sees."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import pyarrow as pa
+
+from gele_ray.common.errors import InputError
+from gele_ray.common.units import plural
+from gele_ray.data.labels import label_counts
+from gele_ray.data.splits import held_out_size
+
+LEAST_SHARE_LEFT = 0.1  # of train's distinct texts; with less, the files are one set given twice
+
+
+@contextmanager
+def without_overlap(given: dict[str, pa.Table], notes: list[str]) -> Iterator[dict[str, pa.Table]]:
+    """Gives the files with the test and cross sets whole, their texts and groups out of validation,
+    and those of all three out of train. An error in splitting what is left names that cause."""
+    kept = dict(given)
+    if "validation" in given:
+        kept["validation"], causes = _unshared("validation", kept)
+        whole, left = len(given["validation"]), len(kept["validation"])
+        if left < min(whole / 2, held_out_size(len(given["train"]))):
+            del kept["validation"]
+            notes.append(
+                f"Of validation's {plural(whole, 'row')}, {causes}. Too few are left to choose on, "
+                "so a part of train takes its place."
+            )
+        elif causes:
+            notes.append(_taken_out("validation", whole, left, causes))
+    kept["train"], causes = _unshared("train", kept)
+    if not causes:
+        yield kept
+        return
+    whole, left = len(given["train"]), len(kept["train"])
+    try:
+        _require_enough(given["train"], kept["train"])
+        notes.append(_taken_out("train", whole, left, causes))
+        yield kept
+    except InputError as error:
+        raise InputError(
+            f"A score must be about unseen data, but of train's {plural(whole, 'row')}, {causes}. "
+            f"{error} Give files with texts and groups of their own, or give all rows as one file "
+            "(for doccano, its zip), which is then split."
+        ) from None
+
+
+def _unshared(name: str, splits: dict[str, pa.Table]) -> tuple[pa.Table, str]:
+    """Returns a split without the rows that share a text or a group with a held-out split, and
+    says how many went for each cause."""
+    rows, causes = splits[name], []
+    shared = np.zeros(len(rows), dtype=bool)
+    for column, kind in (("key", "a text"), ("group", "a group")):
+        for other, held_out in splits.items():
+            both_have_it = column in rows.column_names and column in held_out.column_names
+            if other not in (name, "train") and both_have_it:
+                found = np.isin(rows[column].to_numpy(), held_out[column].to_numpy()) & ~shared
+                if count := int(found.sum()):
+                    causes.append(f"{count:,} had {kind} that is also in {other}")
+                shared |= found
+    return (rows.filter(~shared) if causes else rows), ", and ".join(causes)
+
+
+def _taken_out(name: str, whole: int, left: int, causes: str) -> str:
+    return (
+        f"Took {whole - left:,} of {plural(whole, 'row')} out of {name}, so that the scores are "
+        f"about unseen data: {causes}."
+    )
+
+
+def _require_enough(whole: pa.Table, left: pa.Table) -> None:
+    if len(left["key"].unique()) < LEAST_SHARE_LEFT * len(whole["key"].unique()):
+        raise InputError(f"That leaves {plural(len(left), 'row')} to train on, which is too few.")
+    if len(label_counts(left["label"])) < 2 <= len(label_counts(whole["label"])):
+        raise InputError("That leaves one class to train on.")
