@@ -17,7 +17,7 @@ from gele_ray.data.labels import as_one_text, is_multi_label, label_counts
 from gele_ray.data.rows import text_columns_of
 from gele_ray.data.splits import sample
 
-REVISION = 6  # of the cached files; raise it when reading or splitting changes
+REVISION = 7  # of the cached files; raise it when reading or splitting changes
 
 
 @dataclass(frozen=True)

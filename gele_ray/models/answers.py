@@ -11,13 +11,15 @@ import pyarrow as pa
 from gele_ray.common.errors import InputError
 from gele_ray.common.units import plural, some
 from gele_ray.data.readers.detect import open_sheet
+from gele_ray.data.readers.label_lists import list_in
 from gele_ray.data.readers.sheet import Reading, as_text
-from gele_ray.data.rows import place_name
+from gele_ray.data.rows import place_name, place_names
+from gele_ray.data.spellings import class_finder
 
 NO_CLASS = "(no class)"  # what is stored for an answer that is none of the classes
 _COLUMNS = ("predicted", "example", "text", "label", "split", "seed")
 
-Row = dict[str, Any]
+Row = dict[str, Any]  # the columns that the file has, and `line`
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,14 @@ class Answers:
     def splits(self) -> list[str]:
         """The splits that the file names; [""] if it has no such column."""
         return list(dict.fromkeys(row["split"] for row in self.rows))
+
+    def respell_any(self, classes: list[str]) -> bool:
+        """Whether some answer gives one of the classes in another spelling."""
+        answers = {row["predicted"] for row in self.rows}
+        answers |= {label for answer in answers for label in labels_in(answer)}
+        find = class_finder(classes)
+        spelt = {answer.removeprefix("'") for answer in answers}
+        return any(find(answer) for answer in spelt.difference(classes))
 
     def keys_of(self, examples: pa.Table) -> list[str]:
         return [self.plain(as_text(value)) for value in examples[self.key].to_pylist()]
@@ -53,18 +63,41 @@ class Answers:
         """Returns a row for each of the examples. None if some are missing and not `needed`."""
         found, keys = self.by_key(seed, split), self.keys_of(examples)
         where = f"the {split} split" + f" under seed {seed}" * bool(seed)
-        if missing := [key for key in dict.fromkeys(keys) if key not in found]:
+        numbers = map(str, examples["example"].to_pylist())
+        if missing := [n for n, key in zip(numbers, keys, strict=True) if key not in found]:
             if not needed:
                 return None
             raise InputError(
-                f"{self.name} lacks {plural(len(missing), self.key)} of {where}: {some(missing)}. "
-                "`gele-ray data split` writes the examples that need an answer."
+                f"{self.name} lacks {plural(len(missing), 'example')} of {where}: {some(missing)}. "
+                "`gele-ray data split` writes the examples that need an answer, with these numbers."
             )
         seen, matched = Counter[str](), []
         for key in keys:  # the copies of a repeated text take its rows in turn
             matched.append(found[key][min(seen[key], len(found[key]) - 1)])
             seen[key] += 1
+        self._refuse_other_texts(matched, examples, where)
         return matched
+
+    def _refuse_other_texts(self, rows: list[Row], examples: pa.Table, where: str) -> None:
+        """Refuses rows whose `example` and `text` are about different examples."""
+        lines = [
+            row["line"]
+            for row, text in zip(rows, examples["text"].to_pylist(), strict=True)
+            if row.get("text") and self.plain(row["text"]) != self.plain(as_text(text))
+        ]
+        if lines:
+            raise InputError(
+                f"{self.name}: in {plural(len(lines), 'row')}, the `text` is not that of the "
+                f"`example` with that number in {where} ({place_names(lines)}). Were the rows "
+                "numbered in another order? Delete the column `example` to match them by text, or "
+                "the column `text` if the numbers are right."
+            )
+
+
+def labels_in(answer: str) -> list[str]:
+    """Returns the labels in an answer about multi-label data."""
+    listed = list_in(answer)
+    return list(filter(None, map(str.strip, answer.split(",") if listed is None else listed)))
 
 
 @lru_cache(maxsize=8)
@@ -85,6 +118,7 @@ def read_answers(path: Path, digest: str) -> Answers:
                 row = {
                     "split": "",
                     "seed": "",
+                    "line": where,
                     **{n: as_text(values[i]) for n, i in places.items()},
                 }
                 rows.append(row)

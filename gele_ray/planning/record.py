@@ -5,6 +5,7 @@ from itertools import product
 
 from gele_ray.common import paths
 from gele_ray.common.hashing import digest
+from gele_ray.data.old_notes import without_quotes
 from gele_ray.models.contract import Model
 from gele_ray.models.spaces import describe
 from gele_ray.planning.plan import Plan
@@ -71,7 +72,7 @@ def describe_study(plan: Plan, old: StudyIndex | None) -> StudyIndex:
             content = {name: [s.fingerprint, s.numbering] for name, s in corpus.splits.items()}
             folds = [[split.fingerprint for split in own.values()] for own in corpus.folds]
             entry = replace(entry, **vars(corpus), key=digest(content, dataset.defaults(), *folds))
-        datasets[dataset.name] = entry
+        datasets[dataset.name] = replace(entry, notes=list(map(without_quotes, entry.notes)))
     margin = plan.options.margin or study.margin
     return StudyIndex(
         name=plan.name,

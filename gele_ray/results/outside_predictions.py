@@ -14,6 +14,7 @@ from gele_ray.data.labels import label_numbers
 from gele_ray.data.readers.label_lists import are_indicators, list_in, marked
 from gele_ray.data.readers.named_columns import read_named_columns
 from gele_ray.data.rows import MAX_CLASSES
+from gele_ray.data.spellings import folded, respelling_note, respellings
 from gele_ray.stats.evidence import Predictions
 from gele_ray.stats.metrics import Numbers
 from gele_ray.stats.support import support_warning
@@ -45,13 +46,21 @@ def read_predictions(source: Path | Any) -> pl.DataFrame:
 class OutsidePredictions:
     """One dataset's rows, checked so that every run of a split has the same examples."""
 
-    def __init__(self, rows: pl.DataFrame, deterministic: Collection[str]) -> None:
+    def __init__(
+        self, rows: pl.DataFrame, deterministic: Collection[str], exact_labels: bool = False
+    ) -> None:
         self.models: list[str] = rows["model"].unique(maintain_order=True).to_list()
         self.splits: list[str] = rows["split"].unique(maintain_order=True).to_list()
         rows = _with_lists(rows)
+        names = {} if exact_labels else _respellings(rows)
+        rows = _respelt(rows, names) if names else rows
         self.multi_label = rows["label"].dtype == pl.List
-        self.classes = _classes(rows)
+        self.classes = _classes(rows, exact_labels)
         self.deterministic, self.warnings = deterministic, _warnings(rows)
+        if names:
+            self.warnings.append(
+                f"The table spells a class in several ways: {respelling_note(names)}"
+            )
         self.runs: dict[str, dict[str, dict[str, Numbers]]] = {}  # model, split, seed
         first: dict[str, pl.DataFrame] = {}
         for (model, split, seed), run in rows.partition_by(
@@ -119,6 +128,20 @@ def _each(rows: pl.DataFrame, column: str) -> pl.DataFrame:
     return rows.explode(column).drop_nulls(column) if rows[column].dtype == pl.List else rows
 
 
+def _respellings(rows: pl.DataFrame) -> dict[str, str]:
+    counts = (
+        dict(_each(rows, name)[name].value_counts().rows()) for name in ("label", "predicted")
+    )
+    return respellings(*counts, key=folded)
+
+
+def _respelt(rows: pl.DataFrame, names: dict[str, str]) -> pl.DataFrame:
+    columns = pl.col("label", "predicted")
+    if rows["label"].dtype == pl.List:
+        return rows.with_columns(columns.list.eval(pl.element().replace(names).unique().sort()))
+    return rows.with_columns(columns.replace(names))
+
+
 def _warnings(rows: pl.DataFrame) -> list[str]:
     """Warns of classes with few rows in a split, and of predictions that are no known label."""
     labels, found = sorted(_each(rows, "label")["label"].unique()), []
@@ -134,7 +157,7 @@ def _warnings(rows: pl.DataFrame) -> list[str]:
     return list(filter(None, found))
 
 
-def _classes(rows: pl.DataFrame) -> list[str]:
+def _classes(rows: pl.DataFrame, exact_labels: bool) -> list[str]:
     labels, rows = set(_each(rows, "label")["label"].unique()), _each(rows, "predicted")
     classes = sorted(labels | set(rows["predicted"].unique()))
     if len(classes) > MAX_CLASSES:
@@ -142,7 +165,7 @@ def _classes(rows: pl.DataFrame) -> list[str]:
             f"`label` and `predicted` hold {len(classes):,} different values, and the limit is "
             f"{MAX_CLASSES:,}. They must be classes, not scores."
         )
-    by_normalised = {normalised_label(label): label for label in labels}
+    by_normalised = {} if exact_labels else {normalised_label(label): label for label in labels}
     for answer in sorted(set(classes) - labels):
         if alike := by_normalised.get(normalised_label(answer)):
             raise InputError(

@@ -1,12 +1,15 @@
 """Stores the test examples beside a study: their texts, lengths and groups."""
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from gele_ray.common import cache
 from gele_ray.data.corpus import Split
 from gele_ray.data.inspection import word_counts
+from gele_ray.data.old_notes import without_quotes
 from gele_ray.planning.plan import Plan
 from gele_ray.store.examples import is_large, read_examples, write_examples
+from gele_ray.store.sweeps import SweepFiles, sweeps_in
 
 
 def record_examples(plan: Plan) -> None:
@@ -16,24 +19,45 @@ def record_examples(plan: Plan) -> None:
         unchanged = name in earlier and earlier[name].splits == corpus.splits
         if not (unchanged and is_large(folder, study, name)):
             tested = [split for split in corpus.splits if split not in ("train", "validation")]
-            parts = [_rows(split, corpus.splits[split], with_texts) for split in tested]
-            write_examples(folder, study, name, parts)
-    # The texts that an earlier command stored for the study's other datasets go too.
-    if with_texts or not plan.earlier:
-        return
-    for name in plan.earlier.datasets.keys() - plan.corpora:
-        if (rows := read_examples(folder, study, name)) is not None:
-            write_examples(folder, study, name, [rows.drop_columns("text")])
+            parts = [_rows(split, corpus.splits[split]) for split in tested]
+            write_examples(folder, study, name, parts if with_texts else _without_texts(parts))
+    if not with_texts:
+        _remove_earlier_texts(plan)
 
 
-def _rows(name: str, split: Split, with_texts: bool) -> pa.Table:
+def _rows(name: str, split: Split) -> pa.Table:
     texts = cache.read_table(split.texts_file)["text"]
     columns = {
         "split": pa.repeat(name, split.rows),
         "example": cache.read_table(split.labels_file)["example"],
         "words": word_counts(texts),
-        **({"text": texts} if with_texts else {}),
+        "text": texts,
     }
     if split.groups_file:
         columns["group"] = cache.read_table(split.groups_file)["group"]
     return pa.table(columns)
+
+
+def _without_texts(parts: list[pa.Table]) -> list[pa.Table]:
+    """Drops the texts, and numbers the groups in order: a group may be named by a text, as the
+    paraphrases of one sentence are."""
+    rows = pa.concat_tables([p.drop_columns("text") for p in parts], promote_options="permissive")
+    if "group" not in rows.column_names:
+        return [rows]
+    names = rows["group"].drop_null().unique().sort()
+    numbers = pc.utf8_lpad(pc.index_in(rows["group"], names).cast(pa.string()), 8, "0")
+    return [rows.drop_columns("group").append_column("group", numbers)]
+
+
+def _remove_earlier_texts(plan: Plan) -> None:
+    """Removes the texts of the datasets that this command did not read, and those in old logs."""
+    folder, study = plan.runs.folder, plan.folder_name
+    for name in plan.earlier.datasets.keys() - plan.corpora if plan.earlier else ():
+        if (rows := read_examples(folder, study, name)) is not None:
+            write_examples(folder, study, name, _without_texts([rows]))
+    for sweep in sweeps_in(folder):
+        if sweep.study == study:
+            files = SweepFiles(folder, sweep.id)
+            lines = files.log()
+            if (cleaned := list(map(without_quotes, lines))) != lines:
+                files.write_log(cleaned)

@@ -1,5 +1,6 @@
 """Scores predictions that were made elsewhere, and stores them as a run like any other."""
 
+import re
 from collections import Counter
 from dataclasses import replace
 from typing import Any
@@ -11,8 +12,9 @@ from gele_ray.common.errors import InputError, unknown
 from gele_ray.common.units import plural, some
 from gele_ray.data.corpus import Corpus, Split
 from gele_ray.data.labels import label_names, label_numbers
-from gele_ray.data.readers.label_lists import list_in
-from gele_ray.models.answers import NO_CLASS, Answers
+from gele_ray.data.rows import place_name, place_names
+from gele_ray.data.spellings import class_finder, folded, label_key
+from gele_ray.models.answers import NO_CLASS, Answers, Row, labels_in
 from gele_ray.stats.metrics import needs_scores, score
 from gele_ray.store.files import to_parquet
 from gele_ray.store.runs import PREDICTIONS, Run, Runs
@@ -20,6 +22,7 @@ from gele_ray.training.job import Job
 from gele_ray.training.run import blank_run
 
 NAMED_ANSWERS = 10  # of those that are no class
+LONGEST_QUOTED = 40  # characters of such an answer; a longer one may retell its text
 
 
 def check_answers(answers: Answers, corpus: Corpus, metric: str) -> None:
@@ -42,8 +45,10 @@ def _refuse_repeats(answers: Answers, seed: str, split: str, corpus: Corpus) -> 
     most = copies if answers.key == "text" else Counter[str]()
     found = answers.by_key(seed, split)
     if repeated := [key for key, rows in found.items() if len(rows) > max(most[key], 1)]:
+        lines = place_names([found[key][-1]["line"] for key in repeated])
         raise InputError(
-            f"{answers.name} repeats {plural(len(repeated), answers.key)}: {some(repeated)}. Give "
+            f"{answers.name} repeats {plural(len(repeated), answers.key)}: "
+            f"{lines if answers.key == 'text' else some(repeated)}. Give "
             "each run its own `seed`, and each split's rows their `split`."
         )
 
@@ -53,7 +58,7 @@ def _examples(split: Split) -> pa.Table:
     return rows.append_column("text", cache.read_table(split.texts_file)["text"])
 
 
-def _answered(answers: Answers, seed: str, name: str, split: Split) -> list[str] | None:
+def _answered(answers: Answers, seed: str, name: str, split: Split) -> list[Row] | None:
     """Returns an answer for each of the split's rows, or None if the file is not about it."""
     named = name in answers.splits
     if not (named or name == "test" or answers.key == "text"):
@@ -63,16 +68,26 @@ def _answered(answers: Answers, seed: str, name: str, split: Split) -> list[str]
         return None
     for row, label in zip(rows, examples["label"].to_pylist(), strict=True):
         given = row.get("label", "")
-        if (
-            given
-            and (sorted(list_in(given) or [given]) if split.multi_label else given.lstrip("'"))
-            != label
-        ):
+        if given and not _is_label(given, label):
             raise InputError(
-                f"{answers.name} gives {answers.key} {row[answers.key][:60]!r} the label "
-                f"{given!r}, and the {name} split has {label!r}. Was it made from other data?"
+                f"{answers.name}, {place_name(row['line'])}: the `label` is not {label!r}, which "
+                f"that example has in the {name} split. Was it made from other data?"
             )
-    return [row["predicted"] for row in rows]
+    return rows
+
+
+def _is_label(given: str, label: str | list[str]) -> bool:
+    if isinstance(label, str):
+        return label_key(given.lstrip("'")) == label_key(label.lstrip("'"))
+    return set(map(label_key, labels_in(given))) == set(map(label_key, label)) or [given] == label
+
+
+def _may_quote(answer: str, text: str) -> bool:
+    """Whether an answer gives none of its text away. A run is stored under --no-texts too."""
+    if len(answer) > LONGEST_QUOTED:
+        return False
+    said, text = folded(answer), folded(text)
+    return text not in said and not any(part in text for part in re.findall(r"(?=(\w{4}))", said))
 
 
 def commit_answers(job: Job, corpus: Corpus, runs: Runs) -> Run:
@@ -83,11 +98,16 @@ def commit_answers(job: Job, corpus: Corpus, runs: Runs) -> Run:
     )
     names, seed = [*classes, NO_CLASS], answers.seeds[job.seed - 1]
     scores, tables, strays = {}, [], Counter[str]()
+    find, shown = class_finder(classes), dict[str, str]()
 
-    def known(answer: str) -> str:
-        answer = answer if answer in classes else answer.removeprefix("'")
-        strays[answer] += answer not in classes
-        return answer if answer in classes else NO_CLASS
+    def known(answer: str, row: Row, text: str) -> str:
+        if found := find(answer) or find(answer.removeprefix("'")):
+            return found
+        strays[answer] += 1
+        if answer not in shown:
+            may_quote = _may_quote(row["predicted"], text)
+            shown[answer] = answer if may_quote else f"(see {place_name(row['line'])})"
+        return NO_CLASS
 
     for name, split in job.splits.items():
         is_folds_own = bool(corpus.folds) and name == "validation"  # its rows are all in `test`
@@ -98,10 +118,12 @@ def commit_answers(job: Job, corpus: Corpus, runs: Runs) -> Run:
         )
         if given is None:
             continue
-        predicted: list[Any] = [
-            list(map(known, _labels_in(own))) if split.multi_label else known(own) for own in given
-        ]
-        rows = cache.read_table(split.labels_file)
+        rows, predicted = _examples(split), list[Any]()
+        for row, text in zip(given, rows["text"].to_pylist(), strict=True):
+            if split.multi_label:
+                predicted.append([known(label, row, text) for label in labels_in(row["predicted"])])
+            else:
+                predicted.append(known(row["predicted"], row, text))
         true = label_numbers(rows["label"], names)
         guess = label_numbers(pa.chunked_array([predicted], task.label_type), names)
         scores[name] = {m: score(m, true, guess, names) for m in (*task.metrics, job.metric)}
@@ -116,12 +138,7 @@ def commit_answers(job: Job, corpus: Corpus, runs: Runs) -> Run:
         )
     details = {
         "no_class": strays.total(),
-        "no_class_answers": [answer[:100] for answer, _ in (+strays).most_common(NAMED_ANSWERS)],
+        "no_class_answers": [shown[answer] for answer, _ in strays.most_common(NAMED_ANSWERS)],
     }
     run = replace(blank_run(job, "done"), scores=scores, details=details, device="elsewhere")
     return runs.commit(run, {PREDICTIONS: to_parquet(pa.concat_tables(tables))})
-
-
-def _labels_in(answer: str) -> list[str]:
-    listed = list_in(answer)
-    return list(filter(None, map(str.strip, answer.split(",") if listed is None else listed)))

@@ -1,8 +1,10 @@
 """The settings of `Predictions`."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from copy import copy
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn, Self
 
 from gele_ray.common import cache, paths
 from gele_ray.common.errors import InputError
@@ -41,6 +43,8 @@ class Predictions(Model):
     trains = False
 
     file: str = setting("", locates=True)
+    # Whether an answer is a class in another spelling, which earlier releases scored as an error.
+    respelt: bool = field(default=False, init=False, repr=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -52,6 +56,15 @@ class Predictions(Model):
 
     def answers(self) -> Answers:
         return read_answers(Path(self.file), cache.file_digest(Path(self.file)))
+
+    def resolved(self, defaults: Mapping[str, Any]) -> Self:
+        model = copy(self)
+        respelt = self.answers().respell_any(defaults.get("classes", []))
+        object.__setattr__(model, "respelt", respelt)
+        return model
+
+    def identity(self) -> dict[str, Any]:
+        return super().identity() | ({"respelt": True} if self.respelt else {})
 
     def source(self) -> Source:
         return AnswersFile(Path(self.file))
