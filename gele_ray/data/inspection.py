@@ -120,4 +120,4 @@ def normalised_label(label: str) -> float | str:
     try:
         return float({"true": "1", "false": "0"}.get(label.lower(), label))
     except ValueError:
-        return folded(label).rstrip(".")
+        return folded(label)

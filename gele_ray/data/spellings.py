@@ -15,9 +15,15 @@ SHOWN_CLASSES = 5
 
 
 def folded(label: str) -> str:
-    """Returns the label without its case, spacing, Unicode form and invisible characters."""
+    """Returns the label without its case, spacing, Unicode form, invisible marks and full stop."""
     plain = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", label).casefold())
-    return " ".join("".join(c for c in plain if unicodedata.category(c) != "Cf").split())
+    visible = "".join(c for c in plain if unicodedata.category(c) != "Cf")
+    return re.sub(r"(?<=\w)\.$", "", " ".join(visible.split()))
+
+
+def wording(text: str) -> str:
+    """Returns a text's letters and digits, which survive an editor's changes to its punctuation."""
+    return re.sub(r"\W", "", unicodedata.normalize("NFKC", text).casefold()) or text
 
 
 def label_key(label: str) -> str:

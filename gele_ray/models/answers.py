@@ -14,7 +14,7 @@ from gele_ray.data.readers.detect import open_sheet
 from gele_ray.data.readers.label_lists import list_in
 from gele_ray.data.readers.sheet import Reading, as_text
 from gele_ray.data.rows import place_name, place_names
-from gele_ray.data.spellings import class_finder
+from gele_ray.data.spellings import class_finder, wording
 
 NO_CLASS = "(no class)"  # what is stored for an answer that is none of the classes
 _COLUMNS = ("predicted", "example", "text", "label", "split", "seed")
@@ -83,7 +83,7 @@ class Answers:
         lines = [
             row["line"]
             for row, text in zip(rows, examples["text"].to_pylist(), strict=True)
-            if row.get("text") and self.plain(row["text"]) != self.plain(as_text(text))
+            if row.get("text") and wording(self.plain(row["text"])) != wording(self.plain(text))
         ]
         if lines:
             raise InputError(
@@ -121,6 +121,8 @@ def read_answers(path: Path, digest: str) -> Answers:
                     "line": where,
                     **{n: as_text(values[i]) for n, i in places.items()},
                 }
+                if key == "example":  # pandas writes 7.0 in a column with a gap
+                    row[key] = row[key].removesuffix(".0")
                 rows.append(row)
                 if not row[key]:
                     raise InputError(f"{path.name}, {place_name(where)}: the `{key}` is empty.")

@@ -149,8 +149,8 @@ def test_a_misspelt_label_is_not_a_second_question(write):
     path = write([question("a", "SPAM", "reject"), question("b", "Spam", "accept")])
     assert read(path)[0] == read(path, label="spam")[0] == {"a": "not SPAM", "b": "SPAM"}
     assert read(path, exact_labels=True)[0] == {"b": "Spam"}
-    with pytest.raises(InputError, match=r"'SPAM' for some texts and 'Spam\.' for others"):
-        read(write([question("a", "SPAM", "reject"), question("b", "Spam.", "accept")]))
+    with pytest.raises(InputError, match="'01' for some texts and '1' for others"):
+        read(write([question("a", "1", "reject"), question("b", "01", "accept")]))
 
 
 def test_two_spellings_are_no_disagreement(write):
@@ -277,6 +277,12 @@ def test_members_files_that_were_joined_or_have_several_labels(write, tmp_path, 
     members = {"x": [["a", "b"], ["a"]], "y": [["a", "b"], ["a", "c"]], "z": [["a"], ["a"]]}
     path = zipped(member_files(write, suffix, members=members))
     assert read(path)[0] == {"t0": ["a", "b"], "t1": ["a"]}
+
+
+def test_a_members_file_that_went_through_a_spreadsheet(write):
+    first, *others = member_files(write, ".csv")
+    first.write_text("ID;Text;Label;COMMENTS\n1.0;t1!;a;\n2.0;t2!;a;\n")
+    assert read(zipped([first, *others]))[0] == {"t1!": "b", "t0": "a", "t3": "b"}
 
 
 def test_members_are_not_splits_and_splits_are_not_members(write):

@@ -71,21 +71,22 @@ def test_paths_are_relative_to_the_study_file_and_an_edit_is_noticed(tmp_path):
 
 
 def test_inspect_and_the_plan_give_the_same_warnings(tmp_path, capsys):
-    odd = {"text": ["text number 0", "", "long " * 300, "x y"], "label": ["b", "a", "a", "a."]}
+    odd = {"text": ["text number 0", "", "long " * 300, "x y"], "label": ["b", "a", "a", "A"]}
     long = frame(20, 900).with_columns(pl.col("text") + " word" * 300)
     pl.concat([frame(), pl.DataFrame(odd), long], how="diagonal").write_csv(tmp_path / "t.csv")
     cross = pl.concat([frame(3), pl.DataFrame({"text": ["new"], "label": ["z"]})], how="diagonal")
     cross.write_ndjson(tmp_path / "c.jsonl")
     arguments = ["data", "inspect", str(tmp_path / "t.csv"), "--cross", str(tmp_path / "c.jsonl")]
+    arguments.append("--exact-labels")
     assert main([*arguments, "--json"]) == 0
     found = json.loads(capsys.readouterr().out)
-    assert (found["rows"], found["labels"]) == (223, {"a": 111, "b": 111, "a.": 1})
+    assert (found["rows"], found["labels"]) == (223, {"a": 111, "b": 111, "A": 1})
     assert [found[key] for key in ("left_out", "duplicates", "conflicting_texts")] == [1, 1, 1]
     assert found["cut_off"] == pytest.approx(21 / 223) and found["length"]["median"] == 3
     assert found["splits"]["cross"]["rows_also_in"] == {"train": 3}
     assert main(arguments) == 0
     shown, plans = capsys.readouterr().out, []
-    data = labelled_texts(tmp_path / "t.csv", cross=tmp_path / "c.jsonl")
+    data = labelled_texts(tmp_path / "t.csv", cross=tmp_path / "c.jsonl", exact_labels=True)
     study = Study(datasets=[data], models={"m": NaiveBayes(max_length=256)})
     driver.sweep(study, "s", Options(out=str(tmp_path), dry_run=True), plans.append)
     for warning in (
@@ -93,8 +94,8 @@ def test_inspect_and_the_plan_give_the_same_warnings(tmp_path, capsys):
         "left out 1 row with no text (line 203)",
         "Took 4 of 223 rows out of train",
         "in cross but not in train always count as errors: 'z'",
-        "look alike, but count as different classes: 'a', 'a.'",
-        "one row in train, as a typo or a total has: 'a.'",
+        "look alike, but count as different classes: 'A', 'a'",
+        "one row in train, as a typo or a total has: 'A'",
         "cut off at a max_length of 256",
     ):
         assert warning in shown and warning in plans[0]

@@ -31,7 +31,9 @@ def test_numbers_of_another_order_are_refused_and_texts_alone_are_matched(tmp_pa
     assert (
         scored(ANSWERS.drop("example"), tmp_path, TEXTS.reverse()).score("texts", "LLM").mean == 100
     )
-    respaced = ANSWERS.with_columns(pl.col("text").str.replace(" ", "\r\n"))
+    respaced = ANSWERS.with_columns(
+        pl.col("text").str.replace(" ", ",\r\n"), example=pl.format("{}.0", "example")
+    )
     assert scored(respaced, tmp_path).score("texts", "LLM").mean == 100
 
 

@@ -51,6 +51,7 @@ def test_files_frames_and_folders(tmp_path):
         ("A1", "\N{FULLWIDTH LATIN SMALL LETTER A}\N{FULLWIDTH DIGIT ONE}"),
         ("spam", "spam\N{ZERO WIDTH SPACE}"),
         ("1", "1.0"),
+        ("spam", "Spam."),
         ("True", "true"),
     ],
 )
@@ -60,7 +61,7 @@ def test_other_files_take_the_spelling_of_train(name, other):
 
 
 def test_labels_that_differ_in_more_than_spelling_stay_apart():
-    labels = ["1", "01", "1.1", "1.10", "C", "C#", "si", "s\xed", "-1"]
+    labels = ["1", "01", "1.1", "1.10", "C", "C#", ".", "...", "si", "s\xed", "-1"]
     assert labels_of(records(labels))["train"] == labels
 
 

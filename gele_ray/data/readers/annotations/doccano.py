@@ -11,6 +11,7 @@ from gele_ray.data.readers.columns import Columns
 from gele_ray.data.readers.label_lists import list_in
 from gele_ray.data.readers.sheet import Reading, Row, Sheet, as_text
 from gele_ray.data.rows import place_name
+from gele_ray.data.spellings import wording
 
 MEMBER_SUFFIXES = {".csv", ".json", ".jsonl"}
 _LAYOUTS = ({"id", "text", "label", "comments"}, {"id", "data", "label"})  # newer, and older
@@ -30,17 +31,21 @@ def joined_members(name: str, files: Iterable[Sheet]) -> Sheet | None:
         first, *others = (set(_examples(member)) for member in members)
         if not others or any(examples != first for examples in others):
             return None
-    columns = list(dict.fromkeys(title for member in members for title in member.columns))
+    titles: dict[str, str] = {}
+    for member in members:
+        for key, place in places(member).items():
+            titles.setdefault(key, member.columns[place])
 
     def rows() -> Iterator[Row]:
         for member in members:
+            order = list(map(places(member).get, titles))
             for where, values in member.rows():
-                row = dict(zip(member.columns, values, strict=True))
-                yield f"{member.name} {place_name(where)}", list(map(row.get, columns))
+                row = [None if place is None else values[place] for place in order]
+                yield f"{member.name} {place_name(where)}", row
 
     form = f"a file for each member: {members[0].format}"
     notes = [note for member in members for note in member.notes]
-    return Sheet(name, form, columns, rows, notes, of_members=True)
+    return Sheet(name, form, list(titles.values()), rows, notes, of_members=True)
 
 
 def recognise(sheet: Sheet, reading: Reading) -> Export | None:
@@ -66,7 +71,7 @@ def recognise(sheet: Sheet, reading: Reading) -> Export | None:
             if labels or columns.text_of(row):
                 # An export holds the texts that nobody has seen yet, and they look the same.
                 said = frozenset(labels) or Skipped("with an empty 'label'", "row")
-                yield Vote(where, said, f"{as_text(row[place['id']])} {columns.text_of(row)}")
+                yield Vote(where, said, _example(row[place["id"]], columns.text_of(row)))
 
     return Export("doccano's export", lambda columns: ("label", votes(columns)), [_text(sheet)])
 
@@ -80,11 +85,16 @@ def _text(sheet: Sheet) -> int:
     return place["text" if "text" in place else "data"]
 
 
+def _example(number: Any, text: str) -> str:
+    """Returns a text that is equal in all members' rows on one example. Two projects share ids."""
+    return f"{as_text(number).removesuffix('.0')} {wording(text)}"
+
+
 def _examples(sheet: Sheet) -> list[int]:
     """Returns a hash of each row's id and text."""
     number, text = places(sheet)["id"], _text(sheet)
     pairs = ((as_text(row[number]), as_text(row[text])) for _, row in sheet.rows())
-    return [hash(pair) for pair in pairs if all(pair)]
+    return [hash(_example(*pair)) for pair in pairs if all(pair)]
 
 
 def _repeats_examples(sheet: Sheet) -> bool:
