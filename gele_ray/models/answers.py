@@ -122,7 +122,7 @@ def read_answers(path: Path, digest: str) -> Answers:
                     **{n: as_text(values[i]) for n, i in places.items()},
                 }
                 if key == "example":  # pandas writes 7.0 in a column with a gap
-                    row[key] = row[key].removesuffix(".0")
+                    row[key] = as_text(row[key]).removesuffix(".0")
                 rows.append(row)
                 if not row[key]:
                     raise InputError(f"{path.name}, {place_name(where)}: the `{key}` is empty.")

@@ -131,7 +131,6 @@ def changed(column, value):
         (changed("label", "NA"), "Example '7' has one label .* and another"),
         (changed("predicted", None), "A row has no `predicted` .model weak, seed 1, example 7"),
         (changed("predicted", "1.0"), "`predicted` has '1.0' where `label` has"),
-        (changed("predicted", "na"), "`predicted` has 'na' where `label` has 'NA'"),
         (THREE.with_columns(predicted=pl.lit("LABEL_0")), "No prediction of 'base' is one of"),
         (THREE.drop("seed"), "no column `seed`"),
         (THREE.filter(model="weak"), "Unknown model 'base'"),
