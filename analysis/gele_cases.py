@@ -6,6 +6,7 @@ import polars as pl
 
 from analysis.gele_tables import title
 from analysis.layout import Layout, Studies
+from gele_ray.common.terminal import say
 from gele_ray.export.choice import chosen_run
 from gele_ray.export.predictor import Predictor
 from gele_ray.models import saved
@@ -30,6 +31,10 @@ def _case(results: StudyResults, dataset: str) -> tuple[list[list[Entry]], str] 
     sample = results.examples(dataset).filter(split="test").drop_nulls("text")
     if len(chosen) < len(MODELS) or sample.is_empty():
         return None
+    models = [json.loads(runs.file(run, MODEL)) for run in chosen]
+    if any(model["code"] for model in models):  # the folder may be someone else's
+        say(f"Table 6 leaves out {dataset} of {results.name}, whose rows would run stored code.")
+        return None
     plain, guided = (
         pl.read_parquet(runs.file(run, "predictions.parquet"))
         .filter(split="test")
@@ -46,9 +51,10 @@ def _case(results: StudyResults, dataset: str) -> tuple[list[list[Entry]], str] 
     )
 
     rows: list[list[Entry]] = []
-    for name, run in zip(MODELS, chosen, strict=True):
-        model = saved.from_json(json.loads(runs.file(run, MODEL)))
-        why = Predictor(model, runs.file(run, WEIGHTS), run.classes).explain(example["text"])
+    for name, run, model in zip(MODELS, chosen, models, strict=True):
+        predictor = Predictor(saved.from_json(model), runs.file(run, WEIGHTS), run.classes)
+        why = predictor.explain(example["text"])
+        assert why.predicted is not None
         outcome = "right" if why.predicted == example["label"] else "wrong"
         predicted = CLASSES[dataset].get(why.predicted, why.predicted)
         rows.append([title(dataset), name, why.highlight(), f"{predicted} ({outcome})"])

@@ -1,8 +1,9 @@
 """`gele-ray cache`."""
 
 import argparse
-import shutil
+import re
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from gele_ray.common import units
@@ -12,6 +13,8 @@ from gele_ray.common.terminal import printable
 # Only these are ever deleted, as GELE_RAY_CACHE may name a folder that holds other things too.
 LISTED_BY_CHILD = ("features", "downloads")
 LISTED_WHOLE = ("splits", "words", "indexes", "pretrained", "digests")
+# Nor may a folder of the user's with such a name lose its files. Ours are named by a hash.
+_OUR_FILE = re.compile(r"[0-9a-f]{24}|^features/[^/]+/about\.txt$|^downloads/")
 
 
 def register(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
@@ -34,8 +37,24 @@ def _entries() -> dict[str, Path]:
     return {path.relative_to(root()).as_posix(): path for path in folders if path.is_dir()}
 
 
+def _files(folder: Path) -> list[Path]:
+    """Lists the cache's own files and links in a folder."""
+    from gele_ray.common.cache import root
+
+    found = (path for path in folder.rglob("*") if path.is_symlink() or path.is_file())
+    return [path for path in found if _OUR_FILE.search(path.relative_to(root()).as_posix())]
+
+
 def _bytes(folder: Path) -> int:
-    return sum(path.lstat().st_size for path in folder.rglob("*") if path.is_file())
+    return sum(path.lstat().st_size for path in _files(folder))
+
+
+def _delete(folder: Path) -> None:
+    for path in _files(folder):
+        path.unlink(missing_ok=True)
+    for path in [*sorted(folder.rglob("*"), reverse=True), folder]:
+        with suppress(OSError):  # only an empty folder goes
+            path.rmdir()
 
 
 def show(given: argparse.Namespace) -> int:
@@ -44,7 +63,7 @@ def show(given: argparse.Namespace) -> int:
     sizes = {name: _bytes(path) for name, path in _entries().items()}
     for name, size in sizes.items():
         about = root() / name / "about.txt"
-        label = about.read_text(errors="replace") if about.exists() else ""
+        label = about.read_text("utf-8", errors="replace") if about.exists() else ""
         print(printable(f"{units.size(size):>8}  {name}  {label}".rstrip()))
     print(f"{units.size(sum(sizes.values())):>8}  in {root()}")
     return 0
@@ -60,6 +79,6 @@ def clear(given: argparse.Namespace) -> int:
         chosen.update(matches)
     freed = sum(map(_bytes, chosen.values()))
     for path in chosen.values():
-        shutil.rmtree(path)
+        _delete(path)
     print(f"Freed {units.size(freed)}.")
     return 0

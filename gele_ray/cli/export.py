@@ -3,11 +3,14 @@
 import argparse
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from gele_ray.cli.reading import add_reading_flags, reading_of
 from gele_ray.common.terminal import printable
 from gele_ray.common.units import plural
+
+_TRUST = "let the model run its own Python source; built-in families have none"
 
 
 def register(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
@@ -26,9 +29,10 @@ def register(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
     add("--model", metavar="M", help="default: the best on validation")
     add("--dataset", metavar="D", help="where the study has several")
     add("--study", metavar="S", help="where the folder has several")
-    add(
-        "--calibrate", action="store_true", help="fit its scores to be probabilities, on validation"
-    )
+    add("--metric", metavar="M", help="to choose by; default: that of the latest report")
+    calibration = partial(add, dest="calibrate", action="store_const")
+    calibration("--calibrate", const=True, help="give confidences even if validation is small")
+    calibration("--no-calibrate", const=False, help="keep the raw scores, and give no confidence")
     add("--onnx", action="store_true", help="for onnxruntime; Embeddings and FineTuned rows only")
     add("--data", metavar="DIR", help="where ELMo's weights lie, if the cache has lost them")
 
@@ -38,32 +42,45 @@ def register(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
     parser.add_argument(
         "--out", required=True, type=Path, metavar="FILE", help=".csv, .tsv, .jsonl or .parquet"
     )
+    parser.add_argument("--trust-code", action="store_true", help=_TRUST)
     add_reading_flags(parser, labelled=False)
 
     parser = command("explain", "mark the phrases that decide a text's class", explain)
     parser.add_argument("model", metavar="DIR")
     parser.add_argument("text", metavar="TEXT")
     parser.add_argument("--html", type=Path, metavar="FILE", help="also write it as a page")
+    parser.add_argument("--trust-code", action="store_true", help=_TRUST)
 
 
 def export(given: argparse.Namespace) -> int:
     from gele_ray.export import folder
+    from gele_ray.export.calibration import LEAST_TEXTS
     from gele_ray.results.lookup import find_study, open_results
+    from gele_ray.stats.metrics import metric_title
     from gele_ray.study.options import Options
 
     results = find_study(open_results(given.results), given.study)
     data = Options(data=given.data).data_folder
-    chosen = given.model, given.dataset, data, given.calibrate, given.onnx
+    chosen = given.model, given.dataset, data, given.calibrate, given.onnx, given.metric
     origin = (description := folder.export(results, given.to, *chosen))["origin"]
     scores = ", ".join(f"{split} {100 * score:.1f}" for split, score in origin["scores"].items())
     run = f"{origin['model']}, seed {origin['seed']}, of {origin['study']}"
     print(printable(f"Exported {run} to {given.to} ({origin['metric']}: {scores})."))
+    if given.model is None:
+        as_reported = not given.metric and origin["metric"] != results.metric
+        whose = ", the metric of the latest report" if as_reported else ""
+        rows = "Of the rows trained here, it" if results.outside_models else "It"
+        print(printable(f"{rows} leads on validation by {metric_title(origin['metric'])}{whose}."))
     if fitted := description["calibration"]:
         print(
             f"Calibrated with a temperature of {fitted['temperature']:.3g}. The calibration "
             f"error on test is {100 * fitted['before']:.1f} points before and "
             f"{100 * fitted['after']:.1f} after."
         )
+    elif given.calibrate is None:
+        print(f"It gives no confidence, as calibrating takes {LEAST_TEXTS} validation texts.")
+    if description["code"]:
+        print("It holds Python source, so predict and explain need --trust-code.")
     if origin["fold"] is not None:
         print(
             f"It is the model of fold {origin['fold']}: it was trained on that fold's train split, "
@@ -81,16 +98,21 @@ def predict(given: argparse.Namespace) -> int:
 
     check_output(given.file, given.out)
     reading = Reading(**reading_of(given))
-    rows = predict_file(load_model(given.model), given.file, given.out, reading)
+    predictor = load_model(given.model, trust_code=given.trust_code)
+    rows = predict_file(predictor, given.file, given.out, reading)
     print(printable(f"Wrote {plural(rows, 'row')} to {given.out}."))
     return 0
 
 
 def explain(given: argparse.Namespace) -> int:
+    from gele_ray.export.outputs import check_replaceable, output_file
     from gele_ray.export.predictor import load_model
 
-    explanation = load_model(given.model).explain(given.text)
+    if given.html:
+        check_replaceable(given.html)
+    explanation = load_model(given.model, trust_code=given.trust_code).explain(given.text)
     print(explanation.to_terminal(colour=sys.stdout.isatty()))
     if given.html:
-        given.html.write_text(explanation.to_html(), encoding="utf-8")
+        with output_file(given.html) as scratch:
+            scratch.write_text(explanation.to_html(), encoding="utf-8")
     return 0

@@ -9,12 +9,14 @@ from collections.abc import Callable, Sequence
 from gele_ray import __version__
 from gele_ray.cli import cache, compare, data, export, monitor, report, significance, sweep, track
 from gele_ray.common.errors import InputError, SweepError
-from gele_ray.common.terminal import say
+from gele_ray.common.terminal import restart_in_utf8, say
 
 COMMANDS = [compare, sweep, monitor, report, significance, export, track, data, cache]
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if arguments is None:
+        restart_in_utf8()
     parser = argparse.ArgumentParser(
         prog="gele-ray",
         description="Which part of a text classifier matters, and is the difference real?",

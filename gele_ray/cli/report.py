@@ -3,7 +3,8 @@
 import argparse
 from collections.abc import Callable
 
-from gele_ray.common.terminal import printable
+from gele_ray.common.errors import StorageError
+from gele_ray.common.terminal import printable, say
 
 
 def register(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
@@ -14,7 +15,11 @@ def register(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
     add("results", nargs="?", metavar="RESULTS", help="default: GELE_RAY_RESULTS, else results")
     add("--study", metavar="S", help="only this study, at all its scales or as NAME@SCALE")
     add("--out", metavar="DIR", help="write into DIR/STUDY instead of the study's folder")
-    add("--metric", metavar="M", help="score the stored predictions by another metric")
+    add(
+        "--metric",
+        metavar="M",
+        help="score the stored predictions by another metric; export follows",
+    )
     add_verdict_flags(parser)
 
 
@@ -41,17 +46,29 @@ def _points(text: str) -> float:
 
 
 def run(given: argparse.Namespace) -> int:
-    from gele_ray.report.page.build import PAGE, write_report
+    from gele_ray.export.outputs import write_outputs
+    from gele_ray.export.report_files import report_files
+    from gele_ray.report.page.build import CONTENTS, PAGE, write_report
     from gele_ray.report.summary import summary_text
     from gele_ray.results.comparisons import Comparisons
     from gele_ray.results.lookup import open_results, studies_named
     from gele_ray.store.folder import Folder
+    from gele_ray.store.report_metric import read_report_metric, write_report_metric
 
     folder = open_results(given.results)
     for results in studies_named(folder, given.study):
-        name = results.name
-        study = Comparisons(results.rescored(given.metric), given.difference, given.margin).titled()
+        name, rescored = results.name, results.rescored(given.metric)
+        study = Comparisons(rescored, given.difference, given.margin).titled()
         target, home = (Folder(given.out), name) if given.out else (folder, f"studies/{name}")
-        write_report(study, target, home, figure_files=True, replication=given.replication)
+        if given.out:
+            files = report_files(study, figure_files=True, replication=given.replication)
+            write_outputs(target.inside(home), files, CONTENTS, remove_others=True)
+        else:
+            write_report(study, target, home, figure_files=True, replication=given.replication)
         print(printable(f"{name}\n{summary_text(study)}\nReport: {target.shown}/{home}/{PAGE}\n"))
+        if read_report_metric(folder, name) != rescored.rescored_by:
+            try:
+                write_report_metric(folder, name, rescored.rescored_by)
+            except StorageError as error:  # with --out, the results may be read-only
+                say(f"{error} To export this report's choice, give --metric {rescored.metric}.")
     return 0

@@ -14,6 +14,7 @@ import pyarrow as pa
 from gele_ray.common import checksums
 from gele_ray.common.errors import DISK_FULL, CacheError, StorageError
 from gele_ray.common.hashing import digest, hash_file
+from gele_ray.common.paths import for_arrow
 
 REHASH_BELOW_BYTES = 32 << 20
 
@@ -49,7 +50,7 @@ def writing(path: Path) -> Iterator[Path]:
 def write_table(name: str, table: pa.Table) -> None:
     metadata = {**(table.schema.metadata or {}), checksums.KEY: checksums.BLANK}
     with writing(root() / name) as scratch:
-        with pa.ipc.new_file(str(scratch), table.schema.with_metadata(metadata)) as file:
+        with pa.ipc.new_file(for_arrow(scratch), table.schema.with_metadata(metadata)) as file:
             file.write_table(table)
         with scratch.open("rb+") as file, mmap.mmap(file.fileno(), 0) as content:
             checksums.fill_in(content)
@@ -75,7 +76,7 @@ def read_table(name: str) -> pa.Table:
     """Maps a table into memory, so that the workers on a node share one copy."""
     if not has_table(name):
         raise CacheError.lost(root() / name)
-    with pa.memory_map(str(root() / name)) as file:
+    with pa.memory_map(for_arrow(root() / name)) as file:
         return pa.ipc.open_file(file).read_all()
 
 

@@ -45,6 +45,11 @@ def resolve(path: str | os.PathLike[str]) -> Path:
     return found
 
 
+def for_arrow(path: Path) -> str:
+    """Spells a path for pyarrow, which takes UTF-8 even where Python has decoded it as ASCII."""
+    return path.as_posix().encode(errors="surrogateescape").decode(errors="surrogateescape")
+
+
 def original(path: str) -> str:
     """Returns the path that a job's file had on the machine that submitted it."""
     origins = {str(Path(own["here"]).absolute()): own["there"] for own in _moves().values()}

@@ -1,6 +1,7 @@
 """Progress on stderr: a bar on a terminal, plain lines anywhere else."""
 
 import io
+import os
 import re
 import sys
 import time
@@ -21,6 +22,17 @@ TRANSCRIPT_ENTRIES = 20_000
 transcript: deque[str] = deque(maxlen=TRANSCRIPT_ENTRIES)
 bars: list["ProgressBar"] = []
 progress_lines: set[str] = set()  # those printed in this sweep, none of which is printed again
+
+
+def restart_in_utf8() -> None:
+    """Under an ASCII locale, replaces this process by the same command in Python's UTF-8 mode.
+
+    Python has by now decoded the arguments as ASCII, and would do so with every file's name. Only
+    a new interpreter can choose otherwise. The processes that it starts inherit the mode.
+    """
+    if sys.getfilesystemencoding() == "ascii" and "utf8" not in sys._xoptions:
+        command = [sys.executable, "-X", "utf8", *sys.orig_argv[1:]]
+        os.execve(sys.executable, command, {**os.environ, "PYTHONUTF8": "1"})
 
 
 def say(message: str = "", logged: bool = True) -> None:

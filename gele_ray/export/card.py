@@ -3,6 +3,7 @@
 from typing import Any
 
 from gele_ray.common.units import listed
+from gele_ray.export.calibration import LEAST_TEXTS
 from gele_ray.report.formats.text import escape_markdown
 from gele_ray.stats.metrics import metric_title
 
@@ -12,7 +13,7 @@ SHOWN_CLASSES = 30
 _PYTHON = """\
 from gele_ray import load_model
 
-model = load_model(".")  # this folder
+model = load_model("."{trust})  # this folder
 print(model.predict(["a text", "another"]))
 """
 _ONNX = """\
@@ -45,7 +46,7 @@ def probabilities(texts):
 def predict(texts, batch_size=32):
     batches = (texts[first : first + batch_size] for first in range(0, len(texts), batch_size))
     rows = (row for batch in batches for row in probabilities(batch))
-    return [{answer} for row in rows]
+    return [{answer} if text.strip() else None for text, row in zip(texts, rows)]
 
 
 print(predict(["a text", "another"]))
@@ -54,8 +55,8 @@ _ONE_LABEL = 'about["classes"][row.argmax()]'
 _SEVERAL_LABELS = '[about["classes"][i] for i in np.flatnonzero(row > about["thresholds"])]'
 
 
-def model_card(description: dict[str, Any], train_rows: int, onnx: bool) -> str:
-    """`description` is what the export's model.json holds."""
+def model_card(description: dict[str, Any], train_rows: int, onnx_files: list[str]) -> str:
+    """`description` is what the export's model.json holds. Only ONNX has `onnx_files`."""
     origin, classes, several = (
         description["origin"],
         description["classes"],
@@ -77,14 +78,22 @@ def model_card(description: dict[str, Any], train_rows: int, onnx: bool) -> str:
         *origin["warnings"],
         _confidence(description["calibration"]),
     ]
+    if len(columns := description["text_columns"]) > 1 or "," in "".join(columns):
+        facts.append(f"Its text is these columns, joined by spaces: {', '.join(columns)}.")
+    if description["code"]:
+        facts.append("Loading it runs the Python code in source/. Read that before you trust it.")
     if origin["pretrained"]:
         facts.append(f"It is built on {origin['pretrained']}, whose licence applies to it.")
     settings = ", ".join(
         f"{name} = {value}" for name, value in origin["settings"].items() if value is not None
     )
     facts.append(f"Its family is {description['family']}, and its settings are: {settings}.")
-    needs = "onnxruntime, tokenizers and numpy" if onnx else "gele-ray"
-    snippet = _ONNX.format(answer=_SEVERAL_LABELS if several else _ONE_LABEL) if onnx else _PYTHON
+    if onnx_files:
+        needs = f"onnxruntime, tokenizers and numpy, with {listed(onnx_files)} in one folder"
+        snippet = _ONNX.format(answer=_SEVERAL_LABELS if several else _ONE_LABEL)
+    else:
+        needs = "gele-ray"
+        snippet = _PYTHON.format(trust=", trust_code=True" if description["code"] else "")
     return "\n".join(
         [
             f"# {escape_markdown(origin['model'])}: a text classifier\n",
@@ -96,7 +105,10 @@ def model_card(description: dict[str, Any], train_rows: int, onnx: bool) -> str:
 
 def _confidence(calibration: dict[str, float] | None) -> str:
     if calibration is None:
-        return "Its scores rank the labels, but are not calibrated probabilities."
+        return (
+            "Its scores rank the labels, but are not calibrated probabilities, so it gives no "
+            f"confidence. An export is calibrated where validation has {LEAST_TEXTS} texts or more."
+        )
     return (
         f"Its scores are calibrated with a temperature of {calibration['temperature']:.3g}, "
         f"fitted on validation. That takes the expected calibration error on test from "

@@ -3,8 +3,28 @@
 import json
 
 from gele_ray.common.errors import InputError, unknown
+from gele_ray.results.pooling import StoredRun, pool
 from gele_ray.results.stored import StudyResults
-from gele_ray.store.runs import WEIGHTS, Run, Runs
+from gele_ray.store.files import from_parquet
+from gele_ray.store.report_metric import read_report_metric
+from gele_ray.store.runs import PREDICTIONS, WEIGHTS, Run, Runs
+
+
+def as_reported(results: StudyResults, metric: str | None) -> StudyResults:
+    """Returns the results scored by this metric, or else by that of their latest report."""
+    return results.rescored(metric or read_report_metric(results.folder, results.name))
+
+
+def run_scores(results: StudyResults, dataset: str, run: Run) -> dict[str, float]:
+    """Returns one run's score on each split, by the results' metric."""
+    if results.rescored_by is None:
+        return {split: scores[run.metric] for split, scores in run.scores.items()}
+    predictions = from_parquet(Runs(results.folder).file(run, PREDICTIONS))
+    stored = [StoredRun(run.seed, run.classes, predictions)]
+    return {
+        split: float(pooled.predictions.linearised(results.metric)[0][0])
+        for split, pooled in pool(stored, list(run.scores), results.classes(dataset)).items()
+    }
 
 
 def chosen_run(results: StudyResults, dataset: str, model: str) -> Run | None:
@@ -14,7 +34,12 @@ def chosen_run(results: StudyResults, dataset: str, model: str) -> Run | None:
     kept = [
         (fold or 0, run) for fold, path in finals if WEIGHTS in (run := runs.attempt(path)).files
     ]
-    return min(kept, key=lambda own: (own[0], -own[1].validation_score))[1] if kept else None
+    first_fold = min((fold for fold, _ in kept), default=0)
+    return max(
+        (run for fold, run in kept if fold == first_fold),
+        key=lambda run: run_scores(results, dataset, run)["validation"],
+        default=None,
+    )
 
 
 def choose(results: StudyResults, model: str | None, dataset: str | None) -> tuple[str, str, Run]:

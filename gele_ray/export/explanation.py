@@ -1,6 +1,6 @@
 """Which phrases decided a prediction, in the terminal and as HTML."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from html import escape
 
 import numpy as np
@@ -15,16 +15,21 @@ STRONG = 0.5  # of the largest weight or attention
 
 @dataclass(frozen=True)
 class Explanation:
-    predicted: str
-    confidence: float
+    """Why a text got one label. Any further labels of a multi-label model are in `others`."""
+
+    predicted: str | None  # None for an empty text, or one to which no label applies
+    confidence: float | None  # None unless the model is calibrated
     method: str
     words: list[str]
     weights: list[float]  # each word's push towards the predicted class; below 0, against it
     attention: list[float] | None  # Encoder1's, where it has any
     phrases: list[tuple[str, float]]  # the strongest that do not overlap
+    others: list["Explanation"] = field(default_factory=list)
 
     @classmethod
-    def of(cls, predicted: str, confidence: float, reasons: Attribution) -> "Explanation":
+    def of(
+        cls, predicted: str | None, confidence: float | None, reasons: Attribution
+    ) -> "Explanation":
         words, weights = reasons.words, np.zeros(len(reasons.words))
         phrases: list[tuple[str, float]] = []
         taken = np.zeros(len(words), dtype=bool)
@@ -52,8 +57,19 @@ class Explanation:
         if self.attention is not None:
             legend += f"; {marks[1].format('attended to')} by Encoder1"
         phrases = [f"  {push:+.2f}  {one_line(phrase)}" for phrase, push in self.phrases]
-        heading = f"{one_line(self.predicted)} ({self.confidence:.1%})"
-        return "\n".join([heading, "", marked.render(one_line, *marks), "", *phrases, "", legend])
+        heading = one_line(self._label()) + self._certainty()
+        lines = [heading, "", marked.render(one_line, *marks), "", *phrases, "", legend]
+        return "\n\n".join(["\n".join(lines), *(o.to_terminal(colour) for o in self.others)])
+
+    def _label(self) -> str:
+        if self.predicted is not None:
+            return self.predicted
+        return "No label applies to this text." if self.words else "No text, so no prediction."
+
+    def _certainty(self) -> str:
+        if self.confidence is None:
+            return ""
+        return f" ({min(self.confidence, 0.999):.1%})"  # rounding must not make it a certainty
 
     def _repr_html_(self) -> str:
         spans = []
@@ -66,9 +82,9 @@ class Explanation:
         legend = f"Red speaks for this class and blue against it, by {self.method}."
         legend += " Waves mark what Encoder1 attended to." * (self.attention is not None)
         return (
-            f"<p><b>{escape(self.predicted)}</b> ({self.confidence:.1%})</p>"
+            f"<p><b>{escape(self._label())}</b>{self._certainty()}</p>"
             f'<p style="line-height:2">{" ".join(spans)}</p><p><small>{escape(legend)}</small></p>'
-        )
+        ) + "".join(other._repr_html_() for other in self.others)
 
     def to_html(self) -> str:
         return (

@@ -13,10 +13,10 @@ from gele_ray.common import checksums
 from gele_ray.common.errors import InputError, require_extra
 from gele_ray.common.hardware import CALLERS_CPU
 from gele_ray.common.hashing import hash_file
-from gele_ray.export.calibration import calibrated
+from gele_ray.export.calibration import LEAST_TEXTS, calibrated
 from gele_ray.export.card import CARD, model_card
-from gele_ray.export.choice import choose
-from gele_ray.export.predictor import FORMAT
+from gele_ray.export.checks import FORMAT, check_inside, pretrained_files, source_files
+from gele_ray.export.choice import as_reported, choose, run_scores
 from gele_ray.features.pretrained import Pinned, content_key
 from gele_ray.models import saved
 from gele_ray.models.contract import Model
@@ -33,15 +33,23 @@ def export(
     model: str | None = None,
     dataset: str | None = None,
     data: Path | None = None,
-    calibrate: bool = False,
+    calibrate: bool | None = None,
     onnx: bool = False,
+    metric: str | None = None,
 ) -> dict[str, Any]:
-    """Writes the folder, and returns its description. By default it is of the best model."""
+    """Writes the folder, and returns its description.
+
+    The model is by default the best on validation, by `metric` or else by that of the study's
+    latest report. It is calibrated if validation is large enough, unless `calibrate` decides.
+    """
+    results = as_reported(results, metric)
     dataset, model, run = choose(results, model, dataset)
-    if to.exists() and (not to.is_dir() or any(to.iterdir())):
+    place = to.resolve()
+    if place.exists() and (not place.is_dir() or any(place.iterdir())):
         raise InputError(f"{to} is there already. Export to a new or empty folder.")
     runs, about = Runs(results.folder), results.index.datasets[dataset]
     stored = json.loads(runs.file(run, MODEL))
+    check_inside([*source_files(stored), *pretrained_files(stored)], f"The stored run of {model}")
     description = {
         "format": FORMAT,
         "classes": run.classes,
@@ -51,12 +59,13 @@ def export(
         "origin": _origin(results, dataset, model, run),
         **stored,
     }
-    if calibrate:
+    if calibrate is not False:
+        predictions = from_parquet(runs.file(run, PREDICTIONS))
         description["calibration"] = calibrated(
-            from_parquet(runs.file(run, PREDICTIONS)), run.classes
+            predictions, run.classes, description["thresholds"], 1 if calibrate else LEAST_TEXTS
         )
     built = saved.from_json(stored)
-    if onnx and (type(built).onnx_graph is Model.onnx_graph or built.preprocess_code):
+    if onnx and (type(built).onnx_graph is Model.onnx_graph or built.codes()):
         raise InputError(
             f"--onnx is for Embeddings and FineTuned rows without preprocessing, and {model} is "
             "not one. Leave out --onnx, or choose another --model."
@@ -74,11 +83,13 @@ def export(
     whole = (about.folds[description["origin"]["fold"]] if about.folds else about.splits)[
         "train"
     ].rows
-    card = model_card(description, min(built.train_rows_limit or whole, whole), onnx)
-    with _new_folder(to) as home:
+    train_rows = min(built.train_rows_limit or whole, whole)
+    with _new_folder(place) as home:
         _write(home, description, files)
         if onnx:
             _convert_to_onnx(home, description)
+        onnx_files = sorted(path.name for path in home.iterdir()) if onnx else []
+        card = model_card(description, train_rows, onnx_files)
         (home / CARD).write_text(card, encoding="utf-8")
     return description
 
@@ -94,8 +105,8 @@ def _origin(results: StudyResults, dataset: str, model: str, run: Run) -> dict[s
         "fold": row["fold"],
         "search": row["search"],
         "run_id": run.run_id,
-        "metric": run.metric,
-        "scores": {split: row[f"{split}_score"] for split in run.scores},
+        "metric": results.metric,
+        "scores": run_scores(results, dataset, run),
         "warnings": results.support_warnings(dataset),
         # Without the encoder, which may be a path on this machine.
         "settings": {**resolved_row(about, run.settings).settings, "encoder": None},
@@ -119,15 +130,20 @@ def _pretrained_files(model: Model, pinned: Pinned, data: Path | None) -> dict[s
 
 @contextmanager
 def _new_folder(to: Path) -> Iterator[Path]:
-    """Yields a folder to fill, which then appears as `to`, whole or not at all."""
-    to = to.absolute()
-    to.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=to.parent, prefix=".export-") as scratch:
+    """Yields a folder to fill, whose files then appear in `to`: all of them, or no model.
+
+    A folder that is there already stays, as it may be somebody's working folder or a mount.
+    """
+    beside = to if to.exists() else to.parent
+    beside.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=beside, prefix=".export-") as scratch:
         (home := Path(scratch, "model")).mkdir()
         yield home
-        if to.exists():
-            to.rmdir()
-        home.rename(to)
+        if beside != to:
+            home.rename(to)
+            return
+        for path in sorted(home.iterdir(), key=lambda path: path.name in (MODEL, "model.onnx")):
+            path.rename(to / path.name)
 
 
 def _write(home: Path, description: dict[str, Any], files: dict[str, bytes | Path]) -> None:

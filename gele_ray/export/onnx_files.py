@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 import warnings
 from pathlib import Path
 from typing import Any
@@ -12,9 +13,10 @@ from torch import Tensor, nn
 
 from gele_ray.common.errors import InputError
 from gele_ray.common.hardware import CALLERS_CPU
+from gele_ray.export.calibration import calibration_of
 from gele_ray.features.featurizer import Features
 from gele_ray.models.contract import Classifier, Graph, Model
-from gele_ray.stats.calibration import with_temperature
+from gele_ray.stats.calibration import LEAST_SCORE, MOST_SCORE, Calibration
 
 _SAMPLES = [
     "A short text.",
@@ -22,25 +24,55 @@ _SAMPLES = [
     "é",
 ]
 _TOLERANCE = 2e-3
+_LEAST_LOGIT, _MOST_LOGIT = math.log(LEAST_SCORE), math.log(MOST_SCORE / (1 - MOST_SCORE))
+_EDGE = 1e-6  # a threshold stays this far from 0 and 1
 
 
 class _Scores(nn.Module):
-    def __init__(self, logits: nn.Module, temperature: float, multi_label: bool) -> None:
+    """Turns logits into scores as `Calibration.apply` does."""
+
+    def __init__(self, logits: nn.Module, calibration: Calibration) -> None:
         super().__init__()
-        self.logits, self.temperature, self.multi_label = logits, temperature, multi_label
+        self.logits, self.calibration = logits, calibration
 
     def forward(self, input_ids: Tensor, attention_mask: Tensor) -> Tensor:
-        logits: Tensor = self.logits(input_ids, attention_mask) / self.temperature
-        return logits.sigmoid() if self.multi_label else logits.softmax(dim=1)
+        logits: Tensor = self.logits(input_ids, attention_mask).log_softmax(dim=1)
+        return (logits.clamp(min=_LEAST_LOGIT) / self.calibration.temperature).softmax(dim=1)
+
+
+class _LabelScores(nn.Module):
+    """The same for several labels. A score is above its label's `cuts` exactly where the score
+    before calibration is above its threshold, however float32 rounds the two."""
+
+    def __init__(
+        self, logits: nn.Module, calibration: Calibration, thresholds: list[float]
+    ) -> None:
+        super().__init__()
+        self.logits, self.calibration = logits, calibration
+        cuts = calibration.apply(np.array(thresholds), multi_label=True).clip(_EDGE, 1 - _EDGE)
+        self.cuts = nn.Buffer(torch.tensor(cuts, dtype=torch.float32))
+        self.above_cuts = nn.Buffer(self.cuts.nextafter(torch.ones(())))
+        exact = torch.tensor(thresholds, dtype=torch.float64)
+        self.least_logits = nn.Buffer(exact.clamp(0, 1).logit().float())
+
+    def forward(self, input_ids: Tensor, attention_mask: Tensor) -> Tensor:
+        logits: Tensor = self.logits(input_ids, attention_mask)
+        scaled = logits.clamp(_LEAST_LOGIT, _MOST_LOGIT) / self.calibration.temperature
+        scores = (scaled + self.calibration.bias).sigmoid()
+        applies = logits > self.least_logits
+        return torch.where(applies, scores.maximum(self.above_cuts), scores.minimum(self.cuts))
 
 
 def write_onnx(
     home: Path, model: Model, classifier: Classifier, graph: Graph, description: dict[str, Any]
 ) -> None:
-    """Writes model.onnx, tokenizer.json and labels.json, and checks them against the classifier."""
+    """Writes model.onnx, tokenizer.json and labels.json, and checks them against the classifier.
+
+    The weights of a large model go into model.onnx.data, as ONNX holds at most 2 GB in one file.
+    """
     import onnxruntime
 
-    temperature = (description["calibration"] or {}).get("temperature", 1.0)
+    calibration = calibration_of(description) or Calibration()
     multi_label, tokenizer = classifier.task.multi_label, _tokenizer(graph)
     tokenizer.save(str(home / "tokenizer.json"))
 
@@ -49,24 +81,19 @@ def write_onnx(
         ids, mask = ([getattr(own, name) for own in batch] for name in ("ids", "attention_mask"))
         return {"input_ids": np.array(ids, np.int64), "attention_mask": np.array(mask, np.int64)}
 
-    _export(
-        _Scores(graph.module, temperature, multi_label).eval(),
-        inputs(_SAMPLES[:2]),
-        home / "model.onnx",
-    )
+    scores: nn.Module = _Scores(graph.module, calibration)
+    thresholds = None
+    if multi_label:
+        scores = _LabelScores(graph.module, calibration, description["thresholds"])
+        thresholds = scores.cuts.tolist()
+    _export(scores.eval(), inputs(_SAMPLES[:2]), home / "model.onnx")
     texts = [*_SAMPLES, "word " * graph.max_length]
     found = onnxruntime.InferenceSession(home / "model.onnx").run(None, inputs(texts))[0]
     expected = classifier.probabilities(Features.of(model.featurizer(), texts, CALLERS_CPU))
-    if not np.allclose(
-        found, with_temperature(expected, temperature, multi_label), atol=_TOLERANCE
-    ):
+    if not np.allclose(found, calibration.apply(expected, multi_label), atol=_TOLERANCE):
         raise InputError(
             "In ONNX this encoder gives other scores than in PyTorch. Leave out --onnx."
         )
-    thresholds = (
-        description["thresholds"]
-        and with_temperature(description["thresholds"], temperature, True).tolist()
-    )
     labels = {"classes": description["classes"], "thresholds": thresholds, "prefix": graph.prefix}
     (home / "labels.json").write_text(json.dumps(labels, indent=1), encoding="utf-8")
 

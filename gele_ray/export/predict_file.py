@@ -13,15 +13,14 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from gele_ray.common import cache
 from gele_ray.common.errors import InputError, unknown
 from gele_ray.common.terminal import ProgressBar, say
 from gele_ray.common.units import plural
-from gele_ray.data.readers.columns import choose_columns
-from gele_ray.data.readers.detect import open_sheet
 from gele_ray.data.readers.sheet import Reading, Sheet, as_text
 from gele_ray.data.rows import checked_text, place_names
+from gele_ray.export.outputs import check_replaceable, output_file
 from gele_ray.export.predictor import CHUNK_ROWS, Predictor
+from gele_ray.export.text_columns import open_texts
 from gele_ray.report.formats.spreadsheet import inert
 
 ADDED = pa.schema({"predicted": pa.string(), "confidence": pa.float64()})
@@ -37,16 +36,14 @@ def check_output(source: Path, out: Path) -> None:
         raise unknown("ending", out.suffix, SUFFIXES, "--out")
     if out.resolve() == source.resolve():
         raise InputError(f"--out is the input file, {source}. Choose another.")
+    check_replaceable(out)
 
 
 def predict_file(predictor: Predictor, source: Path, out: Path, reading: Reading) -> int:
     """Writes the predictions to `out`, whole or not at all, and returns the number of rows."""
     reading = replace(reading, classes=predictor.classes)
-    with open_sheet(source, reading) as sheet:
-        remembered = predictor.text_columns
-        if not reading.text and remembered and set(remembered) <= set(sheet.columns):
-            reading = replace(reading, text=remembered)
-        columns, total = choose_columns(sheet, reading), sum(1 for _ in sheet.rows())
+    with open_texts(source, reading, predictor.text_columns) as (sheet, columns):
+        total = sum(1 for _ in sheet.rows())
         used = " + ".join(repr(sheet.columns[place]) for place in columns.text)
         spilled = [at for at, row in sheet.rows() if columns.spills(row)] if columns.spill else []
         notes = [*sheet.notes, *columns.spill_warnings(sheet.name, spilled)]
@@ -68,14 +65,13 @@ def predict_file(predictor: Predictor, source: Path, out: Path, reading: Reading
             ".jsonl": _write_json_lines,
             ".parquet": partial(_write_parquet, added),
         }
-        with ProgressBar("Predicting", total) as meter, cache.writing(out) as scratch:
+        with ProgressBar("Predicting", total) as meter, output_file(out) as scratch:
             form = out.suffix.lower()
             write.get(form, _write_delimited)(scratch, form, sheet, chunks(meter))
     if empty:
-        say(
-            f"Warning: {plural(len(empty), 'row')} with no text ({place_names(empty)}). What is "
-            "predicted there says nothing about the row."
-        )
+        say(f"No prediction for {plural(len(empty), 'row')} with no text ({place_names(empty)}).")
+    if not predictor.calibrated:
+        say("This model is not calibrated, so `confidence` is empty. Its README.md says more.")
     return total
 
 

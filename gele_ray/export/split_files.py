@@ -1,6 +1,7 @@
 """Writes a dataset's splits as CSV files, so that other tools can be run on the same examples."""
 
 import csv
+import os
 from pathlib import Path
 
 from gele_ray.common import cache
@@ -16,7 +17,7 @@ def write_splits(corpus: Corpus, to: Path) -> tuple[dict[str, Path], int]:
     taken for a formula."""
     files, escaped = {name: to / f"{safe_study_name(name)}.csv" for name in corpus.splits}, 0
     for path in files.values():
-        if path.exists() or list(files.values()).count(path) > 1:
+        if os.path.lexists(path) or list(files.values()).count(path) > 1:
             raise InputError(f"{path} is there already. Write the splits to another folder.")
     for name, split in corpus.splits.items():
         rows = cache.read_table(split.labels_file)

@@ -16,6 +16,8 @@ import polars as pl
 from gele_ray.common.errors import InputError, require_extra
 from gele_ray.common.hashing import digest
 from gele_ray.common.terminal import ProgressBar
+from gele_ray.export.report_files import report_files, without_texts
+from gele_ray.results.comparisons import Comparisons
 from gele_ray.results.stored import StudyResults
 from gele_ray.store.runs import Runs
 
@@ -23,12 +25,15 @@ STUDY_TAG, KEY_TAG, PARENT_TAG = "gele_ray.study", "gele_ray.key", "mlflow.paren
 _PLACE = ["dataset", "model", "stage", "fold", "search"]
 
 
-def track(results: StudyResults, report: dict[str, bytes], uri: str) -> tuple[int, int]:
+def track(results: StudyResults, uri: str, with_texts: bool) -> tuple[int, int]:
     """Adds what the store lacks. Returns the numbers of runs that were added and found there."""
     require_extra("mlflow", "track", "mlflow")
     os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
     from mlflow import MlflowClient, MlflowException
 
+    if not with_texts:
+        results = without_texts(results)
+    report = report_files(Comparisons(results).titled())
     try:
         return _Tracker(MlflowClient(uri), results).copy(report)
     except MlflowException as error:

@@ -1,4 +1,6 @@
-"""Temperature scaling: one number that makes class scores as confident as they are right."""
+"""Turns a model's scores into probabilities: as confident as the model is right."""
+
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import optimize, special
@@ -6,30 +8,63 @@ from scipy import optimize, special
 from gele_ray.stats.metrics import Floats, Numbers
 
 BINS = 15
-_LEAST_SCORE, _MOST_SCORE = 1e-38, 1 - 1e-7  # what float32 can tell from 0 and 1
+LEAST_SCORE, MOST_SCORE = 1e-38, 1 - 1e-7  # what float32 can tell from 0 and 1
+_LOG_TEMPERATURES = (-4, 4)
 
 
-def with_temperature(scores: Numbers, temperature: float, multi_label: bool) -> Floats:
-    """Divides the logits behind the scores by the temperature, which keeps their order."""
-    scores = np.asarray(scores, dtype=np.float64).clip(_LEAST_SCORE)
-    if multi_label:
-        return np.asarray(special.expit(special.logit(scores.clip(max=_MOST_SCORE)) / temperature))
-    return np.asarray(special.softmax(np.log(scores) / temperature, axis=-1))
+@dataclass(frozen=True)
+class Calibration:
+    """Divides the logits by a temperature and adds a bias, which keeps the scores' order.
+
+    Classes that compete have no use for the bias. With several labels it is Platt's scaling.
+    """
+
+    temperature: float = 1.0
+    bias: float = 0.0
+
+    def apply(self, scores: Numbers, multi_label: bool) -> Floats:
+        logits = _logits(scores, multi_label) / self.temperature + self.bias
+        return np.asarray(special.expit(logits) if multi_label else special.softmax(logits, -1))
 
 
 def fit_temperature(scores: Numbers, labels: Numbers) -> float:
-    """Returns the temperature under which the labels are most likely."""
+    """Returns the temperature under which each text's one label is most likely.
+
+    As in Platt's scaling, n texts support no more certainty than (n + 1) / (n + 2). Without that,
+    a split with no error would drive the temperature to 0.
+    """
+    logits, doubt = _logits(scores, multi_label=False), 1 / (len(labels) + 2)
+    is_true = np.arange(logits.shape[1]) == labels[:, None]
+    rival = np.where(is_true, np.log(LEAST_SCORE), logits).max(axis=1)
+    target = (1 - doubt) * logits[is_true] + doubt * rival
 
     def loss(log_temperature: float) -> float:
-        scaled = with_temperature(scores, np.exp(log_temperature), labels.ndim == 2)
-        if labels.ndim == 2:
-            own = np.where(labels, scaled, 1 - scaled)
-        else:
-            own = scaled[np.arange(len(labels)), labels]
-        # The floor keeps a few wrong labels, or none at all, from driving it to an extreme.
-        return float(-np.log(own + 1e-4 / len(labels)).mean())
+        scale = np.exp(-log_temperature)
+        return float((special.logsumexp(scale * logits, axis=1) - scale * target).mean())
 
-    return float(np.exp(optimize.minimize_scalar(loss, bounds=(-4, 4), method="bounded").x))
+    best = optimize.minimize_scalar(loss, bounds=_LOG_TEMPERATURES, method="bounded")
+    return float(np.exp(best.x))
+
+
+def fit_platt(scores: Numbers, applies: Numbers) -> Calibration:
+    """Fits Platt's scaling to scores of labels, and whether each of those labels applies."""
+    logits, positives = _logits(scores, multi_label=True), applies.sum()
+    targets = np.where(applies, (positives + 1) / (positives + 2), 1 / ((~applies).sum() + 2))
+
+    def loss_and_gradient(scale_and_bias: Floats) -> tuple[float, Floats]:
+        scaled = scale_and_bias[0] * logits + scale_and_bias[1]
+        errors = special.expit(scaled) - targets
+        loss = (np.logaddexp(0, scaled) - targets * scaled).sum()
+        return float(loss), np.array([(errors * logits).sum(), errors.sum()])
+
+    bounds = [np.exp(_LOG_TEMPERATURES), (None, None)]
+    scale, bias = optimize.minimize(loss_and_gradient, [1, 0], jac=True, bounds=bounds).x
+    return Calibration(float(1 / scale), float(bias))
+
+
+def _logits(scores: Numbers, multi_label: bool) -> Floats:
+    scores = np.asarray(scores, dtype=np.float64).clip(LEAST_SCORE)
+    return np.asarray(special.logit(scores.clip(max=MOST_SCORE)) if multi_label else np.log(scores))
 
 
 def calibration_error(scores: Numbers, labels: Numbers) -> float:
@@ -41,5 +76,7 @@ def calibration_error(scores: Numbers, labels: Numbers) -> float:
         confidence, right = scores.ravel(), labels.ravel()
     else:
         confidence, right = scores.max(axis=1), scores.argmax(axis=1) == labels
+    if not len(right):
+        return 0.0
     bins = np.minimum((confidence * BINS).astype(int), BINS - 1)
     return float(np.abs(np.bincount(bins, confidence - right.astype(float))).sum() / len(right))

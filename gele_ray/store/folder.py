@@ -3,9 +3,11 @@
 import json
 import os
 import re
+import tempfile
 import time
 import uuid
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
@@ -14,6 +16,7 @@ import pyarrow as pa
 from pyarrow import fs
 
 from gele_ray.common.errors import InputError, StorageError
+from gele_ray.common.paths import for_arrow
 from gele_ray.common.terminal import say
 
 FORMAT = 2
@@ -50,7 +53,7 @@ class Folder:
     @cached_property
     def _mount(self) -> tuple[fs.FileSystem, str]:
         if not self.is_uri:
-            return fs.LocalFileSystem(), Path(self.location).as_posix()
+            return fs.LocalFileSystem(), for_arrow(Path(self.location))
         try:
             files, root = fs.FileSystem.from_uri(self.location)
         except (pa.ArrowException, OSError) as error:
@@ -105,6 +108,8 @@ class Folder:
                 f"{self.shown} has results format {version}, and this gele-ray reads up to "
                 f"{FORMAT}. Upgrade gele-ray."
             )
+        if json.loads(marker).keys() != {"version"}:  # a sweep would write over it
+            raise InputError(f"{self.shown}/format.json is not gele-ray's. Name another folder.")
         return version
 
     def create(self) -> None:
@@ -134,19 +139,27 @@ class Folder:
         self._retried(lambda: self._write(self._path(name), parts))
 
     def _write(self, path: str, parts: Sequence[Content]) -> None:
-        local = self._files.type_name == "local"  # an object store's upload is atomic already
-        if local:
-            self._files.create_dir(path.rpartition("/")[0])
-        scratch = f"{path}.{uuid.uuid4().hex}.partial" if local else path
+        if self._files.type_name != "local":
+            return self._upload(path, parts)
+        self._files.create_dir(path.rpartition("/")[0])
+        scratch = f"{path}.{uuid.uuid4().hex}.partial"
         try:
             with self._files.open_output_stream(scratch, compression=None) as file:
                 for part in parts:
                     file.write(part)
-            if local:
-                self._files.move(scratch, path)
-        finally:
-            if local:
-                Path(scratch).unlink(missing_ok=True)
+            self._files.move(scratch, path)
+        except BaseException:
+            with suppress(OSError):
+                self._files.delete_file(scratch)
+            raise
+
+    def _upload(self, path: str, parts: Sequence[Content]) -> None:
+        """Uploads in one call, which no Python exception can cut short. A stream would not do:
+        pyarrow commits whatever it holds when it is closed, even by an exception."""
+        with tempfile.NamedTemporaryFile(prefix="gele-ray-") as scratch:
+            scratch.writelines(parts)
+            scratch.flush()
+            fs.copy_files(scratch.name, path, fs.LocalFileSystem(), self._files, use_threads=False)
 
     def remove(self, name: str) -> None:
         def remove() -> None:

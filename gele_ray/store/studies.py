@@ -10,6 +10,7 @@ from gele_ray.store.checked_runs import write_checked_runs
 from gele_ray.store.files import DamagedError, checked_json
 from gele_ray.store.folder import FORMAT, Folder
 from gele_ray.store.index import StudyIndex
+from gele_ray.store.report_metric import write_report_metric
 from gele_ray.store.run_table import write_run_table
 from gele_ray.store.runs import Runs
 
@@ -74,3 +75,4 @@ def write_study(runs: Runs, name: str, index: StudyIndex) -> None:
         {"format": FORMAT, "requires": index.requirements(), **asdict(index)}
     )
     runs.folder.write(f"studies/{name}/study.json", content)
+    write_report_metric(runs.folder, name, None)  # a sweep reports by the study's own metric

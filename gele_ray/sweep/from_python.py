@@ -18,6 +18,7 @@ import cloudpickle
 
 from gele_ray.cluster import ray_settings
 from gele_ray.common.errors import InputError, SweepError
+from gele_ray.common.terminal import restart_in_utf8
 from gele_ray.study.options import Options
 
 if TYPE_CHECKING:
@@ -113,4 +114,5 @@ def _main(scratch: Path) -> None:
 
 
 if __name__ == "__main__":
+    restart_in_utf8()
     _main(Path(sys.argv[1]))

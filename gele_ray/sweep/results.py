@@ -6,6 +6,7 @@ from pathlib import Path
 import polars as pl
 
 from gele_ray.common.errors import InputError, unknown
+from gele_ray.common.terminal import say
 from gele_ray.report.formats.text import to_terminal
 from gele_ray.report.scores import score_table
 from gele_ray.report.summary import summary_text
@@ -123,13 +124,23 @@ class Results:
         model: str | None = None,
         dataset: str | None = None,
         *,
-        calibrate: bool = False,
+        calibrate: bool | None = None,
         onnx: bool = False,
+        metric: str | None = None,
     ) -> None:
-        """Writes a folder for `gele_ray.load_model`; by default of the best model on validation."""
+        """Writes a folder for `gele_ray.load_model`.
+
+        The model is by default the best on validation, by `metric` or else by that of the study's
+        latest report. It is calibrated if validation is large enough, unless `calibrate` decides.
+        """
         from gele_ray.export.folder import export
 
-        export(self._stored, Path(to), model, dataset, calibrate=calibrate, onnx=onnx)
+        description = export(
+            self._stored, Path(to), model, dataset, calibrate=calibrate, onnx=onnx, metric=metric
+        )
+        origin = description["origin"]
+        if not (model or metric) and origin["metric"] != self._stored.metric:
+            say(f"Exported {origin['model']}, the best by the latest report's {origin['metric']}.")
 
     def __repr__(self) -> str:
         shown = self._compared.titled()

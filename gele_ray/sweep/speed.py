@@ -3,7 +3,6 @@
 All rows are timed here, one after another on one thread, so that their figures can be compared.
 """
 
-import json
 import time
 
 import numpy as np
@@ -11,11 +10,11 @@ import numpy as np
 from gele_ray.common import cache
 from gele_ray.common.terminal import ProgressBar, log
 from gele_ray.export.predictor import Predictor
-from gele_ray.models import saved
+from gele_ray.models.contract import Model
 from gele_ray.planning.plan import Plan
 from gele_ray.search.cell import Cell
 from gele_ray.store.index import SpeedEntry
-from gele_ray.store.runs import MODEL, WEIGHTS, Run, Runs
+from gele_ray.store.runs import WEIGHTS, Run, Runs
 from gele_ray.sweep.threads import limited_threads
 
 MOST_TEXTS, FIRST_BATCH, ENOUGH_SECONDS = 512, 32, 0.5
@@ -37,7 +36,9 @@ def measure_speeds(plan: Plan) -> bool:
     ):
         for cell, run in wanted:
             try:
-                cell.speed = _measure(plan.runs, run, _sample(cell))
+                # The study's own model: the folder's copy of its source may be someone else's.
+                model = cell.spec.with_params(cell.chosen or {})
+                cell.speed = _measure(model, plan.runs, run, _sample(cell))
             except Exception as error:  # a user's model may fail in any way; its scores stand
                 log(f"The speed of {cell.spec.title} could not be measured: {error!r}")
             bar.update(1)
@@ -51,8 +52,8 @@ def _sample(cell: Cell) -> list[str]:
     )
 
 
-def _measure(runs: Runs, run: Run, texts: list[str]) -> SpeedEntry:
-    model, weights = saved.from_json(json.loads(runs.file(run, MODEL))), runs.file(run, WEIGHTS)
+def _measure(model: Model, runs: Runs, run: Run, texts: list[str]) -> SpeedEntry:
+    weights = runs.file(run, WEIGHTS)
     predictor = Predictor(model, weights, run.classes, thresholds=run.details.get("thresholds"))
     predictor.predict(texts[:2])  # loads the tokenizer and the encoder
     done, seconds = 0, 0.0

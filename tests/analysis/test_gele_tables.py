@@ -55,6 +55,32 @@ def test_a_smaller_scale_can_be_chosen_and_leaves_other_studies_alone(tmp_path, 
             make_tables(str(tmp_path), None, name)
 
 
+def test_choosing_one_study_keeps_the_others_in_a_table_that_they_share(tmp_path):
+    for name, dataset in ("table4", "ag_news"), ("table5", "yelp_full"):
+        study = Study(datasets=[numbered(name=dataset)], models={"CNN": Scripted()}, seeds=2)
+        sweep_here(study, tmp_path, name)
+    sweep_here(study, tmp_path, "table5", max_train=10, seeds=1)
+    sweep_here(study, tmp_path, "table5", max_train=20, stop_after=0)
+    make_tables(str(tmp_path), None, "table5@train10")
+    row = read_table(tmp_path / "tables/gele_table5.csv")["CNN"]
+    assert (row["AG ours seeds"], row["Yelp F. ours seeds"]) == ("2", "1")
+    with pytest.raises(InputError, match="no finished run"):
+        make_tables(str(tmp_path), None, "table5@train20")
+
+
+def test_tables_replace_only_themselves_in_a_folder_of_the_users(tmp_path):
+    study = Study(datasets=[numbered(name="ag_news")], models={"CNN": Scripted()})
+    results, paper = str(tmp_path / "results"), tmp_path / "paper"
+    for seeds in (1, 2):
+        sweep_here(study, results, "table4", seeds=seeds)
+        make_tables(results, str(paper))
+    assert read_table(paper / "gele_table4.csv")["CNN (Kim, 2014)"]["AG ours seeds"] == "2"
+    (paper / "gele_table4.tex").write_text("my edits")
+    with pytest.raises(InputError, match=r"gele_table4\.tex is there already"):
+        make_tables(results, str(paper))
+    assert (paper / "gele_table4.tex").read_text() == "my edits"
+
+
 def test_all_of_table5_on_real_data(tmp_path, real_data):
     names = ["yelp_polarity", "yelp_full", "yahoo_answers"]
     study = Study(datasets=list(map(benchmark, names)), models=gele_grid(TINY), seeds=1)

@@ -23,7 +23,7 @@ def exported(tmp_path):
 def test_predict_and_explain_say_that_they_run_it(exported, tmp_path, capsys):
     (texts := tmp_path / "texts.txt").write_text("one text\nanother text\n")
     for command in (["explain", "a text"], ["predict", str(texts), "--out", f"{texts}.csv"]):
-        assert main([command[0], str(exported), *command[1:]]) == 0
+        assert main([command[0], str(exported), *command[1:], "--trust-code"]) == 0
         assert capsys.readouterr().err.startswith("Running the Python code of Mean in ")
 
 

@@ -24,12 +24,13 @@ DATA = Listed(
 )
 TEXTS = [text for text, _ in DATA.splits["test"]]
 PREDICT = """
-import json, socket, sys
+import json, os, socket, sys
 socket.socket.connect = None
 sys.modules["ray"] = None  # importing it would raise
 from gele_ray import load_model
 folders, texts = json.loads(sys.argv[1])
-print(json.dumps([load_model(folder).probabilities(texts).tolist() for folder in folders]))
+models = (load_model(f, trust_code=os.path.exists(f"{f}/source")) for f in folders)
+print(json.dumps([model.probabilities(texts).tolist() for model in models]))
 """
 
 
@@ -89,9 +90,9 @@ def test_predict_keeps_every_row_in_order(exported, tmp_path, monkeypatch, suffi
     assert [list(row[:3]) for row in found.fill_null("").rows()] == [*rows, ["", "", ""]]
     stored = exported[1].filter(model="LSVM")
     assert found["predicted"][:30].to_list() == stored["predicted"].to_list()
-    np.testing.assert_allclose(
-        found["confidence"][:30].cast(float), stored["scores"].list.max(), atol=1e-5
-    )
+    unanswered = found["predicted"].fill_null("") == ""
+    assert unanswered.arg_true().to_list() == [30, 33]
+    assert not any(found["confidence"])  # 30 validation texts are too few
 
 
 @pytest.mark.parametrize(
@@ -114,12 +115,14 @@ def test_predict_on_files_without_labels(exported, tmp_path, name, content, text
 
 
 def test_a_bad_input_costs_no_earlier_output(exported, tmp_path):
-    (tmp_path / "out.csv").write_text("kept")
+    (tmp_path / "in.jsonl").write_text('{"text": "a"}\n')
+    assert predict(exported, tmp_path / "in.jsonl", tmp_path / "out.csv") == 0
+    before = {path: path.read_bytes() for path in tmp_path.glob("*out.csv*")}
     (tmp_path / "in.jsonl").write_text('{"text": "a"}\n' + json.dumps({"text": "x" * 1_000_001}))
     assert predict(exported, tmp_path / "in.jsonl", tmp_path / "out.csv") == 2
     assert predict(exported, tmp_path / "out.csv", tmp_path / "out.csv") == 2
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["in.jsonl", "out.csv"]
-    assert (tmp_path / "out.csv").read_text() == "kept"
+    (tmp_path / "in.jsonl").unlink()
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
 @pytest.mark.parametrize("name", ["Attention-CNN-S", "MNB"])
@@ -135,7 +138,7 @@ def test_explain_marks_the_word_that_decides(exported, name, cue, label):
 
 
 def test_the_credits_add_up_to_the_lead_over_a_text_of_median_windows(exported):
-    model, seen = load_model(exported[0] / "own Encoder2"), []
+    model, seen = load_model(exported[0] / "own Encoder2", trust_code=True), []
     network = model._classifier.network
     network.encoder2.own.module.register_forward_hook(lambda *call: seen.append(call[2][0]))
     why = model.explain(TEXTS[0])
@@ -151,6 +154,7 @@ def test_explain_in_the_terminal_and_as_html(exported, tmp_path, capsys, name, t
     out, page = capsys.readouterr().out, (tmp_path / "e.html").read_text()
     assert "[decided] by" in out and "\x1b" not in out
     assert "<script" not in page and ("&lt;" in page) == bool(text)
+    assert out.startswith("No text, so no prediction.") == (not text)
 
 
 def test_a_changed_or_newer_folder_is_refused(exported, tmp_path):

@@ -4,13 +4,14 @@ import json
 import re
 
 import numpy as np
+import polars as pl
 import pytest
 from scipy.special import softmax
 
 from gele_ray import Search, Study, load_model, read_results
 from gele_ray.cli.main import main
 from gele_ray.data import labelled_texts
-from gele_ray.models import Embeddings, FineTuned, LinearSvm
+from gele_ray.models import Embeddings, FineTuned, LinearSvm, Predictions
 from gele_ray.stats.calibration import calibration_error, fit_temperature
 from tests.support import Scripted, numbered, python, sweep_here
 from tests.sweep import test_multi_label
@@ -43,7 +44,7 @@ def test_the_temperature_undoes_a_known_one():
 def test_calibrating_lowers_the_error_and_changes_no_prediction(tmp_path, capsys):
     sweep_here(Study(datasets=[DATA], models={"a <b>": LinearSvm()}), tmp_path / "out")
     assert main(["export", str(tmp_path / "out"), "--calibrate", "--to", str(tmp_path / "m")]) == 0
-    before, after = map(float, re.findall(r"([\d.]+) (?:points b|a)", capsys.readouterr().out))
+    before, after = map(float, re.findall(r"([\d.]+) (?:points b|after)", capsys.readouterr().out))
     model, stored = load_model(tmp_path / "m"), read_results(tmp_path / "out").predictions()
     texts, labels = zip(*(row.values() for row in TEST), strict=True)
     assert model.predict(texts) == stored.filter(split="test", seed=1)["predicted"].to_list()
@@ -63,7 +64,11 @@ def test_calibrating_lowers_the_error_and_changes_no_prediction(tmp_path, capsys
 
 
 @pytest.mark.parametrize("kind", ["embeddings", "LoRA on a decoder", "multi-label"])
-def test_the_cards_snippet_gives_the_stored_predictions(tmp_path, tiny_bert, tiny_gpt2, kind):
+def test_the_cards_snippet_gives_the_stored_predictions(
+    tmp_path, tiny_bert, tiny_gpt2, kind, monkeypatch
+):
+    if is_large := kind == "embeddings":
+        monkeypatch.setattr("torch.onnx._internal.exporter._onnx_program._LARGE_MODEL_THRESHOLD", 0)
     data, rows = (
         (test_multi_label.DATA, test_multi_label.TEST) if kind == "multi-label" else (DATA, TEST)
     )
@@ -75,21 +80,23 @@ def test_the_cards_snippet_gives_the_stored_predictions(tmp_path, tiny_bert, tin
     sweep_here(Study(datasets=[data], models={"m": model}, seeds=1), tmp_path / "out")
     results = read_results(tmp_path / "out")
     results.export(tmp_path / "m", onnx=True, calibrate=kind == "multi-label")
-    assert {path.name for path in (tmp_path / "m").iterdir()} == {
-        "README.md",
-        "labels.json",
-        "model.onnx",
-        "tokenizer.json",
-    }
+    files = {"README.md", "labels.json", "model.onnx", "tokenizer.json"}
+    files |= {"model.onnx.data"} if is_large else set()
+    assert {path.name for path in (tmp_path / "m").iterdir()} == files
+    assert ("model.onnx.data" in (tmp_path / "m/README.md").read_text()) == is_large
     snippet = re.search(r"```python\n(.*)```", (tmp_path / "m/README.md").read_text(), re.DOTALL)[1]
-    texts = json.dumps([row["text"] for row in rows])
+    texts = json.dumps([*(row["text"] for row in rows), " "])
     done = python("-c", ONLY_THREE_PACKAGES.format(snippet=snippet), texts, cwd=tmp_path / "m")
     assert done.returncode == 0, done.stderr
     predicted, scores = json.loads(done.stdout.splitlines()[-1])
     stored = results.predictions().filter(split="test")
-    assert predicted == stored["predicted"].to_list()
+    assert predicted == [*stored["predicted"].to_list(), None]
     if kind != "multi-label":
-        np.testing.assert_allclose(scores, stored["scores"].to_list(), atol=1e-3)
+        np.testing.assert_allclose(scores[:-1], stored["scores"].to_list(), atol=1e-3)
+    else:
+        results.export(tmp_path / "plain", calibrate=True)
+        expected = load_model(tmp_path / "plain").probabilities(row["text"] for row in rows)
+        np.testing.assert_allclose(scores[:-1], expected, atol=1e-3)
 
 
 def test_track_copies_a_study_to_a_real_mlflow_store_once(tmp_path, monkeypatch, capsys):
@@ -111,7 +118,29 @@ def test_track_copies_a_study_to_a_real_mlflow_store_once(tmp_path, monkeypatch,
     assert final.data.metrics["test_score"] == 0.8 and final.data.params["x"] == "0.7"
     curve = client.get_metric_history(final.info.run_id, "curve/validation_score")
     assert [(point.step, point.value) for point in curve] == [(1, 0.6), (2, 0.8)]
-    page = client.download_artifacts(parent.info.run_id, "report.html", str(tmp_path))
-    assert (tmp_path / page).read_bytes() == (
-        tmp_path / "results/studies/study/report.html"
-    ).read_bytes()
+
+
+def test_track_sends_texts_only_when_asked(tmp_path, monkeypatch, no_figures):
+    monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
+    monkeypatch.chdir(tmp_path)
+    rows = [
+        {"text": f"QUOKKA{i} {text}", "label": "ab"[i % 2]}
+        for i, (text, _) in enumerate(labelled(60, 0))
+    ]
+    rows.append({**rows[0], "label": "b"})  # a note on the data quotes it
+    data = labelled_texts(rows, test=[{**row, "text": f"{row['text']} !"} for row in rows[:20]])
+    answers = [{"text": f"{row['text']} !", "predicted": row["text"]} for row in rows[:20]]
+    answers[2:] = [{**answer, "predicted": "a"} for answer in answers[2:]]
+    pl.DataFrame(answers).write_csv("answers.csv")
+    models = {"LSVM": LinearSvm(), "LLM": Predictions("answers.csv"), "raises": Scripted()}
+    sweep_here(Study(datasets=[data], models=models, seeds=1), "results")
+    assert read_results("results").runs["cause"].drop_nulls().len()
+
+    def sent(*flags):
+        assert main(["track", "--mlflow", f"sqlite:///{tmp_path}/mlflow.db", *flags]) == 0
+        assert list(tmp_path.glob("mlruns/**/report.html"))
+        files = [tmp_path / "mlflow.db", *tmp_path.glob("mlruns/**/*.*")]
+        return [path.name for path in files if b"QUOKKA" in path.read_bytes().upper()]
+
+    assert sent() == []
+    assert "report.html" in sent("--with-texts")

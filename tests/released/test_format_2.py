@@ -40,7 +40,8 @@ def test_its_runs_are_found_again(results, name):
 
 @pytest.mark.parametrize("model", EXPECTED["exports"])
 def test_an_export_predicts_as_it_did(model):
-    found, expected = load_model(FOLDER / "exports" / model), EXPECTED["exports"][model]
+    found = load_model(FOLDER / "exports" / model, trust_code=model == "NGRAM")
+    expected = EXPECTED["exports"][model]
     np.testing.assert_allclose(
         found.probabilities(EXPECTED["texts"]), expected["scores"], atol=1e-5
     )

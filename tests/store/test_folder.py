@@ -90,6 +90,27 @@ def test_a_file_that_is_replaced_while_it_is_read_comes_whole(s3):
     assert folder.read("status.json") == b"much longer"
 
 
+def test_a_write_that_is_interrupted_leaves_the_earlier_file(s3, tmp_path):
+    class Interrupted(tuple):
+        def __iter__(self):
+            yield b"the first half"
+            raise KeyboardInterrupt
+
+    for folder in (Folder(s3.new_folder()), Folder(tmp_path)):
+        folder.write("a/study.json", b"good")
+        for name in ("a/study.json", "a/new.json"):
+            with pytest.raises(KeyboardInterrupt):
+                folder._write(folder._path(name), Interrupted())
+        assert folder.read("a/study.json") == b"good"
+        assert list(folder.files_under("a")) == ["a/study.json"]
+
+
+def test_another_programs_format_json_is_not_replaced(tmp_path):
+    (tmp_path / "format.json").write_text('{"version": 1, "indent": 2}')
+    with pytest.raises(InputError, match="is not gele-ray's"):
+        Folder(tmp_path).create()
+
+
 def test_keys_in_a_uri_are_never_shown():
     assert Folder("s3://key:se/cret@bucket/x/?region=r").shown == "s3://bucket/x"
 

@@ -50,7 +50,10 @@ def test_preprocessing_is_a_row_that_is_hashed_and_exported(tmp_path):
     assert results.effects.select("effect", "verdict").rows() == [("preprocess: quietly", "better")]
     assert "also differ" not in str(results)
     results.export(tmp_path / "model", "lower")
-    assert load_model(tmp_path / "model").predict(["GOOD GREAT", "BAD POOR"]) == ["1", "0"]
+    assert load_model(tmp_path / "model", trust_code=True).predict(["GOOD GREAT", "BAD POOR"]) == [
+        "1",
+        "0",
+    ]
     models["lower"] = Row(NaiveBayes(), preprocess=str.casefold)
     assert len(sweep_here(study, tmp_path / "out").trained) == 1
     models["lower"] = Row(NaiveBayes(), preprocess=no_text)

@@ -1,0 +1,87 @@
+"""What is checked before an export is loaded, as it may come from someone else."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+from gele_ray.common.errors import InputError
+from gele_ray.common.hashing import hash_file
+from gele_ray.common.units import listed
+from gele_ray.store.files import checked_json
+from gele_ray.store.runs import MODEL, WEIGHTS
+
+FORMAT = 2
+_FORMAT_1_KEYS = (
+    "format classes text_columns origin family revision settings code pretrained sha256"
+)
+
+
+def checked_description(home: Path, trust_code: bool) -> dict[str, Any]:
+    """Returns the content of model.json, if the folder is whole and may be loaded."""
+    if (home / "model.onnx").exists():
+        raise InputError(f"{home} is an export for onnxruntime. Its README.md shows how to use it.")
+    try:
+        about: dict[str, Any] = json.loads(content := (home / MODEL).read_bytes())
+        version = int(about["format"])
+    except (OSError, ValueError, KeyError, TypeError):
+        raise InputError(f"{home} is not an exported model: it has no sound model.json.") from None
+    if version > FORMAT:
+        raise InputError(
+            f"{home} has export format {version}, and this gele-ray reads up to {FORMAT}. "
+            "Upgrade gele-ray."
+        )
+    changed = InputError(f"{home / MODEL} is changed. Copy or export the model again.")
+    try:
+        hashes, needed = dict(about["sha256"]), [WEIGHTS, *source_files(about)]
+        check_inside([*hashes, *needed, *pretrained_files(about)], str(home / MODEL))
+    except (KeyError, TypeError, ValueError, AttributeError):
+        raise changed from None
+    _check_files(home, hashes, needed)
+    if checked_json(content, _FORMAT_1_KEYS.split()) is None:
+        raise changed
+    if about["code"] and not trust_code:
+        files = listed([str(home / name) for name in source_files(about) or ["source"]])
+        raise InputError(
+            f"This model would run the Python code in {files}, which can do anything that you "
+            "can. If you trust the folder, give --trust-code, or trust_code=True in Python."
+        )
+    return about
+
+
+def source_files(about: dict[str, Any]) -> list[str]:
+    codes = about["code"].items()
+    return [f"source/{setting}/{name}" for setting, code in codes for name in code["files"]]
+
+
+def pretrained_files(about: dict[str, Any]) -> list[str]:
+    return [f"pretrained/{name}" for name in (about["pretrained"] or {}).get("names", ())]
+
+
+def check_inside(names: Iterable[str], owner: str) -> None:
+    """Refuses a file's name that leads out of its folder, on any system."""
+    for name in names:
+        path = PureWindowsPath(name)  # which takes both kinds of slash
+        if path.anchor or ".." in path.parts or "//" in name:
+            raise InputError(f"{owner} names a file outside the model's folder: {name!r}.")
+
+
+def _check_files(home: Path, hashes: dict[str, str], needed: list[str]) -> None:
+    """Every file that loading could read must be in the list of checksums, and match it."""
+    present = [
+        path.relative_to(home).as_posix()
+        for path in (*home.glob("source/**/*.py"), *home.glob("pretrained/**/*"))
+        # A link to a folder would hide its files. A file manager's notes start with a dot.
+        if path.is_symlink() or (path.is_file() and not path.name.startswith("."))
+    ]
+    for name in (*needed, *present):
+        if name not in hashes:
+            raise InputError(
+                f"{home / name} is not in the export's list of files, so nothing was loaded. "
+                "Copy or export the model again."
+            )
+    for name, expected in hashes.items():
+        if not (home / name).is_file() or hash_file(home / name) != expected:
+            raise InputError(
+                f"{home / name} is missing or changed. Copy or export the model again."
+            )

@@ -1,0 +1,144 @@
+"""Finds the text in new rows where the study found it in its own."""
+
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from gele_ray.common.errors import InputError
+from gele_ray.data.readers.columns import (
+    LABEL_NAMES,
+    Columns,
+    choose_columns,
+    has_column,
+    plain_name,
+    repeats,
+)
+from gele_ray.data.readers.detect import open_sheet
+from gele_ray.data.readers.frames import to_arrow
+from gele_ray.data.readers.lines import are_classes
+from gele_ray.data.readers.sheet import Reading, Sheet, as_text
+from gele_ray.data.rows import checked_text
+
+_NUMBERED = re.compile(r"(column_)?\d+")  # as a file with no header names its columns
+
+
+@contextmanager
+def open_texts(
+    source: Path | pa.Table, reading: Reading, remembered: Sequence[str]
+) -> Iterator[tuple[Sheet, Columns]]:
+    """Opens new rows. `remembered` are the study's text columns, which `reading.text` overrides."""
+    if reading.text or not remembered:
+        with open_sheet(source, reading) as sheet:
+            yield sheet, choose_columns(sheet, reading)
+        return
+    names = [name for name in _parts(remembered) if not _NUMBERED.fullmatch(name)]
+    with ExitStack() as stack:
+        # Knowing the names, a reader can tell a header that has nothing else to show for it.
+        try:
+            sheet = stack.enter_context(open_sheet(source, replace(reading, text=names)))
+            has_names = any(has_column(sheet, name) for name in names)
+        except InputError:  # names also make a table of what is one text to a line
+            has_names = False
+        if not has_names:
+            sheet = stack.enter_context(open_sheet(source, reading))
+        text = _text_columns(sheet, remembered, reading.classes or ())
+        yield sheet, choose_columns(sheet, replace(reading, text=text))
+
+
+def texts_of(given: Any, remembered: Sequence[str], classes: Sequence[str]) -> Iterator[str]:
+    """Yields the texts of a list of texts, a data frame, or a list of rows."""
+    if isinstance(given, str | bytes):
+        raise InputError("Give a list of texts, even for one.")
+    if not isinstance(given, Mapping) and not hasattr(type(given), "columns"):
+        items = iter(given)
+        first = list(islice(items, 1))
+        if not (first and isinstance(first[0], Mapping)):
+            yield from _plain_texts(chain(first, items))
+            return
+        rows = [*first, *items]
+        given = {name: [row.get(name) for row in rows] for name in dict.fromkeys(chain(*rows))}
+    reading = Reading(classes=classes)
+    with open_texts(to_arrow(given), reading, remembered) as (sheet, columns):
+        for place, row in sheet.rows():
+            yield checked_text(columns.text_of(row), "The input", place)
+
+
+def _plain_texts(items: Iterable[Any]) -> Iterator[str]:
+    for number, item in enumerate(items, start=1):
+        yield checked_text(_joined(item), "The input", f"text {number}")
+
+
+def _joined(value: Any) -> str:
+    """Spells a value as text. Words, or the parts of a text, are joined as a study joins them."""
+    if isinstance(value, pa.Scalar):
+        value = value.as_py()
+    if type(value).__name__ == "NAType":  # pandas' missing value
+        return ""
+    if isinstance(value, list | tuple) or getattr(value, "ndim", 0):
+        return " ".join(filter(None, map(as_text, value)))
+    return as_text(value)
+
+
+def _parts(remembered: Sequence[str]) -> list[str]:
+    """Exports of earlier releases hold `--text` as it was typed, such as "subject,body"."""
+    return [part for name in remembered for part in name.split(",")]
+
+
+def _text_columns(sheet: Sheet, remembered: Sequence[str], classes: Collection[str]) -> list[str]:
+    """Returns the study's columns, or those that can only mean the same, as `--text` takes them."""
+
+    def is_named(name: str) -> bool:
+        return not _NUMBERED.fullmatch(name) and has_column(sheet, name)
+
+    wanted = [
+        part for name in remembered for part in ([name] if is_named(name) else _parts([name]))
+    ]
+    if not (missing := [name for name in wanted if not is_named(name)]):
+        return wanted
+    sample = sheet.sample()
+    values = [
+        [text for row in sample if (text := _joined(row[place]))]
+        for place in range(len(sheet.columns))
+    ]
+    labels = {
+        place
+        for place, title in enumerate(sheet.columns)
+        if plain_name(title) in LABEL_NAMES
+        or (values[place] and are_classes(values[place], classes))
+    }
+    others = set(sheet.text_among or range(len(values))) - labels
+    worded = {place for place in others if _are_words(values[place])}
+    if all(_NUMBERED.fullmatch(name) and has_column(sheet, name) for name in missing):
+        places = {int(name.removeprefix("column_")) - 1 for name in missing}
+        # A number means the same only in the same layout: with the labels, or no other words.
+        if places <= worded and (labels or len(worded) == len(wanted)):
+            return wanted
+    if missing == wanted:
+        if has_column(sheet, "text"):
+            return ["text"]
+        if len(wanted) == 1:  # a column of categories is no rival to a whole text
+            worded = {place for place in worded if not repeats(values[place])} or worded
+        if len(only := worded or others) == 1:
+            return [sheet.columns[only.pop()]]
+    raise InputError(
+        f"The model reads {' + '.join(map(repr, wanted))}, and {sheet.name} has no column that is "
+        f"plainly {' or '.join(map(repr, missing))}. Its columns: "
+        f"{', '.join(repr(title[:30]) for title in sheet.columns[:30])}. Name them as the study "
+        "did, or say which to read with --text A,B."
+    )
+
+
+def _are_words(values: list[str]) -> bool:
+    """Whether most values are words, and not numbers, dates or ids."""
+
+    def is_words(value: str) -> bool:
+        is_code = value.isascii() and " " not in value and any(map(str.isdigit, value))
+        return any(c.isalpha() or not c.isascii() for c in value) and not is_code
+
+    return sum(is_words(value[:200]) for value in values) > len(values) / 2
