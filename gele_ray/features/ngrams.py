@@ -8,20 +8,26 @@ import pyarrow as pa
 
 from gele_ray.common.hardware import Hardware
 from gele_ray.features.featurizer import Features, Featurizer
+from gele_ray.features.symbols import SYMBOL
 from gele_ray.features.tokenizers import split_words
 
-FIRST_CHARACTER_ID = 1 << 29  # word n-grams have the ids below, and character n-grams as many above
+IDS_OF_A_KIND = 1 << 29  # word n-grams have the first so many, then characters, then symbols
 
 
 @dataclass(frozen=True)
 class NgramCounts(Featurizer):
-    """Lower-cased runs of 1 or 2 words, and of 2 to 5 characters within a word."""
+    """Lower-cased runs of 1 or 2 words, and of 2 to 5 characters within a word.
+
+    With `symbols`, it also counts each emoji, symbol and punctuation mark by itself.
+    """
 
     activity = "Counting n-grams in"
     shard_rows = 2048
 
+    symbols: bool = False
+
     def key(self) -> str:
-        return "ngrams-1"
+        return "ngrams-symbols-1" if self.symbols else "ngrams-1"
 
     def columns(self) -> frozenset[str]:
         return frozenset({"ids", "counts"})
@@ -38,7 +44,9 @@ class NgramCounts(Featurizer):
             {"tokenizer": words, "token_pattern": None, "ngram_range": (1, 2)},
             {"analyzer": "char_wb", "ngram_range": (2, 5)},
         ]
-        counting = {"n_features": FIRST_CHARACTER_ID, "alternate_sign": False, "norm": None}
+        if self.symbols:
+            kinds.append({"analyzer": regex.compile(SYMBOL).findall})
+        counting = {"n_features": IDS_OF_A_KIND, "alternate_sign": False, "norm": None}
         parts = [HashingVectorizer(**kind, **counting).transform(texts) for kind in kinds]
         counts = hstack(parts, format="csr")
         columns = {"ids": counts.indices.astype(np.int32), "counts": counts.data.astype(np.float32)}
@@ -61,6 +69,6 @@ def count_matrix(features: Features) -> Any:
     for (texts, ids), (_, counts) in parts:
         offsets = np.concatenate([[0], np.cumsum(ids.value_lengths().to_numpy())])
         arrays = counts.flatten().to_numpy(), ids.flatten().to_numpy(), offsets
-        blocks.append(csr_matrix(arrays, shape=(len(texts), 2 * FIRST_CHARACTER_ID)))
+        blocks.append(csr_matrix(arrays, shape=(len(texts), 3 * IDS_OF_A_KIND)))
         order.append(texts)
     return vstack(blocks, format="csr")[np.argsort(np.concatenate(order))]

@@ -1,5 +1,7 @@
 """`NgramSvm`, against scikit-learn's own vectorizers."""
 
+import random
+
 import numpy as np
 import pytest
 from scipy.special import softmax
@@ -7,11 +9,14 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.svm import LinearSVC
 
+from gele_ray import Study, load_model
+from gele_ray.cli.main import main
 from gele_ray.common.hardware import CALLERS_CPU
 from gele_ray.features.featurizer import Features
 from gele_ray.models import NgramSvm
 from gele_ray.models.contract import TrainingSet
 from gele_ray.models.task import SingleLabel
+from tests.support import Listed, sweep_here
 from tests.tiny import labelled
 
 
@@ -45,3 +50,55 @@ def test_it_equals_a_pipeline_of_tf_idf_and_linear_svc():
 def test_it_learns_any_script(good, bad, rest):
     texts = [rest * (1 + i // 2) + (good, bad)[i % 2] for i in range(8)]
     assert scores(texts, [0, 1] * 4, [bad, good]).argmax(axis=1).tolist() == [1, 0]
+
+
+def marked(cues, place):
+    """Made-up words, and one cue that gives the class away."""
+    rng = random.Random(0)
+    words = ["".join(rng.choices("abdegiklmnorstu", k=7)) for _ in range(300)]
+
+    def row(number):
+        before, after = (" ".join(rng.choices(words, k=3)) for _ in range(2))
+        return place.format(before, rng.choice(cues[number % 2]), after), "ab"[number % 2]
+
+    sizes = {"train": 200, "validation": 20, "test": 100}
+    return Listed({name: list(map(row, range(size))) for name, size in sizes.items()})
+
+
+def swept(data, folder):
+    return sweep_here(Study(datasets=[data], models={"NGRAM": NgramSvm()}, seeds=1), folder)
+
+
+@pytest.mark.usefixtures("no_timing")
+@pytest.mark.parametrize("place", ["{0} {2}{1}", "{0}{1}{2}"])
+@pytest.mark.parametrize(
+    "cues",
+    [
+        ("😍🎉👍", "😡💔👎"),
+        (["🇩🇪"], ["🇪🇩"]),
+        (["❤️"], ["👎🏽"]),
+        ("★", "☆"),
+        ("$", "€"),
+        ("+", "-"),
+        ("?", "!"),
+        ("好", "差"),
+        ([" я "], [" ы "]),
+    ],
+)
+def test_one_character_is_enough(tmp_path, cues, place):
+    results = swept(marked(cues, place), tmp_path).results
+    assert results.score("listed", "NGRAM", "test").mean >= 97
+
+
+def test_an_export_sees_the_symbols_that_its_run_saw(tmp_path):
+    data = marked(("😍", "😡"), "{0} {2}{1}")
+    swept(data, tmp_path / "results")
+    assert main(["export", str(tmp_path / "results"), "--to", str(tmp_path / "model")]) == 0
+    texts, labels = zip(*data.splits["test"], strict=True)
+    assert load_model(tmp_path / "model").predict(list(texts)) == list(labels)
+
+
+@pytest.mark.usefixtures("no_timing")
+def test_symbols_that_say_nothing_leave_the_run_id_alone(tmp_path):
+    (job,) = swept(marked(("?!$,", "?!$,"), "{0} {2}{1}"), tmp_path).trained
+    assert job.model == NgramSvm()

@@ -1,13 +1,16 @@
 """A linear SVM on word and character n-grams."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from gele_ray.common.hardware import Hardware
+from gele_ray.data.corpus import Split
 from gele_ray.features.featurizer import Features, Featurizer
-from gele_ray.features.ngrams import FIRST_CHARACTER_ID, NgramCounts, count_matrix
+from gele_ray.features.ngrams import IDS_OF_A_KIND, NgramCounts, count_matrix
+from gele_ray.features.symbols import symbols_matter
 from gele_ray.models.array_classifier import ArrayClassifier
 from gele_ray.models.contract import Arrays, Classifier, Learner, Model, Schedule, TrainingSet
 from gele_ray.models.linear.svm import fit_svm
@@ -30,6 +33,10 @@ class NgramSvm(Model):
 
     def default_space(self) -> Space:
         return {"C": Choice([0.1, 0.3, 1.0, 3.0])}
+
+    def for_data(self, train: Split) -> Model:
+        """Where symbols say nothing, they would only change the ids of stored runs."""
+        return NgramSvmWithSymbols(**vars(self)) if symbols_matter(train) else self
 
     def featurizer(self) -> Featurizer:
         return NgramCounts()
@@ -55,6 +62,19 @@ class NgramSvm(Model):
         return True
 
 
+@dataclass(frozen=True, kw_only=True)
+class NgramSvmWithSymbols(NgramSvm):
+    """What `NgramSvm` becomes on texts whose emoji, symbols or punctuation bear on the label."""
+
+    family = "ngram_svm_symbols"
+
+    def featurizer(self) -> Featurizer:
+        return NgramCounts(symbols=True)
+
+    def remarks(self) -> list[str]:
+        return ["Emoji or other symbols matter in these texts, so each is a feature by itself."]
+
+
 class NgramClassifier(ArrayClassifier):
     """Its features are the n-grams of the train split, whose ids are in `ngrams`."""
 
@@ -76,7 +96,7 @@ class NgramClassifier(ArrayClassifier):
         return self._tf_idf(count_matrix(features))
 
     def _tf_idf(self, counts: Any) -> Any:
-        """Words and characters each get unit length, so that neither swamps the other."""
+        """Words, characters and symbols each get unit length, so that none swamps another."""
         from scipy.sparse import csr_matrix, hstack
         from sklearn.preprocessing import normalize
 
@@ -85,6 +105,6 @@ class NgramClassifier(ArrayClassifier):
         values = (1 + np.log(counts.data)) * idf[columns] * (ngrams[columns] == counts.indices)
         matrix = csr_matrix((values, columns, counts.indptr), (counts.shape[0], len(ngrams)))
         matrix.eliminate_zeros()
-        words = np.searchsorted(ngrams, FIRST_CHARACTER_ID)
-        halves = matrix[:, :words], matrix[:, words:]
-        return hstack([normalize(half) for half in halves if half.shape[1]], format="csr")
+        bounds = np.searchsorted(ngrams, IDS_OF_A_KIND * np.arange(4))
+        kinds = [normalize(matrix[:, first:end]) for first, end in pairwise(bounds) if first < end]
+        return hstack(kinds, format="csr")
