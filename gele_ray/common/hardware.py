@@ -1,6 +1,7 @@
 """The threads and the GPU share that a worker may use."""
 
 import os
+import sys
 from dataclasses import dataclass
 
 from gele_ray.common.errors import InputError
@@ -39,7 +40,8 @@ class Hardware:
             return str(error)
         if isinstance(error, SystemExit):
             return f"Its code called sys.exit({error.code!r})."
-        if not self.gpu or type(error).__name__ != "OutOfMemoryError":  # torch's
+        torch = sys.modules.get("torch")  # Ray has an error of the same name, for RAM
+        if not (self.gpu and torch and isinstance(error, torch.OutOfMemoryError)):
             return f"{type(error).__name__}: {error}"
         if self.gpu >= 1:
             return "It needs more memory than a whole GPU has. Lower its batch_size or max_length."

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -51,6 +52,19 @@ def test_losses_and_weights_agree_with_plain_in_float64(name, device):
     for key, value in tuned.named_parameters():
         assert_close(value, reference.get_parameter(key), key)
     assert device == "cpu" or all(ours.graphs.values())
+
+
+@pytest.mark.parametrize(
+    ("flags", "value"),
+    [(torch.backends.cuda.matmul, "tf32"), (torch.backends.cudnn.conv, "ieee")],
+)
+def test_a_step_works_after_other_code_has_set_fp32_precision(flags, value, request):
+    request.addfinalizer(partial(setattr, flags, "fp32_precision", flags.fp32_precision))
+    flags.fp32_precision = value
+    before = torch.backends.cuda.matmul.fp32_precision
+    network, _ = pair(MODELS["CNN"], "cpu")
+    assert np.isfinite(float(stepper(network).step(np.arange(4))))
+    assert torch.backends.cuda.matmul.fp32_precision == before
 
 
 class Operations(TorchDispatchMode):

@@ -15,7 +15,7 @@ from gele_ray.models.gele.resident.window_kernel import Windows
 
 windows, size, steps = map(int, sys.argv[2:])
 torch.set_default_device(sys.argv[1])
-torch.backends.cudnn.allow_tf32 = False
+torch.backends.cudnn.rnn.fp32_precision = "ieee"
 torch.manual_seed(0)
 cell, slots = gru.Gru(5, size), torch.randint(9, (steps, windows))
 vectors = torch.randn(9, 5, requires_grad=True)

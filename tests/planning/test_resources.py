@@ -68,6 +68,13 @@ def test_a_run_beyond_its_gpu_memory_names_the_share_to_ask_for(share, fix):
     assert fix in Hardware(gpu=share).cause_of(torch.OutOfMemoryError("CUDA out of memory"))
 
 
+def test_a_lack_of_ram_is_not_blamed_on_the_gpu():
+    from ray.exceptions import OutOfMemoryError
+
+    cause = Hardware(gpu=0.25).cause_of(OutOfMemoryError("the node is low on memory"))
+    assert "the node is low on memory" in cause and "GPU" not in cause
+
+
 def test_a_worker_caps_its_gpu_memory_at_its_share_less_the_cuda_context(monkeypatch):
     card, caps = type("Card", (), {"total_memory": 20e9}), []
     monkeypatch.setattr(Hardware, "has_usable_gpu", lambda own: own.gpu > 0)

@@ -97,8 +97,8 @@ class Stepper:
 def _tensor_cores() -> Iterator[None]:
     """cuDNN's convolutions and GRUs multiply in TF32 by default. Our products take their place."""
     matmul = torch.backends.cuda.matmul
-    before, matmul.allow_tf32 = matmul.allow_tf32, torch.backends.cudnn.allow_tf32
+    before, matmul.fp32_precision = matmul.fp32_precision, torch.backends.cudnn.conv.fp32_precision
     try:
         yield
     finally:
-        matmul.allow_tf32 = before
+        matmul.fp32_precision = before

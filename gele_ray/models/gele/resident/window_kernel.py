@@ -102,7 +102,8 @@ class Windows(torch.autograd.Function):
         states = start.new_empty(steps + 1, windows, size)
         tape = start.new_empty(steps, windows, 4 * size)
         states[0] = start
-        precision = "tf32" if torch.backends.cudnn.allow_tf32 else "ieee"  # as cuDNN's GRU
+        # As in cuDNN's GRU.
+        precision = "tf32" if torch.backends.cudnn.rnn.fp32_precision == "tf32" else "ieee"
         for i in range(steps):
             step_forward[_grid(windows, size)](
                 table, slots[i], states[i], weight, bias, states[i + 1], tape[i], windows,
