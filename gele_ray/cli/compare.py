@@ -40,8 +40,9 @@ def register(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
     add_reading_flags(parser)
     sweep.add_sweep_flags(
         parser,
-        models="default: LSVM,MNB,CNN,RNN-CNN-S,DBERT,NGRAM,MiniLM,E5; or any Hugging Face name "
-        "or folder, alone for its embeddings or with :ft, :lora or :zero-shot",
+        models="default: LSVM,MNB,CNN,RNN-CNN-S,DBERT,NGRAM,MiniLM,E5, with multilingual encoders "
+        "for text that is not English; or any Hugging Face name or folder, alone for its "
+        "embeddings or with :ft, :lora or :zero-shot",
     )
 
 
@@ -57,8 +58,9 @@ def run(given: argparse.Namespace) -> int:
 
     from gele_ray.common.errors import unknown
     from gele_ray.data.corpus import load_corpus
-    from gele_ray.data.inspection import mostly_latin
     from gele_ray.data.labelled import labelled_texts
+    from gele_ray.features.languages import Languages
+    from gele_ray.planning.languages import language_lines
     from gele_ray.planning.resources import this_machine
     from gele_ray.stats.metrics import check_metric, check_metric_applies
     from gele_ray.store.studies import check_study_name, safe_study_name
@@ -70,8 +72,8 @@ def run(given: argparse.Namespace) -> int:
     check_study_name(name := options.name or safe_study_name(dataset.name))
     corpus = load_corpus(dataset, None, options.max_train, options.max_test, options.folds)
     train = corpus.splits["train"]
-    latin = mostly_latin(train.texts_file)
-    chosen = compare_rows.row_sources(options.models, train.rows, latin, given.quick)
+    languages = Languages.of(corpus)
+    chosen = compare_rows.row_sources(options.models, train.rows, languages, given.quick)
     outside = compare_rows.outside_rows(given.predictions, taken=chosen)
     if (baseline := given.baseline or next(iter(chosen))) not in chosen | outside:
         raise unknown("baseline", baseline, chosen | outside)
@@ -82,6 +84,9 @@ def run(given: argparse.Namespace) -> int:
     sizes = sorted({size for size in given.train_sizes if size < train.rows})
     if too_large := set(given.train_sizes) - set(sizes):
         say(f"Note: train has {train.rows:,} rows, so it takes the place of {min(too_large):,}.")
+    models = {name: row.model() for name, row in chosen.items()}
+    for line in language_lines({dataset.name: corpus}, models):
+        (print if options.dry_run else say)(printable(line))  # where the plan goes
     comparisons = (
         compare_rows.curve_comparisons(chosen | outside, baseline, sizes) if sizes else None
     )

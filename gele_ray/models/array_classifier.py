@@ -37,12 +37,12 @@ class ArrayClassifier(Learner):
     def probabilities(self, features: Features) -> NDArray[np.float32]:
         return self._scores(self.inputs(features))
 
-    def _scores(self, inputs: Any) -> NDArray[np.float32]:
+    def margins(self, inputs: Any) -> Any:
         # In the weights' precision, or the product would first copy all of them into another.
-        margins = (
-            inputs.astype(np.float32) @ self.arrays["coefficients"] + self.arrays["intercepts"]
-        )
-        return self.task.probabilities(np.asarray(margins))
+        return inputs.astype(np.float32) @ self.arrays["coefficients"] + self.arrays["intercepts"]
+
+    def _scores(self, inputs: Any) -> NDArray[np.float32]:
+        return self.task.probabilities(np.asarray(self.margins(inputs)))
 
     def keep_linear(self, weights: Arrays) -> None:
         """Stores a linear model's weights, with the coefficients as (features, classes)."""
@@ -56,7 +56,8 @@ class ArrayClassifier(Learner):
         self.arrays = dict(weights)
 
     def details(self) -> dict[str, Any]:
+        fitted = self.arrays.keys() & {"coefficients", "kept_weights", "intercepts"}
         return {
-            "parameters": self.arrays["coefficients"].size + self.arrays["intercepts"].size,
+            "parameters": sum(self.arrays[name].size for name in fitted),
             "model_bytes": sum(array.nbytes for array in self.arrays.values()),
         }

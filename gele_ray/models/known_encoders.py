@@ -6,7 +6,9 @@ E5 = "intfloat/e5-small-v2"
 MULTILINGUAL_DISTILBERT = "distilbert/distilbert-base-multilingual-cased"
 MULTILINGUAL_MINILM = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
-KNOWN_ENCODERS = (DISTILBERT, MINILM, E5, MULTILINGUAL_DISTILBERT, MULTILINGUAL_MINILM)
+ENGLISH_ONLY = (DISTILBERT, MINILM, E5)
+MULTILINGUAL = (MULTILINGUAL_DISTILBERT, MULTILINGUAL_MINILM)
+KNOWN_ENCODERS = (*ENGLISH_ONLY, *MULTILINGUAL)
 
 # The benchmarks whose texts an encoder has seen, by its model card.
 TRAINED_ON = {

@@ -1,6 +1,7 @@
 """Estimates training time from floating-point operations, assuming that no run stops early."""
 
 from gele_ray.data.corpus import Split
+from gele_ray.models.class_cost import FittedPerClass
 from gele_ray.models.contract import Model
 from gele_ray.planning.resources import Share
 
@@ -9,13 +10,20 @@ GPU_FLOPS = 2e12  # a guess for a whole GPU: not measured
 # Time that is not arithmetic, counted as the arithmetic that would take as long.
 RUN_FLOPS = 0.3 * CORE_FLOPS
 STEP_FLOPS = 0.008 * CORE_FLOPS
+OUTPUT_FLOPS = 4e3  # of a network's last layer, for one text and class
 QUICK_RUN_FLOPS = 5 * CORE_FLOPS  # shorter runs go first, so that a baseline shows early
 RAY_SECONDS, POOL_SECONDS, RUN_SECONDS = 10, 14, 0.1  # to start each
 
 
-def training_flops(model: Model, rows: int, words: float) -> float:
+def text_flops(model: Model, words: float, classes: int) -> float:
+    """Of training once on one text. A model's own figure allows for a few classes."""
+    each_class = model.class_flops(words) if isinstance(model, FittedPerClass) else OUTPUT_FLOPS
+    return max(model.flops(words), classes * each_class)
+
+
+def training_flops(model: Model, rows: int, words: float, classes: int) -> float:
     schedule, rows = model.schedule(), min(rows, model.train_rows_limit or rows)
-    per_text = model.flops(words) + STEP_FLOPS / (schedule.batch_size or rows)
+    per_text = text_flops(model, words, classes) + STEP_FLOPS / (schedule.batch_size or rows)
     return RUN_FLOPS + per_text * rows * schedule.max_epochs
 
 
@@ -24,4 +32,4 @@ def seconds(flops: float, share: Share, workers: int = 1) -> float:
 
 
 def run_flops(model: Model, train: Split) -> float:
-    return training_flops(model, train.rows, train.mean_words)
+    return training_flops(model, train.rows, train.mean_words, len(train.labels))

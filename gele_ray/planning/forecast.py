@@ -5,9 +5,10 @@ from collections import Counter
 
 from gele_ray.features.featurizer import Featurizer
 from gele_ray.planning import cost
+from gele_ray.planning.memory import check_memory
 from gele_ray.planning.missing_features import MissingFeatures
 from gele_ray.planning.plan import Plan
-from gele_ray.planning.resources import Capacity, NodeType, Share
+from gele_ray.planning.resources import Capacity, NodeType, Share, process_bytes
 from gele_ray.planning.throughput import use_earlier_runs, use_probes
 from gele_ray.planning.work import Work, work_left
 from gele_ray.stats.metrics import ALL_SCORES_UP_TO_CLASSES
@@ -26,6 +27,10 @@ class Forecast:
         self.knows_machines = capacity is not None
         self.options = plan.options if capacity else Options()
         self.work = work_left(plan, self.capacity, self.options)
+        if not plan.options.cluster_address:  # a cluster's nodes may be larger than this machine
+            available = process_bytes()
+            for work in self.work:
+                check_memory(work, available)
         self.feature_seconds: dict[Featurizer, float] = {}  # per text, if probed
         if self.work:
             use_earlier_runs(plan, self.work)

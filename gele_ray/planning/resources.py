@@ -105,8 +105,19 @@ def _gpus() -> int:
 
 
 def workers_in_memory(bytes_each: float) -> int:
+    return max(1, int(_machine_bytes() // bytes_each))
+
+
+def process_bytes() -> int:
+    """The most memory that one process can have here, with swap and under `ulimit -v`."""
+    limits = [_machine_bytes() + psutil.swap_memory().total]
+    if hasattr(psutil, "RLIMIT_AS"):
+        limits.append(psutil.Process().rlimit(psutil.RLIMIT_AS)[0])
+    return int(min(limit for limit in limits if limit > 0))  # -1 stands for none
+
+
+def _machine_bytes() -> int:
     limits = [path.read_text().strip() for path in map(Path, _MEMORY_LIMITS) if path.is_file()]
     if (megabytes := os.environ.get("SLURM_MEM_PER_NODE", "0")) != "0":  # which means all
         limits.append(f"{megabytes}000000")
-    memory = min([psutil.virtual_memory().total, *map(int, filter(str.isdigit, limits))])
-    return max(1, int(memory // bytes_each))
+    return int(min([psutil.virtual_memory().total, *map(int, filter(str.isdigit, limits))]))

@@ -10,6 +10,7 @@ from statistics import median
 from gele_ray.common.errors import InputError
 from gele_ray.common.terminal import ProgressBar
 from gele_ray.features.featurizer import Featurizer
+from gele_ray.models.class_cost import FittedPerClass
 from gele_ray.planning import cost
 from gele_ray.planning.plan import Plan
 from gele_ray.planning.probe import Timing, probe
@@ -21,6 +22,9 @@ from gele_ray.store.runs import Run
 from gele_ray.store.studies import study_names, without_scale
 
 PROBE_SECONDS = 45  # for all cells together
+PROBED_UP_TO_CLASSES = (
+    100  # of a fit for each class: a small sample of more lacks many, and is slow
+)
 MIN_TIMED_RUN_SECONDS = 5  # a shorter run says little about a larger one
 
 
@@ -70,6 +74,7 @@ def use_probes(left: list[Work], here: bool) -> dict[Featurizer, float]:
     only if it runs `here`. Returns each featurizer's seconds per text."""
     features: dict[Featurizer, float] = {}
     wanted = [w for w in left if w.timed_by == COUNTED and (here or not w.share.gpus)]
+    wanted = list(filter(_suits_a_probe, wanted))
     ready = list({(work.dataset, work.name): work for work in wanted if work.cell}.values())
     if not ready:
         return features
@@ -89,6 +94,10 @@ def use_probes(left: list[Work], here: bool) -> dict[Featurizer, float]:
         if work.timed_by == COUNTED and (like := timed.get(work.name)):
             work.timed_by, work.factor, work.weight_bytes = PROBED, like.factor, like.weight_bytes
     return features
+
+
+def _suits_a_probe(work: Work) -> bool:
+    return work.classes <= PROBED_UP_TO_CLASSES or not isinstance(work.model, FittedPerClass)
 
 
 def _scale(timing: Timing, work: Work, cell: Cell) -> None:

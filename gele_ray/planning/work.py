@@ -21,6 +21,7 @@ class Work:
     model: Model
     rows: int
     words: float
+    classes: int
     runs: int
     finals: int  # distinct final runs
     cell: Cell | None  # None while it waits for a download
@@ -31,7 +32,8 @@ class Work:
 
     @property
     def counted(self) -> float:
-        return cost.seconds(cost.training_flops(self.model, self.rows, self.words), self.share)
+        flops = cost.training_flops(self.model, self.rows, self.words, self.classes)
+        return cost.seconds(flops, self.share)
 
     @property
     def seconds(self) -> float:
@@ -47,9 +49,11 @@ def work_left(plan: Plan, capacity: Capacity, options: Options) -> list[Work]:
     for dataset in plan.datasets:
         facts, corpus = dataset.info(), plan.corpora.get(dataset.name)
         if corpus:
-            rows, words = corpus.splits["train"].rows, corpus.splits["train"].mean_words
+            train = corpus.splits["train"]
+            rows, words, classes = train.rows, train.mean_words, len(train.labels)
         else:
-            rows, words = facts.published_rows["train"], facts.typical_words
+            # No benchmark has so many classes that they would count.
+            rows, words, classes = facts.published_rows["train"], facts.typical_words, 2
             rows = min(rows, plan.options.max_train or rows)
         for name in (name for name in plan.models if name not in plan.unavailable):
             written, space = model_of(plan.study, name), space_of(plan.study, name)
@@ -62,5 +66,5 @@ def work_left(plan: Plan, capacity: Capacity, options: Options) -> list[Work]:
                     model, runs = cell.spec.with_params(cell.chosen or {}), cell.runs_left
                 if runs and not written.answers():
                     rest = runs, finals, cell, capacity.share(model.gpu_share, options)
-                    found.append(Work(dataset.name, name, model, rows, words, *rest))
+                    found.append(Work(dataset.name, name, model, rows, words, classes, *rest))
     return found

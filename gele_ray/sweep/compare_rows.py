@@ -10,10 +10,11 @@ import gele_ray.models
 from gele_ray.common import paths
 from gele_ray.common.errors import InputError, unknown
 from gele_ray.data.labelled import stem
+from gele_ray.features.languages import Languages
 from gele_ray.models import known_encoders
 from gele_ray.models.contract import Model
 
-MULTILINGUAL_ROW = "MiniLM-multilingual"
+MULTILINGUAL_ROW, MULTILINGUAL_DBERT_ROW = "MiniLM-multilingual", "DBERT-multilingual"
 SLOW_ROWS = ["CNN", "RNN-CNN-S", "DBERT"]  # in the default study, but not with --quick
 SMALL_ROWS = 20_000  # below this, smaller batches give enough steps
 
@@ -57,18 +58,28 @@ class RowSource:
 
 
 def row_sources(
-    names: list[str] | None, rows: int, latin: bool, quick: bool = False
+    names: list[str] | None, rows: int, languages: Languages, quick: bool = False
 ) -> dict[str, RowSource]:
     """The rows that were named, or else the default ones. With `quick`, names add to its rows."""
-    encoders = ["MiniLM", "E5"] if latin else [MULTILINGUAL_ROW]
-    default = ["LSVM", "MNB", *SLOW_ROWS * (not quick), "NGRAM", *encoders]
-    menu = _menu(rows, latin)
+    default, english = _default_rows(languages, quick), languages.mostly_english
+    menu = _menu(rows, english)
     wanted = [*default, *(names or [])] if quick else names or default
-    chosen = {name: menu.get(name) or _encoder_row(name, menu, latin) for name in wanted}
+    chosen = {name: menu.get(name) or _encoder_row(name, menu, english) for name in wanted}
     for name, row in chosen.items():
         if quick and row.model().schedule().batch_size:
             raise InputError(f"{name} trains a network, so it is not quick. Leave out --quick.")
     return chosen
+
+
+def _default_rows(languages: Languages, quick: bool) -> list[str]:
+    names = ["LSVM", "MNB", "NGRAM"] if quick else ["LSVM", "MNB", *SLOW_ROWS, "NGRAM"]
+    if languages.has_english:
+        names += ["MiniLM", "E5"]
+    if languages.has_foreign:
+        names.append(MULTILINGUAL_ROW)
+    if languages.has_foreign and languages.mostly_english and not quick:  # else DBERT is that
+        names.append(MULTILINGUAL_DBERT_ROW)
+    return names
 
 
 def outside_rows(entries: list[str], taken: Collection[str]) -> dict[str, RowSource]:
@@ -111,7 +122,7 @@ def _sized(name: str, size: int | None) -> str:
     return f"{name}@{size}" if size else name
 
 
-def _menu(rows: int, latin: bool) -> dict[str, RowSource]:
+def _menu(rows: int, english: bool) -> dict[str, RowSource]:
     menu = {"LSVM": RowSource("LinearSvm", {}), "MNB": RowSource("NaiveBayes", {})}
     menu["NGRAM"] = RowSource("NgramSvm", {})
     for name, encoder in _SENTENCE_ENCODERS.items():
@@ -125,23 +136,26 @@ def _menu(rows: int, latin: bool) -> dict[str, RowSource]:
         menu[gele.name] = RowSource("Gele", settings, _SPACES["Gele"])
     for name, model in gele_ray.models.contextual_grid().items():
         settings = {"fine_tune": model.fine_tune, "head": model.head}
-        if "DBERT" in name and not latin:
+        if "DBERT" in name and not english:
             settings["encoder"] = known_encoders.MULTILINGUAL_DISTILBERT
         settings |= {"max_epochs": 3} if model.fine_tune else {}
         space = _SPACES["tuned" if model.fine_tune else "frozen"]
         menu[name] = RowSource(type(model).__name__, settings, space)
+    multilingual = {**menu["DBERT"].settings, "encoder": known_encoders.MULTILINGUAL_DISTILBERT}
+    menu[MULTILINGUAL_DBERT_ROW] = replace(menu["DBERT"], settings=multilingual)
     return menu
 
 
-def _encoder_row(name: str, menu: dict[str, RowSource], latin: bool) -> RowSource:
+def _encoder_row(name: str, menu: dict[str, RowSource], english: bool) -> RowSource:
     """The row for a Hub name or a folder, with or without a suffix such as `:lora`."""
     encoder, suffix = name, ""
     if ":" in name and not paths.resolve(name).is_dir():
         encoder, _, suffix = name.rpartition(":")
     if suffix not in _SUFFIXES:
         raise unknown("suffix", suffix, list(_SUFFIXES)[1:], name)
-    dbert = known_encoders.DISTILBERT if latin else known_encoders.MULTILINGUAL_DISTILBERT
-    encoder = {**_SENTENCE_ENCODERS, "DBERT": dbert}.get(encoder, encoder)
+    dbert = known_encoders.DISTILBERT if english else known_encoders.MULTILINGUAL_DISTILBERT
+    short_names = {"DBERT": dbert, MULTILINGUAL_DBERT_ROW: known_encoders.MULTILINGUAL_DISTILBERT}
+    encoder = {**_SENTENCE_ENCODERS, **short_names}.get(encoder, encoder)
     if "/" not in encoder and not (encoder and paths.resolve(encoder).is_dir()):
         # The few Hub names without an owner, such as roberta-base, are all in lower case.
         resembles_a_row = get_close_matches(encoder, [row.lower() for row in menu], cutoff=0.75)

@@ -3,25 +3,27 @@
 import csv
 import shutil
 import threading
+from collections import Counter
 from fnmatch import fnmatch
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
 from gele_ray import InputError, Study, read_results, run_study
+from gele_ray.features.languages import Languages
 from gele_ray.models import Embeddings, FineTuned, ZeroShot
 from gele_ray.sweep.compare_rows import row_sources
 from tests.support import Listed, python
 from tests.tiny import labelled
 
 
-def models(names=None, latin=True, quick=False):
-    return {name: row.model() for name, row in row_sources(names, 1000, latin, quick).items()}
+def models(names=None, quick=False):
+    english = Languages({"train": Counter(en=1000)})
+    return {name: row.model() for name, row in row_sources(names, 1000, english, quick).items()}
 
 
-def test_the_default_rows_follow_the_script_and_quick_keeps_the_cheap_ones():
+def test_quick_keeps_the_cheap_rows():
     assert list(models(quick=True)) == ["LSVM", "MNB", "NGRAM", "MiniLM", "E5"]
-    assert list(models(latin=False, quick=True))[3:] == ["MiniLM-multilingual"]
     assert "multilingual" in models()["E5"].remarks()[0]
     with pytest.raises(InputError, match="not quick"):
         models(["E5:lora"], quick=True)

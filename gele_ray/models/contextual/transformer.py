@@ -9,7 +9,13 @@ from torch import Tensor
 from transformers import AutoModel
 
 from gele_ray.models.contextual.encoder import Encoder
-from gele_ray.models.hub.loading import load_pretrained, load_tokenizer, padded_inputs, token_ids
+from gele_ray.models.hub.loading import (
+    has_both_halves,
+    load_pretrained,
+    load_tokenizer,
+    padded_inputs,
+    token_ids,
+)
 
 
 class TransformerEncoder(Encoder):
@@ -18,8 +24,9 @@ class TransformerEncoder(Encoder):
     def __init__(self, folder: Path, max_length: int, layers: int, normalise: bool) -> None:
         super().__init__()
         self.max_length, self.layers, self.normalise = max_length, layers, normalise
-        self.tokenizer, model = load_tokenizer(folder), load_pretrained(AutoModel, folder)
-        self.model = model.get_encoder() if model.config.is_encoder_decoder else model
+        self.tokenizer = load_tokenizer(folder)
+        model = load_pretrained(AutoModel, folder, uses_decoder=False)
+        self.model = model.get_encoder() if has_both_halves(model) else model
         self.model.config.use_cache = False
         self.padding = self.tokenizer.pad_token_id or 0
 

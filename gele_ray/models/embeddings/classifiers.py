@@ -10,11 +10,14 @@ from gele_ray.features.featurizer import Features, Featurizer
 from gele_ray.models.array_classifier import ArrayClassifier
 from gele_ray.models.contract import TrainingSet
 from gele_ray.models.embeddings.each_label import fit_each_label
+from gele_ray.models.embeddings.softmax import fit_softmax
 from gele_ray.models.embeddings.vectors import vectors_of
 from gele_ray.models.linear.svm import weights_of
 from gele_ray.models.task import Task
 
 MAX_ITERATIONS = 500
+TOLERANCE = 1e-5  # the gradient is a mean over the rows, so the usual one stops large sets early
+SCIKIT_LEARN_UP_TO = 1 << 28  # texts times classes, of which it holds several arrays
 COSINE_SCALE = 20.0  # turns cosines into logits, as in the training of most sentence encoders
 
 
@@ -40,12 +43,15 @@ class LogisticClassifier(ArrayClassifier):
         inputs = self.inputs(train.features)
         if self.task.multi_label:
             fitted = fit_each_label(inputs, train.labels, steps=MAX_ITERATIONS, **self.settings)
-            self.keep_linear(fitted)
-            return inputs
-        # The gradient is a mean over the rows, so the usual tolerance would stop large sets early.
-        regression = LogisticRegression(max_iter=MAX_ITERATIONS, tol=1e-5, **self.settings)
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            self.keep_linear(weights_of(regression.fit(inputs, train.labels)))
+        elif len(inputs) * self.task.classes > SCIKIT_LEARN_UP_TO:
+            fitted = fit_softmax(
+                inputs, train.labels, steps=MAX_ITERATIONS, tol=TOLERANCE, **self.settings
+            )
+        else:
+            regression = LogisticRegression(max_iter=MAX_ITERATIONS, tol=TOLERANCE, **self.settings)
+            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+                fitted = weights_of(regression.fit(inputs, train.labels))
+        self.keep_linear(fitted)
         return inputs
 
     def inputs(self, features: Features) -> Any:

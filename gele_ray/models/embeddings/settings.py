@@ -3,13 +3,13 @@
 import re
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
-from pathlib import PurePath
 from typing import Any, Self
 
 from gele_ray.common.errors import InputError, unknown
 from gele_ray.common.hardware import Hardware
 from gele_ray.features.featurizer import Featurizer
-from gele_ray.features.pretrained import Pinned, Source
+from gele_ray.features.pretrained import Source
+from gele_ray.models.class_cost import FittedPerClass
 from gele_ray.models.contract import (
     Arrays,
     Classifier,
@@ -20,8 +20,9 @@ from gele_ray.models.contract import (
     TrainingSet,
 )
 from gele_ray.models.embeddings.classifiers import LogisticClassifier, NearestDescription
-from gele_ray.models.embeddings.vectors import SentenceVectors, load_encoder
-from gele_ray.models.hub.config import Architecture, json_file
+from gele_ray.models.embeddings.library import facts_of, load_encoder
+from gele_ray.models.embeddings.prompts import prompt_of
+from gele_ray.models.embeddings.vectors import SentenceVectors
 from gele_ray.models.hub.files import MODULES, SentenceEncoderFiles, located
 from gele_ray.models.known_encoders import E5, MINILM, MULTILINGUAL_MINILM
 from gele_ray.models.settings import setting
@@ -29,7 +30,6 @@ from gele_ray.models.spaces import Choice, Space
 from gele_ray.models.task import ClassWeight, Task
 
 LONGEST_BY_DEFAULT = 512  # tokens
-_E5_NAME = re.compile(r"(multilingual-)?e5-(small|base|large)(-v\d|-unsupervised)?")
 _NUMBER = re.compile(r"(label[ _-]?)?[-+]?\d+(\.\d*)?", re.IGNORECASE)
 
 
@@ -57,24 +57,35 @@ class SentenceEncoder(Model):
         """The open settings come from the encoder, so that every dataset shares its vectors."""
         if self.pinned is None:
             return self
-        _check_modules(self.pinned)
-        architecture = Architecture.of(self.pinned)
-        own = json_file(self.pinned, "sentence_bert_config.json").get("max_seq_length")
-        own = own or json_file(self.pinned, "tokenizer_config.json").get("model_max_length")
-        longest = architecture.within_limit(min(own or LONGEST_BY_DEFAULT, LONGEST_BY_DEFAULT))
-        architecture.check_length(self.max_length or longest)
-        return super().resolved({"max_length": longest, "prefix": _own_prefix(self.pinned)})
+        facts, longest = facts_of(self.pinned), None
+        if facts.architecture:
+            longest = min(facts.max_length or LONGEST_BY_DEFAULT, LONGEST_BY_DEFAULT)
+            longest = facts.architecture.within_limit(longest)
+            facts.architecture.check_length(self.max_length or longest)
+        elif self.max_length:
+            raise InputError(
+                f"{self.pinned.origin} is no transformer, and has no max_length. Leave it out."
+            )
+        prefix = prompt_of(facts, self.pinned.origin)
+        return super().resolved({"max_length": longest, "prefix": prefix})
 
     def featurizer(self) -> Featurizer:
-        assert self.pinned and self.prefix is not None and self.max_length
+        assert self.pinned and self.prefix is not None
         return SentenceVectors(self.pinned, self.prefix, self.max_length)
 
     def remarks(self) -> list[str]:
+        remarks = []
         if self.encoder in (MINILM, E5):
-            return [f"Trained on English alone. For other languages, use {MULTILINGUAL_MINILM}."]
+            remarks.append(
+                f"Trained on English alone. For other languages, use {MULTILINGUAL_MINILM}."
+            )
+        elif self.prefix:
+            remarks.append(f"Each text is encoded after the prefix {self.prefix!r}.")
         if self.pinned and MODULES not in self.pinned.names:
-            return ["Its files name no pooling, so a text's vector is the mean of its tokens'."]
-        return []
+            remarks.append(
+                "Its files name no pooling, so a text's vector is the mean of its tokens'."
+            )
+        return remarks
 
     def schedule(self) -> Schedule:
         return Schedule()
@@ -89,7 +100,7 @@ class SentenceEncoder(Model):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Embeddings(SentenceEncoder):
+class Embeddings(SentenceEncoder, FittedPerClass):
     """Logistic regression on a frozen sentence encoder's vectors."""
 
     family = "embeddings"
@@ -110,13 +121,18 @@ class Embeddings(SentenceEncoder):
     def onnx_graph(self, classifier: Classifier) -> Graph:
         from gele_ray.models.embeddings.graph import EncoderWithHead
 
-        assert self.pinned and self.max_length
+        assert self.pinned
+        if self.max_length is None:
+            raise InputError("--onnx is for encoders that are transformers. Leave it out.")
         encoder = load_encoder(self.pinned.folder)
         module = EncoderWithHead(encoder, classifier.weights())
         return Graph(module, encoder.tokenizer, self.max_length, self.prefix or "")
 
     def flops(self, words: float) -> float:
         return 3e6
+
+    def class_flops(self, words: float) -> float:
+        return 4e4
 
 
 @dataclass(frozen=True)
@@ -175,24 +191,3 @@ class ZeroShot(SentenceEncoder):
 
     def flops(self, words: float) -> float:
         return 1e5
-
-
-def _own_prefix(pinned: Pinned) -> str:
-    """The prompt that the model publishes for use by default or for classifying, or e5's."""
-    config = json_file(pinned, "config_sentence_transformers.json")
-    prompts = config.get("prompts") or {}
-    names = config.get("default_prompt_name"), "classification", "Classification"
-    published = next((prompts[name] for name in names if prompts.get(name)), "")
-    is_e5 = _E5_NAME.fullmatch(PurePath(pinned.origin).name.lower())
-    return published or ("query: " if is_e5 else "")
-
-
-def _check_modules(pinned: Pinned) -> None:
-    for module in json_file(pinned, MODULES, list):
-        if not isinstance(module, dict):
-            raise InputError(f"The {MODULES} of {pinned.origin} is not a list of modules.")
-        if not str(module.get("type")).startswith("sentence_transformers."):
-            raise InputError(
-                f"{pinned.origin} needs code of its own ({module.get('type')}), and gele-ray never "
-                "runs code from the Hub. Choose another encoder."
-            )

@@ -23,18 +23,20 @@ class Architecture:
 
     @classmethod
     def of(cls, pinned: Pinned) -> "Architecture":
-        config = json_file(pinned, "config.json")
+        return cls.of_config(json_file(pinned, "config.json"), pinned.origin)
 
+    @classmethod
+    def of_config(cls, config: dict[str, Any], origin: str) -> "Architecture":
         def first(*names: str) -> int:
             return next((int(config[name]) for name in names if config.get(name)), 0)
 
         width = first("hidden_size", "dim", "d_model", "n_embd", "emb_dim")
         if not width:
-            raise InputError(f"The encoder's config.json gives no hidden size: {pinned.origin}.")
+            raise InputError(f"The encoder's config.json gives no hidden size: {origin}.")
         positions = first("max_position_embeddings", "n_positions")
         positions -= 2 * ("roberta" in config.get("model_type", ""))  # they number from 2
         depth = first("num_hidden_layers", "n_layers", "num_layers", "n_layer")
-        return cls(pinned.origin, width, depth, max(positions, 0))
+        return cls(origin, width, depth, max(positions, 0))
 
     @property
     def token_flops(self) -> float:
@@ -52,14 +54,14 @@ class Architecture:
         return min(max_length, self.positions or max_length)
 
 
-def json_file(pinned: Pinned, name: str, kind: type = dict) -> Any:
+def json_file(pinned: Pinned, name: str) -> dict[str, Any]:
     """One of the model's JSON files; empty if it has none of that name."""
-    return _read(pinned.folder / name, kind) if name in pinned.names else kind()
+    return _read(pinned.folder / name) if name in pinned.names else {}
 
 
 @cache
-def _read(path: Path, kind: type) -> Any:
+def _read(path: Path) -> dict[str, Any]:
     try:
-        return kind(json.loads(path.read_bytes()))
+        return dict(json.loads(path.read_bytes()))
     except (ValueError, TypeError):
         raise InputError(f"{path.resolve()} is not a JSON object.") from None

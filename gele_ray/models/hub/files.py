@@ -1,8 +1,11 @@
 """A Hugging Face model's files, from a folder or the Hub. No Python file is ever among them."""
 
+import json
+from collections.abc import Collection
 from dataclasses import dataclass
-from pathlib import Path
-from typing import ClassVar
+from fnmatch import fnmatch
+from glob import escape
+from pathlib import Path, PurePath
 
 from gele_ray.common import cache, paths
 from gele_ray.common.errors import InputError, NoSuchModelError
@@ -23,7 +26,26 @@ _SMALL = [
     "*.model",
 ]
 _WEIGHTS = [["model*.safetensors*"], ["pytorch_model*.bin*"]]  # in order of preference
-MODULES = "modules.json"  # sentence-transformers' list of what follows the encoder
+MODULES = "modules.json"  # sentence-transformers' list of an encoder's parts
+_SENTENCE_FILES = [
+    MODULES,
+    "config_sentence_transformers.json",
+    "sentence_*_config.json",
+    "[0-9]_*/config.json",
+    "[0-9]_*/model.safetensors",
+    "[0-9]_*/pytorch_model.bin",
+]
+# What the parts in that list may keep beside it, and in folders of their own.
+_MODULE_FILES = [
+    "chat_template.*",
+    "additional_chat_templates/*.jinja",
+    "*processor_config.json",
+    "router_config.json",
+    "wordembedding_config.json",
+    "*tokenizer_config.json",
+]
+_MODULE_SUFFIXES = ["json", "txt", "codes", "model", "jinja", "safetensors", "bin"]
+_ROUTE_FOLDERS = "*_[0-9]_*"  # of a router, such as query_0_Transformer
 _unanswered: set["ModelFiles"] = set()  # the Hub could not be asked for their optional files
 
 
@@ -36,8 +58,6 @@ def located(encoder: str) -> str:
 @dataclass(frozen=True)
 class ModelFiles(Source):
     """The configuration, tokenizer and weights of a model."""
-
-    extras: ClassVar[tuple[str, ...]] = ()  # patterns of files that a model may also have
 
     name: str  # a Hub name, or an absolute path
 
@@ -56,7 +76,8 @@ class ModelFiles(Source):
         if not (found := self.found()):
             raise InputError(
                 f"{self.name} is not a Hugging Face model's folder: it needs config.json, the "
-                "tokenizer's files and the weights, as save_pretrained writes them."
+                "tokenizer's files and the weights, as save_pretrained writes them. A PEFT adapter "
+                "must first be merged into its base model."
             )
         for path in found.values():
             _check_hub_file(path.resolve())
@@ -64,22 +85,26 @@ class ModelFiles(Source):
 
     def found(self) -> dict[str, Path]:
         """The files that are on this machine. Empty unless they make a whole model."""
-        folder = Path(self.name)
-        if not folder.is_absolute():
-            if not isinstance(config := self._cached("config.json"), str):
-                return {}
-            folder = Path(config).parent
+        if (folder := self.home()) is None:
+            return {}
+        weights = next(filter(None, (_matching(folder, kind) for kind in _WEIGHTS)), {})
+        files = {**_matching(folder, _SMALL), **weights, **_matching(folder, self.extras())}
+        return files if self.is_whole(files) else {}
 
-        def matching(patterns: list[str]) -> dict[str, Path]:
-            found = sorted(path for pattern in patterns for path in folder.glob(pattern))
-            return {path.relative_to(folder).as_posix(): path for path in found if path.is_file()}
+    def home(self) -> Path | None:
+        """The model's folder, or its snapshot in Hugging Face's cache if it has one yet."""
+        if Path(self.name).is_absolute():
+            return Path(self.name)
+        known = (self._cached(file) for file in ("config.json", MODULES))
+        return next((Path(path).parent for path in known if isinstance(path, str)), None)
 
-        small, weights = matching(_SMALL), next(filter(None, map(matching, _WEIGHTS)), {})
-        tokenizer = any(
-            own.startswith(("tokenizer.", "vocab.")) or ".model" in own for own in small
-        )
-        is_whole = weights and tokenizer and "config.json" in small
-        return {**small, **weights, **matching(list(self.extras))} if is_whole else {}
+    def extras(self) -> list[str]:
+        """Patterns of the files that a model may also have."""
+        return []
+
+    def is_whole(self, files: Collection[str]) -> bool:
+        at_top = [name for name in files if "/" not in name]
+        return "config.json" in at_top and _has_tokenizer_and_weights(at_top)
 
     def fetch_extras(self) -> None:
         """Asks the Hub for the optional files, and remembers their absence."""
@@ -100,14 +125,38 @@ class ModelFiles(Source):
 class SentenceEncoderFiles(ModelFiles):
     """A model's files, and those in which sentence-transformers keeps its pooling and prompts."""
 
-    extras = (
-        MODULES,
-        "config_sentence_transformers.json",
-        "sentence_*_config.json",
-        "[0-9]_*/config.json",
-        "[0-9]_*/model.safetensors",
-        "[0-9]_*/pytorch_model.bin",
-    )
+    def extras(self) -> list[str]:
+        if not (parts := self._module_folders()):
+            return _SENTENCE_FILES
+        folders = [folder for part in parts if part != "." for folder in (part, f"{part}/*")]
+        inside = [f"{folder}/*.{suffix}" for folder in folders for suffix in _MODULE_SUFFIXES]
+        return [*_SENTENCE_FILES, *_MODULE_FILES, *inside]
+
+    def is_whole(self, files: Collection[str]) -> bool:
+        """Enough to tell a download that was cut short, or a bare adapter."""
+        if not (parts := self._module_folders()):
+            return super().is_whole(files)
+        if Path(self.name).is_absolute() and not Path(self.name, "adapter_config.json").exists():
+            return True
+        first = [name for name in files if fnmatch(PurePath(name).parent.as_posix(), parts[0])]
+        return _has_tokenizer_and_weights(first)
+
+    def _module_folders(self) -> list[str]:
+        """A pattern for each module's folder. It is "." for one that keeps its files at the top."""
+        if (folder := self.home()) is None or not (folder / MODULES).is_file():
+            return []
+        try:
+            modules = json.loads((folder / MODULES).read_bytes())
+            places = [(PurePath(module["path"]), str(module["type"])) for module in modules]
+        except (ValueError, TypeError, KeyError):
+            raise InputError(f"The {MODULES} of {self.name} is not a list of modules.") from None
+        patterns = []
+        for place, kind in places:
+            if place.is_absolute() or ".." in place.parts:
+                raise InputError(f"The {MODULES} of {self.name} names a folder outside it.")
+            is_top_router = kind.endswith(".Router") and not place.parts
+            patterns.append(_ROUTE_FOLDERS if is_top_router else escape(place.as_posix()))
+        return patterns
 
     def is_downloaded(self) -> bool:
         # Another family may have downloaded the encoder alone, which would lose its pooling.
@@ -152,8 +201,10 @@ class HubDownload:
         reason = "it has no config.json, tokenizer or PyTorch weights"
         try:
             for weights in _WEIGHTS:
-                wanted = [*_SMALL, *weights, *self.source.extras]
-                snapshot_download(self.name, allow_patterns=wanted)
+                extras = self.source.extras()
+                snapshot_download(self.name, allow_patterns=[*_SMALL, *weights, *extras])
+                if self.source.extras() != extras:  # the list of modules has named more
+                    snapshot_download(self.name, allow_patterns=self.source.extras())
                 if self.source.found():
                     return self.source.fetch_extras()
         except Exception as error:  # the Hub's client has no one base class for its errors
@@ -167,6 +218,20 @@ class HubDownload:
             f"Could not download {self.name} from Hugging Face: {reason}. Check the name, or give "
             "the model a local folder as its encoder."
         )
+
+
+def _matching(folder: Path, patterns: list[str]) -> dict[str, Path]:
+    found = sorted(path for pattern in patterns for path in folder.glob(pattern))
+    return {path.relative_to(folder).as_posix(): path for path in found if path.is_file()}
+
+
+def _has_tokenizer_and_weights(files: Collection[str]) -> bool:
+    names = [PurePath(file).name for file in files]
+    tokenizers = ["tokenizer.*", "vocab.*", "*.model", "?*tokenizer_config.json"]
+    return all(
+        any(fnmatch(name, pattern) for name in names for pattern in patterns)
+        for patterns in (tokenizers, [*_WEIGHTS[0], *_WEIGHTS[1]])
+    )
 
 
 def _is_unknown_name(error: BaseException | None) -> bool:

@@ -29,6 +29,11 @@ def loading() -> Iterator[None]:
     try:
         yield
     except Exception as error:  # the library has no one base class for its errors
+        if "trust_remote_code" in str(error):  # both libraries name the option that they lack
+            raise InputError(
+                "transformers cannot load the encoder without code of its own, and gele-ray never "
+                "runs code from the Hub. Choose another encoder."
+            ) from error
         reason = str(error).strip().partition("\n")[0]
         raise InputError(f"transformers cannot load the encoder: {reason}") from error
     finally:
@@ -63,15 +68,31 @@ def padded_inputs(model: Any, texts: Sequence[Any], padding: int) -> tuple[dict[
     return {"input_ids": tokens, "attention_mask": attended}, mask
 
 
-def load_pretrained(auto_class: Any, folder: Path, **options: Any) -> Any:
-    """Refuses weights that leave part of the encoder random. A task's head may be new."""
+def has_both_halves(model: Any) -> bool:
+    """Whether it is an encoder and a decoder. The config denies it where only one was saved."""
+    return hasattr(model, "encoder") and hasattr(model, "decoder")
+
+
+def load_pretrained(
+    auto_class: Any, folder: Path, uses_decoder: bool = True, **options: Any
+) -> Any:
+    """Refuses weights that leave a part that is used random. A task's head may be new."""
     with loading():
         model, loaded = auto_class.from_pretrained(
             folder, output_loading_info=True, **LOCAL, **MODEL_OPTIONS, **options
         )
     prefix = "" if model.base_model is model else f"{model.base_model_prefix}."
     new = [*loaded["missing_keys"], *(key for key, *_ in loaded["mismatched_keys"])]
-    if missing := sorted(key for key in new if key.startswith(prefix) and "pooler" not in key):
+    missing = sorted(key for key in new if key.startswith(prefix) and "pooler" not in key)
+    if has_both_halves(model.base_model) and all(
+        key.startswith(f"{prefix}decoder.") for key in missing
+    ):
+        if missing and uses_decoder:  # as in sentence-t5 and gtr
+            raise InputError(
+                "This model is published without its decoder, which transformers' classifier for "
+                "it needs. Use it with Embeddings, or with Transformer(fine_tune=True)."
+            )
+    elif missing:
         raise InputError(
             f"The encoder's weights do not fit its config.json: {len(missing)} arrays are "
             f"missing, such as {missing[0]}."

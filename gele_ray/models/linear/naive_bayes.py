@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gele_ray.models.contract import Arrays
+from gele_ray.models.class_cost import FittedPerClass
+from gele_ray.models.contract import SCORES_AT_ONCE, Arrays
 from gele_ray.models.linear.bag_of_words import Linear
 from gele_ray.models.settings import setting
 from gele_ray.models.spaces import Choice, Space
 
 
 @dataclass(frozen=True, kw_only=True)
-class NaiveBayes(Linear):
+class NaiveBayes(Linear, FittedPerClass):
     """Multinomial Naive Bayes on word counts."""
 
     family = "naive_bayes"
@@ -24,6 +25,9 @@ class NaiveBayes(Linear):
 
     def default_space(self) -> Space:
         return {"alpha": Choice([0.0, 0.25, 0.5, 0.75, 1.0]), "fit_prior": Choice([True, False])}
+
+    def class_flops(self, words: float) -> float:
+        return 500 + 30 * words  # only to score the text
 
     def fit(self, inputs: Any, labels: NDArray[np.int64]) -> Arrays:
         """scikit-learn's `MultinomialNB`, without its dense arrays of classes by rows or words.
@@ -51,27 +55,53 @@ class NaiveBayes(Linear):
         }
 
     def _fit_each_label(self, inputs: Any, labels: NDArray[Any], alpha: float) -> Arrays:
-        """A two-class `MultinomialNB` for each label, as the weights of its log-odds."""
+        """A two-class `MultinomialNB` for each label, as sparse counts, (words, labels)."""
         from scipy.sparse import csr_matrix
 
-        counts = (csr_matrix(labels, dtype=np.float64).T @ inputs).toarray()  # (labels, words)
+        counts = (inputs.T @ csr_matrix(labels, dtype=np.float64)).tocsr()
+        totals = np.asarray(inputs.sum(axis=0)).ravel()
         rows = labels.sum(axis=0).clip(0.5, len(labels) - 0.5)
-        sides = [(counts, rows), (np.asarray(inputs.sum(axis=0)) - counts, len(labels) - rows)]
-        logs = []
-        for own, size in sides:
-            own *= (len(labels) / 2 / size)[:, None] if self.class_weight else 1
-            logs.append(np.log((own + alpha) / (own + alpha).sum(axis=1, keepdims=True)))
+        # Each of these is (2, labels): for the texts with the label, and for those without it.
+        sizes = np.stack([rows, len(labels) - rows])
+        weights = len(labels) / 2 / sizes if self.class_weight else np.ones_like(sizes)
+        label_words = np.asarray(counts.sum(axis=0)).ravel()
+        words = weights * np.stack([label_words, totals.sum() - label_words]) + alpha * len(totals)
         has_prior = self.fit_prior and not self.class_weight
-        prior = np.log(rows / (len(labels) - rows)) * has_prior
-        return {"coefficients": logs[0] - logs[1], "intercepts": prior}
+        return {
+            "counts": counts.data,
+            "count_labels": counts.indices,
+            "count_starts": counts.indptr,
+            "word_totals": totals,
+            "smoothing": alpha / weights,
+            "each_word": np.log(weights[0] / words[0]) - np.log(weights[1] / words[1]),
+            "intercepts": np.log(sizes[0] / sizes[1]) if has_prior else np.zeros(len(rows)),
+        }
 
     def margins(self, inputs: Any, arrays: Arrays) -> NDArray[np.float64]:
         from scipy.sparse import csr_matrix
 
-        if "coefficients" in arrays:  # multi-label, or weights of format 1
+        if "coefficients" in arrays:  # as earlier releases stored them
             return super().margins(inputs, arrays)
+        if "counts" in arrays:
+            return _log_odds(inputs, arrays)
         parts = arrays["gains"], arrays["gain_classes"], arrays["gain_starts"]
         gains = csr_matrix(parts, shape=(inputs.shape[1], len(arrays["unseen"])))
         lengths = np.asarray(inputs.sum(axis=1))
         found = (inputs @ gains).toarray() + lengths * arrays["unseen"] + arrays["intercepts"]
         return np.asarray(found)
+
+
+def _log_odds(inputs: Any, arrays: Arrays) -> NDArray[np.float64]:
+    """Each text's log-odds of each label. Dense weights are made for a few words at a time."""
+    from scipy.sparse import csr_matrix
+
+    labels, smoothing = len(arrays["intercepts"]), arrays["smoothing"]
+    parts = arrays["counts"], arrays["count_labels"], arrays["count_starts"]
+    counts = csr_matrix(parts, shape=(inputs.shape[1], labels))
+    found = np.asarray(inputs.sum(axis=1)) * arrays["each_word"] + arrays["intercepts"]
+    used, by_word, size = np.unique(inputs.indices), inputs.tocsc(), SCORES_AT_ONCE // labels
+    for words in np.split(used, range(size, len(used), size)):
+        inside = counts[words].toarray()
+        outside = arrays["word_totals"][words, None] - inside
+        found += by_word[:, words] @ np.log((inside + smoothing[0]) / (outside + smoothing[1]))
+    return np.asarray(found)

@@ -12,8 +12,9 @@ from gele_ray.features.featurizer import Features, Featurizer
 from gele_ray.features.ngrams import IDS_OF_A_KIND, NgramCounts, count_matrix
 from gele_ray.features.symbols import symbols_matter
 from gele_ray.models.array_classifier import ArrayClassifier
+from gele_ray.models.class_cost import FittedPerClass
 from gele_ray.models.contract import Arrays, Classifier, Learner, Model, Schedule, TrainingSet
-from gele_ray.models.linear.svm import fit_svm
+from gele_ray.models.linear.svm import fit_svm, is_pruned, pruned_margins
 from gele_ray.models.settings import setting
 from gele_ray.models.spaces import Choice, Space
 from gele_ray.models.task import ClassWeight, Task
@@ -22,7 +23,7 @@ TOLERANCE = 0.01  # a tighter one takes twice as long, and changes next to no pr
 
 
 @dataclass(frozen=True, kw_only=True)
-class NgramSvm(Model):
+class NgramSvm(Model, FittedPerClass):
     """A linear SVM on the tf-idf of word and character n-grams, for text in any script."""
 
     family = "ngram_svm"
@@ -52,6 +53,9 @@ class NgramSvm(Model):
 
     def flops(self, words: float) -> float:
         return 5e5 * words
+
+    def class_flops(self, words: float) -> float:
+        return 3e4 * words
 
     @property
     def gpu_share(self) -> float:
@@ -88,12 +92,23 @@ class NgramClassifier(ArrayClassifier):
         idf = np.log((1 + counts.shape[0]) / (1 + texts_with)) + 1
         self.arrays = {"ngrams": ngrams, "idf": idf.astype(np.float32)}
         inputs = self._tf_idf(counts)
-        settings = {"C": self.model.C, "class_weight": self.model.class_weight}
-        self.keep_linear(fit_svm(inputs, train.labels, tol=TOLERANCE, dual=True, **settings))
+        model = self.model
+        fitted = fit_svm(
+            inputs, train.labels, model.class_weight, C=model.C, tol=TOLERANCE, dual=True
+        )
+        if is_pruned(fitted):
+            self.arrays.update(fitted)
+        else:
+            self.keep_linear(fitted)
         return inputs
 
     def inputs(self, features: Features) -> Any:
         return self._tf_idf(count_matrix(features))
+
+    def margins(self, inputs: Any) -> Any:
+        if is_pruned(self.arrays):
+            return pruned_margins(inputs, self.arrays)
+        return super().margins(inputs)
 
     def _tf_idf(self, counts: Any) -> Any:
         """Words, characters and symbols each get unit length, so that none swamps another."""

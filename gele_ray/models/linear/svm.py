@@ -1,27 +1,87 @@
 """Fits a linear SVM, and reads the weights of any scikit-learn linear classifier."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gele_ray.models.contract import Arrays
-from gele_ray.models.task import Targets
+from gele_ray.models.task import ClassWeight, Targets
+
+# Both count features times classes, and both decide results.
+DENSE_UP_TO = 1 << 28  # scikit-learn holds 16 bytes for each
+KEPT_WEIGHTS = 1 << 26  # of a larger model
+
+Fitted = tuple[NDArray[np.float64], float]  # one class's coefficients and intercept
 
 
-def fit_svm(inputs: Any, labels: Targets, **settings: Any) -> Arrays:
+def fit_svm(inputs: Any, labels: Targets, class_weight: ClassWeight, **settings: Any) -> Arrays:
+    """Gives `intercepts` and dense `coefficients`, or else what `pruned_margins` reads."""
     from sklearn.svm import LinearSVC
 
     # The problem is convex: a seed would only reorder the solver's steps.
-    svm = LinearSVC(random_state=0, max_iter=10_000, **settings)
+    svm = LinearSVC(random_state=0, max_iter=10_000, class_weight=class_weight, **settings)
+    features = inputs.shape[1]
+    classes = labels.shape[1] if labels.ndim == 2 else int(labels.max()) + 1
+    if features * classes > DENSE_UP_TO:
+        return _pruned(_each_class(svm, inputs, labels, classes), classes, features)
     if labels.ndim == 1:
         return weights_of(svm.fit(inputs, labels))
-    # One SVM for each label. Stored as (features, labels), which is how they are multiplied.
-    coefficients = np.zeros((inputs.shape[1], labels.shape[1]), dtype=np.float32).T
-    intercepts = np.where(labels[0], 1.0, -1.0)  # for a label that every row has, or none
-    for label in np.flatnonzero(labels.any(axis=0) & ~labels.all(axis=0)):
-        svm.fit(inputs, labels[:, label])
-        coefficients[label], intercepts[label] = svm.coef_[0], svm.intercept_[0]
+    # Stored as (features, labels), which is how they are multiplied.
+    coefficients, intercepts = np.zeros((features, classes), dtype=np.float32).T, np.zeros(classes)
+    for label, fitted in enumerate(_each_class(svm, inputs, labels, classes)):
+        coefficients[label], intercepts[label] = fitted
     return {"coefficients": coefficients, "intercepts": intercepts}
+
+
+def _each_class(svm: Any, inputs: Any, labels: Targets, classes: int) -> Iterator[Fitted]:
+    """Fits each class against the rest, as scikit-learn does, but holds one at a time."""
+    inputs = inputs.astype(np.float64, copy=False)  # or every fit would convert them
+    balances_classes = labels.ndim == 1 and svm.class_weight is not None
+    for number in range(classes):
+        members = labels[:, number] if labels.ndim == 2 else labels == number
+        if members.all() or not members.any():
+            yield np.zeros(inputs.shape[1]), 1.0 if members[0] else -1.0
+            continue
+        if balances_classes:  # with several classes, scikit-learn leaves the rest unweighted
+            svm.class_weight = {True: len(labels) / classes / members.sum(), False: 1.0}
+        svm.fit(inputs, members)
+        yield svm.coef_[0], svm.intercept_[0]
+
+
+def _pruned(fits: Iterator[Fitted], classes: int, features: int) -> Arrays:
+    """Keeps each class's largest weights, as a sparse matrix, (features, classes)."""
+    from scipy.sparse import csc_matrix
+
+    kept, intercepts = min(KEPT_WEIGHTS // classes, features), np.zeros(classes, np.float32)
+    values, places = np.zeros((classes, kept), np.float32), np.zeros((classes, kept), np.int32)
+    for number, (coefficients, intercept) in enumerate(fits):
+        places[number] = np.argpartition(-np.abs(coefficients), kept - 1)[:kept]
+        values[number], intercepts[number] = coefficients[places[number]], intercept
+    starts = kept * np.arange(classes + 1, dtype=np.int32)
+    matrix = csc_matrix((values.ravel(), places.ravel(), starts), (features, classes))
+    matrix.eliminate_zeros()
+    by_feature = matrix.tocsr()
+    return {
+        "kept_weights": by_feature.data,
+        "kept_classes": by_feature.indices,
+        "kept_starts": by_feature.indptr,
+        "intercepts": intercepts,
+    }
+
+
+def is_pruned(arrays: Arrays) -> bool:
+    return "kept_weights" in arrays
+
+
+def pruned_margins(inputs: Any, arrays: Arrays) -> NDArray[np.float32]:
+    """(texts, features) -> (texts, classes)."""
+    from scipy.sparse import csr_matrix
+
+    parts = arrays["kept_weights"], arrays["kept_classes"], arrays["kept_starts"]
+    weights = csr_matrix(parts, shape=(inputs.shape[1], len(arrays["intercepts"])))
+    return np.asarray((inputs.astype(np.float32) @ weights).toarray() + arrays["intercepts"])
 
 
 def weights_of(fitted: Any) -> Arrays:

@@ -6,15 +6,16 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from gele_ray.models.class_cost import FittedPerClass
 from gele_ray.models.contract import Arrays
 from gele_ray.models.linear.bag_of_words import Linear
-from gele_ray.models.linear.svm import fit_svm
+from gele_ray.models.linear.svm import fit_svm, is_pruned, pruned_margins
 from gele_ray.models.settings import setting
 from gele_ray.models.spaces import Choice, Space
 
 
 @dataclass(frozen=True, kw_only=True)
-class LinearSvm(Linear):
+class LinearSvm(Linear, FittedPerClass):
     """A linear SVM on tf-idf. Its class scores are a softmax of margins, so not calibrated."""
 
     family = "linear_svm"
@@ -34,3 +35,11 @@ class LinearSvm(Linear):
     def fit(self, inputs: Any, labels: NDArray[np.int64]) -> Arrays:
         settings = {"loss": self.loss, "tol": self.tol, "C": self.C}
         return fit_svm(inputs, labels, class_weight=self.class_weight, **settings)
+
+    def margins(self, inputs: Any, arrays: Arrays) -> NDArray[Any]:
+        if is_pruned(arrays):
+            return pruned_margins(inputs, arrays)
+        return super().margins(inputs, arrays)
+
+    def class_flops(self, words: float) -> float:
+        return 3e3 * words

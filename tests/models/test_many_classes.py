@@ -1,0 +1,134 @@
+"""The fits that bound their memory, against scikit-learn's, and what the plan makes of classes."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+from scipy.sparse import csr_matrix
+from scipy.special import softmax
+from sklearn.linear_model import LogisticRegression
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.svm import LinearSVC
+
+from gele_ray import InputError, Study, load_model
+from gele_ray.cli.main import main
+from gele_ray.data.corpus import load_corpus
+from gele_ray.models import LinearSvm, NaiveBayes, NgramSvm
+from gele_ray.models.embeddings import each_label
+from gele_ray.models.embeddings.softmax import fit_softmax
+from gele_ray.models.linear import svm
+from gele_ray.planning import forecast
+from gele_ray.planning.resources import Capacity, NodeType
+from gele_ray.study.options import Options
+from gele_ray.sweep.compare_rows import RowSource
+from gele_ray.sweep.compare_study import fitting_budget
+from tests.planning.test_forecast import forecast_of
+from tests.support import Listed, sweep_here
+
+RNG = np.random.default_rng(0)
+LABELS = RNG.choice(6, 300, p=[0.4, 0.2, 0.2, 0.1, 0.05, 0.05])
+POINTS = RNG.normal(size=(300, 20)) / 4 + np.eye(20)[LABELS]
+SEVERAL = POINTS[:, :6] > 0.3
+
+
+def peak_bytes(work):
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("class_weight", [None, "balanced"])
+@pytest.mark.parametrize("labels", [LABELS, SEVERAL])
+def test_an_svm_fitted_class_by_class_is_scikit_learns(monkeypatch, labels, class_weight):
+    monkeypatch.setattr(svm, "DENSE_UP_TO", 0)
+    ours = svm.fit_svm(csr_matrix(POINTS), labels, class_weight, tol=1e-8)
+    theirs = LinearSVC(class_weight=class_weight, tol=1e-8)
+    theirs = theirs if labels.ndim == 1 else OneVsRestClassifier(theirs)
+    expected = theirs.fit(POINTS, labels).decision_function(POINTS)
+    np.testing.assert_allclose(svm.pruned_margins(csr_matrix(POINTS), ours), expected, atol=1e-4)
+
+
+def test_a_large_svm_keeps_each_classs_largest_weights(monkeypatch):
+    monkeypatch.setattr(svm, "DENSE_UP_TO", 0)
+    monkeypatch.setattr(svm, "KEPT_WEIGHTS", 6 * 4)
+    ours = svm.fit_svm(csr_matrix(POINTS), LABELS, None, tol=1e-8)
+    whole = LinearSVC(tol=1e-8).fit(POINTS, LABELS).coef_
+    expected = np.where(np.abs(whole) >= np.sort(np.abs(whole))[:, -4, None], whole, 0)
+    found = svm.pruned_margins(csr_matrix(np.eye(20)), ours) - ours["intercepts"]
+    np.testing.assert_allclose(found.T, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("class_weight", [None, "balanced"])
+def test_logistic_regression_in_parts_is_scikit_learns(monkeypatch, class_weight):
+    monkeypatch.setattr("gele_ray.models.embeddings.softmax.SCORES_AT_ONCE", 6 * 70)
+    ours = fit_softmax(POINTS.astype(np.float32), LABELS, 3.0, class_weight, 500, 1e-6)
+    theirs = LogisticRegression(C=3, class_weight=class_weight, tol=1e-8).fit(POINTS, LABELS)
+    found = softmax(POINTS @ ours["coefficients"].T + ours["intercepts"], axis=1)
+    np.testing.assert_allclose(found, theirs.predict_proba(POINTS), atol=2e-3)
+
+
+def test_multi_label_regression_holds_few_rows_at_a_time(monkeypatch):
+    inputs, labels = np.tile(POINTS[:, :4], (10, 1)).astype(np.float32), np.tile(SEVERAL, (10, 50))
+    fits = [each_label.fit_each_label(inputs, labels, 3.0, "balanced", 5)]
+    monkeypatch.setattr(each_label, "LOSSES_AT_ONCE", 20_000)
+    peak = peak_bytes(
+        lambda: fits.append(each_label.fit_each_label(inputs, labels, 3.0, "balanced", 5))
+    )
+    assert peak < 4 * labels.size  # one float for each text and label
+    np.testing.assert_allclose(*(fit["coefficients"] for fit in fits), atol=1e-3)
+
+
+def test_multi_label_naive_bayes_holds_no_array_of_labels_by_words():
+    texts, words = 1000, 20_000
+    counts = csr_matrix((np.ones(words), np.arange(words), np.arange(texts + 1) * 20))
+    labels = np.eye(texts, dtype=bool)
+    assert peak_bytes(lambda: NaiveBayes().fit(counts, labels)) < texts * words
+
+
+def classes(count, rows):
+    def split(name, size):
+        return [(f"{name} text {n} about w{n % count}x", f"c{n % count}") for n in range(size)]
+
+    sizes = {"train": rows, "validation": count, "test": count}
+    return Listed({name: split(name, size) for name, size in sizes.items()})
+
+
+@pytest.mark.usefixtures("no_timing")
+@pytest.mark.parametrize("model", [LinearSvm(), NgramSvm()])
+def test_a_pruned_svm_is_stored_and_exported(tmp_path, monkeypatch, model):
+    monkeypatch.setattr(svm, "DENSE_UP_TO", 0)
+    monkeypatch.setattr(svm, "KEPT_WEIGHTS", 20 * 30)
+    data = classes(20, 100)
+    sweep_here(Study(datasets=[data], models={"m": model}, seeds=1), tmp_path / "results")
+    assert main(["export", str(tmp_path / "results"), "--to", str(tmp_path / "model")]) == 0
+    texts, labels = zip(*data.splits["test"], strict=True)
+    assert load_model(tmp_path / "model").predict(list(texts)) == list(labels)
+
+
+@pytest.mark.parametrize("dry_run", [False, True])
+def test_the_forecast_grows_with_the_classes(tmp_path, dry_run):
+    def seconds(count):
+        study = Study(datasets=[classes(count, 4000)], models={"m": NgramSvm()}, seeds=1)
+        return forecast_of(study, tmp_path, dry_run=dry_run).worker_seconds
+
+    assert seconds(2000) == pytest.approx(10 * seconds(200), rel=0.1)
+
+
+def test_so_compare_chooses_a_smaller_budget():
+    def budget(count):
+        corpus = load_corpus(classes(count, 10_000), None, None, None)
+        rows = {"NGRAM": RowSource("NgramSvm", {})}
+        return fitting_budget(rows, corpus, Capacity([NodeType(2, 0)], 2), Options())
+
+    assert (budget(2), budget(5000)) == ((20, 5), (4, 3))
+
+
+def test_a_row_that_memory_cannot_hold_is_refused_before_any_training(tmp_path, monkeypatch):
+    monkeypatch.setattr(forecast, "process_bytes", lambda: 1e6)
+    study = Study(datasets=[classes(2, 1000)], models={"MNB": NaiveBayes(), "NGRAM": NgramSvm()})
+    with pytest.raises(InputError, match=r"NGRAM needs at least .* allows 1.0 MB.*--max-train"):
+        sweep_here(study, tmp_path)
+    assert not (tmp_path / "runs").exists()
