@@ -9,7 +9,14 @@ from gele_ray.models.contract import FAMILIES, Model
 from gele_ray.models.source.code import Code
 
 
+def export_obstacle(model: Model) -> str | None:
+    """Says why the user's code in the model cannot be saved, if it cannot."""
+    return next(filter(None, (code.export_obstacle() for code in model.codes().values())), None)
+
+
 def to_json(model: Model) -> dict[str, Any]:
+    if obstacle := export_obstacle(model):
+        raise InputError(obstacle)
     values = {item.name: getattr(model, item.name) for item in fields(model)}
     pinned, codes = values.pop("pinned"), model.codes()
     return {

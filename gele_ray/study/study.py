@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import combinations
 from typing import Any
 
 from gele_ray.common.errors import InputError, require_count, unknown
@@ -108,6 +109,7 @@ class Study:
         if self.baseline is not None and self.baseline not in self.models:
             raise unknown("baseline", self.baseline, self.models)
         self._check_comparisons()
+        self._check_functions_differ()
         grid_of(self)
 
     def _check_comparisons(self) -> None:
@@ -121,6 +123,18 @@ class Study:
             if frozenset(pair) in seen:
                 raise InputError(f"{pair[0]!r} and {pair[1]!r} are compared twice. Keep one pair.")
             seen.add(frozenset(pair))
+
+    def _check_functions_differ(self) -> None:
+        """Functions that were made in a loop all see its variable's last value."""
+        rows = {n: row for n, row in self.models.items() if isinstance(row, Row) and row.preprocess}
+        for (name, row), (other_name, other) in combinations(rows.items(), 2):
+            is_same = row.ablated == other.ablated and row.space == other.space
+            if is_same and row.preprocess is not other.preprocess:
+                raise InputError(
+                    f"{name!r} and {other_name!r} have two preprocess functions that do the same. "
+                    "If a loop made them, give each its own value as a default argument, as in "
+                    "`lambda text, n=n: ...`."
+                )
 
     def _check_datasets(self) -> None:
         listed = isinstance(self.datasets, list | tuple) and len(self.datasets) > 0

@@ -3,6 +3,7 @@
 from gele_ray.common import cache, units
 from gele_ray.common.units import plural
 from gele_ray.data.inspection import cut_note
+from gele_ray.models.saved import export_obstacle
 from gele_ray.planning.changes import changes
 from gele_ray.planning.forecast import Forecast
 from gele_ray.planning.missing_features import MissingFeatures
@@ -92,7 +93,9 @@ def _remarks(plan: Plan) -> list[str]:
     for name in (name for name in plan.models if name not in plan.unavailable):
         cells = [cell.spec for cell in plan.cells if cell.spec.key.model == name]
         for model in [spec.with_params({}) for spec in cells] or [model_of(plan.study, name)]:
-            for remark in model.remarks():
+            obstacle = export_obstacle(model)
+            no_export = [f"It will be scored, but not exported. {obstacle}"] if obstacle else []
+            for remark in (*model.remarks(), *no_export):
                 rows.setdefault(remark, {})[name] = None
     return [f"Note on {', '.join(names)}: {remark}" for remark, names in rows.items()]
 

@@ -128,7 +128,9 @@ def _train(
     details.update(learner.details())
     if final and job.keep_weights:
         weights = loop.copied(learner.weights)
-        if error := loop.saving_error:
+        if obstacle := saved.export_obstacle(job.model):
+            details["weights_error"] = obstacle
+        elif error := loop.saving_error:
             details["weights_error"] = hardware.cause_of(error)
             details["trace"] = "".join(traceback.format_exception(error))
         else:

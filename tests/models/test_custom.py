@@ -193,12 +193,6 @@ def imports_inside():
         (lambda: from_torch(Mean(5, 2)), "takes a torch.nn.Module class"),
         (lambda: from_torch(Mean, width=object()), "must be a number"),
         (lambda: from_sklearn(LogisticRegression), "takes an estimator such as"),
-        (
-            lambda: from_sklearn(
-                make_pipeline(TfidfVectorizer(tokenizer=lambda t: t), ComplementNB())
-            ),
-            "no lambda",
-        ),
         (lambda: Code.of(imports_inside), "inside a function"),
         (lambda: leave_one_out(Gele(), encoder1=None), "leaves nothing out"),
         (lambda: grid(Gele(), encoder1="rnn"), "needs a list"),

@@ -58,7 +58,7 @@ def test_every_python_on_this_machine_spells_them_alike():
 
 def test_runs_under_an_earlier_spelling_are_still_found(tmp_path):
     model = from_torch(Mean, max_epochs=1)
-    former = replace(model.code, files={k: f"{text}\n" for k, text in model.code.files.items()})
+    former = replace(model.code, hashed="as an earlier release had it")
 
     def sweep(code, **options):
         models = {"m": model.but(code=code), "other": model.but(width=4)}

@@ -41,7 +41,8 @@ class Custom(Model):
                     "list of them."
                 )
         differing = {name: v for name, v in sorted(changed.items()) if v != self.written[name]}
-        return replace(self, **{"changed": differing, **changes})
+        code = self.code.with_arguments(differing)
+        return replace(self, **{"changed": differing, "code": code, **changes})
 
     def settings(self) -> dict[str, Any]:
         return {**self.written, **self.changed, **super().settings()}
@@ -191,11 +192,21 @@ def from_sklearn(estimator: Any, *, features: str | None = None, revision: objec
         first = first.steps[0][1]
     reads_text = hasattr(first, "build_analyzer") or is_users(type(first).__module__)
     reads_text |= type(first).__name__ in ("FeatureUnion", "FunctionTransformer")
-    params, code = estimator.get_params(), Code.of(estimator, revision)
+    params, code = estimator.get_params(), Code.of(_unfitted(estimator), revision)
     written = {name: plain for name, v in params.items() if (plain := _plain(v)) is not _NOT_PLAIN}
-    seedless = len(code.files) == 1 and not any(name.endswith("random_state") for name in params)
+    seedless = not code.defines_anything and not any(n.endswith("random_state") for n in params)
     model = CustomEstimator(code=code, written=written, seedless=seedless)
     return model.but(features=features or ("text" if reads_text else "tfidf"))
+
+
+def _unfitted(estimator: Any) -> Any:
+    """Returns it without what an earlier fit left in it, which may have seen the test texts."""
+    from sklearn.base import clone
+
+    try:
+        return clone(estimator)
+    except RuntimeError:  # its constructor changes an argument, which `clone` forbids
+        return type(estimator)(**estimator.get_params(deep=False))
 
 
 def _shown(value: Any) -> str:

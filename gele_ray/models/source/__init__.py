@@ -1,1 +1,2 @@
-"""Turns a user's class or estimator into source that can be hashed, sent and exported."""
+"""A user's class, function or estimator: hashed for run ids, pickled for workers, and written as
+source for exports."""

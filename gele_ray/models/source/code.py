@@ -1,71 +1,149 @@
-"""A user's code as text. One form is hashed for run ids, sent to workers and put in exports."""
+"""A user's class, function or estimator, as it stood when its row was made.
+
+Training runs a copy of the real object. An export cannot hold a pickle, so it holds source, which
+is accepted only if importing it gives an object with the same contents.
+"""
 
 import ast
-import atexit
-import importlib.util
-import shutil
-import sys
-import tempfile
+import pickle
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 from gele_ray.common.errors import InputError
 from gele_ray.common.hashing import digest
-from gele_ray.models.source.definitions import MOVED_MODULES
-from gele_ray.models.source.slicing import ENTRY_FILE, slice_source
-from gele_ray.models.source.spelling import portable_source
+from gele_ray.models.source import package
+from gele_ray.models.source.by_value import ValueSlicer
+from gele_ray.models.source.contents import Contents
+from gele_ray.models.source.definitions import library_name
+from gele_ray.models.source.pickling import pickled
+from gele_ray.models.source.slicing import ENTRY_FILE, Slicer, entry_for_class
+
+LISTED_ARRAY_BYTES = 20 << 20  # larger arrays are not written out number by number
+
+Home = tuple[str, str]  # of a class or function in the source: its file's name, and its own
 
 
 @dataclass(frozen=True)
 class Code:
-    """A small package whose `entry()` returns the user's object."""
-
     title: str
-    files: dict[str, str]
+    files: dict[str, str] = field(compare=False)  # its source; empty if there is an `obstacle`
     revision: str | None = None
+    hashed: str | None = None
+    # The rest is not saved: one that is read from a results folder or an export has only source.
+    named_files: dict[str, str] = field(default_factory=dict)  # their hashes
+    obstacle: str | None = field(default=None, compare=False)  # to writing it as source
+    defines_anything: bool = field(default=True, compare=False)  # as against libraries' classes
+    copy: bytes | None = field(default=None, compare=False, repr=False)
     # As format 1's releases spelt it on this Python, where that differs: their runs have its hash.
     former: "Code | None" = field(default=None, compare=False, repr=False)
 
     @classmethod
     def of(cls, value: Any, revision: object = None) -> "Code":
-        title = getattr(value, "__name__", type(value).__name__)
-        code = cls(
-            title, slice_source(value, portable_source), None if revision is None else str(revision)
-        )
-        if (former := replace(code, files=slice_source(value, ast.unparse))).key() != code.key():
-            code = replace(code, former=former)
+        title, version = _title(value), None if revision is None else str(revision)
         try:
-            code.load()
+            contents = Contents(value)
+            source = _Source.of(value, contents)
+            definitions = [definition for _, definition in contents.definitions]
+            homes = [source.homes.get(key) for key, _ in contents.definitions]
+            copy = pickled((value, definitions, homes), definitions, contents.used)
         except Exception as error:
-            raise InputError(
-                f"{title} cannot be rebuilt from its source, as workers must do "
-                f"({type(error).__name__}: {error}). Define it and what it uses at the top level "
-                "of a file."
-            ) from None
-        return code
+            cause = str(error) if isinstance(error, InputError) else repr(error)
+            raise InputError(f"{title} cannot be used in a row: {cause}.") from None
+
+        code = cls(
+            title,
+            source.files,
+            version,
+            digest(version, contents.key),
+            named_files=contents.files,
+            obstacle=source.obstacle,
+            defines_anything=bool(definitions),
+            copy=copy,
+        )
+        if version and isinstance(value, type) and not library_name(value):
+            return replace(code, hashed=digest(version, entry_for_class(title)), named_files={})
+        if not source.is_as_written:
+            return code
+        # Source as written is the better hash, as no version of Python or of a library changes it.
+        code = replace(code, hashed=_hash_of(source.files, version))
+        former = _hash_of(Slicer(ast.unparse).files(value), version)
+        return code if former == code.hashed else replace(code, former=replace(code, hashed=former))
 
     def key(self) -> str:
-        """A revision stands for the definitions, but not for an estimator's arguments."""
-        return (
-            digest(self.revision, self.files[ENTRY_FILE]) if self.revision else digest(self.files)
-        )
+        """The hash that stands for it in run ids."""
+        hashed = self.hashed or _hash_of(self.files, self.revision)
+        return digest(hashed, self.named_files) if self.named_files else hashed
+
+    def with_arguments(self, arguments: dict[str, Any]) -> "Code":
+        """Returns the code with the files that these arguments name counted as its own."""
+        named = {} if self.revision or self.copy is None else Contents(arguments).files
+        return replace(self, named_files=self.named_files | named) if named else self
+
+    def export_obstacle(self) -> str | None:
+        """Says why no export could do what this object does, if that is so."""
+        if self.named_files:
+            return (
+                f"{self.title} names the file {min(self.named_files)}, which an export would "
+                "lack. Read the file into a global, and use that."
+            )
+        if self.obstacle:
+            return f"{self.title} cannot be written as source, as {self.obstacle}."
+        return None
 
     def load(self) -> Any:
-        # Named after its content: skops records a class by its module's name.
-        name = f"gele_ray_own_{digest(self.files)}"
-        if name not in sys.modules:
-            sys.modules.update({old: sys.modules[new] for new, old in MOVED_MODULES.items()})
-            folder = Path(tempfile.mkdtemp(prefix="gele-ray-source-"))
-            atexit.register(shutil.rmtree, folder, ignore_errors=True)
-            for file, source in self.files.items():
-                (folder / Path(file).name).write_text(source, encoding="utf-8")
-            spec = importlib.util.spec_from_file_location(name, folder / ENTRY_FILE)
-            assert spec and spec.loader
-            sys.modules[name] = importlib.util.module_from_spec(spec)
-            try:
-                spec.loader.exec_module(sys.modules[name])
-            except BaseException:
-                del sys.modules[name]
-                raise
-        return sys.modules[name].entry()
+        """Returns a new copy of the object, or what its source gives if that is all there is."""
+        if self.copy is None:
+            return package.imported(self.files)
+        value, definitions, homes = pickle.loads(self.copy)
+        for definition, home in zip(definitions, homes, strict=True):
+            if home:  # skops saves a class or a function by name, and must find it in the source
+                definition.__module__ = f"{package.package_name(self.files)}.{home[0]}"
+                definition.__name__ = home[1]
+        return value
+
+
+@dataclass(frozen=True)
+class _Source:
+    files: dict[str, str] = field(default_factory=dict)
+    homes: dict[str, Home] = field(default_factory=dict)  # by each definition's hash
+    is_as_written: bool = False
+    obstacle: str | None = None
+
+    @classmethod
+    def of(cls, value: Any, contents: Contents) -> "_Source":
+        if contents.array_bytes <= LISTED_ARRAY_BYTES:
+            with suppress(Exception):
+                return replace(cls._checked(Slicer(), value, contents), is_as_written=True)
+        try:
+            return cls._checked(ValueSlicer(), value, contents)
+        except Exception as error:  # importing the source runs the user's code
+            return cls(obstacle=str(error) if isinstance(error, InputError) else repr(error))
+
+    @classmethod
+    def _checked(cls, slicer: Slicer, value: Any, contents: Contents) -> "_Source":
+        files = slicer.files(value)
+        with package.imported_afresh(files) as rebuilt:
+            found = Contents(rebuilt)
+        if found.key != contents.key:
+            if lost := set(contents.without_source) - set(found.without_source):
+                raise InputError(f"the file of {min(lost)} has changed since it was imported")
+            raise InputError("it was changed after its definition, in a way that no file shows")
+        homes = {
+            key: (definition.__module__.partition(".")[2], definition.__name__)
+            for key, definition in found.definitions
+            if definition.__module__
+        }
+        return cls(files, homes)
+
+
+def _hash_of(files: dict[str, str], revision: str | None) -> str:
+    """A revision stands for the definitions, but not for an estimator's arguments."""
+    return digest(revision, files[ENTRY_FILE]) if revision else digest(files)
+
+
+def _title(value: Any) -> str:
+    if isinstance(value, partial):
+        return _title(value.func)
+    return str(getattr(value, "__name__", type(value).__name__)).strip("<>")

@@ -6,9 +6,9 @@ import linecache
 import symtable
 import sys
 import sysconfig
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -27,9 +27,46 @@ def is_users(module_name: str | None) -> bool:
         return True
     module = sys.modules.get(module_name or "")
     file = getattr(module, "__file__", None) or next(iter(getattr(module, "__path__", [])), None)
-    if not file or {"site-packages", "dist-packages"} & set(Path(file).parts):
-        return False
-    return not any(Path(file).is_relative_to(root) for root in _INSTALLED)
+    return bool(file) and not is_installed(str(file))
+
+
+@lru_cache(maxsize=1024)
+def is_installed(file: str) -> bool:
+    if file.startswith("<frozen ") or {"site-packages", "dist-packages"} & set(Path(file).parts):
+        return True
+    return any(Path(file).is_relative_to(root) for root in _INSTALLED)
+
+
+def is_tensor(value: Any) -> bool:
+    return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
+
+
+def library_name(value: Any) -> str | None:
+    """Returns "module:name" if an installed library has this very object, with the shortest
+    module that has it."""
+    owner = value if inspect.isroutine(value) or isinstance(value, type) else type(value)
+    module = getattr(owner, "__module__", None) or type(getattr(value, "__self__", 0)).__module__
+    parts = str(module).lstrip("_").split(".")
+    homes = [*(".".join(parts[:length]) for length in range(1, len(parts) + 1)), str(module)]
+    for home in [*homes, "types"]:  # `types` has the builtin classes that `builtins` lacks
+        if home not in sys.modules or is_users(home):
+            continue
+        found: Any = sys.modules[home]
+        name = getattr(owner, "__qualname__", "") if owner is value else ""
+        for step in name.split("."):
+            found = getattr(found, "__dict__", {}).get(step)
+        if found is value and value is not None:
+            return f"{home}:{name}"
+        name = _names_by_id(home, len(vars(sys.modules[home]))).get(id(value), "")
+        if name and vars(sys.modules[home]).get(name) is value:
+            return f"{home}:{name}"
+    return None
+
+
+@lru_cache(maxsize=256)
+def _names_by_id(module: str, size: int) -> dict[int, str]:
+    """`size` renews the entry of a module that has gained names. The prompt's `_` is left out."""
+    return {id(value): name for name, value in vars(sys.modules[module]).items() if name != "_"}
 
 
 def public_home(value: Any) -> str | None:
@@ -68,7 +105,7 @@ class Definition:
             n for n in ast.walk(file) if isinstance(n, _DEFINITIONS) and n.name == value.__name__
         ]
         if not nodes:
-            raise InputError(f"The source of {value.__name__} cannot be found. Put it in a file.")
+            raise InputError(f"the source of {value.__name__} cannot be found")
         line = functions[0].__code__.co_firstlineno if functions else 0
         around = [node for node in nodes if line <= (node.end_lineno or 0)] if line else []
         enclosed = {}
@@ -107,15 +144,6 @@ def outside_names(source: str) -> list[str]:
 def dotted_names(node: ast.stmt) -> list[list[str]]:
     spelt = {ast.unparse(inner) for inner in ast.walk(node) if isinstance(inner, ast.Attribute)}
     return [name.split(".") for name in sorted(spelt)]
-
-
-def imported_packages(node: ast.stmt) -> Iterator[str]:
-    """The first name of each import within it; empty for a relative one."""
-    for inner in ast.walk(node):
-        if isinstance(inner, ast.Import):
-            yield from (alias.name.partition(".")[0] for alias in inner.names)
-        elif isinstance(inner, ast.ImportFrom):
-            yield "" if inner.level else str(inner.module).partition(".")[0]
 
 
 def statements_setting(name: str, file: ast.Module) -> list[ast.stmt]:

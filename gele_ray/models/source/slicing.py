@@ -1,7 +1,8 @@
-"""Cuts out of a user's files exactly the source that one object needs.
+"""Cuts out of a user's files, as it is written there, the source that one object needs.
 
 It follows the names that a definition uses, into neighbouring files too. Plain values are written
 out as literals. So the rest of a study file, such as its seeds and other rows, is not part of it.
+Run ids hash this text, so it must never change. The caller checks that it gives the same object.
 """
 
 import ast
@@ -12,7 +13,6 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from importlib import import_module
-from importlib.util import find_spec
 from types import ModuleType
 from typing import Any
 
@@ -21,16 +21,20 @@ import numpy as np
 from gele_ray.common.errors import InputError
 from gele_ray.models.source import definitions
 from gele_ray.models.source.definitions import Definition, is_users, public_home
+from gele_ray.models.source.outside_input import may_read_outside
+from gele_ray.models.source.spelling import portable_source
 
 ENTRY_FILE = "__init__.py"
+# Annotations are never evaluated, so a name that only they use need not be there.
+_LAZY = "from __future__ import annotations"
 
 
-class _NoLiteralError(Exception):
+class NoLiteralError(Exception):
     pass
 
 
 @dataclass
-class _Part:
+class Part:
     """What is kept of one of the user's modules."""
 
     name: str
@@ -41,35 +45,39 @@ class _Part:
         if source not in self.lines:
             self.lines.append(source)
 
-
-def slice_source(value: Any, unparse: Callable[[ast.AST], str]) -> dict[str, str]:
-    """Files by name. They have no comments, docstrings or layout, so editing those is free."""
-    slicer, entry = _Slicer(unparse), _Part("")
-    try:
-        entry.add(f"def entry():\n    return {slicer.spell(value, entry)}")
-    except _NoLiteralError as error:
-        raise InputError(
-            f"{error.args[0]!r:.80} cannot be saved with a model. Use plain values, and classes or "
-            "functions with names (no lambda)."
-        ) from None
-    parts = {ENTRY_FILE: entry, **{f"{part.name}.py": part for part in slicer.parts.values()}}
-    # Annotations are never evaluated, so a name that only they use need not be there.
-    return {name: "\n\n".join([_LAZY, *part.lines]) + "\n" for name, part in parts.items()}
+    def text(self) -> str:
+        return "\n\n".join([_LAZY, *self.lines]) + "\n"
 
 
-_LAZY = "from __future__ import annotations"
+def entry_for_class(name: str) -> str:
+    """Returns the entry file of any class of the user's that has this name."""
+    imported = f"from .part1 import {name} as _part1_{name}"
+    return Part("", [imported, f"def entry():\n    return _part1_{name}"]).text()
 
 
-class _Slicer:
-    def __init__(self, unparse: Callable[[ast.AST], str]) -> None:
+class Slicer:
+    def __init__(self, unparse: Callable[[ast.AST], str] = portable_source) -> None:
         self.unparse = unparse
-        self.parts: dict[int, _Part] = {}
+        self.parts: dict[int, Part] = {}
 
-    def part(self, namespace: dict[str, Any]) -> _Part:
-        # Numbered, so that no file's name reaches a run id.
-        return self.parts.setdefault(id(namespace), _Part(f"part{len(self.parts) + 1}"))
+    def files(self, value: Any) -> dict[str, str]:
+        """Returns the files by name, without comments, docstrings or layout."""
+        try:
+            entry = self._entry(value)
+        except NoLiteralError as error:
+            raise InputError(f"it holds a {type(error.args[0]).__name__}") from None
+        return {ENTRY_FILE: entry, **{f"{p.name}.py": p.text() for p in self.parts.values()}}
 
-    def spell(self, value: Any, part: _Part) -> str:
+    def _entry(self, value: Any) -> str:
+        entry = Part("")
+        entry.add(f"def entry():\n    return {self.spell(value, entry)}")
+        return entry.text()
+
+    def part(self, owner: Any) -> Part:
+        """Returns the file for a module's globals. Files are numbered, to keep names out of ids."""
+        return self.parts.setdefault(id(owner), Part(f"part{len(self.parts) + 1}"))
+
+    def spell(self, value: Any, part: Part) -> str:
         """An expression for the value, with the imports that it needs added to `part`."""
         kind = type(value)
         if isinstance(value, np.generic):
@@ -94,9 +102,9 @@ class _Slicer:
             return f"str.{value.__name__}"
         if callable(value) and getattr(value, "__name__", "").isidentifier():
             return self._imported(value, part)
-        raise _NoLiteralError(value)
+        raise NoLiteralError(value)
 
-    def _estimator(self, estimator: Any, part: _Part) -> str:
+    def _estimator(self, estimator: Any, part: Part) -> str:
         """Only arguments that differ from the defaults: a new scikit-learn may add more."""
         defaults, arguments = inspect.signature(type(estimator)).parameters, []
         for name, value in sorted(estimator.get_params(deep=False).items()):
@@ -104,7 +112,7 @@ class _Slicer:
                 arguments.append(f"{name}={self.spell(value, part)}")
         return f"{self.spell(type(estimator), part)}({', '.join(arguments)})"
 
-    def _imported(self, value: Any, part: _Part) -> str:
+    def _imported(self, value: Any, part: Part) -> str:
         name = value.__name__
         if is_users(getattr(value, "__module__", None)):
             owner = self._define(value)
@@ -112,14 +120,14 @@ class _Slicer:
                 return str(name)
             home = f".{owner.name}"
         elif (found := public_home(value)) is None:
-            raise _NoLiteralError(value)
+            raise NoLiteralError(value)
         else:
             home = found
         alias = f"{home.replace('.', '_')}_{name}"
         part.add(f"from {home} import {name} as {alias}")
         return alias
 
-    def _define(self, value: Any) -> _Part:
+    def _define(self, value: Any) -> Part:
         found = Definition.of(value)
         part = self.part(found.namespace)
         if value.__name__ not in part.bound:
@@ -127,9 +135,12 @@ class _Slicer:
             self._keep(found.node, part, {**found.namespace, **found.enclosed}, found.file)
         return part
 
-    def _keep(self, node: ast.stmt, part: _Part, scope: dict[str, Any], file: ast.Module) -> None:
+    def _keep(self, node: ast.stmt, part: Part, scope: dict[str, Any], file: ast.Module) -> None:
         """Adds a statement, after all that it uses."""
-        _refuse_inner_imports(node)
+        if may_read_outside(node, scope):
+            raise InputError(
+                f"line {node.lineno} or one below it makes a call that may read a file"
+            )
         source = self.unparse(definitions.without_docstrings(node))
         for name in definitions.outside_names(f"{_LAZY}\n{source}"):
             if isinstance(scope.get(name), ModuleType):
@@ -137,34 +148,31 @@ class _Slicer:
             elif name in scope:
                 self._bind(name, part, scope, file)
             elif not hasattr(builtins, name):
-                raise InputError(
-                    f"The model uses `{name}`, which is not defined before its row is."
-                )
+                raise InputError(f"`{name}` is not defined")
         part.add(source)
 
-    def _bind(self, name: str, part: _Part, scope: dict[str, Any], file: ast.Module) -> None:
+    def _bind(self, name: str, part: Part, scope: dict[str, Any], file: ast.Module) -> None:
         if name in part.bound:
             return
         try:
             if (spelt := self.spell(scope[name], part)) != name:
                 part.add(f"{name} = {spelt}")
             part.bound.add(name)
-        except _NoLiteralError:  # such as a compiled pattern: keep the statements that made it
+        except NoLiteralError:  # such as a compiled pattern: keep the statements that made it
             part.bound.add(name)
-            statements = definitions.statements_setting(name, file)
-            if not statements:
-                raise InputError(
-                    f"The model uses `{name}`, a {type(scope[name]).__name__}. Make it in the same "
-                    "file or cell, at the top level, or inside the model."
-                ) from None
-            for statement in statements:
-                if isinstance(statement, ast.ImportFrom):
-                    self._import_from(name, statement, part, scope)
-                else:
-                    self._keep(statement, part, scope, file)
+            self._repeat_statements(name, part, scope, file)
+
+    def _repeat_statements(
+        self, name: str, part: Part, scope: dict[str, Any], file: ast.Module
+    ) -> None:
+        for statement in definitions.statements_setting(name, file):
+            if isinstance(statement, ast.ImportFrom):
+                self._import_from(name, statement, part, scope)
+            else:
+                self._keep(statement, part, scope, file)
 
     def _import_from(
-        self, name: str, node: ast.ImportFrom, part: _Part, scope: dict[str, Any]
+        self, name: str, node: ast.ImportFrom, part: Part, scope: dict[str, Any]
     ) -> None:
         original = next(own.name for own in node.names if (own.asname or own.name) == name)
         home = import_module("." * node.level + (node.module or ""), scope.get("__package__"))
@@ -175,7 +183,7 @@ class _Slicer:
         )
         part.add(f"from {where} import {original} as {name}")
 
-    def _module(self, name: str, module: ModuleType, uses: list[list[str]], part: _Part) -> None:
+    def _module(self, name: str, module: ModuleType, uses: list[list[str]], part: Part) -> None:
         """`uses` are the dotted names in the source, such as ["nn", "functional", "relu"]."""
         own = [use[1:] for use in uses if use[0] == name and use[1:]]
         if is_users(module.__name__):
@@ -188,19 +196,10 @@ class _Slicer:
             if path in sys.modules:  # `import a.b` binds only `a`
                 part.add(f"import {path}")
 
-    def _attribute(self, module: ModuleType, name: str, uses: list[list[str]]) -> _Part:
+    def _attribute(self, module: ModuleType, name: str, uses: list[list[str]]) -> Part:
         part, scope = self.part(vars(module)), vars(module)
         if isinstance(scope.get(name), ModuleType):
             self._module(name, scope[name], uses, part)
         elif name in scope:
             self._bind(name, part, scope, definitions.parsed(module.__file__ or ""))
         return part
-
-
-def _refuse_inner_imports(node: ast.stmt) -> None:
-    for top in definitions.imported_packages(node):
-        if not top or (find_spec(top) and is_users(import_module(top).__name__)):
-            raise InputError(
-                f"The model imports `{top or '.'}` inside a function. Move that import to the top "
-                "of the file, so that the code is sent to the workers."
-            )
