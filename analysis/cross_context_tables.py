@@ -8,6 +8,7 @@ from statistics import fmean
 from analysis.layout import Layout, Studies, compared, ours_and_paper, published
 from gele_ray.models.spaces import describe_dimension
 from gele_ray.report.formats.table import Column, Entry, Table, points
+from gele_ray.report.learning import chance_notes
 from gele_ray.report.notes import data_notes, table_notes
 from gele_ray.report.scores import DROP_NOTE, marking_rule
 from gele_ray.results.findings import Measure
@@ -48,8 +49,10 @@ def by_task(
     stands_on = []
     for task, models in used.items():
         results, places = studies[TASKS[task][0]], [(TASKS[task][1], model) for model in models]
-        own = [*table_notes(results, places), *(marking_rule(compared(results)) if marked else [])]
-        stands_on.append(f"{task}: {' '.join(own)}")
+        said = table_notes(results, places)
+        if marked:
+            said += [*chance_notes(compared(results)), *marking_rule(compared(results))]
+        stands_on.append(f"{task}: {' '.join(said)}")
     columns = [Column("Task"), Column("Model"), *ours_and_paper(*groups)]
     blocks = [i for i in range(1, len(rows)) if rows[i][0] != rows[i - 1][0]]
     return Table(caption, columns, rows, [*notes, *stands_on, PAPER], blocks)

@@ -72,7 +72,7 @@ def randomization(studies: Studies, number: int, task: str) -> Table | None:
         REPLICATION,
         "Each encoder's variant is its best on validation. Our test covers seeds and examples, and "
         "all classes; Holm's correction is over this table's pairs.",
-        *coverage_notes(results),
+        *coverage_notes(compared(results)),
         *table_notes(results, places),
         PAPER,
     ]

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from analysis.layout import Layout, Studies, compared, ours_and_paper, published
 from gele_ray.data import benchmark
 from gele_ray.report.formats.table import Column, Entry, Table
+from gele_ray.report.learning import chance_notes
 from gele_ray.report.notes import data_notes, table_notes
 from gele_ray.report.scores import marking_rule
 from gele_ray.report.verdict_tables import effect_table, interaction_table, verdict_table
@@ -109,7 +110,13 @@ def accuracies(
         caption,
         columns,
         rows,
-        [*table_notes(results, places), *choices, *marking_rule(study), PAPER],
+        [
+            *table_notes(results, places),
+            *choices,
+            *chance_notes(study, datasets),
+            *marking_rule(study),
+            PAPER,
+        ],
         blocks,
     )
 

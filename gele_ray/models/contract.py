@@ -19,6 +19,7 @@ from gele_ray.features.featurizer import Features, Featurizer
 from gele_ray.features.pretrained import Pinned, Source
 from gele_ray.models.answers import Answers
 from gele_ray.models.batches import nested_sample
+from gele_ray.models.design import Design
 from gele_ray.models.preprocessing import Preprocessed
 from gele_ray.models.settings import Settings
 from gele_ray.models.source.code import Code
@@ -169,6 +170,7 @@ class Model(Settings, ABC):
     # A `Row`'s ablations of the data. As settings they are `preprocess` and `train_rows`.
     preprocess_code: Code | None = field(default=None, repr=False)
     train_rows_limit: int | None = field(default=None, repr=False)
+    from_design: Design | None = field(default=None, repr=False, compare=False)  # not a setting
 
     def __init_subclass__(cls) -> None:
         if "family" in vars(cls):
@@ -223,6 +225,13 @@ class Model(Settings, ABC):
 
     def default_space(self) -> Space | None:
         """A search space that the model brings with it, in place of the study's."""
+        return None
+
+    def own_ranges(self) -> Space | None:
+        """What a built-in model searches where the study's range leaves out its default.
+
+        None for a model that takes any range.
+        """
         return None
 
     def resolved(self, defaults: Mapping[str, Any]) -> Self:

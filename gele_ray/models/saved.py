@@ -18,6 +18,7 @@ def to_json(model: Model) -> dict[str, Any]:
     if obstacle := export_obstacle(model):
         raise InputError(obstacle)
     values = {item.name: getattr(model, item.name) for item in fields(model)}
+    del values["from_design"]
     pinned, codes = values.pop("pinned"), model.codes()
     return {
         "family": model.family,

@@ -84,6 +84,12 @@ def size_of_described(described: dict[str, Any]) -> float:
     return size({name: kind(**described[name]) for name, kind in kinds.items()})
 
 
+def in_words(described: dict[str, Any]) -> str:
+    """What `describe` gives, as a person reads it."""
+    parts = (f"{name} {describe_dimension(dimension)}" for name, dimension in described.items())
+    return "; ".join(parts) or "none"
+
+
 def describe_dimension(described: dict[str, Any]) -> str:
     """One entry of `describe`, in words."""
     if "values" in described:

@@ -1,14 +1,16 @@
 """The notes that say what a study's verdicts cover."""
 
+from gele_ray.results.clusters import first_copies
+from gele_ray.results.comparisons import Comparisons
 from gele_ray.results.search_luck import by_search, is_uncovered
-from gele_ray.results.stored import StudyResults
 from gele_ray.stats.evidence import FOLD_INFLATION
 
 AS_TUNED = "A verdict compares the models as tuned here; luck in the search is not in its interval."
 UNDER_BUDGET = "A verdict is about each model under this tuning budget"
 
 
-def coverage_notes(results: StudyResults) -> list[str]:
+def coverage_notes(study: Comparisons) -> list[str]:
+    results = study.results
     places = [(dataset, model) for dataset in results.datasets for model in results.scored(dataset)]
     notes = []
     if any(is_uncovered(results, *place) for place in places):
@@ -24,6 +26,13 @@ def coverage_notes(results: StudyResults) -> list[str]:
             notes.append(
                 f"Intervals{where} are over groups, not single examples, on {', '.join(grouped)}."
             )
+        for split in results.test_splits(dataset):
+            texts = first_copies(study.examples(dataset).filter(split=split))
+            if (distinct := texts.n_unique()) < len(texts):
+                notes.append(
+                    f"The {len(texts):,} rows of {split}{where} hold {distinct:,} distinct texts. "
+                    "In an interval, a text and its copies count as one example."
+                )
     if any(map(results.folds, results.datasets)):
         notes.append(
             f"The folds share training rows, so the test examples' variance counts "

@@ -5,10 +5,12 @@ import json
 from gele_ray import __version__
 from gele_ray.common.units import listed, plural
 from gele_ray.report.coverage import coverage_notes
+from gele_ray.report.learning import chance_notes
 from gele_ray.report.notes import table_notes
 from gele_ray.results.comparisons import Comparisons
 from gele_ray.results.stored import StudyResults
 from gele_ray.stats.metrics import metric_title
+from gele_ray.store.index import RANDOM_TRIALS, CellEntry
 
 
 def methods_paragraph(study: Comparisons) -> str | None:
@@ -24,7 +26,8 @@ def methods_paragraph(study: Comparisons) -> str | None:
         *_encoders(results, models),
         *_tuning(results),
         *_tests(study),
-        *coverage_notes(results),
+        *coverage_notes(study),
+        *chance_notes(study),
         *table_notes(results, places, with_budget=False),
         f"The study was run with gele-ray {listed(_versions(results))}.",
     ]
@@ -66,12 +69,7 @@ def _tuning(results: StudyResults) -> list[str]:
     for (dataset, model), cells in results.cells_by_place.items():
         if model not in results.trained(dataset):
             continue
-        trials, searches = len(cells[0].trials), results.searches(dataset, model)
-        tuning = "kept the settings as written"
-        if trials and cells[0].enumerated:
-            tuning = f"tried all {trials} settings in the search space"
-        elif trials:
-            tuning = f"ran {plural(trials, 'trial')} of Optuna's TPE"
+        tuning, searches = _search(cells[0]), results.searches(dataset, model)
         tuning += f", in each of {searches} independent searches" * (searches > 1)
         runs = results.finals(dataset, model).filter(search=0)["seed"].n_unique()
         final = f"trained the chosen settings afresh with {plural(runs, 'seed')}"
@@ -83,6 +81,22 @@ def _tuning(results: StudyResults) -> list[str]:
         *(f"For {listed(models)} {budget}." for budget, models in by_budget.items()),
         f"Settings and epochs were chosen by {chosen_by} on validation, never on test data.",
     ]
+
+
+def _search(cell: CellEntry) -> str:
+    trials, by_tpe = len(cell.trials), cell.tpe_trials
+    if not trials:
+        return "kept the settings as written"
+    if cell.enumerated:
+        return f"tried all {trials} settings in the search space"
+    if by_tpe == 0 or trials <= RANDOM_TRIALS:
+        return f"ran {plural(trials, 'trial')} of a random search"
+    if by_tpe is None:
+        return (
+            f"ran {trials} trials with Optuna, whose TPE takes over from a random search once "
+            f"{RANDOM_TRIALS} have a score"
+        )
+    return f"ran {trials - by_tpe} trials of a random search and then {by_tpe} of Optuna's TPE"
 
 
 def _tests(study: Comparisons) -> list[str]:

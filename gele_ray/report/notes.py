@@ -7,7 +7,7 @@ from pathlib import PurePath
 
 import polars as pl
 
-from gele_ray.common.units import plural, some
+from gele_ray.common.units import listed, plural, some
 from gele_ray.models.known_encoders import TRAINED_ON
 from gele_ray.results.stored import Place, StudyResults
 from gele_ray.stats.metrics import metric_title
@@ -158,15 +158,24 @@ def _span(values: list[int]) -> str:
 
 
 def _lost_runs(results: StudyResults, places: list[Place]) -> list[str]:
-    lost = (
-        results.runs.filter(pl.col("status").is_in(["failed", "diverged"]))
-        .group_by("dataset", "model", "status", "stage", maintain_order=True)
-        .len()
-    )
+    notes, scored = [], []
+    for dataset, model in places:
+        diverged = results.finals(dataset, model).filter(status="diverged")
+        scored += diverged["path"].to_list()
+        if seeds := diverged["seed"].unique().sort().to_list():
+            which = f"Seed {seeds[0]}" if len(seeds) == 1 else f"Seeds {listed(map(str, seeds))}"
+            notes.append(
+                f"{which} of {model} diverged on {results.title(dataset)}. A run that diverged is "
+                "scored as always answering the commonest class."
+            )
+    is_lost = pl.col("status").is_in(["failed", "diverged"]) & ~pl.col("path").is_in(scored)
+    lost = results.runs.filter(is_lost)
     counts = [
         f"{model} on {results.title(dataset)}, "
         f"{plural(count, 'seed' if stage == 'final' else 'trial')} {status}"
-        for dataset, model, status, stage, count in lost.iter_rows()
+        for dataset, model, status, stage, count in (
+            lost.group_by("dataset", "model", "status", "stage", maintain_order=True).len().rows()
+        )
         if (dataset, model) in places
     ]
-    return [f"Runs without a score: {'; '.join(counts)}."] if counts else []
+    return [*notes, f"Runs without a score: {'; '.join(counts)}."] if counts else notes

@@ -3,6 +3,7 @@
 from gele_ray.common import units
 from gele_ray.common.units import listed
 from gele_ray.report.formats.table import Column, Entry, Table, points
+from gele_ray.report.learning import chance_notes, nothing_learnt
 from gele_ray.report.verdict_tables import in_points, p_text, signed
 from gele_ray.results.comparisons import Comparisons
 from gele_ray.results.findings import IN_DOMAIN, Finding
@@ -22,19 +23,40 @@ def headline(study: Comparisons, dataset: str) -> str:
     results = study.results
     if (found := recommend(study, dataset)) is None:
         return "No model has a validation score yet."
+    if not found.has_learnt:
+        return nothing_learnt(study, found)
     scores = {s: results.score(dataset, found.leader, s) for s in results.test_splits(dataset)}
     shown = [f"{points(score.mean or 0)} on {split}" for split, score in scores.items() if score]
     leads = f"leads on validation. Its {metric_title(results.metric)} is {listed(shown)}."
-    if better := found.with_verdict("better"):
-        best = better[0].question.subject
-        return f"Use {best}, which is better on test than the leader. {found.leader} {leads}"
     tested = len(found.contenders) > 1 or found.with_verdict("worse")
-    return f"Use {found.leader}, which {leads}" if tested else f"{found.leader} {leads}"
+    opening = f"Use {found.leader}, which {leads}" if tested else f"{found.leader} {leads}"
+    return " ".join([opening, *_disagreements(study, found)])
+
+
+def _disagreements(study: Comparisons, found: Recommendation) -> list[str]:
+    """Names the rows that are better on test. To choose by test would make its scores too high."""
+    rivals, unvalidated, sentences = [], [], []
+    for finding in found.with_verdict("better"):
+        if study.results.score(found.dataset, finding.question.subject, "validation"):
+            rivals.append(finding)
+        else:
+            unvalidated.append(finding)
+    if rivals:
+        sentences.append(
+            f"Validation and test disagree, as test favours {_with_gaps(rivals)}. The choice rests "
+            "on validation alone, so that the test scores stay fair."
+        )
+    if unvalidated:
+        sentences.append(
+            f"Test favours {_with_gaps(unvalidated)}, but a row needs answers on validation to "
+            "be chosen."
+        )
+    return sentences
 
 
 def against_the_leader(study: Comparisons, dataset: str) -> list[str]:
     """Says which rows are better, as good as far as can be told, or worse, and which are cheap."""
-    if (found := recommend(study, dataset)) is None:
+    if (found := recommend(study, dataset)) is None or not found.has_learnt:
         return []
     sentences = []
     for split in study.results.test_splits(dataset):
@@ -59,30 +81,34 @@ def against_the_leader(study: Comparisons, dataset: str) -> list[str]:
 
 
 def _cheapest(found: Recommendation) -> list[str]:
-    fastest, smallest = found.fastest, found.smallest
-    if fastest is None or smallest is None:
+    if (smallest := found.smallest) is None:
         return []
-    speed, size = (
-        _rate(found.speeds[fastest].texts_per_second),
-        units.size(found.speeds[smallest].bytes),
-    )
-    if found.timed == [fastest]:
-        return [f"{fastest} labels {speed} texts a second on one core, and takes {size}."]
-    again = "also" if smallest == fastest else f"{smallest} is"
+    size = units.size(found.speeds[smallest].bytes)
+    if found.timed == [smallest]:
+        return [f"{smallest} labels {_speed(found, smallest)}, and takes {size}."]
     rows = "rows" if found.timed == found.contenders else "timed rows"
-    return [
-        f"Of the {rows} that were not found worse, {fastest} is the fastest ({speed} texts a "
-        f"second on one core) and {again} the smallest ({size})."
-    ]
+    sentences = [f"Of the {rows} that were not found worse, {smallest} is the smallest ({size})."]
+    if fastest := found.fastest:
+        speed = _speed(found, fastest[0])
+        if len(fastest) == 1:
+            sentences.append(f"{fastest[0]} is the fastest, at {speed}.")
+        else:
+            alike = [model for model in found.timed if model in fastest]
+            sentences.append(f"{_few(alike)} are about equally fast, at up to {speed}.")
+    return sentences
+
+
+def _speed(found: Recommendation, model: str) -> str:
+    return f"{_rate(found.speeds[model].texts_per_second)} texts a second on one core"
 
 
 def _possible_losses(found: Recommendation) -> list[str]:
     """Says how much a cheap row may lose, as a weak test can leave a large gap unproven."""
+    cheap = [found.smallest, *([] if found.leader in found.fastest else found.fastest)]
     return [
         f"Taking {model} instead of {found.leader} may cost up to {100 * gap:.1f} points."
         for finding in found.with_verdict("no evidence")
-        if (model := finding.question.subject) in (found.fastest, found.smallest)
-        and (gap := finding.verdict.largest_gap)
+        if (model := finding.question.subject) in cheap and (gap := finding.verdict.largest_gap)
     ]
 
 
@@ -133,4 +159,4 @@ def recommendation_table(study: Comparisons) -> Table | None:
     ]
     caption = f"Every row against the leader: {metric_title(results.metric)} (%), speed and size."
     blocks = [number for number, leads in enumerate(frame["leader"]) if leads and number]
-    return Table(caption, columns, rows, NOTES, blocks) if rows else None
+    return Table(caption, columns, rows, [*NOTES, *chance_notes(study)], blocks) if rows else None

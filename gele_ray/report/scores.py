@@ -2,9 +2,11 @@
 
 from gele_ray.report.coverage import coverage_notes
 from gele_ray.report.formats.table import MARKS, Column, Entry, Table
+from gele_ray.report.learning import COMMONEST_ROW, commonest_row_note, failure_notes
 from gele_ray.report.notes import table_notes
 from gele_ray.results.comparisons import Comparisons
 from gele_ray.results.findings import Measure
+from gele_ray.results.score import Score
 from gele_ray.stats.metrics import metric_title
 
 VALIDATION_UP_TO_DATASETS = 3  # beyond that the table would not fit a page
@@ -15,7 +17,8 @@ def marking_rule(study: Comparisons) -> list[str]:
     """Returns the notes that explain bold and the marks of `Comparisons.marked`."""
     bold = "Bold is the best model on validation."
     if all(finding.verdict.p is None for finding in study.verdicts):
-        return [bold, "No difference was tested: that takes two models, with three seeds each."]
+        needs = "two models that have learnt, with three seeds each"
+        return [bold, f"No difference was tested: that takes {needs}."]
     first = dict(reversed(study.pairs))
     against = {first[model] for model in study.results.models if model in first}
     named = "; ".join(f"{m} against {first[m]}" for m in study.results.models if m in first)
@@ -23,7 +26,7 @@ def marking_rule(study: Comparisons) -> list[str]:
     return [
         f"{bold} {MARKS['better']} is better and {MARKS['worse']} worse than {whom}, at 0.05 over "
         "seeds and test examples, after Holm's correction.",
-        *coverage_notes(study.results),
+        *coverage_notes(study),
     ]
 
 
@@ -31,6 +34,7 @@ def score_table(study: Comparisons) -> Table:
     results = study.results
     columns = [Column("Model")]
     rows: list[list[Entry]] = [[model] for model in results.models]
+    commonest: list[Entry] = [COMMONEST_ROW]
     first = [Measure("validation")] * (len(results.datasets) <= VALIDATION_UP_TO_DATASETS)
     drops = 0
     for dataset in results.datasets:
@@ -42,6 +46,11 @@ def score_table(study: Comparisons) -> Table:
             columns.append(Column(title, results.title(dataset), right=True))
             for row, model in zip(rows, results.models, strict=True):
                 row.append(study.marked(dataset, model, measure))
+            guessed = None if measure.drop else study.chance[dataset].scores.get(measure.split)
+            commonest.append(None if guessed is None else Score(100 * guessed, None, 1, 1))
     caption = f"{results.index.name}: {metric_title(results.metric)} (%)."
     notes = [*table_notes(results), *[DROP_NOTE] * bool(drops), *marking_rule(study)]
-    return Table(caption, columns, rows, notes)
+    if not any(commonest[1:]):
+        return Table(caption, columns, rows, notes)
+    notes = [commonest_row_note(study), *failure_notes(study), *notes]
+    return Table(caption, columns, [*rows, commonest], notes, rules_before=[len(rows)])

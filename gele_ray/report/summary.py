@@ -3,6 +3,7 @@
 from itertools import groupby
 
 from gele_ray.report.advice import advice
+from gele_ray.report.learning import failures
 from gele_ray.report.notes import rescoring_notes
 from gele_ray.report.recommendation import against_the_leader, headline
 from gele_ray.report.sentences import sentences
@@ -16,6 +17,7 @@ def statements(
     """Returns headings with their sentences. A sentence that stands above is not repeated."""
     found = [
         ("recommendation", against_the_leader(study, dataset)),
+        ("failure", failures(study, dataset) if with_warnings else []),
         ("warning", study.results.support_warnings(dataset) * with_warnings),
     ]
     stated: list[Finding] = []

@@ -5,6 +5,7 @@ from matplotlib.ticker import NullLocator
 
 from gele_ray.report.figures import canvas
 from gele_ray.report.formats.table import Column, Entry, Table, points
+from gele_ray.report.learning import chance_notes
 from gele_ray.results.comparisons import Comparisons
 from gele_ray.results.train_sizes import curves
 from gele_ray.stats.metrics import metric_title
@@ -31,7 +32,7 @@ def train_size_table(study: Comparisons) -> Table | None:
         *(Column(title, right=True) for title in ("Training rows", "Score", "Low", "High")),
     ]
     caption = f"Test {metric_title(results.metric)} (%) by the number of training rows."
-    return Table(caption, columns, rows, [NOTE]) if rows else None
+    return Table(caption, columns, rows, [NOTE, *chance_notes(study)]) if rows else None
 
 
 def train_size_figure(study: Comparisons) -> Figure | None:

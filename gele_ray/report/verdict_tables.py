@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from gele_ray.report.coverage import coverage_notes
 from gele_ray.report.formats.table import Column, Entry, Table
+from gele_ray.report.learning import chance_notes
 from gele_ray.report.notes import table_notes
 from gele_ray.results.comparisons import Comparisons
 from gele_ray.results.findings import Finding
@@ -107,7 +108,7 @@ def _of_study(
     if not shown:
         return None
     results = study.results
-    notes = [*coverage_notes(results), *table_notes(results)]
+    notes = [*coverage_notes(study), *chance_notes(study), *table_notes(results)]
     if len(shown) < len(findings):
         notes.insert(0, f"Not run, so not shown: {len(findings) - len(shown)} more.")
     titles = {dataset: results.title(dataset) for dataset in results.datasets}

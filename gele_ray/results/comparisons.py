@@ -3,16 +3,14 @@
 from dataclasses import replace
 from functools import cache, cached_property, partial
 
-import numpy as np
-import polars as pl
-
+from gele_ray.results.chance import Chance
+from gele_ray.results.clusters import with_clusters
 from gele_ray.results.findings import DatasetTests, Finding, Measure, Question
 from gele_ray.results.score import Score
 from gele_ray.results.search_luck import by_search
 from gele_ray.results.stored import StudyResults
 from gele_ray.stats.evidence import Predictions
 from gele_ray.stats.factors import Effect, Interaction, effects, interactions
-from gele_ray.stats.metrics import Numbers
 from gele_ray.stats.verdicts import DEFAULT_DIFFERENCE
 from gele_ray.store.files import DamagedError
 from gele_ray.store.index import SEEDS_PER_SEARCH
@@ -31,10 +29,12 @@ class Comparisons:
         self.results, self.difference = results, difference
         self.pairs, self.margin = results.index.comparisons, margin or results.index.margin
         self.examples = cache(results.examples)
-        self.tests = {
-            dataset: DatasetTests(dataset, results.metric, partial(self._predictions, dataset))
-            for dataset in results.datasets
-        }
+        self.chance: dict[str, Chance] = {}
+        self.tests: dict[str, DatasetTests] = {}
+        for dataset in results.datasets:
+            load = cache(partial(self._predictions, dataset))
+            self.chance[dataset] = chance = Chance(results, dataset, load)
+            self.tests[dataset] = DatasetTests(dataset, results.metric, load, chance.has_failed)
 
     def titled(self) -> "Comparisons":
         """Returns the comparisons with each row's name replaced by its display title."""
@@ -105,6 +105,8 @@ class Comparisons:
 
     def _question(self, dataset: str, effect: Effect) -> Question:
         scored = [pair for pair in effect.pairs if all(map(self.tests[dataset].load, pair))]
+        sound = [pair for pair in scored if not any(map(self.chance[dataset].has_failed, pair))]
+        scored = sound or scored  # with none, the finding names a row that failed
         weights = replace(effect, pairs=scored).weights()
         of = f" of {len(effect.pairs)}" * (len(scored) < len(effect.pairs))
         pairs = f"{len(scored)}{of} pair{'s' * (len(effect.pairs) > 1)}"
@@ -122,26 +124,20 @@ class Comparisons:
         for split, pooled in results.pooled(dataset, model, results.test_splits(dataset)).items():
             seeds = pooled.predictions.replicates
             assert seeds is not None
-            found[split] = replace(
+            predictions = replace(
                 pooled.predictions,
                 deterministic=results.index.models[model].deterministic and not searched,
                 replicates=seeds // SEEDS_PER_SEARCH if searched else seeds,
-                groups=self._groups(dataset, split, pooled.examples),
             )
+            stored = self.examples(dataset).filter(split=split)
+            found[split] = with_clusters(predictions, pooled.examples, stored)
+            is_grouped = results.index.datasets[dataset].splits[split].grouping
+            if is_grouped and found[split].groups is None:  # verdicts would be too confident
+                raise DamagedError(
+                    f"The groups of {dataset} are missing from {results.folder.shown}. Run the "
+                    "sweep again to store them."
+                )
         return found
-
-    def _groups(self, dataset: str, split: str, examples: Numbers) -> Numbers | None:
-        if not self.results.index.datasets[dataset].splits[split].grouping:
-            return None
-        stored = self.examples(dataset).filter(split=split)
-        wanted = pl.DataFrame({"example": examples})
-        groups = wanted.join(stored, "example", "left", maintain_order="left")["group"]
-        if groups.has_nulls():  # verdicts over single examples would be too confident
-            raise DamagedError(
-                f"The groups of {dataset} are missing from {self.results.folder.shown}. Run the "
-                "sweep again to store them."
-            )
-        return np.asarray(groups.rank("dense").to_numpy().astype(np.int64) - 1)
 
 
 def _interaction_question(own: Interaction) -> Question:

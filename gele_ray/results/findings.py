@@ -50,12 +50,20 @@ class Finding:
 
 
 class DatasetTests:
-    """Runs the tests on one dataset. `load` gives a model's predictions by split, if it has any."""
+    """Runs the tests on one dataset. `load` gives a model's predictions by split, if it has any.
+
+    A model that `has_failed` to learn gets no verdict: to beat it would say nothing.
+    """
 
     def __init__(
-        self, dataset: str, metric: str, load: Callable[[str], Mapping[str, Predictions]]
+        self,
+        dataset: str,
+        metric: str,
+        load: Callable[[str], Mapping[str, Predictions]],
+        has_failed: Callable[[str], bool] = lambda model: False,
     ) -> None:
         self.dataset, self.metric, self.load = dataset, metric, cache(load)
+        self.has_failed = has_failed
         self.evidence = cache(self._evidence)
 
     def findings(
@@ -92,6 +100,8 @@ class DatasetTests:
         return of_drop(self.metric, *splits) if measure.drop else of_metric(self.metric, *splits)
 
     def _contrast(self, question: Question, measure: Measure) -> Contrast | None:
+        if any(map(self.has_failed, question.weights)):
+            return None
         found = {model: self.evidence(model, measure) for model in question.weights}
         terms = [(question.weights[model], own) for model, own in found.items() if own]
         return Contrast.of(terms) if terms and len(terms) == len(found) else None
@@ -100,4 +110,7 @@ class DatasetTests:
         if contrast is not None:
             return contrast.obstacle
         scored = question.weights and all(self.splits(model, measure) for model in question.weights)
-        return "a test score of 0" if scored else "not run"
+        if not scored:
+            return "not run"
+        failed = next(filter(self.has_failed, question.weights), None)
+        return "a test score of 0" if failed is None else f"{failed} answers one class"

@@ -9,6 +9,8 @@ from gele_ray.results.findings import IN_DOMAIN, Finding, Measure, Question
 from gele_ray.stats.verdicts import pairs_without_the_leader
 from gele_ray.store.index import SpeedEntry
 
+CLEARLY_FASTER = 2  # times; timings of one model on one machine differ by less
+
 
 @dataclass(frozen=True)
 class Recommendation:
@@ -16,6 +18,7 @@ class Recommendation:
     leader: str
     findings: list[Finding]  # every other row against the leader, on each test split
     speeds: dict[str, SpeedEntry]
+    has_learnt: bool  # the leader beats guessing; if not, nothing is recommended
 
     def with_verdict(self, word: str, split: str = IN_DOMAIN) -> list[Finding]:
         found = [f for f in self.findings if f.verdict.word == word and f.measure.split == split]
@@ -24,6 +27,8 @@ class Recommendation:
     @property
     def contenders(self) -> list[str]:
         """The leader, and the rows that were tested against it and not found worse."""
+        if not self.has_learnt:
+            return []
         found = self.with_verdict("better") + self.with_verdict("no evidence")
         return [self.leader, *(finding.question.subject for finding in found)]
 
@@ -33,8 +38,13 @@ class Recommendation:
         return [model for model in self.contenders if model in self.speeds]
 
     @property
-    def fastest(self) -> str | None:
-        return max(self.timed, key=lambda model: self.speeds[model].texts_per_second, default=None)
+    def fastest(self) -> list[str]:
+        """The contenders that none is clearly faster than, the fastest first."""
+        if any(self.speeds[model].passes < 2 for model in self.timed):
+            return []
+        rates = {model: self.speeds[model].texts_per_second for model in self.timed}
+        ranked = sorted(rates, key=rates.__getitem__, reverse=True)
+        return [model for model in ranked if CLEARLY_FASTER * rates[model] > rates[ranked[0]]]
 
     @property
     def smallest(self) -> str | None:
@@ -60,7 +70,9 @@ def recommend(study: Comparisons, dataset: str) -> Recommendation | None:
         )
     ]
     speeds = {model: speed for model in models if (speed := results.speed(dataset, model))}
-    return Recommendation(dataset, leader, findings, speeds)
+    return Recommendation(
+        dataset, leader, findings, speeds, study.chance[dataset].has_learnt(leader)
+    )
 
 
 SCHEMA = {
@@ -69,7 +81,7 @@ SCHEMA = {
     "within_margin": pl.String,
     "texts_per_second": pl.Float64,
     "bytes": pl.Int64,
-    **dict.fromkeys(("leader", "fastest", "smallest"), pl.Boolean),
+    **dict.fromkeys(("leader", "recommended", "fastest", "smallest"), pl.Boolean),
 }
 
 
@@ -97,7 +109,8 @@ def recommendation_frame(study: Comparisons) -> pl.DataFrame:
                     "model": model,
                     "verdict": verdicts[model].word if model in verdicts else "leader",
                     "leader": model == own.leader,
-                    "fastest": model == own.fastest,
+                    "recommended": model == own.leader and own.has_learnt,
+                    "fastest": own.fastest == [model],
                     "smallest": model == own.smallest,
                 }
             )

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from gele_ray.common.errors import InputError, unknown
 from gele_ray.models.answers import NO_CLASS
+from gele_ray.results.commonest_class import with_commonest_class
 from gele_ray.results.pooling import Pooled, StoredRun, pool
 from gele_ray.results.score import Score
 from gele_ray.stats.confounds import ResolvedRow, confounds
@@ -29,6 +30,8 @@ from gele_ray.store.runs import EPOCHS, PREDICTIONS, Runs
 from gele_ray.store.studies import read_study, study_names
 
 Place = tuple[str, str]  # dataset, model
+
+_FOLD = pl.col("fold").fill_null(0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -190,15 +193,31 @@ class StudyResults:
         return finals.sort("seed", "fold").partition_by("dataset", "model", as_dict=True)
 
     def finals(self, dataset: str, model: str) -> pl.DataFrame:
-        """Returns the final runs of the seeds that gave a score, in every fold."""
-        done = self._finals.get((dataset, model), self.runs.clear()).filter(status="done")
-        folds = self.folds(dataset) if len(done) else 0
-        return done.filter(pl.len().over("seed") == folds) if folds else done
+        """Returns the final runs of the seeds that have a score in every fold.
+
+        A run that diverged is scored as the commonest class, on the labels of one that did not.
+        """
+        runs = self._finals.get((dataset, model), self.runs.clear())
+        labelled_folds = [fold for name, fold in self._finished_runs if name == dataset]
+        diverged = (pl.col("status") == "diverged") & _FOLD.is_in(labelled_folds)
+        scored = runs.filter((pl.col("status") == "done") | diverged)
+        folds = self.folds(dataset) if len(scored) else 0
+        return scored.filter(pl.len().over("seed") == folds) if folds else scored
+
+    @cached_property
+    def _finished_runs(self) -> dict[tuple[str, int], str]:
+        """The path of one final run that was trained to its end, for each dataset and fold."""
+        is_trained = ~pl.col("model").is_in(self.outside_models)
+        done = self.runs.filter(is_trained, stage="final", status="done")
+        return {
+            (name, fold): path for name, fold, path in done.select("dataset", _FOLD, "path").rows()
+        }
 
     def seed_scores(self, dataset: str, model: str) -> pl.DataFrame:
         """Returns a row for each seed: its `search`, and each `<split>_score` over all folds."""
         finals = self.finals(dataset, model)
-        if finals.is_empty() or not (self.rescored_by or self.folds(dataset)):
+        has_diverged = "diverged" in finals["status"]
+        if finals.is_empty() or not (self.rescored_by or self.folds(dataset) or has_diverged):
             return finals
         if (dataset, model) not in self._seed_scores:
             splits = ["validation", *self.test_splits(dataset)]
@@ -241,12 +260,20 @@ class StudyResults:
     ) -> Iterator[pa.Table]:
         """Yields the named Parquet file of each final run, checked against its checksum."""
         runs = Runs(self.folder)
-        for path in self.finals(dataset, model)["path"]:
+        about = self.index.datasets[dataset]
+        for path, status, fold in (
+            self.finals(dataset, model).select("path", "status", _FOLD).rows()
+        ):
+            if status == "diverged":
+                path = self._finished_runs[dataset, fold]
             try:
                 table = from_parquet(runs.file(run := runs.attempt(path), name), columns)
             except DamagedError as error:
                 raise DamagedError(f"{error}. Run the sweep again to replace that run.") from None
-            lacking = splits_lacking_a_class(self.index.datasets[dataset])
+            if status == "diverged":  # it has no checks to show, and no predictions of its own
+                train = (about.folds or [about.splits])[fold]["train"]
+                table = table.slice(0, 0) if name == EPOCHS else with_commonest_class(table, train)
+            lacking = splits_lacking_a_class(about)
             if name == EPOCHS and run.format == 1 and "validation" in lacking:
                 column = table.column_names.index("validation_macro_f1")  # under the old definition
                 table = table.set_column(column, table.field(column), pa.nulls(len(table), "f8"))
@@ -268,7 +295,8 @@ class StudyResults:
 
     def detail(self, dataset: str, model: str, name: str) -> float | None:
         """Returns the mean over seeds of one of the runs' `details`."""
-        found = [json.loads(text).get(name) for text in self.finals(dataset, model)["details"]]
+        done = self.finals(dataset, model).filter(status="done")
+        found = [json.loads(text).get(name) for text in done["details"]]
         return fmean(found) if found and None not in found else None
 
     def summarise(self, dataset: str, model: str, per_seed: pl.Expr) -> Score | None:

@@ -92,6 +92,7 @@ class Cell:
             budget=BudgetEntry(budget.trials if self.spec.space else 0, budget.seeds),
             enumerated=bool(self.trials) and self.suggestions.enumerated,
             trials=list(map(self._trial_entry, self.trials)),
+            tpe_trials=self.suggestions.tpe_trials,
             chosen=self.chosen,
             finals=list(map(self._stored_id, self.finals)),
             failures=[FailureEntry(run.path, numbers.get(run.run_id)) for run in self.failures],

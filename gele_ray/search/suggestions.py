@@ -1,5 +1,6 @@
 """Suggests a cell's trials with Optuna's TPE. Each suggestion depends only on earlier scores."""
 
+import math
 from collections.abc import Callable
 from functools import cached_property
 from itertools import product
@@ -7,12 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 from gele_ray.common.hashing import digest
 from gele_ray.models.spaces import Choice, Range, Space, size
-from gele_ray.store.index import Params
+from gele_ray.store.index import RANDOM_TRIALS, Params
 
 if TYPE_CHECKING:
     import optuna
 
-RANDOM_TRIALS = 4  # Optuna's default of ten would leave most searches random
 TPE_ASKS, RANDOM_ASKS = 8, 200  # for something new, before giving up
 
 
@@ -60,6 +60,12 @@ class Suggestions:
         if len(self.asked) >= self.budget:
             vars(self).pop("_optuna", None)  # a study of many cells would hold them all
         return batch
+
+    @property
+    def tpe_trials(self) -> int:
+        """Counts the trials so far that were asked for once TPE had enough scores to go by."""
+        random = math.ceil(RANDOM_TRIALS / self.batch) * self.batch
+        return 0 if self.enumerated else max(len(self.asked) - random, 0)
 
     def tell(self, params: Params, score: float) -> None:
         self.untold.append((params, score))

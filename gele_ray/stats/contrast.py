@@ -44,7 +44,7 @@ class Contrast:
     seed_parts: Sequence[SeedPart]
     example_variance: float
     disputed: int  # examples, or groups, on which any two of the runs disagree
-    examples: int
+    examples: int  # without copies
     example_freedom: float = math.inf  # v's degrees of freedom
     groups: int | None = None  # in the split that has fewest
     step: float = 0.0  # about the most that one example's answer can move the estimate
@@ -80,9 +80,9 @@ class Contrast:
             parts,
             max(variance, 0.0),
             disputed,
-            min(len(sample.consensus) for sample in samples),
+            min(sample.texts for sample in samples),
             freedom,
-            min((len(own.influence) for own in samples if own.groups is not None), default=None),
+            min((len(own.influence) for own in samples if own.has_groups), default=None),
             coarsest.step,
             coarsest.class_share,
         )

@@ -1,7 +1,7 @@
 """Computes a model's scores, and their variation over runs and examples, from its predictions.
 
 A replicate is one independent repeat of a model: a seed, or a whole search with all its seeds.
-A cluster is one independent draw from the data: an example, or a group of them.
+A cluster is one independent draw from the data: a text with its copies, or a group of texts.
 """
 
 import math
@@ -34,7 +34,18 @@ class Predictions:
     scores: Numbers | None = None  # (runs, examples, classes), where the metric needs them
     replicates: Numbers | None = None  # (runs,); by default each run is its own
     groups: Numbers | None = None  # (examples,), numbered from 0; by default each is its own
+    texts: Numbers | None = None  # the same, equal for copies of one text
     cross_validated: bool = False
+
+    @property
+    def clusters(self) -> Numbers | None:
+        return self.texts if self.groups is None else self.groups
+
+    def distinct_labels(self) -> Numbers:
+        """Returns the labels without those of a text's further copies."""
+        if self.texts is None:
+            return self.labels
+        return self.labels[np.unique(self.texts, return_index=True)[1]]
 
     def consensus(self) -> Numbers:
         """Returns a number for each example's prediction if all runs agree on it, else -1."""
@@ -64,7 +75,9 @@ class Sample:
     influence: Floats  # (clusters,), averaged over replicates
     noise: float  # the variance of an influence from one replicate to the next
     consensus: Numbers  # (examples,)
-    groups: Numbers | None
+    clusters: Numbers | None  # (examples,); None if each is its own
+    has_groups: bool
+    texts: int  # distinct ones
     inflation: float
     has_rare_class: bool
     step: float  # about the most that one example's answer can move the score
@@ -72,14 +85,14 @@ class Sample:
 
     def clusters_among(self, chosen: Numbers) -> int:
         """Counts the clusters that hold any of the chosen examples."""
-        return int(chosen.sum()) if self.groups is None else len(np.unique(self.groups[chosen]))
+        return int(chosen.sum()) if self.clusters is None else len(np.unique(self.clusters[chosen]))
 
     @property
     def group_freedom(self) -> float:
         """One less than Kish's effective number of groups, which is small if a few are large."""
-        if self.groups is None:
+        if self.clusters is None:
             return math.inf
-        shares = np.bincount(self.groups) / len(self.groups)
+        shares = np.bincount(self.clusters) / len(self.clusters)
         return max(1 / float(shares @ shares) - 1, 1)
 
 
@@ -117,22 +130,24 @@ def of_drop(metric: str, test: Predictions, cross: Predictions) -> ModelScores |
 def _sample(
     metric: str, influence: Iterable[Floats], model: Predictions, slope: float = 1.0
 ) -> Sample:
-    terms = np.array([_by_cluster(own, model.groups) for own in influence])
+    terms = np.array([_by_cluster(own, model.clusters) for own in influence])
     replicates, clusters = terms.shape
     mean = terms.mean(axis=0)
     # The residual mean square of a replicates-by-clusters analysis of variance.
     freedom = (replicates - 1) * (clusters - 1)
     noise = float(((terms - mean) ** 2).sum()) / freedom if freedom else 0.0
 
-    examples, weights = len(model.labels), class_weights(metric, model.labels, model.classes)
-    rows = class_rows(model.labels, len(model.classes))[weights > 0]
-    steps = np.append(weights[weights > 0] / np.maximum(rows, 1), 1 / examples)
+    distinct, weights = model.distinct_labels(), class_weights(metric, model.labels, model.classes)
+    rows = class_rows(distinct, len(model.classes))[weights > 0]
+    steps = np.append(weights[weights > 0] / np.maximum(rows, 1), 1 / len(distinct))
     shares = np.append(weights[weights > 0], 1)
     return Sample(
         mean,
         noise,
-        np.full(examples, -1) if needs_scores(metric) else model.consensus(),
-        model.groups,
+        np.full(len(model.labels), -1) if needs_scores(metric) else model.consensus(),
+        model.clusters,
+        model.groups is not None,
+        len(distinct),
         FOLD_INFLATION if model.cross_validated else 1.0,
         has_rare_class=bool((rows < RARE_CLASS_ROWS).any()),
         step=slope * float(steps.max()),

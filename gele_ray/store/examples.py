@@ -1,4 +1,4 @@
-"""The test examples that are kept beside a study: their texts, lengths and groups."""
+"""The test examples that are kept beside a study: their texts, lengths, groups and copies."""
 
 from urllib.parse import quote
 
@@ -16,6 +16,7 @@ SCHEMA = pa.schema(
         "text": pa.large_string(),
         "group": pa.string(),
         "words": pa.int32(),
+        "copy_of": pa.int64(),  # the split's first example with the same text, if that is another
     }
 )
 

@@ -10,6 +10,7 @@ from gele_ray.data.dataset import DatasetInfo
 Params = dict[str, Any]
 
 SEEDS_PER_SEARCH = 100_000  # search n tunes with n times this seed, and its finals count on from it
+RANDOM_TRIALS = 4  # scored before TPE takes over; Optuna's ten would leave most searches random
 
 
 class CellKey(NamedTuple):
@@ -45,6 +46,7 @@ class SpeedEntry:
     run_id: str  # whose weights were timed
     texts_per_second: float  # from raw text, on one CPU thread of the sweep's driver
     bytes: int  # of an export: the weights and any pretrained files
+    passes: int = 1  # of which that is the fastest; a single one is too rough to rank rows by
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,6 +60,7 @@ class CellEntry:
     budget: BudgetEntry
     enumerated: bool
     trials: list[TrialEntry]
+    tpe_trials: int | None = None  # how many of them TPE chose, if that was recorded
     chosen: Params | None  # None while its search is open
     finals: list[str]  # a run id for each seed
     failures: list[FailureEntry]

@@ -1,21 +1,20 @@
 """The two usual shapes of an ablation, each as a study's `models`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import product
 from typing import Any
 
-from gele_ray.common.errors import InputError
+from gele_ray.common.errors import InputError, require_count
 from gele_ray.models.contract import Model
-from gele_ray.study.study import Row
+from gele_ray.models.design import Design
+from gele_ray.models.source.code import Code
+from gele_ray.study.study import LOOP_ADVICE
+
+_DATA_FIELDS = {"preprocess": "preprocess_code", "train_rows": "train_rows_limit"}
 
 
-class Design(dict[str, Model]):
-    """Rows by name. A study that is given one takes its factors from it."""
-
-    factors: tuple[str, ...] = ()
-
-
-def grid(base: Model, **levels: Sequence[Any]) -> Design:
+def grid(base: Model, **levels: Sequence[Any]) -> dict[str, Model]:
     """Every combination of these settings' values; the first of each is the reference.
 
     Combinations that would be the same model, as two modes without an Encoder1, appear once.
@@ -24,13 +23,16 @@ def grid(base: Model, **levels: Sequence[Any]) -> Design:
     for name, values in levels.items():
         if not isinstance(values, list | tuple | range) or not values:
             raise InputError(f"grid needs a list of values for {name}, not {values!r}.")
-    rows = Design()
-    rows.factors = tuple(levels)
-    for values in product(*levels.values()):
+    for size in filter(None, levels.get("train_rows", ())):
+        require_count("A row's train_rows", size, 2)
+    rows: dict[str, Model] = {}
+    base = base.but(from_design=Design(tuple(levels)))
+    for values in product(*(_told_apart(name, values) for name, values in levels.items())):
         changes = dict(zip(levels, values, strict=True))
-        of_data = (name for name in base.data_settings() if name not in base.settings())
-        ablations = {name: changes.pop(name) for name in of_data if name in changes}
-        model = Row(base.but(**changes), **ablations).ablated
+        for name, field in _DATA_FIELDS.items():
+            if name in changes and name not in base.settings():
+                changes[field] = changes.pop(name)
+        model = base.but(**changes)
         settings, unused = {**model.data_settings(), **model.settings()}, model.unused_settings()
         # No commas, as --models separates names with them.
         words = (f"{name}={settings[name]}" for name in levels if name not in unused)
@@ -38,10 +40,26 @@ def grid(base: Model, **levels: Sequence[Any]) -> Design:
     return rows
 
 
-def leave_one_out(full: Model, **without: Any) -> Design:
+def _told_apart(name: str, values: Sequence[Any]) -> list[Any]:
+    """Returns the values with each function or class as code. Those of one name get numbers."""
+    codes = {
+        place: Code.of(value, getattr(value, "revision", None))
+        for place, value in enumerate(values)
+        if callable(value)
+    }
+    if len({code.key() for code in codes.values()}) < len({id(values[place]) for place in codes}):
+        raise InputError(f"Two values of {name} do the same. {LOOP_ADVICE}")
+    titles = [code.title for code in codes.values()]
+    for number, (place, code) in enumerate(codes.items(), start=1):
+        if titles.count(code.title) > 1:
+            codes[place] = replace(code, title=f"{code.title}{number}")
+    return [codes.get(place, value) for place, value in enumerate(values)]
+
+
+def leave_one_out(full: Model, **without: Any) -> dict[str, Model]:
     """`full`, and for each setting a row in which it alone has the value that turns it off."""
-    rows = Design(full=full)
-    rows.factors = tuple(without)
+    full = full.but(from_design=Design(tuple(without)))
+    rows = {"full": full}
     for name, value in without.items():
         rows[f"without {name}"] = model = full.but(**{name: value})
         if model == full or name in full.unused_settings():

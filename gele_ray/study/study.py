@@ -1,5 +1,6 @@
 """What a researcher writes. All of it is checked here, before anything starts."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,11 +10,18 @@ from typing import Any
 from gele_ray.common.errors import InputError, require_count, unknown
 from gele_ray.data.dataset import Dataset
 from gele_ray.models.contract import Model
+from gele_ray.models.design import Design
 from gele_ray.models.source.code import Code
 from gele_ray.models.spaces import Space, read_space
 from gele_ray.stats.factors import level_name, row_title
 from gele_ray.stats.metrics import check_metric
 from gele_ray.study.options import MAX_FOLDS, MAX_SEARCHES, check_margin
+from gele_ray.study.shared_space import share_of
+
+LOOP_ADVICE = (
+    "If a loop made them, give each its own value as a default argument, as in "
+    "`lambda text, n=n: ...`."
+)
 
 
 @dataclass(frozen=True)
@@ -132,8 +140,7 @@ class Study:
             if is_same and row.preprocess is not other.preprocess:
                 raise InputError(
                     f"{name!r} and {other_name!r} have two preprocess functions that do the same. "
-                    "If a loop made them, give each its own value as a default argument, as in "
-                    "`lambda text, n=n: ...`."
+                    + LOOP_ADVICE
                 )
 
     def _check_datasets(self) -> None:
@@ -194,33 +201,42 @@ def factors_of(study: Study) -> dict[str, str]:
         return dict(study.factors)
     if isinstance(study.factors, str):
         raise InputError(f"Study's factors must be a list, such as [{study.factors!r}].")
-    return {setting: setting for setting in study.factors or getattr(study.models, "factors", ())}
+    designed = [setting for design in _designs_of(study) for setting in design.factors]
+    return {setting: setting for setting in study.factors or designed}
+
+
+def _designs_of(study: Study) -> list[Design]:
+    """The calls of `grid` and `leave_one_out` from which the study has two rows or more."""
+    counts = Counter(model_of(study, name).from_design for name in study.models)
+    return [design for design, rows in counts.items() if design and rows > 1]
 
 
 def grid_of(study: Study) -> dict[str, dict[str, str]]:
-    """The levels of each row that has all the factors, less those that it does not use."""
+    """The levels of each row that is in the grid, less those of factors that it does not use."""
+    if study.factors:
+        return _declared_grid(study)
+    designs, grid = _designs_of(study), dict[str, dict[str, str]]()
+    for name in study.models:
+        if (design := model_of(study, name).from_design) and design in designs:
+            levels = _levels(study, name, {setting: setting for setting in design.factors})
+            if len(designs) > 1:  # a level that is no factor's, so that pairs stay within a design
+                levels["(design)"] = str(designs.index(design))
+            if levels not in grid.values():  # else it is a variant that differs in something else
+                grid[name] = levels
+    return grid
+
+
+def _declared_grid(study: Study) -> dict[str, dict[str, str]]:
+    """Every row that has all the study's factors is in it."""
     factors = factors_of(study)
-    models = {name: model_of(study, name) for name in study.models}
-    values = {
-        name: {**m.data_settings(), **m.settings(), "family": m.family}
-        for name, m in models.items()
-    }
-    known = [setting for own in values.values() for setting in own]
+    values = {name: _factor_values(model_of(study, name)) for name in study.models}
+    known = [setting for settings in values.values() for setting in settings]
     for setting in factors.values():
         if setting not in known:
             raise unknown("setting", setting, known, "a factor")
     grid: dict[str, dict[str, str]] = {}
-    for name, own in values.items():
-        if not factors or not set(factors.values()) <= own.keys():
-            continue
-        if searched := set(factors.values()) & space_of(study, name).keys():
-            raise InputError(
-                f"{min(searched)!r} is a factor, so it cannot be searched for {name!r}."
-            )
-        unused = models[name].unused_settings()
-        levels = {
-            title: level_name(own[key]) for title, key in factors.items() if key not in unused
-        }
+    for name in (name for name in values if set(factors.values()) <= values[name].keys()):
+        levels = _levels(study, name, factors)
         if twins := [other for other in grid if grid[other] == levels]:
             raise InputError(
                 f"{twins[0]!r} and {name!r} differ in none of the factors. Add the setting that "
@@ -228,6 +244,18 @@ def grid_of(study: Study) -> dict[str, dict[str, str]]:
             )
         grid[name] = levels
     return grid
+
+
+def _levels(study: Study, name: str, factors: dict[str, str]) -> dict[str, str]:
+    if searched := set(factors.values()) & space_of(study, name).keys():
+        raise InputError(f"{min(searched)!r} is a factor, so it cannot be searched for {name!r}.")
+    model = model_of(study, name)
+    values, unused = _factor_values(model), model.unused_settings()
+    return {title: level_name(values[key]) for title, key in factors.items() if key not in unused}
+
+
+def _factor_values(model: Model) -> dict[str, Any]:
+    return {**model.data_settings(), **model.settings(), "family": model.family}
 
 
 def titles_of(study: Study) -> dict[str, str]:
@@ -247,13 +275,39 @@ def space_of(study: Study, name: str) -> Space:
     return {setting: dimension for setting, dimension in declared.items() if setting not in unused}
 
 
+def withheld_settings(study: Study, name: str) -> list[str]:
+    """The settings whose range in the study's space does not apply to this row."""
+    if name not in _sharing_rows(study):
+        return []
+    shared, declared = (
+        read_space(study.search.space if study.search else {}),
+        _declared_space(study, name),
+    )
+    return [setting for setting in shared if declared.get(setting) != shared[setting]]
+
+
+def _sharing_rows(study: Study) -> list[str]:
+    """The rows that have no space of their own."""
+    return [
+        name
+        for name, row in study.models.items()
+        if getattr(row, "space", None) is None
+        and isinstance(model := model_of(study, name), Model)
+        and model.default_space() is None
+    ]
+
+
+def _sharing_models(study: Study) -> list[Model]:
+    return [model_of(study, name) for name in _sharing_rows(study)]
+
+
 def _declared_space(study: Study, name: str) -> Space:
     row = study.models[name]
     if isinstance(row, Row) and row.space is not None:
         return read_space(row.space)
     model, shared = model_of(study, name), read_space(study.search.space if study.search else {})
     if (own := model.default_space()) is None:
-        return shared
+        return share_of(shared, model, _sharing_models(study))
     if "class_weight" in shared and "class_weight" in model.settings():  # fair only if all have it
         return {**own, "class_weight": shared["class_weight"]}
     return own

@@ -1,9 +1,10 @@
 """The plan in words, as it is printed before anything is downloaded or trained."""
 
 from gele_ray.common import cache, units
-from gele_ray.common.units import plural
+from gele_ray.common.units import listed, plural
 from gele_ray.data.inspection import cut_note
 from gele_ray.models.saved import export_obstacle
+from gele_ray.models.spaces import describe, in_words
 from gele_ray.planning.changes import changes
 from gele_ray.planning.forecast import Forecast
 from gele_ray.planning.missing_features import MissingFeatures
@@ -15,7 +16,7 @@ from gele_ray.results.stored import resolved_row
 from gele_ray.stats.confounds import confounds
 from gele_ray.stats.metrics import metric_title
 from gele_ray.stats.support import support_warnings
-from gele_ray.study.study import factors_of, grid_of, model_of, space_of
+from gele_ray.study.study import factors_of, grid_of, model_of, space_of, withheld_settings
 
 LONG_SECONDS = 12 * 3600
 
@@ -32,6 +33,7 @@ def describe_plan(forecast: Forecast) -> str:
         f"{plural(len(plan.datasets), 'dataset')}, compared on {metric_title(plan.study.metric)}. "
         f"Each gets {tuning} and {plural(budget.seeds, 'seed')}{folds}.",
         *_runs(plan, forecast),
+        *(_spaces(plan) if tuned else []),
     ]
     for name, downloads in {**plan.downloads, **plan.model_downloads}.items():
         sizes = [download.size for download in downloads]
@@ -68,6 +70,26 @@ def _runs(plan: Plan, forecast: Forecast) -> list[str]:
     columns = [Column("dataset"), *(Column(t, right=True) for t in titles)]
     table = [f"  {line}" for line in aligned(Table("", columns, rows))]
     return [*table, f"Runs: {all_to_train:,} to train, {all_reused:,} reused."]
+
+
+def _spaces(plan: Plan) -> list[str]:
+    """Each search space once, with its rows, and the study's ranges that do not apply to some."""
+    rows: dict[str, list[str]] = {}
+    withheld: dict[str, list[str]] = {}
+    for name in plan.models:
+        if model_of(plan.study, name).trains:
+            rows.setdefault(in_words(describe(space_of(plan.study, name))), []).append(name)
+        for setting in withheld_settings(plan.study, name):
+            withheld.setdefault(setting, []).append(name)
+    return [
+        "Search spaces:",
+        *(f"  {', '.join(names)}: {space}" for space, names in rows.items()),
+        *(
+            f"The study's range for {setting} leaves out the default of {listed(names)}, so it "
+            "does not apply there. To search it anyway, use Row(model, space={...})."
+            for setting, names in withheld.items()
+        ),
+    ]
 
 
 def _unavailable(plan: Plan) -> list[str]:

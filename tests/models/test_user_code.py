@@ -346,7 +346,7 @@ def test_rows_that_differ_in_a_default_are_different_runs(tmp_path):
 
 def test_functions_that_share_a_loops_variable_are_refused():
     rows = {f"first {n}": Row(LinearSvm(), preprocess=lambda t: t[:n]) for n in (1, 5)}  # noqa: B023
-    with pytest.raises(InputError, match="'first 1' and 'first 5' .* do the same"):
+    with pytest.raises(InputError, match=r"'first 1' and 'first 5' .* do the same"):
         Study(datasets=[DATA], models=rows)
 
 

@@ -146,11 +146,10 @@ class ValueSlicer(Slicer):
     def _use_held_attributes(self, node: ast.ClassDef, held: type, scope: dict[str, Any]) -> None:
         members = dict(vars(held))
         for statement in node.body:
-            if isinstance(statement, ast.FunctionDef) and (
-                statement.args.defaults or statement.args.kwonlyargs
-            ):
-                if method := members.get(statement.name):
-                    self._use_held_defaults(statement, inspect.unwrap(method), scope)
+            if isinstance(statement, ast.FunctionDef):
+                method = inspect.unwrap(members.get(statement.name, held))
+                if _is_users_function(method):
+                    self._use_held_defaults(statement, method, scope)
         if issubclass(held, Enum | tuple) or is_dataclass(held):  # their assignments declare fields
             return
         data = {

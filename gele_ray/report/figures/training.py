@@ -18,7 +18,8 @@ def learning_curves(results: StudyResults) -> Figure | None:
         whole = results.index.datasets[dataset].splits["train"].rows
         for model in results.trained(dataset):
             rows = min(results.index.models[model].train_rows or whole, whole)
-            seeds = list(results.files(dataset, model, "epochs.parquet"))
+            if not (seeds := list(filter(len, results.files(dataset, model, "epochs.parquet")))):
+                continue  # all diverged
             checks = min(map(len, seeds))
             scores = 100 * np.array([own["validation_score"][:checks] for own in seeds])
             curves[dataset, model] = seeds[0]["examples"][:checks].to_numpy() / rows, scores

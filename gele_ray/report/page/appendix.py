@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from gele_ray.common import units
-from gele_ray.models.spaces import describe_dimension, size_of_described
+from gele_ray.models.spaces import in_words, size_of_described
 from gele_ray.report.formats.table import Column, Entry, Table
 from gele_ray.results.stored import StudyResults, resolved_row
 
@@ -39,16 +39,18 @@ def lost_runs(results: StudyResults) -> Table | None:
             named=True
         )
     ]
-    note = "A run that diverged is a result. One that failed is tried again by the next sweep."
+    note = (
+        "A run that diverged is a result: as a seed, it is scored as always answering the "
+        "commonest class. One that failed is tried again by the next sweep."
+    )
     titles = "Dataset, Model, Run, Status, Cause, Folder"
-    return _table("Runs without a score.", titles, rows, 0, note) if rows else None
+    return _table("Runs that diverged or failed.", titles, rows, 0, note) if rows else None
 
 
 def spaces(results: StudyResults) -> Table:
     models: dict[str, list[str]] = {}
     for name, about in results.index.models.items():
-        parts = [f"{key}: {describe_dimension(own)}" for key, own in about.space.items()]
-        models.setdefault("; ".join(parts) or "none", []).append(name)
+        models.setdefault(in_words(about.space), []).append(name)
     rows: list[list[Entry]] = [[", ".join(names), space] for space, names in models.items()]
     return _table("Search spaces.", "Models, Space", rows)
 

@@ -105,6 +105,7 @@ def write_report(
             all(cell.key in finished for cell in own) for own in results.cells_by_place.values()
         ),
         methods=methods,
+        used_tpe=any(cell.tpe_trials for cell in results.cells.values()),
         datasets=datasets,
         tables=_without_repeated_notes(tables),
         images=images,

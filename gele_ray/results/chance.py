@@ -1,0 +1,68 @@
+"""Whether a study's rows have learnt anything: their scores beside those of guessing."""
+
+from collections.abc import Callable, Mapping
+from functools import cache, cached_property
+from typing import NamedTuple
+
+from gele_ray.results.commonest_class import commonest_class
+from gele_ray.results.findings import IN_DOMAIN
+from gele_ray.results.stored import StudyResults
+from gele_ray.stats import chance
+from gele_ray.stats.contrast import ALPHA
+from gele_ray.stats.evidence import Predictions
+
+
+class OneAnswer(NamedTuple):
+    """How many of a row's final runs give every test text the same answer."""
+
+    runs: int
+    of: int
+
+
+class Chance:
+    """About one dataset. `load` gives a model's predictions by test split."""
+
+    def __init__(
+        self, results: StudyResults, dataset: str, load: Callable[[str], Mapping[str, Predictions]]
+    ) -> None:
+        self.results, self.dataset, self.load = results, dataset, load
+        self.answer = commonest_class(results.index.datasets[dataset].splits["train"])
+        self.one_answer = cache(self._one_answer)
+        self.has_learnt = cache(self._has_learnt)
+
+    @cached_property
+    def scores(self) -> dict[str, float]:
+        """What always giving that answer scores on each split that some model has a score on."""
+        results, dataset = self.results, self.dataset
+        splits = {s: p for model in results.scored(dataset) for s, p in self.load(model).items()}
+        for model in results.trained(dataset)[:1]:
+            pooled = results.pooled(dataset, model, ["validation"])
+            splits = {"validation": pooled["validation"].predictions, **splits}
+        return {
+            split: chance.mean_score(results.metric, chance.always(self.answer, like))
+            for split, like in splits.items()
+        }
+
+    def has_failed(self, model: str) -> bool:
+        """Whether every run of the model gives one answer to all texts."""
+        runs, of = self.one_answer(model)
+        return 0 < runs == of
+
+    def beats_commonest(self, model: str, alpha: float = ALPHA) -> bool:
+        test = self.load(model)[IN_DOMAIN]
+        return chance.beats(self.results.metric, test, chance.always(self.answer, test), alpha)
+
+    def shuffled_score(self, model: str) -> float:
+        return chance.mean_score(self.results.metric, chance.shuffled(self.load(model)[IN_DOMAIN]))
+
+    def _has_learnt(self, model: str, alpha: float = ALPHA) -> bool:
+        """Whether it beats on test both the commonest class and its own answers shuffled."""
+        test = self.load(model).get(IN_DOMAIN)
+        if test is None or not self.beats_commonest(model, alpha):
+            return False
+        return chance.beats(self.results.metric, test, chance.shuffled(test), alpha)
+
+    def _one_answer(self, model: str) -> OneAnswer:
+        if (test := self.load(model).get(IN_DOMAIN)) is None:
+            return OneAnswer(0, 0)
+        return OneAnswer(chance.one_answer_runs(self.results.metric, test), len(test.predicted))
