@@ -60,7 +60,6 @@ def run(given: argparse.Namespace) -> int:
     from gele_ray.data.corpus import load_corpus
     from gele_ray.data.labelled import labelled_texts
     from gele_ray.features.languages import Languages
-    from gele_ray.planning.languages import language_lines
     from gele_ray.planning.resources import this_machine
     from gele_ray.stats.metrics import check_metric, check_metric_applies
     from gele_ray.store.studies import check_study_name, safe_study_name
@@ -84,9 +83,6 @@ def run(given: argparse.Namespace) -> int:
     sizes = sorted({size for size in given.train_sizes if size < train.rows})
     if too_large := set(given.train_sizes) - set(sizes):
         say(f"Note: train has {train.rows:,} rows, so it takes the place of {min(too_large):,}.")
-    models = {name: row.model() for name, row in chosen.items()}
-    for line in language_lines({dataset.name: corpus}, models):
-        (print if options.dry_run else say)(printable(line))  # where the plan goes
     comparisons = (
         compare_rows.curve_comparisons(chosen | outside, baseline, sizes) if sizes else None
     )

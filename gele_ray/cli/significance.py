@@ -33,6 +33,7 @@ def register(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
         metavar="NAME",
         help="a model without randomness, for which one seed is enough; may be repeated",
     )
+    add("--exact-labels", action="store_true", help="keep Positive and positive as two classes")
     add("--json", action="store_true", help="print a list of objects; scores run from 0 to 1")
     add_verdict_flags(parser)
 
@@ -54,6 +55,7 @@ def run(given: argparse.Namespace) -> int:
         given.deterministic,
         given.difference,
         given.margin,
+        given.exact_labels,
     )
     notes = [f"Warning: {warning}" for warning in warnings]
     if given.json:

@@ -21,6 +21,7 @@ from gele_ray.features.pretrained import Pinned, content_key
 from gele_ray.models import saved
 from gele_ray.models.contract import Model
 from gele_ray.models.task import task_of
+from gele_ray.results.comparisons import Comparisons
 from gele_ray.results.stored import StudyResults, resolved_row
 from gele_ray.store.arrays import from_safetensors
 from gele_ray.store.files import from_parquet
@@ -107,12 +108,18 @@ def _origin(results: StudyResults, dataset: str, model: str, run: Run) -> dict[s
         "run_id": run.run_id,
         "metric": results.metric,
         "scores": run_scores(results, dataset, run),
-        "warnings": results.support_warnings(dataset),
+        "warnings": [*_unlearnt(results, dataset, model), *results.support_warnings(dataset)],
         # Without the encoder, which may be a path on this machine.
         "settings": {**resolved_row(about, run.settings).settings, "encoder": None},
         "pretrained": about.pretrained_name,
         "gele_ray": __version__,
     }
+
+
+def _unlearnt(results: StudyResults, dataset: str, model: str) -> list[str]:
+    if Comparisons(results).chance[dataset].has_learnt(model):
+        return []
+    return [f"{model} does not beat guessing on test, so the study does not recommend it."]
 
 
 def _pretrained_files(model: Model, pinned: Pinned, data: Path | None) -> dict[str, Path]:

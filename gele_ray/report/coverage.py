@@ -1,6 +1,6 @@
 """The notes that say what a study's verdicts cover."""
 
-from gele_ray.results.clusters import first_copies
+from gele_ray.results.clusters import FIRST_COPY
 from gele_ray.results.comparisons import Comparisons
 from gele_ray.results.search_luck import by_search, is_uncovered
 from gele_ray.stats.evidence import FOLD_INFLATION
@@ -27,7 +27,7 @@ def coverage_notes(study: Comparisons) -> list[str]:
                 f"Intervals{where} are over groups, not single examples, on {', '.join(grouped)}."
             )
         for split in results.test_splits(dataset):
-            texts = first_copies(study.examples(dataset).filter(split=split))
+            texts = study.examples(dataset).filter(split=split).select(FIRST_COPY).to_series()
             if (distinct := texts.n_unique()) < len(texts):
                 notes.append(
                     f"The {len(texts):,} rows of {split}{where} hold {distinct:,} distinct texts. "

@@ -8,17 +8,18 @@ import polars as pl
 from gele_ray.stats.evidence import Predictions
 from gele_ray.stats.metrics import Numbers
 
-
-def first_copies(stored: pl.DataFrame) -> pl.Series:
-    """For each stored example of a split, the number of the first that has the same text."""
-    by_text = pl.when(pl.col("text").is_not_null()).then(pl.min("example").over("text"))
-    return stored.select(pl.coalesce("copy_of", by_text, "example")).to_series()
+# For each stored example, the number of the first in its split that has the same text.
+FIRST_COPY = pl.coalesce(
+    "copy_of",
+    pl.when(pl.col("text").is_not_null()).then(pl.min("example").over("split", "text")),
+    "example",
+)
 
 
 def with_clusters(model: Predictions, examples: Numbers, stored: pl.DataFrame) -> Predictions:
     """Returns the predictions with their examples' groups and copies, where `stored` has any."""
     wanted = pl.DataFrame({"example": examples}, {"example": pl.Int64})
-    stored = stored.select("example", "group", text=first_copies(stored))
+    stored = stored.select("example", "group", text=FIRST_COPY)
     rows = wanted.join(stored, "example", "left", maintain_order="left").with_columns(
         pl.coalesce("text", "example")
     )

@@ -1,9 +1,11 @@
 """Error analysis: where the models fail on one test split, as frames that hold the texts.
 
-Frames about single examples use each model's first seed; scores are over all its seeds.
+Frames about single examples use each model's first seed that did not diverge. Scores are over all
+its seeds.
 """
 
 from functools import cache
+from itertools import islice
 
 import numpy as np
 import polars as pl
@@ -109,12 +111,13 @@ class ErrorAnalysis:
         return rows.join(self.stored, "example", "left", maintain_order="left")
 
     def _answers(self, model: str) -> pl.DataFrame:
-        """The first seed's answers in the order of the verdicts' examples, fold after fold."""
+        """One seed's answers in the order of the verdicts' examples, fold after fold."""
         about, parts = self.results.index.datasets[self.dataset], []
         folds = about.folds if self.split == "test" and about.folds else [about.splits]
-        for splits, table in zip(
-            folds, self.results.files(self.dataset, model, PREDICTIONS), strict=False
-        ):
+        finals = self.results.finals(self.dataset, model)
+        is_sound = finals.select((pl.col("status") == "done").all().over("seed")).to_series()
+        tables = self.results.files(self.dataset, model, PREDICTIONS)
+        for splits, table in zip(folds, islice(tables, is_sound.arg_max(), None), strict=False):
             rows, trained = (
                 table.filter(pc.equal(table["split"], self.split)),
                 splits["train"].labels,

@@ -35,6 +35,7 @@ def significance(
     deterministic: Collection[str] = (),
     difference: float = DEFAULT_DIFFERENCE,
     margin: float | None = None,
+    exact_labels: bool = False,
 ) -> pl.DataFrame:
     """Compares every model with `baseline`, over both seeds and examples.
 
@@ -45,9 +46,10 @@ def significance(
     `deterministic` names models that have no seed effect, so that one seed is enough.
     `seeds_needed` is for a true difference of `difference`. With a `margin`, `within_margin` says
     "no worse" or "equivalent". All of these run from 0 to 1, like the scores.
+    With `exact_labels`, `Positive` and `positive` are two classes.
     """
     findings, _, notes = compare_predictions(
-        predictions, baseline, metric, deterministic, difference, margin
+        predictions, baseline, metric, deterministic, difference, margin, exact_labels
     )
     for note in notes:
         warnings.warn(note, stacklevel=2)
@@ -61,6 +63,7 @@ def compare_predictions(
     deterministic: Collection[str],
     difference: float,
     margin: float | None = None,
+    exact_labels: bool = False,
 ) -> tuple[list[Finding], dict[str, DatasetTests], list[str]]:
     """Returns the findings, each dataset's tests, and the warnings."""
     drop, base_metric = split_metric(metric)
@@ -84,7 +87,7 @@ def compare_predictions(
 
     findings, tests, notes = [], {}, []
     for (dataset,), rows in frame.partition_by("dataset", as_dict=True).items():
-        own = OutsidePredictions(rows, fixed)
+        own = OutsidePredictions(rows, fixed, exact_labels)
         check_metric_applies(base_metric, own.classes, dataset or "this table", own.multi_label)
         notes += [f"On {dataset}: {note}" if dataset else note for note in own.warnings]
         tests[dataset] = DatasetTests(dataset, base_metric, own.of)

@@ -1,13 +1,17 @@
 """Stores the test examples beside a study: their texts, lengths and groups."""
 
+import numpy as np
+import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from gele_ray.common import cache
 from gele_ray.data.corpus import Split
 from gele_ray.data.inspection import word_counts
 from gele_ray.data.old_notes import without_quotes
 from gele_ray.planning.plan import Plan
+from gele_ray.results.clusters import FIRST_COPY
 from gele_ray.store.examples import is_large, read_examples, write_examples
 from gele_ray.store.sweeps import SweepFiles, sweeps_in
 
@@ -27,15 +31,24 @@ def record_examples(plan: Plan) -> None:
 
 def _rows(name: str, split: Split) -> pa.Table:
     texts = cache.read_table(split.texts_file)["text"]
+    examples = cache.read_table(split.labels_file)["example"]
     columns = {
         "split": pa.repeat(name, split.rows),
-        "example": cache.read_table(split.labels_file)["example"],
+        "example": examples,
+        "copy_of": _copy_of(examples.to_numpy(), split.text_keys()),
         "words": word_counts(texts),
         "text": texts,
     }
     if split.groups_file:
         columns["group"] = cache.read_table(split.groups_file)["group"]
     return pa.table(columns)
+
+
+def _copy_of(examples: NDArray[np.int64], text_keys: NDArray[np.uint64]) -> pa.Array:
+    """For each example, the lowest-numbered one with the same text; null where that is itself."""
+    rows = pl.DataFrame({"example": examples, "key": text_keys})
+    first = pl.min("example").over("key")
+    return rows.select(pl.when(first != pl.col("example")).then(first)).to_series().to_arrow()
 
 
 def _without_texts(parts: list[pa.Table]) -> list[pa.Table]:
@@ -54,7 +67,8 @@ def _remove_earlier_texts(plan: Plan) -> None:
     folder, study = plan.runs.folder, plan.folder_name
     for name in plan.earlier.datasets.keys() - plan.corpora if plan.earlier else ():
         if (rows := read_examples(folder, study, name)) is not None:
-            write_examples(folder, study, name, _without_texts([rows]))
+            marked = pl.DataFrame(rows).with_columns(copy_of=FIRST_COPY)
+            write_examples(folder, study, name, _without_texts([marked.to_arrow()]))
     for sweep in sweeps_in(folder):
         if sweep.study == study:
             files = SweepFiles(folder, sweep.id)

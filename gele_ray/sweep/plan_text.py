@@ -7,6 +7,7 @@ from gele_ray.models.saved import export_obstacle
 from gele_ray.models.spaces import describe, in_words
 from gele_ray.planning.changes import changes
 from gele_ray.planning.forecast import Forecast
+from gele_ray.planning.languages import language_lines
 from gele_ray.planning.missing_features import MissingFeatures
 from gele_ray.planning.plan import Plan
 from gele_ray.planning.record import describe_row
@@ -45,6 +46,9 @@ def describe_plan(forecast: Forecast) -> str:
     for name, corpus in plan.corpora.items():
         labels = {split: own.labels for split, own in corpus.splits.items()}
         lines += [f"Warning on {name}: {warning}" for warning in support_warnings(labels)]
+    if plan.has_work:
+        rows = {name: model_of(plan.study, name) for name in plan.models}
+        lines += language_lines(plan.corpora, rows)
     lines += [*_cut_texts(plan), *_remarks(plan), *_confounds(plan), *changes(plan)]
     lines += [f"Training again: {reason}." for reason in plan.runs.damaged.values()]
     if plan.has_work and not plan.options.no_texts:

@@ -17,7 +17,8 @@ from gele_ray.store.index import SpeedEntry
 from gele_ray.store.runs import WEIGHTS, Run, Runs
 from gele_ray.sweep.threads import limited_threads
 
-MOST_TEXTS, FIRST_BATCH, ENOUGH_SECONDS = 512, 32, 0.5
+MOST_TEXTS, FIRST_BATCH = 512, 16
+PASSES, PASS_SECONDS = 3, 0.15  # a first pass also pays for allocations, so the fastest counts
 
 
 def measure_speeds(plan: Plan) -> bool:
@@ -25,7 +26,8 @@ def measure_speeds(plan: Plan) -> bool:
     wanted = [
         (cell, run)
         for cell in plan.cells
-        if cell.complete and not (cell.speed or cell.spec.key.fold or cell.spec.key.search)
+        if cell.complete and not (cell.spec.key.fold or cell.spec.key.search)
+        if cell.speed is None or cell.speed.passes < PASSES
         if (run := next((r for r in cell.final_results() if WEIGHTS in r.files), None))
     ]
     if not wanted:
@@ -56,12 +58,18 @@ def _measure(model: Model, runs: Runs, run: Run, texts: list[str]) -> SpeedEntry
     weights = runs.file(run, WEIGHTS)
     predictor = Predictor(model, weights, run.classes, thresholds=run.details.get("thresholds"))
     predictor.predict(texts[:2])  # loads the tokenizer and the encoder
-    done, seconds = 0, 0.0
-    while done < len(texts) and seconds < ENOUGH_SECONDS:
-        batch, began = texts[done : 2 * done or FIRST_BATCH], time.perf_counter()
-        predictor.predict(batch)
-        done, seconds = done + len(batch), seconds + time.perf_counter() - began
+    count = FIRST_BATCH
+    while count < len(texts) and _seconds(predictor, texts[:count]) < PASS_SECONDS / 2:
+        count *= 2
+    fastest = min(_seconds(predictor, texts[:count]) for _ in range(PASSES))
     size = len(weights)
     if model.pinned and model.predicts_with_pretrained:
         size += sum((model.pinned.folder / name).stat().st_size for name in model.pinned.names)
-    return SpeedEntry(run.run_id, done / seconds, size)
+    return SpeedEntry(run.run_id, len(texts[:count]) / fastest, size, PASSES)
+
+
+def _seconds(predictor: Predictor, texts: list[str]) -> float:
+    """Times one pass by this process's CPU time, which other programs do not lengthen."""
+    began = time.process_time()
+    predictor.predict(texts)
+    return max(time.process_time() - began, time.get_clock_info("process_time").resolution)

@@ -18,6 +18,7 @@ from gele_ray.models.hub.config import TYPICAL_TOKEN_FLOPS
 from gele_ray.models.hub.files import ModelFiles, located
 from gele_ray.models.known_encoders import DISTILBERT
 from gele_ray.models.settings import setting
+from gele_ray.models.spaces import Range, Space
 from gele_ray.models.task import ClassWeight, Task
 
 
@@ -57,6 +58,10 @@ class Contextual(Model):
         if model.pinned:
             model.spec().shape()  # refuses files or a length that cannot work, before Ray starts
         return model
+
+    def own_ranges(self) -> Space:
+        low, high = (1e-5, 1e-4) if self.fine_tune else (1e-4, 1e-2)
+        return {"lr": Range(low, high, log=True, step=None, integer=False)}
 
     def featurizer(self) -> Featurizer:
         if self.fine_tune:

@@ -24,7 +24,7 @@ from gele_ray.models.embeddings.library import facts_of, load_encoder
 from gele_ray.models.embeddings.prompts import prompt_of
 from gele_ray.models.embeddings.vectors import SentenceVectors
 from gele_ray.models.hub.files import MODULES, SentenceEncoderFiles, located
-from gele_ray.models.known_encoders import E5, MINILM, MULTILINGUAL_MINILM
+from gele_ray.models.known_encoders import MINILM
 from gele_ray.models.settings import setting
 from gele_ray.models.spaces import Choice, Space
 from gele_ray.models.task import ClassWeight, Task
@@ -75,11 +75,7 @@ class SentenceEncoder(Model):
 
     def remarks(self) -> list[str]:
         remarks = []
-        if self.encoder in (MINILM, E5):
-            remarks.append(
-                f"Trained on English alone. For other languages, use {MULTILINGUAL_MINILM}."
-            )
-        elif self.prefix:
+        if self.prefix:
             remarks.append(f"Each text is encoded after the prefix {self.prefix!r}.")
         if self.pinned and MODULES not in self.pinned.names:
             remarks.append(

@@ -19,6 +19,7 @@ from gele_ray.models.gele.vectors import VectorFile
 from gele_ray.models.published import VECTORS
 from gele_ray.models.settings import setting
 from gele_ray.models.source.code import Code
+from gele_ray.models.spaces import Range, Space
 from gele_ray.models.task import ClassWeight, Task
 
 # For a dataset that has no settings of its own.
@@ -115,6 +116,9 @@ class Gele(Model):
     def resolved(self, defaults: Mapping[str, Any]) -> Self:
         has_gru = self.encoder2 == "drnn" or self.encoder1 in ("rnn", "attention")
         return super().resolved({**FALLBACKS, "weight_decay": 0.001 * has_gru, **defaults})
+
+    def own_ranges(self) -> Space:
+        return {"lr": Range(0.1, 1.5, log=True, step=None, integer=False)}  # AdaDelta's
 
     def unused_settings(self) -> set[str]:
         used = {

@@ -34,6 +34,7 @@ from gele_ray.results.score import Score
 from gele_ray.stats.metrics import metric_title
 from gele_ray.store.folder import Folder
 
+REVISION = 1  # raise it when the same runs would give another report
 PAGE = "report.html"
 CONTENTS = "report.json"  # which runs the report shows, and the checksums of its files
 
@@ -142,18 +143,10 @@ def refresh_report(study: Comparisons) -> None:
         write_report(study, folder, home)
 
 
-def current_report(study: Comparisons) -> dict[str, bytes]:
-    """Brings the report up to date, and returns its page and tables by file name."""
-    refresh_report(study)
-    folder = study.results.folder.inside(f"studies/{study.results.name}")
-    contents = checksums.from_json(folder.read(CONTENTS) or b"") or {}
-    return {name: folder.read(name) or b"" for name in contents["sha256"] if "/" not in name}
-
-
 def _stamp(study: Comparisons) -> str:
     results = study.results
     paths = results.runs["path"].to_list()
-    return digest(__version__, asdict(results.index), paths, results.metric, study.margin)
+    return digest(__version__, REVISION, asdict(results.index), paths, results.metric, study.margin)
 
 
 def _confusions(study: Comparisons, dataset: str) -> dict[str, dict[str, Confusion]]:
