@@ -80,7 +80,7 @@ def _joined(value: Any) -> str:
         value = value.as_py()
     if type(value).__name__ == "NAType":  # pandas' missing value
         return ""
-    if isinstance(value, list | tuple) or getattr(value, "ndim", 0):
+    if isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0:
         return " ".join(filter(None, map(as_text, value)))
     return as_text(value)
 

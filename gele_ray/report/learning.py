@@ -64,9 +64,9 @@ def nothing_learnt(study: Comparisons, found: Recommendation) -> str:
         guess, guessed = "answering at random", chance.shuffled_score(leader)
     subject = "The leader does not beat" if is_alone else "No model beats"
     return (
-        f"{subject} {guess}, which scores {points(100 * guessed)} on test. {leader} leads on "
-        f"validation and scores {points((score and score.mean) or 0)} on test. It has not been "
-        "shown to learn anything, so no model is recommended."
+        f"{subject} {guess} by more than luck could. That scores {points(100 * guessed)} on "
+        f"test, and {leader}, which leads on validation, {points((score and score.mean) or 0)}. "
+        "So no model is recommended."
     )
 
 

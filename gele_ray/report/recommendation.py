@@ -28,9 +28,15 @@ def headline(study: Comparisons, dataset: str) -> str:
     scores = {s: results.score(dataset, found.leader, s) for s in results.test_splits(dataset)}
     shown = [f"{points(score.mean or 0)} on {split}" for split, score in scores.items() if score]
     leads = f"leads on validation. Its {metric_title(results.metric)} is {listed(shown)}."
-    tested = len(found.contenders) > 1 or found.with_verdict("worse")
+    tested = not _untested(study, found) or len(found.contenders) > 1 or found.with_verdict("worse")
     opening = f"Use {found.leader}, which {leads}" if tested else f"{found.leader} {leads}"
     return " ".join([opening, *_disagreements(study, found)])
+
+
+def _untested(study: Comparisons, found: Recommendation) -> list[Finding]:
+    """The comparisons without a verdict, except for rows that failed and so are no rivals."""
+    has_failed = study.chance[found.dataset].has_failed
+    return [f for f in found.with_verdict("no verdict") if not has_failed(f.question.subject)]
 
 
 def _disagreements(study: Comparisons, found: Recommendation) -> list[str]:
@@ -73,7 +79,7 @@ def against_the_leader(study: Comparisons, dataset: str) -> list[str]:
         sentences.append(f"Shown to be no worse than it by {margin}: {_few(close)}.")
     if worse := found.with_verdict("worse"):
         sentences.append(f"Worse than {found.leader}: {_with_gaps(worse)}.")
-    untested = found.with_verdict("no verdict")
+    untested = _untested(study, found)
     for obstacle in dict.fromkeys(finding.obstacle for finding in untested):
         names = [finding.question.subject for finding in untested if finding.obstacle == obstacle]
         sentences.append(f"Not tested against {found.leader} ({obstacle}): {_few(names)}.")

@@ -39,11 +39,17 @@ def mean_score(metric: str, model: Predictions) -> float:
 
 def beats(metric: str, model: Predictions, guess: Predictions, alpha: float) -> bool:
     """Whether these trained models score above the guess by more than the test examples' luck."""
+    ungrouped = _contrast(metric, replace(model, groups=None), replace(guess, groups=None))
+    if ungrouped.estimate <= 0 or ungrouped.p() >= alpha:
+        return False
+    # A guess is right on whole groups, so the sign test's bound could fail even a perfect model.
+    grouped = replace(_contrast(metric, model, guess), disputed=ungrouped.disputed)
+    return not grouped.testable or grouped.p() / 2 < alpha
+
+
+def _contrast(metric: str, model: Predictions, guess: Predictions) -> Contrast:
     sides = [(1.0, of_metric(metric, _as_one_run(model))), (-1.0, of_metric(metric, guess))]
-    contrast = Contrast.of(sides)
-    if not contrast.testable:  # too few groups: single examples are all there is to go by
-        return beats(metric, replace(model, groups=None), replace(guess, groups=None), alpha)
-    return contrast.estimate > 0 and contrast.p() < alpha
+    return Contrast.of(sides)
 
 
 def one_answer_runs(metric: str, model: Predictions) -> int:

@@ -62,8 +62,8 @@ def test_choosing_one_study_keeps_the_others_in_a_table_that_they_share(tmp_path
     sweep_here(study, tmp_path, "table5", max_train=10, seeds=1)
     sweep_here(study, tmp_path, "table5", max_train=20, stop_after=0)
     make_tables(str(tmp_path), None, "table5@train10")
-    row = read_table(tmp_path / "tables/gele_table5.csv")["CNN"]
-    assert (row["AG ours seeds"], row["Yelp F. ours seeds"]) == ("2", "1")
+    rows = read_table(tmp_path / "tables/gele_table2.csv")
+    assert (rows["AG"]["Train ours"], rows["Yelp F."]["Train ours"]) == ("200", "110")
     with pytest.raises(InputError, match="no finished run"):
         make_tables(str(tmp_path), None, "table5@train20")
 

@@ -109,7 +109,7 @@ def test_the_papers_test_stands_beside_our_verdict(swept, number, baseline, prin
     (row,) = (row for key, row in rows.items() if re.fullmatch(f"ELMo.* {baseline}.* Ctest", key))
     paper, ours, corrected = list(row.values())[2:5]
     assert paper == printed and re.fullmatch(r"(0/)?[\d.e-]+", ours) and 0 < float(corrected) <= 1
-    assert row["Our test verdict"] in ("better", "worse", "no evidence")
+    assert row["Our test verdict"] in ("better", "worse", "no evidence", "no verdict")
 
 
 def without_elmo():

@@ -26,7 +26,7 @@ def write_inputs(encoder):
         return pl.DataFrame({"text": texts, "label": list(map(",".join, label_sets))})
 
     positive, negative = ["positive"], ["negative"]
-    labelled([positive, negative] * 60).write_csv("phones.csv")
+    labelled([positive, negative] * 140).write_csv("phones.csv")
     labelled([positive, negative] * 20).write_csv("restaurants.csv")
     labelled([positive, positive, positive, negative] * 30).write_ndjson("citations.jsonl")
     labelled([positive, negative, positive + negative] * 40).write_csv("emotions.csv")

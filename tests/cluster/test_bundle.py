@@ -59,7 +59,8 @@ def laptop(tmp_path, monkeypatch):
         "paper/secrets.py": "KEY = 1",
         "paper/vectors.txt": "more 0.5 0.25\nword1 1 2\n",
         f"lib/outside_{n}.py": "WIDTH = 3",
-        **dict.fromkeys(["paper/frame.csv", "data/it's $(a).csv", "far.csv", "test.csv"], ROWS),
+        **dict.fromkeys(["paper/frame.csv", "data/it's $(a).csv"], ROWS),
+        **dict.fromkeys(["far.csv", "test.csv"], ROWS.replace("more", "less")),
     }
     for name, text in files.items():
         (home / name).parent.mkdir(parents=True, exist_ok=True)

@@ -128,7 +128,8 @@ def test_track_sends_texts_only_when_asked(tmp_path, monkeypatch, no_figures):
         for i, (text, _) in enumerate(labelled(60, 0))
     ]
     rows.append({**rows[0], "label": "b"})  # a note on the data quotes it
-    data = labelled_texts(rows, test=[{**row, "text": f"{row['text']} !"} for row in rows[:20]])
+    test = [{"text": f"{row['text']} !", "label": "ab"[i % 3 % 2]} for i, row in enumerate(rows)]
+    data = labelled_texts(rows, test=test[:20])
     answers = [{"text": f"{row['text']} !", "predicted": row["text"]} for row in rows[:20]]
     answers[2:] = [{**answer, "predicted": "a"} for answer in answers[2:]]
     pl.DataFrame(answers).write_csv("answers.csv")

@@ -326,7 +326,8 @@ def test_closures_in_an_estimator_score_and_export_as_in_scikit_learn(tmp_path):
     assert score.mean == pytest.approx(100 * fitted.score(*zip(*DATA.splits["test"], strict=True)))
     predicting = (
         "import gele_ray, json, sys\n"
-        f"model = gele_ray.load_model(sys.argv[1])\nprint(json.dumps(model.predict({texts})))"
+        f"model = gele_ray.load_model(sys.argv[1], trust_code=True)\n"
+        f"print(json.dumps(model.predict({texts})))"
     )
     printed = python("-c", predicting, tmp_path / "model")
     assert json.loads(printed.stdout or "0") == fitted.predict(texts).tolist(), printed.stderr
@@ -341,7 +342,9 @@ def test_rows_that_differ_in_a_default_are_different_runs(tmp_path):
     assert results.score("listed", "first 1").mean < 70
     assert results.score("listed", "first 5").mean == 100
     read_results(tmp_path / "results").export(tmp_path / "model")
-    assert load_model(tmp_path / "model").predict(["a b c d cue1 cue0 cue0"]) == ["b"]
+    assert load_model(tmp_path / "model", trust_code=True).predict(["a b c d cue1 cue0 cue0"]) == [
+        "b"
+    ]
 
 
 def test_functions_that_share_a_loops_variable_are_refused():

@@ -25,7 +25,9 @@ def results(tmp_path):
 @pytest.mark.parametrize("name", STUDIES)
 def test_a_study_gives_its_scores_verdicts_texts_and_report(results, name):
     found, expected = read_results(results, name), EXPECTED["studies"][name]
-    for kind in ("scores", "verdicts"):
+    # Both rivals in `topics` give every text all labels, which is now a failure with no verdict.
+    assert (name == "topics") == ("Embeddings and LoRA failed to learn" in str(found))
+    for kind in ["scores"] if name == "topics" else ["scores", "verdicts"]:
         columns = list(expected[kind][0])
         rows = getattr(found, kind).select(columns).to_dicts()
         assert rows == list(map(pytest.approx, expected[kind]))

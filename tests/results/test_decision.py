@@ -2,7 +2,6 @@
 
 import csv
 from pathlib import Path
-from types import SimpleNamespace
 
 import polars as pl
 import pytest
@@ -14,6 +13,7 @@ from gele_ray.cli.main import main
 from gele_ray.data import labelled_texts
 from gele_ray.models import LinearSvm, NaiveBayes, NgramSvm, Predictions
 from gele_ray.results.stored import StudyResults
+from gele_ray.store.index import SpeedEntry
 from tests.support import Scripted, numbered, sweep_here
 from tests.tiny import labelled
 
@@ -33,11 +33,11 @@ def test_the_leader_is_tested_against_every_row_and_a_better_one_is_named(tmp_pa
     frame = results.recommendation
     expected = {"lead": "leader", "best": "better", "near": "no evidence", "base": "worse"}
     assert frame.select("model", "verdict").rows() == list(expected.items())
-    assert "Use best, which is better on test than the leader" in str(results)
+    assert "Use lead, which leads on validation" in str(results)
+    assert "Validation and test disagree, as test favours best (+15.0)" in str(results)
     assert "Cannot be told apart from lead: near (-0.2, within " in str(results)
     assert frame["texts_per_second"].min() > 0 and frame["bytes"].min() > 0
-    for column in ("fastest", "smallest"):
-        assert frame.filter(column)["model"].item() != "base"
+    assert frame.filter("smallest")["model"].item() != "base"
     assert results.verdicts["baseline"].to_list() == ["base"] * 3
     assert not sweep_here(Study(datasets=[numbered(512)], models=models, seeds=5), tmp_path).trained
     assert read_results(tmp_path).recommendation.equals(frame)  # nothing is timed twice
@@ -55,14 +55,14 @@ def test_a_cheap_row_that_is_far_behind_but_not_found_worse_comes_with_what_it_m
 
     def speed(results, dataset, model):
         cheap = model == "cheap"
-        return SimpleNamespace(texts_per_second=900 if cheap else 9, bytes=9 if cheap else 900)
+        return SpeedEntry("", 900 if cheap else 9, bytes=9 if cheap else 900, passes=3)
 
     monkeypatch.setattr(StudyResults, "speed", speed)
     results = read_results(tmp_path)
     cheap = results.recommendation.row(by_predicate=pl.col("model") == "cheap", named=True)
     assert cheap["verdict"] == "no evidence" and cheap["largest_gap"] > -cheap["difference"] > 0.07
     printed = " ".join(str(results).split())
-    assert "not found worse, cheap is the fastest" in printed
+    assert "cheap is the smallest (9 B). cheap is the fastest" in printed
     assert f"cheap instead of lead may cost up to {100 * cheap['largest_gap']:.1f} " in printed
     assert printed.count("may cost") == 1
 

@@ -1,6 +1,6 @@
 """A study says when nothing was learnt, and gives no win over a row that failed to learn."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
@@ -129,3 +129,12 @@ def test_several_labels_and_rankings_are_judged_by_their_own_kind_of_answer():
     ranking = Predictions(rare, np.zeros((1, 90), int), ["a", "b"], scores=scores)
     assert chance.one_answer_runs("roc_auc", ranking) == 0
     assert chance.beats("roc_auc", ranking, chance.always("a", ranking), 0.05)
+
+
+def test_a_few_groups_of_one_class_each_do_not_hide_a_good_model_or_pass_a_lucky_one():
+    groups = np.arange(80) // 10
+    labels = groups % 2
+    good = Predictions(labels, (labels ^ (np.arange(80) % 20 == 0))[None], "ab", groups=groups)
+    lucky = replace(good, predicted=np.isin(groups, [0, 1, 3, 5])[None].astype(int))
+    for model, passes in (good, True), (lucky, False), (replace(lucky, groups=None), True):
+        assert chance.beats("accuracy", model, chance.always("a", model), 0.05) == passes

@@ -175,7 +175,7 @@ def test_stored_examples_are_checked(how):
     rows = pa.table(
         {"split": ["test"], "example": [3], "text": [checksums.BLANK], "group": ["a"], "words": [1]}
     )
-    rows = rows.cast(SCHEMA)
+    rows = rows.append_column("copy_of", [[2]]).cast(SCHEMA)
     with tempfile.TemporaryDirectory() as scratch:
         write_examples(Folder(scratch), "study", "data", [rows])
         assert read_examples(Folder(scratch), "study", "data") == rows

@@ -9,6 +9,7 @@ from gele_ray.cli.main import main
 from gele_ray.data import labelled_texts
 from gele_ray.data.corpus import load_corpus
 from gele_ray.features.languages import Languages
+from gele_ray.planning.languages import language_lines
 
 
 def sentences(things, verdicts, endings):
@@ -63,7 +64,7 @@ def write(path, rows):
         (ENGLISH, GERMAN, BOTH, "English in train; German in cross."),
     ],
 )
-def test_the_rows_follow_the_language(tmp_path, monkeypatch, capsys, rows, cross, encoders, said):
+def test_the_rows_follow_the_language(tmp_path, monkeypatch, rows, cross, encoders, said):
     studies = []
     monkeypatch.setattr(
         "gele_ray.cli.sweep.sweep_and_show", lambda study, *_: studies.append(study) or 0
@@ -73,7 +74,8 @@ def test_the_rows_follow_the_language(tmp_path, monkeypatch, capsys, rows, cross
     models = {name: getattr(row, "model", row) for name, row in studies[0].models.items()}
     found = {name: model.encoder for name, model in models.items() if hasattr(model, "encoder")}
     assert {name: "multilingual" in encoder for name, encoder in found.items()} == encoders
-    assert said in capsys.readouterr().out
+    corpus = load_corpus(studies[0].datasets[0], None, None, None)
+    assert said in language_lines({"t": corpus}, models)[0]
 
 
 def test_an_english_encoder_that_is_named_for_german_is_pointed_out(tmp_path, capsys, monkeypatch):

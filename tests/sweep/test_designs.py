@@ -18,8 +18,13 @@ from tests.tiny import labelled
 
 
 def noisy(count, seed=0):
+    first = 1000 * seed  # so that no author writes in two files
     return [
-        {"text": f"{text} {i}", "label": label if i % 5 else "1", "author": f"writer {i // 4}"}
+        {
+            "text": f"{text} {i}",
+            "label": label if i % 5 else "1",
+            "author": f"writer {first + i // 4}",
+        }
         for i, (text, label) in enumerate(labelled(count, seed))
     ]
 
@@ -118,7 +123,7 @@ def test_groups_widen_the_interval_and_come_with_the_predictions(tmp_path):
         widths.append(read_results(tmp_path).verdicts.select(pl.col("high") - pl.col("low")).item())
     assert not trained and widths[0] != widths[1]
     rows = read_results(tmp_path).predictions().filter(split="test")
-    assert rows["group"].to_list() == [f"writer {number // 4}" for number in rows["example"]]
+    assert rows["group"].to_list() == [f"writer {1000 + number // 4}" for number in rows["example"]]
     outside = significance(rows, "MNB")
     assert (outside["high"] - outside["low"]).item() == pytest.approx(widths[1])
     assert significance(rows.with_columns(group=pl.col("example") % 3), "MNB")["reason"].item() == (

@@ -188,6 +188,6 @@ def test_6_a_table_says_what_it_stands_on(tmp_path):
     assert "over 5 seeds; 3 tuning trials per model" in text
     assert "Reduced scale: at most 20 training rows" in text
     assert "sliced (300 of 1,100)" in text
-    assert "90.0 ± 0.0 (4 of 5 seeds)" in text
+    assert "82.0 ± 17.9" in text and "Seed 2 of shaky diverged" in text  # four of 90, one of 50
     unrun = next(line for line in text.splitlines() if line.startswith("| unrun"))
     assert [field.strip() for field in unrun.split("|")[2:-1]] == ["\N{EN DASH}"] * 2

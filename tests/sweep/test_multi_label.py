@@ -62,9 +62,11 @@ def test_a_family_learns_is_scored_as_by_scikit_learn_and_exports(swept, tmp_pat
         assert run[f"{split}_accuracy"] == pytest.approx(metrics.accuracy_score(*pair))
     assert run["test_score"] > 0.6  # answering every label gives 0.53
     results.export(tmp_path / "model", name)
-    model = load_model(tmp_path / "model")
+    model = load_model(tmp_path / "model", trust_code=True)
     assert model.predict(row["text"] for row in TEST) == stored["predicted"].to_list()
-    assert model.explain("the good good film").predicted in CUES
+    explained = model.explain(TEST[0]["text"])
+    labels = {part.predicted for part in (explained, *explained.others)} - {None}
+    assert labels == set(stored["predicted"][0])
 
 
 def test_predict_writes_lists_that_read_back_as_multi_label(swept, tmp_path):

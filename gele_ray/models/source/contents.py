@@ -194,7 +194,8 @@ def _dotted_names(node: ast.AST) -> Iterator[list[str]]:
     """Yields each use of a name with the attributes taken from it, outside annotations."""
     path: list[str] = []
     while isinstance(node, ast.Attribute):
-        node, path = node.value, [node.attr, *path]
+        path.insert(0, node.attr)
+        node = node.value
     if isinstance(node, ast.Name):
         yield [node.id, *path]
     skipped = [getattr(node, name, None) for name in ("annotation", "returns")]

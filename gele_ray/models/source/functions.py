@@ -115,7 +115,7 @@ def _parsed(
         if isinstance(node, ast.Lambda):
             nodes.setdefault((node.lineno, "<lambda>"), []).append(node)
         elif isinstance(node, ast.FunctionDef):
-            line = min(part.lineno for part in (node, *node.decorator_list))
+            line = min([node.lineno, *(decorator.lineno for decorator in node.decorator_list)])
             nodes.setdefault((line, node.name), []).append(node)
     compiled: dict[int, list[CodeType]] = {}
     codes = [compile(tree, "<model>", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)]

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from typing import Any
 
 import numpy as np
 import torch
@@ -97,7 +98,8 @@ class Stepper:
 def _tensor_cores() -> Iterator[None]:
     """cuDNN's convolutions and GRUs multiply in TF32 by default. Our products take their place."""
     matmul = torch.backends.cuda.matmul
-    before, matmul.fp32_precision = matmul.fp32_precision, torch.backends.cudnn.conv.fp32_precision
+    cudnn: Any = torch.backends.cudnn  # its flags have no annotations
+    before, matmul.fp32_precision = matmul.fp32_precision, cudnn.conv.fp32_precision
     try:
         yield
     finally:

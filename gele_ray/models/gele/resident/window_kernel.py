@@ -103,7 +103,8 @@ class Windows(torch.autograd.Function):
         tape = start.new_empty(steps, windows, 4 * size)
         states[0] = start
         # As in cuDNN's GRU.
-        precision = "tf32" if torch.backends.cudnn.rnn.fp32_precision == "tf32" else "ieee"
+        cudnn: Any = torch.backends.cudnn  # its flags have no annotations
+        precision = "tf32" if cudnn.rnn.fp32_precision == "tf32" else "ieee"
         for i in range(steps):
             step_forward[_grid(windows, size)](
                 table, slots[i], states[i], weight, bias, states[i + 1], tape[i], windows,
