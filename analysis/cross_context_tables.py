@@ -102,8 +102,8 @@ def space(studies: Studies, number: int, caption: str) -> Table:
     for key, printed in published(f"cross_context_table{number}").items():
         family, _, setting = key.rpartition(" ")
         models = variants(results, family or "DBERT")
-        own = results.index.models[models[0]].space.get(setting) if models else None
-        rows.append([key, own and describe_dimension(own), printed["values"]])
+        searched = results.index.models[models[0]].space.get(setting) if models else None
+        rows.append([key, searched and describe_dimension(searched), printed["values"]])
     return Table(caption, [Column("Setting"), Column("ours"), Column("paper")], rows, [PAPER])
 
 

@@ -1,7 +1,5 @@
 """Table 6 of Niu et al. (2019): the phrases that decide, with and without a global encoder."""
 
-import json
-
 import polars as pl
 
 from analysis.gele_tables import title
@@ -13,7 +11,7 @@ from gele_ray.models import saved
 from gele_ray.report.formats.table import Column, Entry, Table
 from gele_ray.report.notes import data_notes
 from gele_ray.results.stored import StudyResults
-from gele_ray.store.runs import MODEL, WEIGHTS, Runs
+from gele_ray.store.runs import WEIGHTS, Runs
 
 MODELS = ("CNN", "Attention-CNN-S")
 CLASSES = {
@@ -31,7 +29,7 @@ def _case(results: StudyResults, dataset: str) -> tuple[list[list[Entry]], str] 
     sample = results.examples(dataset).filter(split="test").drop_nulls("text")
     if len(chosen) < len(MODELS) or sample.is_empty():
         return None
-    models = [json.loads(runs.file(run, MODEL)) for run in chosen]
+    models = [runs.model(run) for run in chosen]
     if any(model["code"] for model in models):  # the folder may be someone else's
         say(f"Table 6 leaves out {dataset} of {results.name}, whose rows would run stored code.")
         return None
@@ -52,7 +50,12 @@ def _case(results: StudyResults, dataset: str) -> tuple[list[list[Entry]], str] 
 
     rows: list[list[Entry]] = []
     for name, run, model in zip(MODELS, chosen, models, strict=True):
-        predictor = Predictor(saved.from_json(model), runs.file(run, WEIGHTS), run.classes)
+        predictor = Predictor(
+            saved.from_json(model),
+            runs.file(run, WEIGHTS),
+            run.classes,
+            run.decision(multi_label=False),
+        )
         why = predictor.explain(example["text"])
         assert why.predicted is not None
         outcome = "right" if why.predicted == example["label"] else "wrong"
@@ -79,7 +82,7 @@ def table6(studies: Studies) -> Table | None:
         "that only the second model gets right, if any: an illustration, not evidence."
     )
     columns = [Column("Dataset"), Column("Model"), Column("Text", wrap=True), Column("Predicted")]
-    rows = [row for own, _ in cases for row in own]
+    rows = [row for case_rows, _ in cases for row in case_rows]
     return Table(
         "The phrases that decide.",
         columns,

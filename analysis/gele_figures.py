@@ -20,19 +20,19 @@ def figure2(studies: Studies) -> Figure:
     """Points, not bars: the differences are small, and a bar's axis must start at 0."""
     results = studies["concat_ablation"]
     figure, axes = canvas.panels([results.title(dataset) for dataset in results.datasets], 2.3)
-    for own, dataset in zip(axes, results.datasets, strict=True):
-        own.set(xlim=(-0.55, 1.55), ylabel=canvas.axis_title(results, "test"))
-        own.set_xticks([0, 1], ["Encoder1: CNN", "Encoder1: RNN"])
-        own.grid(False, axis="x")
-        own.margins(y=0.12)
+    for panel, dataset in zip(axes, results.datasets, strict=True):
+        panel.set(xlim=(-0.55, 1.55), ylabel=canvas.axis_title(results, "test"))
+        panel.set_xticks([0, 1], ["Encoder1: CNN", "Encoder1: RNN"])
+        panel.grid(False, axis="x")
+        panel.margins(y=0.12)
         for group, encoder1 in enumerate(("CNN", "RNN")):
             for arm, (name, colour, marker) in enumerate(ARMS.values()):
                 score = results.score(dataset, name.format(encoder1))
                 if score and score.mean is not None:
                     at = (group + 0.28 * (arm - 1), score.mean)
-                    own.errorbar(*at, score.spread, color=colour, marker=marker, capsize=2, ms=5)
+                    panel.errorbar(*at, score.spread, color=colour, marker=marker, capsize=2, ms=5)
                     beside = {"xytext": (5, 0), "textcoords": "offset points", "va": "center"}
-                    own.annotate(points(score.mean), at, size=7, **beside)  # type: ignore[arg-type]
+                    panel.annotate(points(score.mean), at, size=7, **beside)  # type: ignore[arg-type]
     canvas.legend(
         figure, {arm: {"color": c, "marker": m, "ls": ""} for arm, (_, c, m) in ARMS.items()}
     )
@@ -48,8 +48,8 @@ def figure3(studies: Studies) -> Figure:
         "Vanilla": {"color": canvas.GREY, "marker": "o", "linestyle": "--"},
         "With Attention as Encoder1": {"color": canvas.BLUE, "marker": "D"},
     }
-    for own, (encoder2, (setting, title)) in zip(axes, SIZES.items(), strict=True):
-        own.set(xlabel=title, ylabel=canvas.axis_title(results, "test"))
+    for panel, (encoder2, (setting, title)) in zip(axes, SIZES.items(), strict=True):
+        panel.set(xlabel=title, ylabel=canvas.axis_title(results, "test"))
         ticks: set[int] = set()
         for encoder1, look in zip((None, "attention"), looks.values(), strict=True):
             line = []
@@ -61,8 +61,8 @@ def figure3(studies: Studies) -> Figure:
                         line.append((size, score.mean, score.spread or 0))
             if line:
                 sizes, means, spreads = np.array(sorted(line)).T
-                own.errorbar(sizes, means, spreads, capsize=2, elinewidth=0.8, **look)  # type: ignore[arg-type]
-        own.set_xticks(sorted(ticks))
+                panel.errorbar(sizes, means, spreads, capsize=2, elinewidth=0.8, **look)  # type: ignore[arg-type]
+        panel.set_xticks(sorted(ticks))
     canvas.legend(figure, looks)
     canvas.footnote(figure, table_notes(results))
     return figure

@@ -12,7 +12,8 @@ from gele_ray.report.notes import data_notes, table_notes
 from gele_ray.report.scores import marking_rule
 from gele_ray.report.verdict_tables import effect_table, interaction_table, verdict_table
 from gele_ray.results.findings import Measure
-from gele_ray.results.stored import Place, StudyResults
+from gele_ray.results.stored import StudyResults
+from gele_ray.results.stored_study import Place
 
 PAPER = "Columns “paper” are as published by Niu et al. (2019)."
 STUDIES = ("table4", "table5", "concat_ablation", "window_size")
@@ -54,20 +55,21 @@ def table2(studies: Studies) -> Table:
 
     rows, notes = _per_dataset(studies, "gele_table2", ours)
     columns = ours_and_paper("Classes", "Mean length", "Train", "Test")
-    own = [
+    remarks = [
         "Length counts words and punctuation marks. Train includes the validation split.",
         "The paper swaps the sizes of the two Amazon sets.",
     ]
-    return Table("The datasets.", [Column("Dataset"), *columns], rows, [*own, *notes])
+    return Table("The datasets.", [Column("Dataset"), *columns], rows, [*remarks, *notes])
 
 
 def table3(studies: Studies) -> Table:
     def ours(results: StudyResults, dataset: str) -> list[str | None]:
         runs = results.runs.filter(dataset=dataset)
         settings = [json.loads(text) for text in runs["settings"].unique()]
-        drnns = [own for own in settings if own.get("encoder2") == "drnn"]
+        drnns = [chosen for chosen in settings if chosen.get("encoder2") == "drnn"]
         return [
-            ", ".join(map(str, sorted({own[name] for own in group if name in own}))) or None
+            ", ".join(map(str, sorted({chosen[name] for chosen in group if name in chosen})))
+            or None
             for name, group in (
                 ("vocabulary", settings),
                 ("max_length", settings),

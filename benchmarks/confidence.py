@@ -9,7 +9,7 @@ the validation split. Each figure is the mean gap, in points, that nine splits i
 import numpy as np
 from scipy.special import softmax
 
-from gele_ray.stats.calibration import Calibration, fit_temperature
+from gele_ray.task.calibration import Calibration, fit_temperature
 
 SIZES = (10, 20, 30, 40, 50, 75, 100, 200)
 TASKS = [(2, 1), (2, 3), (2, 10), (5, 2), (5, 8), (50, 4), (50, 16)]  # classes, s.d. of the logits

@@ -7,8 +7,8 @@ from benchmarks.variants import VARIANTS
 from gele_ray.common.hardware import CALLERS_CPU
 from gele_ray.features.featurizer import Features
 from gele_ray.models import Elmo, FineTuned, Transformer, from_torch
-from gele_ray.models.contract import TrainingSet
-from gele_ray.models.task import SingleLabel
+from gele_ray.models.training_set import TrainingSet
+from gele_ray.task.tasks import SingleLabel
 from tests.tiny import FILLER, write_bert, write_elmo
 
 DISTILBERT = {"dim": 768, "hidden_dim": 3072, "n_layers": 6, "n_heads": 12}

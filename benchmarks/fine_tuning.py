@@ -19,8 +19,8 @@ from gele_ray.data import benchmark
 from gele_ray.features.featurizer import Features
 from gele_ray.models import FineTuned
 from gele_ray.models.batches import shuffled_batches
-from gele_ray.models.contract import TrainingSet
-from gele_ray.models.task import SingleLabel
+from gele_ray.models.training_set import TrainingSet
+from gele_ray.task.tasks import SingleLabel
 
 
 def train_with_trainer(

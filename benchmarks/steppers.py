@@ -6,7 +6,7 @@ from benchmarks import plain
 from gele_ray.models.gele.batch import Batch
 from gele_ray.models.gele.learner import new_optimiser, train_step
 from gele_ray.models.gele.network import GeleNetwork
-from gele_ray.models.task import SingleLabel
+from gele_ray.task.tasks import SingleLabel
 
 CPU = torch.device("cpu")
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from gele_ray.features.tokenizers import WholeText
-from gele_ray.models.contract import Learner, Model, Schedule
+from gele_ray.models.classifier import Learner
+from gele_ray.models.contract import Model, Schedule
 
 
 class Guess(Learner):

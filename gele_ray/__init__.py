@@ -3,12 +3,14 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from gele_ray.common.errors import InputError, SweepError
+
 if TYPE_CHECKING:
-    from gele_ray.common.errors import InputError, SweepError
     from gele_ray.export.predictor import load_model
     from gele_ray.results.significance import significance
     from gele_ray.study.designs import grid, leave_one_out
-    from gele_ray.study.study import Row, Search, Study
+    from gele_ray.study.row import Row
+    from gele_ray.study.study import Search, Study
     from gele_ray.sweep.from_python import run_study
     from gele_ray.sweep.results import Results, read_results
 
@@ -28,11 +30,11 @@ __all__ = [
     "significance",
 ]
 _NAMES_IN = {
-    "common.errors": ("InputError", "SweepError"),
     "export.predictor": ("load_model",),
     "results.significance": ("significance",),
     "study.designs": ("grid", "leave_one_out"),
-    "study.study": ("Row", "Search", "Study"),
+    "study.row": ("Row",),
+    "study.study": ("Search", "Study"),
     "sweep.from_python": ("run_study",),
     "sweep.results": ("Results", "read_results"),
 }

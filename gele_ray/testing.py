@@ -12,9 +12,12 @@ from gele_ray.common.hardware import CALLERS_CPU
 from gele_ray.features.featurizer import Features
 from gele_ray.models import saved
 from gele_ray.models.batches import shuffled_batches
-from gele_ray.models.contract import Classifier, Learner, Model, TrainingSet
-from gele_ray.models.task import SingleLabel
+from gele_ray.models.capabilities import LearnsNothing
+from gele_ray.models.classifier import Classifier, Learner
+from gele_ray.models.contract import Model
+from gele_ray.models.training_set import TrainingSet
 from gele_ray.store.arrays import from_safetensors, to_safetensors
+from gele_ray.task.tasks import SingleLabel
 
 __all__ = ["check_model"]
 
@@ -68,7 +71,7 @@ def check_model(model: Model, steps: int = 150) -> None:
     )
     accuracy = np.mean(scores(_trained(model, train, steps), texts).argmax(axis=1) == labels)
     _require(
-        bool(accuracy >= _LEAST_ACCURACY) or not model.trains,
+        bool(accuracy >= _LEAST_ACCURACY) or isinstance(model, LearnsNothing),
         f"After {steps} steps on an easy task its training accuracy is {accuracy:.0%}. Check the "
         "learning rate and the gradients, or give check_model more steps.",
     )
@@ -78,7 +81,7 @@ def _ready(model: Model, steps: int) -> Model:
     """The model for the easy task, with epochs enough that no learning rate runs out early."""
     for download in source.downloads(None) if (source := model.source()) else []:
         download.fetch()
-    if "labels" in model.settings() and not model.trains:  # they describe another task's classes
+    if isinstance(model, LearnsNothing):  # its labels describe another task's classes
         model = model.but(labels=None)
     model = model.located(None).resolved({"classes": _CUES})
     if size := model.schedule().batch_size:

@@ -18,7 +18,8 @@ from gele_ray.data.dataset import Dataset, DatasetInfo
 from gele_ray.data.rows import Record, collect
 from gele_ray.features.tokenizers import Tokenizer
 from gele_ray.models import Gele
-from gele_ray.models.contract import Learner, Model, Schedule
+from gele_ray.models.classifier import Learner
+from gele_ray.models.contract import Model, Schedule
 from gele_ray.planning import backlog
 from gele_ray.planning.plan import Plan
 from gele_ray.results.stored import StudyResults

@@ -2,10 +2,10 @@
 
 import argparse
 import re
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from gele_ray.cli.command import AddParser
 from gele_ray.common import units
 from gele_ray.common.errors import unknown
 from gele_ray.common.terminal import printable
@@ -17,7 +17,7 @@ LISTED_WHOLE = ("splits", "words", "indexes", "pretrained", "digests")
 _OUR_FILE = re.compile(r"[0-9a-f]{24}|^features/[^/]+/about\.txt$|^downloads/")
 
 
-def register(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
+def register(add_parser: AddParser) -> None:
     parser = add_parser("cache", help="list or clear this machine's cache")
     parser.set_defaults(run=show)
     actions = parser.add_subparsers()

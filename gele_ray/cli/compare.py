@@ -3,11 +3,11 @@
 import argparse
 import shlex
 import tempfile
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
 from gele_ray.cli import sweep
+from gele_ray.cli.command import AddParser, add_command
 from gele_ray.cli.reading import add_reading_flags, add_split_flags, files_of, reading_of
 from gele_ray.common import paths
 from gele_ray.common.terminal import printable, say
@@ -16,10 +16,9 @@ from gele_ray.study.options import Options
 UNBALANCED = 2  # times as many rows in the largest class as in the smallest
 
 
-def register(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
+def register(add_parser: AddParser) -> None:
     about = "tune and compare models on your labelled texts, with no code"
-    parser = add_parser("compare", help=about, description=about, allow_abbrev=False)
-    parser.set_defaults(run=run)
+    parser = add_command(add_parser, "compare", about, run)
     add_split_flags(parser)
     add = parser.add_argument
     add("--baseline", metavar="NAME", help="default: the first model")
@@ -108,7 +107,7 @@ def run(given: argparse.Namespace) -> int:
         "sweep",
         f"./{path}",
         f"--name={name}",
-        *[f"--out={options.out}"] * bool(options.out),
+        *([f"--out={options.out}"] if options.out else []),
         *(f"--max-{limit}={value}" for limit, value in options.scale.items()),
     ]
     print(printable(f"To change this study, edit {path} and run: {shlex.join(again)}"))

@@ -2,38 +2,35 @@
 
 import argparse
 import json
-from collections.abc import Callable
 from pathlib import Path
 
+from gele_ray.cli.command import AddParser, add_command
 from gele_ray.cli.reading import add_reading_flags, add_split_flags, files_of, reading_of
 from gele_ray.common.errors import require_count, unknown
 from gele_ray.common.terminal import printable, say
 from gele_ray.common.units import plural
 
 
-def register(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
+def register(add_parser: AddParser) -> None:
     actions = add_parser("data", help="work with datasets").add_subparsers(required=True)
     about = "show what would be read from a file, and what to beware of"
-    parser = actions.add_parser("inspect", help=about, description=about, allow_abbrev=False)
+    parser = add_command(actions.add_parser, "inspect", about, inspect)
     add_split_flags(parser)
     parser.add_argument("--max-length", type=int, default=256, metavar="N", help="default: 256")
     parser.add_argument("--json", action="store_true")
     add_reading_flags(parser)
-    parser.set_defaults(run=inspect)
 
     about = "write the exact splits that a study would use, for another tool to predict"
-    parser = actions.add_parser("split", help=about, description=about, allow_abbrev=False)
+    parser = add_command(actions.add_parser, "split", about, split)
     add_split_flags(parser)
     parser.add_argument("--to", required=True, type=Path, metavar="DIR")
     parser.add_argument("--max-train", type=int, metavar="N", help="as in compare")
     parser.add_argument("--max-test", type=int, metavar="N", help="as in compare")
     add_reading_flags(parser)
-    parser.set_defaults(run=split)
 
     about = "download a benchmark, GloVe or ELMo into the cache"
-    parser = actions.add_parser("fetch", help=about, description=about)
+    parser = add_command(actions.add_parser, "fetch", about, fetch)
     parser.add_argument("name", metavar="NAME", help="such as ag_news, glove.840B.300d or elmo")
-    parser.set_defaults(run=fetch)
 
 
 def inspect(given: argparse.Namespace) -> int:

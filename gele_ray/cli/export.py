@@ -2,10 +2,10 @@
 
 import argparse
 import sys
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from gele_ray.cli.command import AddParser, add_command, add_results_flags
 from gele_ray.cli.reading import add_reading_flags, reading_of
 from gele_ray.common.terminal import printable
 from gele_ray.common.units import plural
@@ -13,22 +13,13 @@ from gele_ray.common.units import plural
 _TRUST = "let the model run its own Python source; built-in families have none"
 
 
-def register(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
-    def command(
-        name: str, about: str, run: Callable[[argparse.Namespace], int]
-    ) -> argparse.ArgumentParser:
-        parser = add_parser(name, help=about, description=about, allow_abbrev=False)
-        parser.set_defaults(run=run)
-        return parser
-
-    add = command(
-        "export", "write a trained model as a folder that predicts by itself", export
-    ).add_argument
-    add("results", nargs="?", metavar="RESULTS", help="default: GELE_RAY_RESULTS, else results")
+def register(add_parser: AddParser) -> None:
+    about = "write a trained model as a folder that predicts by itself"
+    add_results_flags(parser := add_command(add_parser, "export", about, export))
+    add = parser.add_argument
     add("--to", required=True, type=Path, metavar="DIR", help="a new or empty folder")
     add("--model", metavar="M", help="default: the best on validation")
     add("--dataset", metavar="D", help="where the study has several")
-    add("--study", metavar="S", help="where the folder has several")
     add("--metric", metavar="M", help="to choose by; default: that of the latest report")
     calibration = partial(add, dest="calibrate", action="store_const")
     calibration("--calibrate", const=True, help="give confidences even if validation is small")
@@ -36,7 +27,9 @@ def register(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
     add("--onnx", action="store_true", help="for onnxruntime; Embeddings and FineTuned rows only")
     add("--data", metavar="DIR", help="where ELMo's weights lie, if the cache has lost them")
 
-    parser = command("predict", "label a file's rows with an exported model", predict)
+    parser = add_command(
+        add_parser, "predict", "label a file's rows with an exported model", predict
+    )
     parser.add_argument("model", metavar="DIR")
     parser.add_argument("file", type=Path, metavar="FILE")
     parser.add_argument(
@@ -45,7 +38,9 @@ def register(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
     parser.add_argument("--trust-code", action="store_true", help=_TRUST)
     add_reading_flags(parser, labelled=False)
 
-    parser = command("explain", "mark the phrases that decide a text's class", explain)
+    parser = add_command(
+        add_parser, "explain", "mark the phrases that decide a text's class", explain
+    )
     parser.add_argument("model", metavar="DIR")
     parser.add_argument("text", metavar="TEXT")
     parser.add_argument("--html", type=Path, metavar="FILE", help="also write it as a page")
@@ -69,7 +64,7 @@ def export(given: argparse.Namespace) -> int:
     if given.model is None:
         as_reported = not given.metric and origin["metric"] != results.metric
         whose = ", the metric of the latest report" if as_reported else ""
-        rows = "Of the rows trained here, it" if results.outside_models else "It"
+        rows = "Of the rows trained here, it" if results.of_kind("imported") else "It"
         print(printable(f"{rows} leads on validation by {metric_title(origin['metric'])}{whose}."))
     if fitted := description["calibration"]:
         print(

@@ -3,10 +3,10 @@
 import argparse
 import os
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from gele_ray.cli.command import AddParser, add_command, add_results_flags
 from gele_ray.common.errors import InputError, unknown
 from gele_ray.common.terminal import printable, say
 from gele_ray.study.options import is_jobs_address
@@ -25,18 +25,16 @@ class Sweep:
     alive: bool
 
 
-def register(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
+def register(add_parser: AddParser) -> None:
     commands = {
         "status": (status, "how sweeps are going: runs, workers, time left and scores so far"),
         "logs": (logs, "what a sweep has said; by default the latest"),
         "stop": (stop, "stop a running sweep; the same command will go on where it ended"),
     }
     for name, (run, about) in commands.items():
-        parser = add_parser(name, help=about, description=about, allow_abbrev=False)
-        parser.set_defaults(run=run)
+        parser = add_command(add_parser, name, about, run)
+        add_results_flags(parser)
         add = parser.add_argument
-        add("results", nargs="?", metavar="RESULTS", help="default: GELE_RAY_RESULTS, else results")
-        add("--study", metavar="S", help="only this study, at all its scales or as NAME@SCALE")
         add("--address", metavar="URL", help="ask a cluster's dashboard instead (RAY_ADDRESS)")
         if name != "status":
             add("--id", help="a sweep's id, as `status` shows it")
@@ -63,8 +61,9 @@ def status(given: argparse.Namespace) -> int:
     if not names and given.study:
         raise unknown("study", given.study, known, folder.shown)
     for name in names:
-        own = [sweep for sweep in sweeps if sweep.study == name]
-        lines = [line for s in [s for s in own if s.alive] or own[-1:] for line in sweep_text(s)]
+        its_sweeps = [sweep for sweep in sweeps if sweep.study == name]
+        shown = [sweep for sweep in its_sweeps if sweep.alive] or its_sweeps[-1:]
+        lines = [line for sweep in shown for line in sweep_text(sweep)]
         try:
             lines += scores_text(StudyResults.read(folder, name)) if name in stored else []
         except DamagedError as error:  # the sweep that mends it may be running
@@ -83,7 +82,7 @@ def _status_of_cluster(jobs: "Jobs", given: argparse.Namespace) -> int:
             print(printable(f"Job {job.submission_id} ({study}): {job.status.value.lower()}"))
             its_own = (job.runtime_env or {}).get("env_vars", {}).get("GELE_RAY_RESULTS")
             results = given.results or its_own or os.environ.get("GELE_RAY_RESULTS")
-    study_flag = [f"--study={given.study}"] * bool(given.study)
+    study_flag = [f"--study={given.study}"] if given.study else []
     return run_there(jobs, ["status", *study_flag, *(["--", results] if results else [])])
 
 

@@ -1,19 +1,17 @@
 """`gele-ray report`."""
 
 import argparse
-from collections.abc import Callable
 
+from gele_ray.cli.command import AddParser, add_command, add_results_flags
 from gele_ray.common.errors import StorageError
 from gele_ray.common.terminal import printable, say
 
 
-def register(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
+def register(add_parser: AddParser) -> None:
     about = "write each study's tables, verdicts, figures and HTML page; it may still be running"
-    parser = add_parser("report", help=about, description=about, allow_abbrev=False)
-    parser.set_defaults(run=run)
+    parser = add_command(add_parser, "report", about, run)
+    add_results_flags(parser)
     add = parser.add_argument
-    add("results", nargs="?", metavar="RESULTS", help="default: GELE_RAY_RESULTS, else results")
-    add("--study", metavar="S", help="only this study, at all its scales or as NAME@SCALE")
     add("--out", metavar="DIR", help="write into DIR/STUDY instead of the study's folder")
     add(
         "--metric",
@@ -47,8 +45,7 @@ def _points(text: str) -> float:
 
 def run(given: argparse.Namespace) -> int:
     from gele_ray.export.outputs import write_outputs
-    from gele_ray.export.report_files import report_files
-    from gele_ray.report.page.build import CONTENTS, PAGE, write_report
+    from gele_ray.report.page.build import CONTENTS, PAGE, report_files, write_report
     from gele_ray.report.summary import summary_text
     from gele_ray.results.comparisons import Comparisons
     from gele_ray.results.lookup import open_results, studies_named
@@ -60,11 +57,11 @@ def run(given: argparse.Namespace) -> int:
         name, rescored = results.name, results.rescored(given.metric)
         study = Comparisons(rescored, given.difference, given.margin).titled()
         target, home = (Folder(given.out), name) if given.out else (folder, f"studies/{name}")
+        files = report_files(study, figure_files=True, replication=given.replication)
         if given.out:
-            files = report_files(study, figure_files=True, replication=given.replication)
             write_outputs(target.inside(home), files, CONTENTS, remove_others=True)
         else:
-            write_report(study, target, home, figure_files=True, replication=given.replication)
+            write_report(study, files)
         print(printable(f"{name}\n{summary_text(study)}\nReport: {target.shown}/{home}/{PAGE}\n"))
         if read_report_metric(folder, name) != rescored.rescored_by:
             try:

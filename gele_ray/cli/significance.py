@@ -1,17 +1,16 @@
 """`gele-ray significance`."""
 
 import argparse
-from collections.abc import Callable
 
+from gele_ray.cli.command import AddParser, add_command
 from gele_ray.cli.report import add_verdict_flags
 from gele_ray.common.errors import InputError
 from gele_ray.common.terminal import say
 
 
-def register(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
+def register(add_parser: AddParser) -> None:
     about = "test the differences between predictions made with any tool"
-    parser = add_parser("significance", help=about, description=about, allow_abbrev=False)
-    parser.set_defaults(run=run)
+    parser = add_command(add_parser, "significance", about, run)
     add = parser.add_argument
     add(
         "file",
@@ -44,6 +43,7 @@ def run(given: argparse.Namespace) -> int:
     from gele_ray.report.replication import replication_table
     from gele_ray.report.verdict_tables import findings_table
     from gele_ray.results.significance import as_json, compare_predictions, split_metric
+    from gele_ray.stats.contrast import Obstacle
     from gele_ray.stats.metrics import metric_title
 
     if given.json and given.replication:
@@ -64,7 +64,7 @@ def run(given: argparse.Namespace) -> int:
         print(as_json(findings, given.metric))
         return 0
     notes.append(AS_TUNED)
-    if any("seeds" in finding.obstacle for finding in findings):
+    if any(finding.obstacle is Obstacle.FEW_SEEDS for finding in findings):
         notes.append("If a model has no randomness, say so with --deterministic NAME.")
     caption = f"Differences in {metric_title(split_metric(given.metric)[1])}, in points."
     table = findings_table(findings, caption, "Model", given.difference, {}, notes, given.margin)

@@ -3,11 +3,11 @@
 import argparse
 import os
 import shlex
-from collections.abc import Callable
 from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from gele_ray.cli.command import AddParser, add_command
 from gele_ray.cluster import ray_settings
 from gele_ray.common.terminal import printable, say
 from gele_ray.common.units import plural
@@ -17,10 +17,9 @@ if TYPE_CHECKING:
     from gele_ray.study.study import Study
 
 
-def register(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
+def register(add_parser: AddParser) -> None:
     about = "tune and train a study's models; stored runs are never trained again"
-    parser = add_parser("sweep", help=about, description=about, allow_abbrev=False)
-    parser.set_defaults(run=run)
+    parser = add_command(add_parser, "sweep", about, run)
     parser.add_argument("study", metavar="STUDY", help="a study file, or a shipped study's name")
     add_sweep_flags(parser, models="train only these models")
 
@@ -113,7 +112,9 @@ def sweep_and_show(study: "Study", name: str, options: Options) -> int:
     from gele_ray.sweep.driver import sweep
 
     def show(results: str) -> None:
-        print(*[RESULTS_MARK] * (ID_VARIABLE in os.environ), printable(results), sep="\n")
+        if ID_VARIABLE in os.environ:
+            print(RESULTS_MARK)
+        print(printable(results))
 
     if options.dry_run:
         sweep(study, name, options, show)

@@ -1,20 +1,18 @@
 """`gele-ray track`."""
 
 import argparse
-from collections.abc import Callable
 
+from gele_ray.cli.command import AddParser, add_command, add_results_flags
 from gele_ray.common.terminal import printable
 from gele_ray.common.units import plural
 
 
-def register(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
+def register(add_parser: AddParser) -> None:
     about = "copy each study's runs, settings, curves and report to MLflow; only what is new"
-    parser = add_parser("track", help=about, description=about, allow_abbrev=False)
-    parser.set_defaults(run=run)
+    parser = add_command(add_parser, "track", about, run)
+    add_results_flags(parser)
     add = parser.add_argument
-    add("results", nargs="?", metavar="RESULTS", help="default: GELE_RAY_RESULTS, else results")
     add("--mlflow", required=True, metavar="URI", help="such as sqlite:///mlflow.db, or a server's")
-    add("--study", metavar="S", help="only this study, at all its scales or as NAME@SCALE")
     add("--with-texts", action="store_true", help="let the page and errors quote your texts")
 
 

@@ -3,14 +3,15 @@
 import json
 import os
 from functools import cache
+from pathlib import Path
 
 import yaml
 
-from gele_ray.cluster.internals import cluster_file
 from gele_ray.common.errors import InputError
 from gele_ray.planning.resources import NodeType
 
 NODES_VARIABLE = "GELE_RAY_NODES"  # for KubeRay, whose autoscaler has no file
+CLUSTER_FILE = "~/ray_bootstrap_config.yaml"  # where `ray up` puts it on the head
 UNLIMITED_NODES = 1000
 
 
@@ -33,7 +34,8 @@ def _declared() -> list[NodeType]:
 
 
 def _in_the_cluster_file() -> list[NodeType]:
-    config = yaml.safe_load(path.read_bytes()) if (path := cluster_file()) else {}
+    path = Path(CLUSTER_FILE).expanduser()
+    config = yaml.safe_load(path.read_bytes()) if path.is_file() else {}
     most = config.get("max_workers", UNLIMITED_NODES)
     return [
         NodeType.of(kind.get("resources") or {}, min(kind.get("max_workers", most), most))

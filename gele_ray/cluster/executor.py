@@ -38,8 +38,8 @@ class RayExecutor(Executor):
         for cell in cells:
             share = capacity.share(cell.spec.model.gpu_share, self.plan.options)
             by_share.setdefault(share, []).append(cell)
-        for share, own in sorted(by_share.items()):
-            self._train_in_a_pool(share, own, monitor)
+        for share, pool_cells in sorted(by_share.items()):
+            self._train_in_a_pool(share, pool_cells, monitor)
         self.metrics.show(monitor.refresh([], 0, 0))
 
     def _train_in_a_pool(self, share: Share, cells: list[Cell], monitor: Monitor) -> None:

@@ -1,6 +1,6 @@
 """Every use of Ray's internals, each with the reason why no public API will do.
 
-`tests/cluster/test_internals.py` fails when Ray changes any of them. Ray is imported only inside
+The tests in `tests/cluster/` fail when Ray changes any of them. Ray is imported only inside
 the functions, so that a command can use this file's constants without waiting for it.
 """
 
@@ -10,10 +10,7 @@ import site
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
-from pathlib import Path
 from typing import Any
-
-import psutil
 
 from gele_ray.common import cache
 
@@ -51,18 +48,6 @@ def keep_job_files_on_the_head() -> None:
         os.environ[JOB_VARIABLE] = json.dumps(config)
 
 
-def cluster_file() -> Path | None:
-    """Finds the config file of this node's autoscaler. No API gives its node types."""
-    import ray
-
-    session = ray.get_runtime_context().get_session_name()
-    for process in psutil.process_iter(["cmdline"]):
-        flags = dict(word.partition("=")[::2] for word in process.info["cmdline"] or [])
-        if "--autoscaling-config" in flags and session in flags.get("--logs-dir", ""):
-            return Path(flags["--autoscaling-config"]).expanduser()
-    return None
-
-
 def light_trainer(train: Callable[[], None], **configs: Any) -> Any:
     """Makes a Ray Train trainer without three helper processes that slow a worker's start.
 
@@ -97,7 +82,9 @@ def light_trainer(train: Callable[[], None], **configs: Any) -> Any:
         def _create_default_callbacks(self) -> list[Any]:
             unused = DatasetsCallback | PlacementGroupCleanerCallback
             kept = [
-                own for own in super()._create_default_callbacks() if not isinstance(own, unused)
+                callback
+                for callback in super()._create_default_callbacks()
+                if not isinstance(callback, unused)
             ]
             return [NoDatasets(), *kept]
 

@@ -8,6 +8,7 @@ import ray
 from gele_ray.cluster.job_protocol import SHARED_FOLDER_FIX
 from gele_ray.common.errors import InputError, StorageError
 from gele_ray.common.terminal import ProgressBar
+from gele_ray.store.folder import Folder
 from gele_ray.store.sweeps import SweepFiles
 
 APPEAR_SECONDS = 10  # a network file system may take a moment to show a new file
@@ -17,6 +18,8 @@ _checked: set[str] = set()  # sweeps, by this process
 
 def check_from_every_node(sweep: SweepFiles) -> None:
     """Checks the results folder from each live node. With no CPU node up, waits for the first."""
+    # The driver has just used the folder, so a node that cannot is at fault and need not wait.
+    sweep = SweepFiles(Folder(sweep.folder.location), sweep.id)
     task = ray.remote(num_cpus=0, max_retries=0)(check_from_here)
     nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
     checks = [

@@ -52,7 +52,7 @@ def for_arrow(path: Path) -> str:
 
 def original(path: str) -> str:
     """Returns the path that a job's file had on the machine that submitted it."""
-    origins = {str(Path(own["here"]).absolute()): own["there"] for own in _moves().values()}
+    origins = {str(Path(move["here"]).absolute()): move["there"] for move in _moves().values()}
     return origins.get(path, path)
 
 

@@ -1,6 +1,6 @@
 """Sizes, durations and counts as people read them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 def size(count: float) -> str:
@@ -24,10 +24,23 @@ def plural(count: int, noun: str) -> str:
 def some(texts: Iterable[str], most: int = 6) -> str:
     """Quotes the first few labels or texts, and says how many more there are."""
     shown = [repr(text[:40]) for text in texts]
-    return ", ".join(shown[:most]) + (f" and {len(shown) - most:,} more" * (len(shown) > most))
+    return listed(shown, most) if len(shown) > most else ", ".join(shown)
 
 
-def listed(items: Iterable[str]) -> str:
-    """Joins the items as in "A, B and C"."""
-    *first, last = [*items] or [""]
+def listed(items: Iterable[str], most: int | None = None) -> str:
+    """Joins the items as in "A, B and C", or past `most` of them as in "A, B and 7 more"."""
+    names = list(items)
+    if most and len(names) > most:
+        names[most:] = [f"{len(names) - most:,} more"]
+    *first, last = names or [""]
     return " and ".join(filter(None, [", ".join(first), last]))
+
+
+def place_name(line: int | str) -> str:
+    return f"line {line}" if isinstance(line, int) else line
+
+
+def place_names(lines: Sequence[int | str]) -> str:
+    """Names the first few places, as in "line 3, 8, 12"."""
+    names = ", ".join([place_name(lines[0]), *map(str, lines[1:5])])
+    return f"{names}, ..." if len(lines) > 5 else names

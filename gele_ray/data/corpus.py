@@ -13,9 +13,9 @@ from gele_ray.common.errors import InputError
 from gele_ray.common.hashing import digest, digest_numbers, text_keys
 from gele_ray.data import inspection
 from gele_ray.data.dataset import Dataset
-from gele_ray.data.labels import as_one_text, is_multi_label, label_counts
 from gele_ray.data.rows import text_columns_of
 from gele_ray.data.splits import sample
+from gele_ray.task.labels import as_one_text, is_multi_label, label_counts
 
 REVISION = 7  # of the cached files; raise it when reading or splitting changes
 
@@ -45,6 +45,14 @@ class Split:
     def groups_file(self) -> str | None:
         return self.grouping and f"splits/{self.grouping}.groups.arrow"
 
+    def examples(self) -> pa.Table:
+        """Its rows: `example`, `text`, `label` and, if they have any, `group`."""
+        rows, texts = cache.read_table(self.labels_file), cache.read_table(self.texts_file)
+        columns = {"example": rows["example"], "text": texts["text"], "label": rows["label"]}
+        if self.groups_file:
+            columns["group"] = cache.read_table(self.groups_file)["group"]
+        return pa.table(columns)
+
     def text_keys(self) -> NDArray[np.uint64]:
         keys: NDArray[np.uint64] = cache.read_table(self.texts_file)["key"].to_numpy()
         return keys
@@ -62,20 +70,20 @@ class Corpus:
     @classmethod
     def from_json(cls, about: dict[str, Any]) -> "Corpus":
         splits, *folds = (
-            {name: Split(**split) for name, split in own.items()}
-            for own in (about["splits"], *about["folds"])
+            {name: Split(**split) for name, split in fold.items()}
+            for fold in (about["splits"], *about["folds"])
         )
         return cls(splits, about["notes"], folds, about["text_columns"])
 
     @property
     def cached(self) -> bool:
-        splits = [split for own in (self.splits, *self.folds) for split in own.values()]
+        splits = [split for fold in (self.splits, *self.folds) for split in fold.values()]
         files = {name for s in splits for name in (s.texts_file, s.labels_file, s.groups_file)}
         return all(map(cache.has_table, filter(None, files)))
 
     def by_fold(self) -> dict[int | None, "Corpus"]:
         """Returns each fold as a corpus of its own; without folds, this one under None."""
-        return {n: Corpus(own, []) for n, own in enumerate(self.folds)} or {None: self}
+        return {n: Corpus(fold, []) for n, fold in enumerate(self.folds)} or {None: self}
 
 
 def load_corpus(
@@ -103,7 +111,7 @@ def load_corpus(
     notes += inspection.warnings(used[0])
     corpus = Corpus(saved[0], notes, text_columns=text_columns_of(wholes[0]["train"]))
     if folds:
-        tested = pa.concat_tables(own["test"] for own in used)
+        tested = pa.concat_tables(fold["test"] for fold in used)
         pooled = _save(tested, sum(len(whole["test"]) for whole in wholes))
         corpus = replace(corpus, splits={**saved[0], "test": pooled}, folds=saved)
     cache.write_json(memo, asdict(corpus))

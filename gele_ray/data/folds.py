@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from gele_ray.common.errors import InputError
 from gele_ray.common.units import plural
 from gele_ray.data.groups import kept_together
-from gele_ray.data.labels import is_multi_label
 from gele_ray.data.splits import class_numbers, held_out_size, hold_out, iterative_parts, scramble
+from gele_ray.task.labels import is_multi_label
 
 _FOLD_SALT = 3
 
@@ -47,9 +47,9 @@ def _fold_numbers(rows: pa.Table, together: NDArray[Any], count: int) -> NDArray
     fold_of = np.zeros(len(keys), dtype=np.int64)
     for group in np.lexsort((scramble(keys, _FOLD_SALT), -sizes)).tolist():
         span = slice(*members.indptr[group : group + 2])
-        own, counts = members.indices[span], members.data[span]
-        crowding = (held[:, own] @ (counts / totals[own])).round(9)
+        its_classes, counts = members.indices[span], members.data[span]
+        crowding = (held[:, its_classes] @ (counts / totals[its_classes])).round(9)
         fold = fold_of[group] = np.lexsort((filled, crowding))[0]
-        held[fold, own] += counts
+        held[fold, its_classes] += counts
         filled[fold] += sizes[group]
     return np.asarray(fold_of[group_of])

@@ -1,6 +1,7 @@
 """Hugging Face datasets, through the `datasets` extra."""
 
-from pathlib import Path, PurePath
+from collections.abc import Mapping
+from pathlib import PurePath
 from typing import Any
 
 from gele_ray.common import paths
@@ -21,8 +22,9 @@ def hugging_face(path: str, config: str | None = None, **options: Any) -> Datase
     those names unless given. A split with hidden labels is left out, and ours takes its place.
     """
     folder = paths.resolve(path)
-    if is_saved_dataset(folder):
-        return _saved(folder, options)
+    if is_saved_dataset(folder):  # what `save_to_disk` wrote, which `load_dataset` refuses
+        options |= _named_splits(options, split_folders(folder) if has_splits(folder) else {}, path)
+        return labelled_texts(**{"train": folder, "name": folder.name, **options})
     require_extra("datasets", "Loading a Hugging Face dataset", "datasets")
     import datasets
 
@@ -36,24 +38,17 @@ def hugging_face(path: str, config: str | None = None, **options: Any) -> Datase
         tables = split.with_format("arrow").iter(BATCH_ROWS)
         return not labels_are_hidden((with_names(table, names) for table in tables), names)
 
+    options |= _named_splits(options, loaded, path)
     for role in _ROLES:
-        if isinstance(wanted := options.get(role), str):
-            if wanted not in loaded:
-                raise unknown("split", wanted, loaded, path)
-            options[role] = loaded[wanted]
-        elif role not in options and role in loaded and has_labels(loaded[role]):
+        if role not in options and role in loaded and has_labels(loaded[role]):
             options[role] = loaded[role]
     if "train" not in options:
         raise unknown("split", "train", loaded, path)
     return labelled_texts(**{"name": PurePath(path).name, **options})
 
 
-def _saved(folder: Path, options: dict[str, Any]) -> Dataset:
-    """Reads what `save_to_disk` wrote, which `load_dataset` refuses."""
-    splits = split_folders(folder) if has_splits(folder) else {}
-    for role in _ROLES:
-        if isinstance(wanted := options.get(role), str):
-            if wanted not in splits:
-                raise unknown("split", wanted, splits, str(folder))
-            options[role] = splits[wanted]
-    return labelled_texts(**{"train": folder, "name": folder.name, **options})
+def _named_splits(options: dict[str, Any], splits: Mapping[str, Any], path: str) -> dict[str, Any]:
+    named = {role: options[role] for role in _ROLES if isinstance(options.get(role), str)}
+    for name in set(named.values()) - splits.keys():
+        raise unknown("split", name, splits, path)
+    return {role: splits[name] for role, name in named.items()}

@@ -8,11 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from gele_ray.common import cache
 from gele_ray.common.errors import InputError
 from gele_ray.common.units import plural, some
-from gele_ray.data.labels import as_one_text, label_counts
 from gele_ray.data.spellings import folded
+from gele_ray.task.labels import as_one_text, label_counts
 
 LENGTH_SAMPLE = 20_000
 CUT_WORTH_A_WARNING = 0.05
@@ -37,14 +36,6 @@ def percentiles(lengths: NDArray[np.int32]) -> list[int]:
     return found
 
 
-def mostly_latin(texts_file: str) -> bool:
-    texts = cache.read_table(texts_file)["text"][:LENGTH_SAMPLE]
-    latin, letters = (
-        pc.sum(pc.count_substring_regex(texts, own)) for own in (r"\p{Latin}", r"\pL")
-    )
-    return bool(latin.as_py() >= letters.as_py() / 2)
-
-
 def cut_note(percentiles: Sequence[int], limit: int) -> str | None:
     share = float(np.mean(np.array(percentiles[1:]) > limit))
     if share < CUT_WORTH_A_WARNING:
@@ -67,7 +58,9 @@ def shared_rows(splits: Mapping[str, pa.Table]) -> dict[tuple[str, str], int]:
 
 def unseen_labels(splits: Mapping[str, pa.Table]) -> dict[str, list[str]]:
     labels = {name: set(label_counts(rows["label"])) for name, rows in splits.items()}
-    return {name: sorted(own - labels["train"]) for name, own in labels.items() if name != "train"}
+    return {
+        name: sorted(known - labels["train"]) for name, known in labels.items() if name != "train"
+    }
 
 
 def require_shared_labels(splits: Mapping[str, pa.Table]) -> None:
@@ -88,8 +81,10 @@ def warnings(splits: Mapping[str, pa.Table]) -> list[str]:
     for name, rows in splits.items():
         repeated, conflicting = repeated_rows(rows)
         if repeated:
-            conflict = f"; texts whose rows are labelled differently: {conflicting:,}" * bool(
-                conflicting
+            conflict = (
+                f"; texts whose rows are labelled differently: {conflicting:,}"
+                if conflicting
+                else ""
             )
             found.append(
                 f"Duplicates in {name}: {plural(repeated, 'row')} of {len(rows):,}{conflict}."
@@ -108,9 +103,11 @@ def warnings(splits: Mapping[str, pa.Table]) -> list[str]:
     if lone := [name for name, rows in label_counts(splits["train"]["label"]).items() if rows == 1]:
         found.append(f"Labels with one row in train, as a typo or a total has: {some(lone)}.")
     spellings: dict[object, list[str]] = {}
-    for label in sorted({own for rows in splits.values() for own in label_counts(rows["label"])}):
+    for label in sorted(
+        {label for rows in splits.values() for label in label_counts(rows["label"])}
+    ):
         spellings.setdefault(normalised_label(label), []).append(label)
-    if alike := [label for own in spellings.values() if len(own) > 1 for label in own]:
+    if alike := [label for alike in spellings.values() if len(alike) > 1 for label in alike]:
         found.append(f"These labels look alike, but count as different classes: {some(alike)}.")
     return found
 

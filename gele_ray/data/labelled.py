@@ -13,7 +13,6 @@ from gele_ray.common import cache, paths
 from gele_ray.common.errors import InputError, unknown
 from gele_ray.data.dataset import Dataset, DatasetInfo
 from gele_ray.data.folds import fold_splits
-from gele_ray.data.labels import label_counts
 from gele_ray.data.overlap import without_overlap
 from gele_ray.data.readers.frames import to_arrow
 from gele_ray.data.readers.saved_dataset import has_splits, own_splits
@@ -21,6 +20,7 @@ from gele_ray.data.readers.sheet import Reading
 from gele_ray.data.source import Source, read_source
 from gele_ray.data.spellings import respelling_note, respellings, respelt
 from gele_ray.data.splits import held_out_size, hold_out
+from gele_ray.task.labels import label_counts
 
 OWN_SPLITS = ("train", "validation", "test")
 
@@ -115,9 +115,9 @@ def labelled_texts(
             raise InputError(f"A cross-domain set cannot be named {split!r}. Choose another name.")
     given = {"train": train, "validation": validation, "test": test, **others}
     sources = {
-        split: paths.resolve(own) if isinstance(own, str | os.PathLike) else to_arrow(own)
-        for split, own in given.items()
-        if own is not None or split == "train"
+        split: paths.resolve(source) if isinstance(source, str | os.PathLike) else to_arrow(source)
+        for split, source in given.items()
+        if source is not None or split == "train"
     }
     columns = [] if text is None else [text] if isinstance(text, str | int) else list(text)
     if isinstance(label, Sequence) and not isinstance(label, str):

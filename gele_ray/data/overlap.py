@@ -8,8 +8,8 @@ import pyarrow as pa
 
 from gele_ray.common.errors import InputError
 from gele_ray.common.units import plural
-from gele_ray.data.labels import label_counts
 from gele_ray.data.splits import held_out_size
+from gele_ray.task.labels import label_counts
 
 LEAST_SHARE_LEFT = 0.1  # of train's distinct texts; with less, the files are one set given twice
 

@@ -8,9 +8,9 @@ import pyarrow as pa
 from gele_ray.common.errors import InputError
 from gele_ray.data import inspection
 from gele_ray.data.labelled import LabelledTexts, with_held_out
-from gele_ray.data.labels import label_counts
 from gele_ray.data.source import Source
 from gele_ray.stats.support import support_warnings
+from gele_ray.task.labels import label_counts
 
 SHOWN_CLASSES = 30
 
@@ -28,8 +28,13 @@ def overview(dataset: LabelledTexts, max_length: int) -> dict[str, Any]:
     percentiles = inspection.percentiles(inspection.lengths(rows["train"]))
     warnings += filter(None, [inspection.cut_note(percentiles, max_length)])
     held_out = _as_split(rows, warnings)
-    own = {"max_length": max_length, "splits": splits, "split_rows": held_out, "warnings": warnings}
-    return {**splits.pop("train"), **own}
+    overall = {
+        "max_length": max_length,
+        "splits": splits,
+        "split_rows": held_out,
+        "warnings": warnings,
+    }
+    return {**splits.pop("train"), **overall}
 
 
 def _as_split(rows: dict[str, pa.Table], warnings: list[str]) -> dict[str, int]:
@@ -42,9 +47,9 @@ def _as_split(rows: dict[str, pa.Table], warnings: list[str]) -> dict[str, int]:
         warnings.append(f"A study could not use it as it is. {error}")
         return {}
     warnings += inspection.warnings(splits)
-    labels = {name: label_counts(own["label"]) for name, own in splits.items()}
+    labels = {name: label_counts(split_rows["label"]) for name, split_rows in splits.items()}
     warnings += support_warnings(labels)
-    return {name: len(own) for name, own in splits.items()}
+    return {name: len(split_rows) for name, split_rows in splits.items()}
 
 
 def _facts(source: Source, max_length: int) -> dict[str, Any]:
@@ -94,7 +99,9 @@ def overview_text(found: dict[str, Any]) -> str:
         ]
         for label, count in list(facts["labels"].items())[:SHOWN_CLASSES]:
             lines.append(f"    {count:>9,} {count / facts['rows']:>6.1%}  {label!r}")
-        lines += ["    ... (--json has all)"] * (len(facts["labels"]) > SHOWN_CLASSES) + [""]
+        if len(facts["labels"]) > SHOWN_CLASSES:
+            lines.append("    ... (--json has all)")
+        lines.append("")
     if sizes := [f"{name} {rows:,}" for name, rows in found["split_rows"].items()]:
         lines.append(f"A study's splits: {', '.join(sizes)}.")
     return "\n".join([*lines, *(f"Warning: {warning}" for warning in found["warnings"])]).rstrip()

@@ -1,10 +1,12 @@
 """Finds a published set of files in the user's data folder, or in the download cache."""
 
+from abc import abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
 
 from gele_ray.common import cache
 from gele_ray.common.errors import UnavailableError
+from gele_ray.data.dataset import Dataset
 from gele_ray.data.download import Download
 
 
@@ -30,9 +32,9 @@ class PublishedFiles:
         cached = self._in(cache.root() / "downloads")
         if folder is None:
             return cached
-        own = self._in(folder)
-        untouched = not any(path.exists() for path in own)
-        return cached if untouched and all(path.is_file() for path in cached) else own
+        local = self._in(folder)
+        untouched = not any(path.exists() for path in local)
+        return cached if untouched and all(path.is_file() for path in cached) else local
 
     def downloads(self, folder: Path | None) -> list[Download]:
         paths = self.paths(folder)
@@ -47,10 +49,26 @@ class PublishedFiles:
         names = " and ".join(path.name for path in paths)
         fix = f"To use a local copy, put {names} in DIR/{self.directory} and pass --data DIR."
         wanted = [
-            Download(own.url, paths[0].parent, own.files, fix, own.size, own.archive_checksum)
-            for own in self.origins
+            Download(
+                origin.url, paths[0].parent, origin.files, fix, origin.size, origin.archive_checksum
+            )
+            for origin in self.origins
         ]
         return [download for download in wanted if not download.done]
 
     def _in(self, folder: Path) -> list[Path]:
         return [folder / self.directory / name for origin in self.origins for name in origin.files]
+
+
+class PublishedDataset(Dataset):
+    @abstractmethod
+    def published(self) -> list[PublishedFiles]: ...
+
+    def downloads(self, folder: Path | None) -> list[Download]:
+        return [download for files in self.published() for download in files.downloads(folder)]
+
+    def data_files(self, folder: Path | None) -> list[Path]:
+        return [path for files in self.published() for path in files.paths(folder)]
+
+    def signature(self, folder: Path | None) -> object:
+        return [self.name, *map(cache.file_digest, self.data_files(folder))]

@@ -1,7 +1,6 @@
 """Collects labelled rows into the table that every dataset holds."""
 
 import json
-import re
 from collections.abc import Iterable
 from itertools import islice
 from typing import NamedTuple
@@ -10,12 +9,11 @@ import pyarrow as pa
 
 from gele_ray.common.errors import InputError
 from gele_ray.common.hashing import text_keys
-from gele_ray.common.units import plural
-from gele_ray.data.labels import LIST_TYPE
+from gele_ray.common.units import place_names, plural
+from gele_ray.task.inputs import checked_text
+from gele_ray.task.labels import LIST_TYPE
 
-MAX_TEXT_CHARACTERS = 1_000_000
 MAX_CLASSES = 10_000
-_HALF_CHARACTER = re.compile(r"[\ud800-\udfff]")  # JSON can spell these, but UTF-8 cannot
 SCHEMA = pa.schema(
     [
         ("text", pa.large_string()),
@@ -32,15 +30,6 @@ class Record(NamedTuple):
     line: int | str  # a line's number, or a place in words
 
 
-def place_name(line: int | str) -> str:
-    return f"line {line}" if isinstance(line, int) else line
-
-
-def place_names(lines: list[int | str]) -> str:
-    """Names the first few places, as in "line 3, 8, 12"."""
-    return ", ".join([place_name(lines[0]), *map(str, lines[1:5]), *["..."] * (len(lines) > 5)])
-
-
 def with_text_columns(rows: pa.Table, titles: list[str]) -> pa.Table:
     """Marks the rows with the columns that their texts came from. Any part of them keeps it."""
     return rows.replace_schema_metadata({"text_columns": json.dumps(titles)})
@@ -48,15 +37,6 @@ def with_text_columns(rows: pa.Table, titles: list[str]) -> pa.Table:
 
 def text_columns_of(rows: pa.Table) -> list[str]:
     return list(json.loads((rows.schema.metadata or {}).get(b"text_columns", "[]")))
-
-
-def checked_text(text: str, source: str, line: int | str) -> str:
-    if len(text) > MAX_TEXT_CHARACTERS:
-        raise InputError(
-            f"{source}, {place_name(line)}: the text is over {MAX_TEXT_CHARACTERS:,} characters, "
-            "the limit. Cut it or leave it out."
-        )
-    return text if text.isascii() else _HALF_CHARACTER.sub("\N{REPLACEMENT CHARACTER}", text)
 
 
 def collect(records: Iterable[Record], source: str, notes: list[str]) -> pa.Table:

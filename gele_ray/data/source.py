@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from gele_ray.common.errors import InputError
 from gele_ray.common.hashing import text_keys
-from gele_ray.common.units import plural
+from gele_ray.common.units import place_name, place_names, plural
 from gele_ray.data.readers.columns import Columns, choose_columns, has_column
 from gele_ray.data.readers.detect import open_sheet
 from gele_ray.data.readers.label_forms import (
@@ -18,14 +18,7 @@ from gele_ray.data.readers.label_forms import (
     refuse_joined_labels,
 )
 from gele_ray.data.readers.sheet import Reading, Sheet, as_text
-from gele_ray.data.rows import (
-    MAX_CLASSES,
-    Record,
-    collect,
-    place_name,
-    place_names,
-    with_text_columns,
-)
+from gele_ray.data.rows import MAX_CLASSES, Record, collect, with_text_columns
 
 MAX_ROWS_TIMES_LABELS = 2_000_000_000  # multi-label targets take a byte for each
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gele_ray.common.units import some
-from gele_ray.data.labels import LIST_TYPE, is_multi_label
+from gele_ray.task.labels import LIST_TYPE, is_multi_label
 
 SHOWN_CLASSES = 5
 

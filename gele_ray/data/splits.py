@@ -7,10 +7,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from gele_ray.common.errors import InputError
-from gele_ray.common.units import plural
+from gele_ray.common.units import place_names, plural
 from gele_ray.data.groups import kept_together, linking_texts, without_shared_texts
-from gele_ray.data.labels import is_multi_label, label_counts, label_numbers, strata
-from gele_ray.data.rows import place_names
+from gele_ray.task.labels import is_multi_label, label_counts, label_numbers, strata
 
 HELD_OUT_SHARE, HELD_OUT_MOST = 0.15, 20_000  # for each split that we make
 _SPLIT_SALT, _SAMPLE_SALT = 1, 2
@@ -59,7 +58,9 @@ def _hold_out(
     )
     ranks = scramble(groups, salt)
     members = _members(classes[first], ranks, len(names))
-    too_small = [number for number, own in enumerate(members) if len(own) <= len(sizes)]
+    too_small = [
+        number for number, class_rows in enumerate(members) if len(class_rows) <= len(sizes)
+    ]
     if too_small and "group" in rows.column_names:  # a group may span classes
         if len(groups) <= len(sizes):
             raise InputError(
@@ -78,13 +79,13 @@ def _hold_out(
         raise InputError(f"{len(rows)} rows are too few to split: each class needs more texts.")
     for number in too_small:
         notes.append(f"Class {names[number]!r} is too small to split; it stays in train.")
-    members = [own for own in members if len(own) > len(sizes)]
+    members = [class_rows for class_rows in members if len(class_rows) > len(sizes)]
 
     side = np.zeros(len(groups), dtype=np.int64)
-    counts = np.array([weights[own].sum() for own in members])
+    counts = np.array([weights[class_rows].sum() for class_rows in members])
     for number, size in enumerate(sizes.values(), start=1):
-        for own, quota in zip(members, _quotas(counts, size), strict=True):
-            free = own[side[own] == 0]
+        for class_rows, quota in zip(members, _quotas(counts, size), strict=True):
+            free = class_rows[side[class_rows] == 0]
             free = free[: len(free) - (len(sizes) - number + 1)]  # one for train and each to come
             side[free[_fill(weights[free], quota)]] = number
     parts = ["train", *sizes]
@@ -117,10 +118,10 @@ def sample(rows: pa.Table, size: int | None) -> pa.Table:
         return rows
     names, classes = class_numbers(rows)
     members = _members(classes, scramble(rows["key"].to_numpy(), _SAMPLE_SALT), len(names))
-    quotas = _quotas(np.array([len(own) for own in members]), size)
+    quotas = _quotas(np.array([len(class_rows) for class_rows in members]), size)
     kept = np.zeros(len(rows), dtype=bool)
-    for own, quota in zip(members, quotas, strict=True):
-        kept[own[:quota]] = True
+    for class_rows, quota in zip(members, quotas, strict=True):
+        kept[class_rows[:quota]] = True
     return rows.filter(kept)
 
 

@@ -57,19 +57,10 @@ _SEVERAL_LABELS = '[about["classes"][i] for i in np.flatnonzero(row > about["thr
 
 def model_card(description: dict[str, Any], train_rows: int, onnx_files: list[str]) -> str:
     """`description` is what the export's model.json holds. Only ONNX has `onnx_files`."""
-    origin, classes, several = (
-        description["origin"],
-        description["classes"],
-        description["thresholds"],
-    )
-    names = listed(
-        [
-            *classes[:SHOWN_CLASSES],
-            *[f"{len(classes) - SHOWN_CLASSES:,} more"] * (len(classes) > SHOWN_CLASSES),
-        ]
-    )
+    origin, classes = description["origin"], description["classes"]
+    several, names = description["multi_label"], listed(classes, most=SHOWN_CLASSES)
     scores = listed(f"{100 * score:.1f} on {split}" for split, score in origin["scores"].items())
-    fold = f", fold {origin['fold']}" * (origin["fold"] is not None)
+    fold = f", fold {origin['fold']}" if origin["fold"] is not None else ""
     facts = [
         f"It gives a text {'any' if several else 'one'} of {len(classes):,} labels: {names}.",
         f"It was trained on {train_rows:,} texts of {origin['dataset']}, in the study "

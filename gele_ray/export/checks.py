@@ -9,12 +9,10 @@ from gele_ray.common.errors import InputError
 from gele_ray.common.hashing import hash_file
 from gele_ray.common.units import listed
 from gele_ray.store.files import checked_json
+from gele_ray.store.migrations import records
 from gele_ray.store.runs import MODEL, WEIGHTS
 
 FORMAT = 2
-_FORMAT_1_KEYS = (
-    "format classes text_columns origin family revision settings code pretrained sha256"
-)
 
 
 def checked_description(home: Path, trust_code: bool) -> dict[str, Any]:
@@ -38,7 +36,7 @@ def checked_description(home: Path, trust_code: bool) -> dict[str, Any]:
     except (KeyError, TypeError, ValueError, AttributeError):
         raise changed from None
     _check_files(home, hashes, needed)
-    if checked_json(content, _FORMAT_1_KEYS.split()) is None:
+    if checked_json(content) is None:
         raise changed
     if about["code"] and not trust_code:
         files = listed([str(home / name) for name in source_files(about) or ["source"]])
@@ -46,7 +44,7 @@ def checked_description(home: Path, trust_code: bool) -> dict[str, Any]:
             f"This model would run the Python code in {files}, which can do anything that you "
             "can. If you trust the folder, give --trust-code, or trust_code=True in Python."
         )
-    return about
+    return records.export(about)
 
 
 def source_files(about: dict[str, Any]) -> list[str]:

@@ -4,6 +4,7 @@ import json
 
 from gele_ray.common.errors import InputError, unknown
 from gele_ray.results.pooling import StoredRun, pool
+from gele_ray.results.row_titles import row_named
 from gele_ray.results.stored import StudyResults
 from gele_ray.store.files import from_parquet
 from gele_ray.store.report_metric import read_report_metric
@@ -51,12 +52,12 @@ def choose(results: StudyResults, model: str | None, dataset: str | None) -> tup
     if dataset not in results.datasets:
         raise unknown("dataset", dataset, results.datasets)
     model = (
-        results.best(dataset, results.trained(dataset)) if model is None else results.named(model)
+        results.best(dataset, results.trained(dataset))
+        if model is None
+        else row_named(results, model)
     )
-    if model in results.outside_models:
-        raise InputError(
-            f"{model} holds predictions from elsewhere, so there is no model to export."
-        )
+    if model and model not in results.of_kind("trained"):
+        raise InputError(f"{model} was not trained here, so there is no model to export.")
     if model is None or model not in results.scored(dataset):
         raise InputError(
             f"{model or 'The study'} has no finished run on {dataset}. Sweep it first."

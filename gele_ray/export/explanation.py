@@ -5,7 +5,7 @@ from html import escape
 
 import numpy as np
 
-from gele_ray.models.contract import Attribution
+from gele_ray.models.classifier import Attribution
 from gele_ray.report.formats.table import Highlight
 from gele_ray.report.formats.text import one_line
 
@@ -77,10 +77,12 @@ class Explanation:
         for word, push, wavy in zip(self.words, _relative(self.weights), attended, strict=True):
             tint = "213 94 0" if push > 0 else "0 114 178"
             style = f"background:rgb({tint}/{0.7 * abs(push):.2f});padding:.15em .1em"
-            style += ";text-decoration:underline wavy;text-underline-offset:.25em" * wavy
+            if wavy:
+                style += ";text-decoration:underline wavy;text-underline-offset:.25em"
             spans.append(f'<span style="{style}">{escape(one_line(word))}</span>')
         legend = f"Red speaks for this class and blue against it, by {self.method}."
-        legend += " Waves mark what Encoder1 attended to." * (self.attention is not None)
+        if self.attention is not None:
+            legend += " Waves mark what Encoder1 attended to."
         return (
             f"<p><b>{escape(self._label())}</b>{self._certainty()}</p>"
             f'<p style="line-height:2">{" ".join(spans)}</p><p><small>{escape(legend)}</small></p>'

@@ -1,6 +1,5 @@
 """Writes an exported model's folder. docs/export.md describes it."""
 
-import json
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -11,21 +10,22 @@ from typing import Any
 from gele_ray import __version__
 from gele_ray.common import checksums
 from gele_ray.common.errors import InputError, require_extra
-from gele_ray.common.hardware import CALLERS_CPU
 from gele_ray.common.hashing import hash_file
 from gele_ray.export.calibration import LEAST_TEXTS, calibrated
 from gele_ray.export.card import CARD, model_card
 from gele_ray.export.checks import FORMAT, check_inside, pretrained_files, source_files
 from gele_ray.export.choice import as_reported, choose, run_scores
+from gele_ray.export.predictor import restored
 from gele_ray.features.pretrained import Pinned, content_key
 from gele_ray.models import saved
+from gele_ray.models.capabilities import HasOnnxGraph
 from gele_ray.models.contract import Model
-from gele_ray.models.task import task_of
 from gele_ray.results.comparisons import Comparisons
-from gele_ray.results.stored import StudyResults, resolved_row
-from gele_ray.store.arrays import from_safetensors
+from gele_ray.results.row_titles import resolved_row
+from gele_ray.results.stored import StudyResults
 from gele_ray.store.files import from_parquet
 from gele_ray.store.runs import MODEL, PREDICTIONS, WEIGHTS, Run, Runs
+from gele_ray.task.decision import Decision
 
 
 def export(
@@ -49,24 +49,26 @@ def export(
     if place.exists() and (not place.is_dir() or any(place.iterdir())):
         raise InputError(f"{to} is there already. Export to a new or empty folder.")
     runs, about = Runs(results.folder), results.index.datasets[dataset]
-    stored = json.loads(runs.file(run, MODEL))
+    stored = runs.model(run)
     check_inside([*source_files(stored), *pretrained_files(stored)], f"The stored run of {model}")
+    decision, errors = run.decision(about.multi_label), dict[str, float]()
+    if calibrate is not False:
+        predictions = from_parquet(runs.file(run, PREDICTIONS))
+        least_texts = 1 if calibrate else LEAST_TEXTS
+        decision, errors = calibrated(decision, predictions, run.classes, least_texts)
     description = {
         "format": FORMAT,
         "classes": run.classes,
-        "thresholds": run.details.get("thresholds"),
-        "calibration": None,
+        "multi_label": about.multi_label,
+        **decision.to_json(),
         "text_columns": about.text_columns,
         "origin": _origin(results, dataset, model, run),
         **stored,
     }
-    if calibrate is not False:
-        predictions = from_parquet(runs.file(run, PREDICTIONS))
-        description["calibration"] = calibrated(
-            predictions, run.classes, description["thresholds"], 1 if calibrate else LEAST_TEXTS
-        )
+    if errors:
+        description["calibration"] |= errors
     built = saved.from_json(stored)
-    if onnx and (type(built).onnx_graph is Model.onnx_graph or built.codes()):
+    if onnx and (not isinstance(built, HasOnnxGraph) or built.codes()):
         raise InputError(
             f"--onnx is for Embeddings and FineTuned rows without preprocessing, and {model} is "
             "not one. Leave out --onnx, or choose another --model."
@@ -81,14 +83,11 @@ def export(
         sources, code["files"] = code["files"], list(code["files"])
         files.update({f"source/{setting}/{name}": text.encode() for name, text in sources.items()})
 
-    whole = (about.folds[description["origin"]["fold"]] if about.folds else about.splits)[
-        "train"
-    ].rows
-    train_rows = min(built.train_rows_limit or whole, whole)
+    train_rows = results.index.training_rows(dataset, model, description["origin"]["fold"] or 0)
     with _new_folder(place) as home:
         _write(home, description, files)
         if onnx:
-            _convert_to_onnx(home, description)
+            _convert_to_onnx(home, description, decision)
         onnx_files = sorted(path.name for path in home.iterdir()) if onnx else []
         card = model_card(description, train_rows, onnx_files)
         (home / CARD).write_text(card, encoding="utf-8")
@@ -164,17 +163,12 @@ def _write(home: Path, description: dict[str, Any], files: dict[str, bytes | Pat
     (home / MODEL).write_bytes(checksums.to_json({**description, "sha256": hashes}))
 
 
-def _convert_to_onnx(home: Path, description: dict[str, Any]) -> None:
+def _convert_to_onnx(home: Path, description: dict[str, Any], decision: Decision) -> None:
     """Replaces the ordinary export in `home` by one for onnxruntime."""
     from gele_ray.export.onnx_files import write_onnx
 
     ordinary = home.rename(home.with_name("ordinary"))
     home.mkdir()
     model = saved.from_json(description, str(ordinary / "pretrained"))
-    task = task_of(description["classes"], bool(description["thresholds"]))
-    classifier = model.restore(
-        from_safetensors((ordinary / WEIGHTS).read_bytes()), task, CALLERS_CPU
-    )
-    graph = model.onnx_graph(classifier)
-    assert graph
-    write_onnx(home, model, classifier, graph, description)
+    classifier = restored(model, (ordinary / WEIGHTS).read_bytes(), decision.task)
+    write_onnx(home, model, classifier, decision, description["classes"])

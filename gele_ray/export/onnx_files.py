@@ -13,10 +13,12 @@ from torch import Tensor, nn
 
 from gele_ray.common.errors import InputError
 from gele_ray.common.hardware import CALLERS_CPU
-from gele_ray.export.calibration import calibration_of
 from gele_ray.features.featurizer import Features
-from gele_ray.models.contract import Classifier, Graph, Model
-from gele_ray.stats.calibration import LEAST_SCORE, MOST_SCORE, Calibration
+from gele_ray.models.capabilities import Graph, HasOnnxGraph
+from gele_ray.models.classifier import Classifier
+from gele_ray.models.contract import Model
+from gele_ray.task.calibration import LEAST_SCORE, MOST_SCORE, Calibration
+from gele_ray.task.decision import Decision
 
 _SAMPLES = [
     "A short text.",
@@ -45,7 +47,7 @@ class _LabelScores(nn.Module):
     before calibration is above its threshold, however float32 rounds the two."""
 
     def __init__(
-        self, logits: nn.Module, calibration: Calibration, thresholds: list[float]
+        self, logits: nn.Module, calibration: Calibration, thresholds: tuple[float, ...]
     ) -> None:
         super().__init__()
         self.logits, self.calibration = logits, calibration
@@ -64,7 +66,7 @@ class _LabelScores(nn.Module):
 
 
 def write_onnx(
-    home: Path, model: Model, classifier: Classifier, graph: Graph, description: dict[str, Any]
+    home: Path, model: Model, classifier: Classifier, decision: Decision, classes: list[str]
 ) -> None:
     """Writes model.onnx, tokenizer.json and labels.json, and checks them against the classifier.
 
@@ -72,19 +74,22 @@ def write_onnx(
     """
     import onnxruntime
 
-    calibration = calibration_of(description) or Calibration()
+    assert isinstance(model, HasOnnxGraph)
+    graph, calibration = model.onnx_graph(classifier), decision.calibration or Calibration()
     multi_label, tokenizer = classifier.task.multi_label, _tokenizer(graph)
     tokenizer.save(str(home / "tokenizer.json"))
 
     def inputs(texts: list[str]) -> dict[str, Any]:
         batch = tokenizer.encode_batch([graph.prefix + text for text in texts])
-        ids, mask = ([getattr(own, name) for own in batch] for name in ("ids", "attention_mask"))
+        ids, mask = (
+            [getattr(encoding, name) for encoding in batch] for name in ("ids", "attention_mask")
+        )
         return {"input_ids": np.array(ids, np.int64), "attention_mask": np.array(mask, np.int64)}
 
     scores: nn.Module = _Scores(graph.module, calibration)
     thresholds = None
     if multi_label:
-        scores = _LabelScores(graph.module, calibration, description["thresholds"])
+        scores = _LabelScores(graph.module, calibration, decision.thresholds or ())
         thresholds = scores.cuts.tolist()
     _export(scores.eval(), inputs(_SAMPLES[:2]), home / "model.onnx")
     texts = [*_SAMPLES, "word " * graph.max_length]
@@ -94,7 +99,7 @@ def write_onnx(
         raise InputError(
             "In ONNX this encoder gives other scores than in PyTorch. Leave out --onnx."
         )
-    labels = {"classes": description["classes"], "thresholds": thresholds, "prefix": graph.prefix}
+    labels = {"classes": classes, "thresholds": thresholds, "prefix": graph.prefix}
     (home / "labels.json").write_text(json.dumps(labels, indent=1), encoding="utf-8")
 
 
@@ -104,11 +109,14 @@ def _tokenizer(graph: Graph) -> Any:
 
     if not hasattr(graph.tokenizer, "backend_tokenizer"):
         raise InputError("This encoder's tokenizer has no tokenizer.json. Leave out --onnx.")
-    own, theirs = Tokenizer.from_str(graph.tokenizer.backend_tokenizer.to_str()), graph.tokenizer
-    own.enable_truncation(graph.max_length)
+    tokenizer, theirs = (
+        Tokenizer.from_str(graph.tokenizer.backend_tokenizer.to_str()),
+        graph.tokenizer,
+    )
+    tokenizer.enable_truncation(graph.max_length)
     padding = next(i for i in (theirs.pad_token_id, theirs.eos_token_id, 0) if i is not None)
-    own.enable_padding(pad_id=padding, pad_token=own.id_to_token(padding))
-    return own
+    tokenizer.enable_padding(pad_id=padding, pad_token=tokenizer.id_to_token(padding))
+    return tokenizer
 
 
 def _export(module: nn.Module, sample: dict[str, Any], path: Path) -> None:

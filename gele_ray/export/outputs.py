@@ -35,10 +35,11 @@ def output_file(path: Path) -> Iterator[Path]:
 
 
 def write_outputs(
-    folder: Folder, files: Mapping[str, bytes], record_name: str, remove_others: bool = False
+    folder: Folder, made: Mapping[str, bytes | None], record_name: str, remove_others: bool = False
 ) -> None:
     """Writes the files and a record of their checksums, or nothing if one would replace the
     user's work. With `remove_others`, the earlier output that they do not replace is removed."""
+    files = {name: new for name, new in made.items() if new}
     content = folder.read(record_name)
     record = checksums.from_json(content or b"")
     if content and record is None:

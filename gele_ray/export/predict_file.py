@@ -15,13 +15,13 @@ import pyarrow.parquet as pq
 
 from gele_ray.common.errors import InputError, unknown
 from gele_ray.common.terminal import ProgressBar, say
-from gele_ray.common.units import plural
+from gele_ray.common.units import place_names, plural
 from gele_ray.data.readers.sheet import Reading, Sheet, as_text
-from gele_ray.data.rows import checked_text, place_names
 from gele_ray.export.outputs import check_replaceable, output_file
 from gele_ray.export.predictor import CHUNK_ROWS, Predictor
 from gele_ray.export.text_columns import open_texts
 from gele_ray.report.formats.spreadsheet import inert
+from gele_ray.task.inputs import checked_text
 
 ADDED = pa.schema({"predicted": pa.string(), "confidence": pa.float64()})
 ADDED_LISTS = pa.schema({field.name: pa.list_(field.type) for field in ADDED})
@@ -110,10 +110,10 @@ def _write_json_lines(path: Path, form: str, sheet: Sheet, chunks: Chunks) -> No
 
 
 def _write_parquet(added: pa.Schema, path: Path, form: str, sheet: Sheet, chunks: Chunks) -> None:
-    own: Sequence[pa.DataType] = (
+    input_types: Sequence[pa.DataType] = (
         sheet.schema.types if sheet.schema else [pa.string()] * len(sheet.columns)
     )
-    schema = pa.schema(zip(_titles(sheet), [*own, *added.types], strict=True))
+    schema = pa.schema(zip(_titles(sheet), [*input_types, *added.types], strict=True))
     with pq.ParquetWriter(str(path), schema) as writer:
         for chunk in chunks:
             columns = [list(column) for column in zip(*chunk, strict=True)]

@@ -1,37 +1,36 @@
 """Predicts and explains with a trained model, on the CPU."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gele_ray.common.errors import InputError
 from gele_ray.common.hardware import CALLERS_CPU
 from gele_ray.common.terminal import say
-from gele_ray.data.labels import label_names
-from gele_ray.export.calibration import calibration_of
 from gele_ray.export.checks import checked_description
 from gele_ray.export.explanation import Explanation
 from gele_ray.export.text_columns import texts_of
 from gele_ray.features.featurizer import Features
 from gele_ray.features.tokenizers import split_words
 from gele_ray.models import saved
-from gele_ray.models.contract import Attribution, Model
-from gele_ray.models.task import task_of
-from gele_ray.stats.calibration import Calibration
+from gele_ray.models.classifier import Attribution, Classifier
+from gele_ray.models.contract import Model
 from gele_ray.store.arrays import from_safetensors
+from gele_ray.store.migrations import records
+from gele_ray.store.migrations.code import allow_old_imports
 from gele_ray.store.runs import MODEL, WEIGHTS
+from gele_ray.task.decision import Decision
+from gele_ray.task.labels import label_names
+from gele_ray.task.tasks import Scores, Task, task_of
 
 CHUNK_ROWS = 512
 OMITTED_WORDS = 300  # explaining by leaving words out costs one prediction each
 OMISSION = "leaving out one word at a time"
-
-Scores = NDArray[np.float32]  # (texts, classes)
 
 
 class Predictor:
@@ -46,22 +45,19 @@ class Predictor:
         model: Model,
         weights: bytes,
         classes: list[str],
+        decision: Decision,
         text_columns: Iterable[str] = (),
-        thresholds: Sequence[float] | None = None,
-        calibration: Calibration | None = None,
     ) -> None:
         self.classes, self.text_columns = classes, list(text_columns)
-        self.multi_label, self.calibrated = bool(thresholds), calibration is not None
-        self._calibration = calibration
-        task = task_of(classes, self.multi_label)
-        self._task = replace(task, thresholds=tuple(thresholds)) if thresholds else task
-        self._featurizer = model.text_featurizer()
-        self._classifier = model.restore(from_safetensors(weights), self._task, CALLERS_CPU)
+        self.multi_label = decision.task.multi_label
+        self.calibrated = decision.calibration is not None
+        self._decision, self._featurizer = decision, model.text_featurizer()
+        self._classifier = restored(model, weights, decision.task)
 
     def probabilities(self, texts: Iterable[Any]) -> Scores:
         """Returns the class scores, (texts, classes), which are probabilities if the model is
         `calibrated`. A missing text counts as an empty one."""
-        parts = [self._calibrated(self._scores(chunk)) for chunk in self._chunks(texts)]
+        parts = [self._decision.confidences(self._scores(chunk)) for chunk in self._chunks(texts)]
         return np.concatenate([np.empty((0, len(self.classes)), dtype=np.float32), *parts])
 
     def predict(self, texts: Iterable[Any]) -> list[Any]:
@@ -84,7 +80,9 @@ class Predictor:
         if not text:
             return Explanation.of(None, None, Attribution(OMISSION, [], {}, None))
         scores = self._scores([text])
-        labels = np.arange(len(self.classes))[self._task.predict(scores)[0]].reshape(-1).tolist()
+        labels = (
+            np.arange(len(self.classes))[self._decision.answers(scores)[0]].reshape(-1).tolist()
+        )
         if not labels:
             return Explanation.of(None, None, Attribution(OMISSION, split_words(text), {}, None))
         labels.sort(key=lambda label: -scores[0, label])
@@ -95,7 +93,7 @@ class Predictor:
         ):
             reasons[int(scores.argmax())] = account
         reasons |= self._by_omission(text, [label for label in labels if label not in reasons])
-        (shown,) = self._calibrated(scores).tolist()
+        (shown,) = self._decision.confidences(scores).tolist()
         first, *others = (
             Explanation.of(self.classes[n], shown[n] if self.calibrated else None, reasons[n])
             for n in labels
@@ -110,22 +108,17 @@ class Predictor:
     def _answers(self, texts: list[str]) -> list[tuple[Any, Any]]:
         if not texts:
             return []
-        predicted = self._task.predict(scores := self._scores(texts))
+        predicted = self._decision.answers(scores := self._scores(texts))
         labels = label_names(predicted, self.classes).to_pylist()
         if not self.calibrated:
             return [(label, None) for label in labels]
-        shown = self._calibrated(scores).astype(np.float64).round(6)
+        shown = self._decision.confidences(scores).astype(np.float64).round(6)
         confidence = [row[places].tolist() for row, places in zip(shown, predicted, strict=True)]
         return list(zip(labels, confidence, strict=True))
 
     def _scores(self, texts: list[str]) -> Scores:
         """The scores before calibration, on which every prediction rests."""
         return self._classifier.probabilities(self._features(texts))
-
-    def _calibrated(self, scores: Scores) -> Scores:
-        if self._calibration is None:
-            return scores
-        return self._calibration.apply(scores, self.multi_label).astype(np.float32)
 
     def _by_omission(self, text: str, labels: list[int]) -> dict[int, Attribution]:
         if not labels:
@@ -135,14 +128,20 @@ class Predictor:
         versions = [words, *(words[:i] + words[i + 1 :] for i in shown)]
         scores, found = self._scores([" ".join(version) for version in versions]), {}
         for label in labels:
-            odds = self._task.log_odds(scores, label)
-            odds /= self._calibration.temperature if self._calibration else 1
+            odds = self._decision.task.log_odds(scores, label)
+            if calibration := self._decision.calibration:
+                odds /= calibration.temperature
             spans = {(i, i + 1): float(odds[0] - odds[i + 1]) for i in shown}
             found[label] = Attribution(OMISSION, words[: len(shown)], spans, None)
         return found
 
     def _features(self, texts: list[str]) -> Features:
         return Features.of(self._featurizer, texts, CALLERS_CPU)
+
+
+def restored(model: Model, weights: bytes, task: Task) -> Classifier:
+    arrays = records.weights(model.family, from_safetensors(weights))
+    return model.restore(arrays, task, CALLERS_CPU)
 
 
 def load_model(folder: str | os.PathLike[str], *, trust_code: bool = False) -> Predictor:
@@ -152,15 +151,16 @@ def load_model(folder: str | os.PathLike[str], *, trust_code: bool = False) -> P
     for setting, code in about["code"].items():
         sources = home / "source" / setting
         code["files"] = {name: (sources / name).read_bytes().decode() for name in code["files"]}
+        allow_old_imports()
         say(f"Running the Python code of {code['title']} in {sources}, which is part of the model.")
     try:
         model = saved.from_json(about, str(home / "pretrained"))
     except TypeError as error:  # such as a family that needs code, and none listed
         raise InputError(f"{home / MODEL} does not describe a model: {error}") from None
     weights = (home / WEIGHTS).read_bytes()
-    tuning = about.get("thresholds"), calibration_of(about)
+    decision = Decision.from_json(task_of(about["classes"], about["multi_label"]), about)
     try:
-        return Predictor(model, weights, about["classes"], about["text_columns"], *tuning)
+        return Predictor(model, weights, about["classes"], decision, about["text_columns"])
     except SyntaxError as error:
         raise InputError(
             f"The source in {folder} was written for a newer Python ({error.msg}). Load it with "

@@ -20,16 +20,14 @@ def write_splits(corpus: Corpus, to: Path) -> tuple[dict[str, Path], int]:
         if os.path.lexists(path) or list(files.values()).count(path) > 1:
             raise InputError(f"{path} is there already. Write the splits to another folder.")
     for name, split in corpus.splits.items():
-        rows = cache.read_table(split.labels_file)
-        columns = [rows["example"], cache.read_table(split.texts_file)["text"], rows["label"]]
-        columns += [cache.read_table(split.groups_file)["group"]] if split.groups_file else []
+        rows = split.examples()
         with (
             cache.writing(files[name]) as scratch,
             scratch.open("w", encoding="utf-8", newline="") as file,
         ):
             writer = csv.writer(file)
-            writer.writerow(["example", "text", "label", "group"][: len(columns)])
-            for row in zip(*(column.to_pylist() for column in columns), strict=True):
+            writer.writerow(rows.column_names)
+            for row in zip(*(column.to_pylist() for column in rows.columns), strict=True):
                 writer.writerow(written := [inert(as_text(value)) for value in row])
                 escaped += written[1] != row[1]
     return files, escaped

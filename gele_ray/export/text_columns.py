@@ -23,7 +23,7 @@ from gele_ray.data.readers.detect import open_sheet
 from gele_ray.data.readers.frames import to_arrow
 from gele_ray.data.readers.lines import are_classes
 from gele_ray.data.readers.sheet import Reading, Sheet, as_text
-from gele_ray.data.rows import checked_text
+from gele_ray.task.inputs import checked_text
 
 _NUMBERED = re.compile(r"(column_)?\d+")  # as a file with no header names its columns
 
@@ -86,7 +86,7 @@ def _joined(value: Any) -> str:
 
 
 def _parts(remembered: Sequence[str]) -> list[str]:
-    """Exports of earlier releases hold `--text` as it was typed, such as "subject,body"."""
+    """Splits names at their commas, as `--text` does."""
     return [part for name in remembered for part in name.split(",")]
 
 

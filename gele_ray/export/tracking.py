@@ -16,7 +16,8 @@ import polars as pl
 from gele_ray.common.errors import InputError, require_extra
 from gele_ray.common.hashing import digest
 from gele_ray.common.terminal import ProgressBar
-from gele_ray.export.report_files import report_files, without_texts
+from gele_ray.export.without_texts import without_texts
+from gele_ray.report.page.build import report_files
 from gele_ray.results.comparisons import Comparisons
 from gele_ray.results.stored import StudyResults
 from gele_ray.store.runs import Runs
@@ -33,7 +34,8 @@ def track(results: StudyResults, uri: str, with_texts: bool) -> tuple[int, int]:
 
     if not with_texts:
         results = without_texts(results)
-    report = report_files(Comparisons(results).titled())
+    files = report_files(Comparisons(results).titled())
+    report = {name: content for name, content in files.items() if content}
     try:
         return _Tracker(MlflowClient(uri), results).copy(report)
     except MlflowException as error:

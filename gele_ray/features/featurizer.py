@@ -77,6 +77,15 @@ class Features:
         rows = np.arange(len(texts), dtype=np.int32)
         return cls([featurizer.compute(texts, hardware or Hardware())], np.zeros_like(rows), rows)
 
+    @classmethod
+    def joined(cls, parts: Sequence["Features"]) -> "Features":
+        shards: list[pa.Table] = []
+        shard_of = []
+        for part in parts:
+            shard_of.append(part.shard_of + len(shards))
+            shards += part.shards
+        return cls(shards, np.concatenate(shard_of), np.concatenate([p.row_of for p in parts]))
+
     def __len__(self) -> int:
         return len(self.row_of)
 

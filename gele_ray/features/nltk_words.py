@@ -39,7 +39,8 @@ def nltk_words(text: str) -> list[str]:
 
 def _spaced_tokens(stretch: str, after_word: bool, before_word: bool) -> str:
     sentences, words = _tokenizers()
-    parts = sentences.tokenize("x" * after_word + stretch + "x" * before_word)
+    start, end = "x" if after_word else "", "x" if before_word else ""
+    parts = sentences.tokenize(start + stretch + end)
     tokens = [token for sentence in parts for token in words.tokenize(sentence)]
     return f" {' '.join(tokens[after_word : len(tokens) - before_word])} "
 

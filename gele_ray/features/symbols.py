@@ -4,9 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from gele_ray.common import cache
 from gele_ray.data.corpus import Split
-from gele_ray.data.labels import label_numbers
+from gele_ray.task.labels import label_numbers
 
 # What can mean something alone, even inside a word. A flag is two characters.
 SYMBOL = r"\p{Regional_Indicator}{2}|[\p{S}\p{P}\p{Han}\p{Hangul}]"
@@ -25,13 +24,12 @@ def symbols_matter(train: Split) -> bool:
     from sklearn.preprocessing import MultiLabelBinarizer
 
     rows = np.sort(np.random.RandomState(0).permutation(train.rows)[:SAMPLE_ROWS])
-    texts = cache.read_table(train.texts_file)["text"].take(rows)
-    symbols = [set(regex.findall(SYMBOL, text)) for text in texts.to_pylist()]
+    examples = train.examples().take(rows)
+    symbols = [set(regex.findall(SYMBOL, text)) for text in examples["text"].to_pylist()]
     with_emoji = [bool(regex.search(r"\p{So}", "".join(found))) for found in symbols]
     if np.mean(with_emoji) >= LEAST_EMOJI_SHARE:
         return True
-    names = cache.read_table(train.labels_file)["label"].take(rows)
-    labels = label_numbers(names, list(train.labels))
+    labels = label_numbers(examples["label"], list(train.labels))
     if labels.ndim == 1:
         labels = labels[:, None] == np.arange(len(train.labels))
     present = MultiLabelBinarizer(sparse_output=True).fit_transform(symbols)

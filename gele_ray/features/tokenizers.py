@@ -79,7 +79,7 @@ class SpacyWords(Tokenizer):
     def split(self, texts: list[str]) -> Iterable[list[str]]:
         tokenizer = _spacy_tokenizer()
         documents = (tokenizer(_spaced(text)) for text in texts)
-        return ([token.text for token in own if not token.is_space] for own in documents)
+        return ([token.text for token in document if not token.is_space] for document in documents)
 
 
 @cache

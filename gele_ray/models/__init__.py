@@ -2,13 +2,13 @@
 
 from gele_ray.models.contextual.settings import Elmo, Transformer, contextual_grid
 from gele_ray.models.custom.settings import from_sklearn, from_torch
+from gele_ray.models.derived import Predictions
 from gele_ray.models.embeddings.settings import Embeddings, ZeroShot
 from gele_ray.models.fine_tuned.settings import FineTuned
 from gele_ray.models.gele.settings import Gele, gele_grid
 from gele_ray.models.linear.naive_bayes import NaiveBayes
 from gele_ray.models.linear.ngram_svm import NgramSvm
 from gele_ray.models.linear.word_svm import LinearSvm
-from gele_ray.models.outside.settings import Predictions
 
 __all__ = [
     "Elmo",

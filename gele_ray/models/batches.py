@@ -17,8 +17,10 @@ def nested_sample(classes: NDArray[np.int64], size: int, seed: int) -> NDArray[n
     """Draws a stratified sample with every class. Under one seed, a larger holds a smaller."""
     rng, counts = np.random.RandomState([seed, 0, 0]), np.bincount(classes)
     order = np.lexsort((rng.permutation(len(classes)), classes))
-    own = classes[order]
-    rank = np.arange(len(order)) - (np.cumsum(counts) - counts)[own]  # within its class
+    sorted_classes = classes[order]
+    rank = np.arange(len(order)) - (np.cumsum(counts) - counts)[sorted_classes]  # within its class
     # A class's rows are spread evenly from 0 to 1, but its first comes before all others.
-    places = (rank + rng.random_sample(len(counts))[own]) / counts[own] - (rank == 0)
+    places = (rank + rng.random_sample(len(counts))[sorted_classes]) / counts[sorted_classes] - (
+        rank == 0
+    )
     return np.sort(order[np.argsort(places, kind="stable")[:size]])

@@ -43,7 +43,9 @@ def keep_frozen_encoder(encoder: nn.Module, device: torch.device) -> None:
     """Moves an encoder to the device, where it stays until another encoder or a run needs room."""
     if device.type == "cpu" or encoder not in _frozen_on_gpu:
         release_frozen_encoder()
-        _frozen_on_gpu.extend([encoder.to(device)] * (device.type != "cpu"))
+        encoder.to(device)
+        if device.type != "cpu":
+            _frozen_on_gpu.append(encoder)
 
 
 def release_frozen_encoder() -> None:

@@ -64,6 +64,14 @@ class Settings:
         values = {name: getattr(self, name) for name in _setting_names(type(self))}
         return {name: _as_json(value) for name, value in values.items()}
 
+    def codes(self) -> dict[str, Code]:
+        """The user's code in it, by field."""
+        values = {item.name: getattr(self, item.name) for item in fields(self)}
+        return {name: value for name, value in values.items() if isinstance(value, Code)}
+
+    def code_keys(self) -> dict[str, str]:
+        return {name: code.key() for name, code in self.codes().items()}
+
     def hashed_settings(self, without: Iterable[str] = ()) -> dict[str, Any]:
         left_out = set(without) | {
             item.name

@@ -80,7 +80,9 @@ def describe(space: Space) -> dict[str, Any]:
 
 
 def size_of_described(described: dict[str, Any]) -> float:
-    kinds = {name: Choice if "values" in own else Range for name, own in described.items()}
+    kinds = {
+        name: Choice if "values" in dimension else Range for name, dimension in described.items()
+    }
     return size({name: kind(**described[name]) for name, kind in kinds.items()})
 
 
@@ -100,9 +102,9 @@ def describe_dimension(described: dict[str, Any]) -> str:
 
 
 def _read(name: str, domain: Any) -> Choice | Range:
-    # By class name, so that nothing outside `cluster` has to import Ray.
-    kind = type(domain).__name__
-    if kind == "Categorical" and domain.categories:
+    from ray.tune.search import sample  # which whoever made the domain has imported already
+
+    if isinstance(domain, sample.Categorical) and domain.categories:
         try:
             spellings = [json.dumps(value, default=_number) for value in domain.categories]
         except TypeError:
@@ -111,13 +113,13 @@ def _read(name: str, domain: Any) -> Choice | Range:
                 f"them, not {domain.categories!r}."
             ) from None
         return Choice([json.loads(spelling) for spelling in dict.fromkeys(spellings)])
-    if kind in ("Float", "Integer"):
-        sampler, step = domain.get_sampler(), None
-        if type(sampler).__name__ == "Quantized":
-            sampler, step = sampler.get_sampler(), sampler.q
-        shape, integer = type(sampler).__name__, kind == "Integer"
-        log = shape == "_LogUniform"
-        if shape == "_Uniform" or (log and step is None):
+    if isinstance(domain, sample.Float | sample.Integer):
+        sampler: Any = domain.sampler or sample.Uniform()
+        step: Any = None
+        if isinstance(sampler, sample.Quantized):
+            sampler, step = sampler.sampler, sampler.q
+        log, integer = isinstance(sampler, sample.LogUniform), isinstance(domain, sample.Integer)
+        if isinstance(sampler, sample.Uniform) or (log and step is None):
             low, high = domain.lower, domain.upper
             if integer and step is None:
                 high, step = high - 1, 1  # randint leaves its upper end out

@@ -2,8 +2,8 @@
 
 import random
 from abc import abstractmethod
-from collections.abc import Mapping
-from typing import Any, SupportsFloat
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, ClassVar, SupportsFloat
 
 import numpy as np
 import torch
@@ -13,9 +13,12 @@ from torch import Tensor, nn
 from gele_ray.common.hardware import Hardware
 from gele_ray.features.featurizer import Features
 from gele_ray.features.vocabulary import Vocabulary, WordIds
-from gele_ray.models.contract import Arrays, Classifier, Learner
-from gele_ray.models.devices import claim_device, release_frozen_encoder
-from gele_ray.models.task import Task
+from gele_ray.models.classifier import Arrays, Classifier, Learner
+from gele_ray.models.devices import claim_device, release_frozen_encoder, upload
+from gele_ray.task.tasks import Scores, Targets, Task
+
+Rows = NDArray[np.int64]
+PieceLogits = Callable[[Rows], Iterator[tuple[Rows, Tensor]]]  # a batch -> its pieces' logits
 
 
 def to_arrays(tensors: Mapping[str, Tensor]) -> Arrays:
@@ -81,13 +84,47 @@ class WordClassifier(TorchClassifier):
         texts, rows = self.vocabulary.encode(features, self.max_length), np.arange(len(features))
         self.network.eval()
         batches = np.split(rows, range(self.batch_size, len(rows), self.batch_size))
-        return self.task.probabilities(torch.cat([self.logits(texts, own) for own in batches]))
+        return self.task.probabilities(torch.cat([self.logits(texts, batch) for batch in batches]))
 
     def weights(self) -> Arrays:
         return {**super().weights(), "vocabulary": self.vocabulary.to_array()}
 
     def details(self) -> dict[str, Any]:
         return {**super().details(), "vocabulary": len(self.vocabulary)}
+
+
+class PieceClassifier(TorchClassifier):
+    """A network on a pretrained encoder, which takes each batch in pieces of like length."""
+
+    scoring_rows: ClassVar[int]
+    precision: str
+
+    @abstractmethod
+    def logits_of(self, features: Features) -> PieceLogits: ...
+
+    @torch.no_grad()
+    def probabilities(self, features: Features) -> Scores:
+        self.network.eval()
+        logits_of, rows = self.logits_of(features), np.arange(len(features))
+        found = np.empty((len(rows), self.task.classes), dtype=np.float32)
+        for first in range(0, len(rows), self.scoring_rows):
+            for piece, logits in logits_of(rows[first : first + self.scoring_rows]):
+                found[piece] = self.task.probabilities(logits.float())
+        return found
+
+    def add_gradients(self, logits_of: PieceLogits, rows: Rows, labels: Targets) -> Tensor:
+        """Backpropagates a batch's mean loss piece by piece, and returns its summed loss."""
+        self.network.train()
+        total = torch.zeros((), dtype=torch.float64, device=self.place)
+        for piece, logits in logits_of(rows):
+            loss = self.task.loss(logits.float(), upload(labels[piece], self.place))
+            torch.autograd.backward(loss / len(rows))
+            total += loss.detach()
+        return total
+
+    def autocast(self) -> torch.autocast:
+        is_halved = self.network.training and self.precision == "bf16"
+        return torch.autocast(self.place.type, torch.bfloat16, is_halved)
 
 
 class AdamLearner(TorchClassifier, Learner):
@@ -105,7 +142,9 @@ class AdamLearner(TorchClassifier, Learner):
 
     def progress(self) -> Arrays:
         moments = self.optimiser.state_dict()["state"]
-        named = {f"{i}.{name}": value for i, own in moments.items() for name, value in own.items()}
+        named = {
+            f"{i}.{name}": value for i, state in moments.items() for name, value in state.items()
+        }
         return {**to_arrays(named), "lr": np.array(self.optimiser.param_groups[0]["lr"])}
 
     def load_progress(self, progress: Arrays) -> None:

@@ -44,7 +44,7 @@ class Backlog:
         for job in jobs:
             if _key(job) not in self.wanted_by:
                 # After the quick cells, most work left goes first: none is then alone at the end.
-                flops = run_flops(job.model, job.splits["train"])
+                flops = run_flops(job)
                 slow = flops > QUICK_RUN_FLOPS
                 order = slow, -flops * cell.runs_left if slow else flops, next(self.arrivals)
                 heapq.heappush(self.ready, (*order, job))
@@ -52,4 +52,4 @@ class Backlog:
 
 
 def _key(job: Job) -> tuple[object, ...]:
-    return job.run_id, job.floor
+    return job.run_id, job.stop.floor

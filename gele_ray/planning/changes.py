@@ -2,7 +2,6 @@
 
 from gele_ray.planning.plan import Plan
 from gele_ray.planning.record import describe_study
-from gele_ray.store.format_1 import chose_by_old_macro_f1
 
 
 def changes(plan: Plan) -> list[str]:
@@ -15,13 +14,14 @@ def changes(plan: Plan) -> list[str]:
         names = before.settings.keys() | now.settings.keys()
         differing = sorted(n for n in names if before.settings.get(n) != now.settings.get(n))
         data = old.datasets[key.dataset].key, new.datasets[key.dataset].key
+        outdated = finished[key].outdated
         causes = {
             "its code": before.code != now.code,
             f"its {', '.join(differing)}": differing,
             "its train_rows": before.train_rows != now.train_rows,
             "its search space": before.space != now.space,
             "its pretrained files": before.pretrained != now.pretrained,
-            "the definition of macro-F1": chose_by_old_macro_f1(old, finished[key]),
+            **({outdated.change: True} if outdated else {}),
             "the metric": old.metric != new.metric,
             f"the data of {key.dataset}": data[0] != data[1],
         }

@@ -1,9 +1,9 @@
 """Estimates training time from floating-point operations, assuming that no run stops early."""
 
-from gele_ray.data.corpus import Split
-from gele_ray.models.class_cost import FittedPerClass
+from gele_ray.models.capabilities import FittedPerClass
 from gele_ray.models.contract import Model
 from gele_ray.planning.resources import Share
+from gele_ray.training.job import Job
 
 CORE_FLOPS = 3e10  # what the GELE models reach on one laptop core
 GPU_FLOPS = 2e12  # a guess for a whole GPU: not measured
@@ -22,7 +22,7 @@ def text_flops(model: Model, words: float, classes: int) -> float:
 
 
 def training_flops(model: Model, rows: int, words: float, classes: int) -> float:
-    schedule, rows = model.schedule(), min(rows, model.train_rows_limit or rows)
+    schedule = model.schedule()
     per_text = text_flops(model, words, classes) + STEP_FLOPS / (schedule.batch_size or rows)
     return RUN_FLOPS + per_text * rows * schedule.max_epochs
 
@@ -31,5 +31,8 @@ def seconds(flops: float, share: Share, workers: int = 1) -> float:
     return flops / (workers * (share.gpus * GPU_FLOPS or share.cpus * CORE_FLOPS))
 
 
-def run_flops(model: Model, train: Split) -> float:
-    return training_flops(model, train.rows, train.mean_words, len(train.labels))
+def run_flops(job: Job) -> float:
+    train = job.splits["train"]
+    return training_flops(
+        job.model, job.rows.count(job.splits), train.mean_words, len(train.labels)
+    )

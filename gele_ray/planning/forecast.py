@@ -12,8 +12,8 @@ from gele_ray.planning.resources import Capacity, NodeType, Share, process_bytes
 from gele_ray.planning.throughput import use_earlier_runs, use_probes
 from gele_ray.planning.work import Work, work_left
 from gele_ray.stats.metrics import ALL_SCORES_UP_TO_CLASSES
+from gele_ray.store.predictions import HIGHEST_SCORES
 from gele_ray.study.options import Options
-from gele_ray.training.scoring import HIGHEST_SCORES
 
 RUN_BYTES = 10_000
 ONE_CORE = Capacity([NodeType(1, 0)], max_workers=1)
@@ -78,9 +78,11 @@ class Forecast:
         total = 0.0 if self.capacity.shared else cost.RAY_SECONDS
         total += self.feature_wall_seconds
         for share, workers in self.pools().items():
-            own = [work for work in self.work if work.share == share]
-            spread = sum(work.runs * work.seconds for work in own) / workers
-            total += cost.POOL_SECONDS + max(spread, *(self._critical_path(work) for work in own))
+            pool_work = [work for work in self.work if work.share == share]
+            spread = sum(work.runs * work.seconds for work in pool_work) / workers
+            total += cost.POOL_SECONDS + max(
+                spread, *(self._critical_path(work) for work in pool_work)
+            )
         return total
 
     @property
@@ -93,7 +95,7 @@ class Forecast:
             total += kept[self.plan.options.keep_weights] * (work.weight_bytes or 0)
             if work.cell:
                 splits = work.cell.spec.corpus.splits
-                scored = sum(split.rows for split in splits.values()) - work.rows
+                scored = sum(split.rows for split in splits.values()) - splits["train"].rows
                 classes = len(splits["train"].labels)
                 stored = classes if classes <= ALL_SCORES_UP_TO_CLASSES else 2 * HIGHEST_SCORES
                 total += finals * scored * (4 + 4 * stored)

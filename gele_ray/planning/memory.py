@@ -25,8 +25,7 @@ def _least_bytes(work: Work) -> float:
         return 0
     model, splits, total = work.model, work.cell.spec.corpus.splits, 0.0
     if model.schedule().batch_size is None:
-        rows = min(work.rows, model.train_rows_limit or work.rows)
-        total += COPIES_OF_FEATURES * rows * model.featurizer().stored_bytes(work.words)
+        total += COPIES_OF_FEATURES * work.rows * model.featurizer().stored_bytes(work.words)
     if splits["train"].multi_label:
         total += work.classes * work.rows * BYTES_PER_TRAIN_LABEL
         total += work.classes * splits["validation"].rows * BYTES_PER_VALIDATION_LABEL

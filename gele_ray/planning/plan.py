@@ -1,15 +1,20 @@
 """What a command would do: its cells, what is stored already, and what must be downloaded."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import product
 
 from gele_ray.common.errors import InputError, UnavailableError, unknown
 from gele_ray.data.corpus import Corpus, Split, load_corpus
 from gele_ray.data.dataset import Dataset
 from gele_ray.data.download import Download, Fetchable
+from gele_ray.derived.cell import DerivedCell
+from gele_ray.derived.kinds import derived_cells
+from gele_ray.models.capabilities import AdaptsToData
 from gele_ray.models.contract import Model
 from gele_ray.search.cell import Cell
 from gele_ray.search.cell_spec import Budget, CellSpec
+from gele_ray.stats.factors import row_title
 from gele_ray.stats.metrics import check_metric_applies
 from gele_ray.store.checked_runs import prefetched
 from gele_ray.store.files import DamagedError
@@ -18,8 +23,7 @@ from gele_ray.store.index import CellKey, Params, StudyIndex
 from gele_ray.store.runs import Run, Runs
 from gele_ray.store.studies import check_study_name, read_study
 from gele_ray.study.options import Options
-from gele_ray.study.study import Search, Study, model_of, space_of, titles_of
-from gele_ray.training.outside import check_answers
+from gele_ray.study.study import Search, Study
 
 
 class Plan:
@@ -30,11 +34,13 @@ class Plan:
     ) -> None:
         """Makes the plan. `unfetched` holds the errors of failed weight downloads, by title."""
         check_study_name(name)
+        study = replace(study)  # checked anew, as its dict of models may have been changed since
         self.study, self.name, self.options = study, name, options
         self.folder_name = options.folder_name(name)
-        names = titles_of(study) | {name: name for name in study.models}
+        names = _names_by_title(study) | {name: name for name in study.models}
         wanted = options.models and [names.get(title, title) for title in options.models]
         self.models = _select("model", study.models, wanted)
+        self.rows = study.needed_rows(self.models)
         by_name = {dataset.name: dataset for dataset in study.datasets}
         self.datasets = [by_name[key] for key in _select("dataset", by_name, options.datasets)]
         search = study.search or Search(trials=0)
@@ -58,22 +64,27 @@ class Plan:
         self.located: dict[str, Model] = {}
         self.unavailable: dict[str, str] = {}  # model -> why, and the fix
         self.model_downloads: dict[str, Sequence[Fetchable]] = {}  # by title
-        for model in self.models:
+        for model in self.rows:
             self._locate(model, unfetched or {})
-        if len(self.unavailable) == len(self.models):
+        is_imported = [name in study.derived and not study.members_of(name) for name in self.models]
+        if self.unavailable and len(self.unavailable) == len(self.rows) and not any(is_imported):
             raise InputError(next(iter(self.unavailable.values())))
         self.corpora: dict[str, Corpus] = {}
         self.cells: list[Cell] = []
+        self.derived_cells: list[DerivedCell] = []
         self.earlier = self.stored_study()  # the index as this command found it
         recorded = self._recorded_trials()
         with prefetched(self.runs, self.folder_name, self.earlier):
             for dataset in available:
                 self._add_cells(dataset, recorded)
+        for cell in self.derived_cells:
+            cell.settle(store=False)
         self._restore_speeds()
 
     @property
     def has_work(self) -> bool:
-        return bool(self.downloads or self.not_public or self.model_downloads or self.unfinished)
+        awaited = self.downloads or self.not_public or self.model_downloads or self.unfinished
+        return bool(awaited) or not all(cell.complete for cell in self.derived_cells)
 
     @property
     def unfinished(self) -> list[Cell]:
@@ -82,6 +93,11 @@ class Plan:
     @property
     def failures(self) -> list[Run]:
         return [run for cell in self.cells for run in cell.failures]
+
+    def settle_derived_cells(self) -> None:
+        """Computes and stores the runs of each derived cell that waits for nothing."""
+        for cell in self.derived_cells:
+            cell.settle(store=True)
 
     def stored_study(self) -> StudyIndex | None:
         try:
@@ -101,7 +117,7 @@ class Plan:
             return False
 
     def _locate(self, name: str, unfetched: dict[str, str]) -> None:
-        model, folder = model_of(self.study, name), self.options.data_folder
+        model, folder = self.rows[name].ablated, self.options.data_folder
         source = model.source()
         try:
             if source and source.title in unfetched:
@@ -123,25 +139,30 @@ class Plan:
         check_metric_applies(study.metric, list(train.labels), dataset.name, train.multi_label)
         self.corpora[dataset.name] = corpus
         for name, model in self.located.items():
-            _check_row_fits(name, model, train, dataset.name)
-            space, budget = space_of(study, name), self.budget
-            if answers := model.answers():  # they are as many runs as the file holds
-                check_answers(answers, corpus, study.metric)
-                budget = Budget(0, 1, len(answers.seeds))
-            searches = range(budget.searches_for(model, space))
-            for (fold, own), search in product(corpus.by_fold().items(), searches):
+            row, space = self.rows[name], study.spaces[name]
+            if not train.multi_label and row.training_rows.within(train.rows) < len(train.labels):
+                raise InputError(
+                    f"{name} trains on {row.train_rows} rows, fewer than the "
+                    f"{len(train.labels):,} classes of {dataset.name}."
+                )
+            searches = range(self.budget.searches_for(row.deterministic, space))
+            for (fold, part), search in product(corpus.by_fold().items(), searches):
                 spec = CellSpec(
                     key=CellKey(dataset.name, name, fold, search),
-                    model=model.for_data(own.splits["train"]),
+                    model=_adapted(model, part.splits["train"], f"{name} on {dataset.name}"),
                     defaults=dataset.defaults(),
                     space=space,
-                    corpus=own,
+                    corpus=part,
                     metric=study.metric,
-                    budget=budget,
+                    budget=self.budget,
+                    rows=row.training_rows,
                     max_epochs=options.max_epochs,
                     keep_weights=options.keep_weights,
                 )
                 self.cells.append(Cell(spec, self.runs, recorded.get(spec.search_key())))
+        for name in (name for name in self.models if name in study.derived):
+            about = name, dataset.name, corpus, self.cells, self.runs
+            self.derived_cells += derived_cells(study, *about)
 
     def _restore_speeds(self) -> None:
         earlier = self.earlier.cells if self.earlier else []
@@ -160,16 +181,19 @@ class Plan:
         }
 
 
-def _check_row_fits(name: str, model: Model, train: Split, dataset: str) -> None:
-    if train.multi_label and not model.takes_multi_label:
-        raise InputError(
-            f"{name} gives each text one class, and {dataset} is multi-label. Leave that row out."
-        )
-    if not train.multi_label and (model.train_rows_limit or train.rows) < len(train.labels):
-        raise InputError(
-            f"{name} trains on {model.train_rows_limit} rows, fewer than the "
-            f"{len(train.labels):,} classes of {dataset}."
-        )
+def _adapted(model: Model, train: Split, title: str) -> Model:
+    try:
+        return model.for_data(train) if isinstance(model, AdaptsToData) else model
+    except InputError as error:
+        raise InputError(f"There can be no {title}: {error}. Leave that row out.") from None
+
+
+def _names_by_title(study: Study) -> dict[str, str]:
+    """The names of the rows in a grid, by the titles that a report shows for them."""
+    return {
+        row_title(name, levels, [study.rows[name].model.resolved({}).settings()]): name
+        for name, levels in study.grid.items()
+    }
 
 
 def _select(kind: str, known: Iterable[str], wanted: list[str] | None) -> list[str]:

@@ -5,15 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gele_ray.common import cache
 from gele_ray.common.hardware import Hardware
 from gele_ray.data.corpus import Split
-from gele_ray.data.labels import label_numbers
 from gele_ray.features.featurizer import Features, Featurizer
 from gele_ray.models.batches import shuffled_batches
-from gele_ray.models.contract import Classifier, Model, TrainingSet
-from gele_ray.models.task import Targets, task_of
+from gele_ray.models.classifier import Classifier
+from gele_ray.models.contract import Model
+from gele_ray.models.training_set import TrainingSet
 from gele_ray.planning.cost import CORE_FLOPS
+from gele_ray.task.labels import label_numbers
+from gele_ray.task.tasks import Targets, task_of
 
 SAMPLE_ROWS = 2048
 PART_SECONDS = 1.0  # for each of features, steps and predictions
@@ -67,9 +68,8 @@ def _affordable(flops_each: float, most: int) -> int:
 
 def _sample(train: Split, rows: int) -> tuple[list[str], Targets]:
     chosen = np.random.RandomState(0).permutation(train.rows)[:rows]
-    texts = cache.read_table(train.texts_file)["text"]
-    labels = cache.read_table(train.labels_file)["label"].take(chosen)
-    return [texts[int(row)].as_py() for row in chosen], label_numbers(labels, list(train.labels))
+    examples = train.examples().take(chosen)
+    return examples["text"].to_pylist(), label_numbers(examples["label"], list(train.labels))
 
 
 def _features(featurizer: Featurizer, texts: list[str], on: Hardware) -> tuple[Features, float]:

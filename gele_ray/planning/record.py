@@ -2,17 +2,19 @@
 
 from dataclasses import replace
 from itertools import product
+from typing import Any
 
 from gele_ray.common import paths
 from gele_ray.common.hashing import digest
-from gele_ray.data.old_notes import without_quotes
+from gele_ray.derived.kinds import is_deterministic, origin_of
 from gele_ray.models.contract import Model
+from gele_ray.models.derived import Derived
 from gele_ray.models.spaces import describe
 from gele_ray.planning.plan import Plan
 from gele_ray.store.index import CellEntry, CellKey, DatasetEntry, Factors, RowEntry, StudyIndex
 from gele_ray.store.index_lock import index_lock
+from gele_ray.store.migrations.code import former_models
 from gele_ray.store.studies import write_study
-from gele_ray.study.study import comparisons_of, factors_of, grid_of, model_of, space_of
 
 
 def record_study(plan: Plan) -> None:
@@ -33,18 +35,18 @@ def _merged(plan: Plan) -> StudyIndex:
             {cell.key: cell for cell in cells if cell.model in rows and cell.dataset in datasets}
             for cells in (old.cells, old.unfinished)
         )
-    planned = {cell.spec.key for cell in plan.cells}
+    entries = [cell.entry() for cell in plan.cells] + [c.entry() for c in plan.derived_cells]
+    planned = {entry.key for entry in entries}
     swept = {key[:2] for key in planned}
     # Like its seeds, a row's searches are the latest that were asked for.
     for cells in (finished, unfinished):
         for key in [key for key in cells if key[:2] in swept and key not in planned]:
             del cells[key]
-    for cell in plan.cells:
-        entry = cell.entry()
+    for entry in entries:
         unfinished.pop(entry.key, None)
         if finished.get(entry.key, entry).search_key != entry.search_key:
             del finished[entry.key]
-        (finished if cell.complete else unfinished)[entry.key] = entry
+        (unfinished if entry.outcome == "paused" else finished)[entry.key] = entry
     order = {place: n for n, place in enumerate(product(new.datasets, new.models))}
 
     def in_order(cells: dict[CellKey, CellEntry]) -> list[CellEntry]:
@@ -57,8 +59,9 @@ def _row_keys(plan: Plan, name: str) -> list[str]:
     """Returns the keys that an index may hold this row under: current, and of older releases."""
     if name not in plan.study.models:
         return []
-    former = model_of(plan.study, name).as_formerly_hashed()
-    return [describe_row(plan, name, model).key for model in (None, *[former] * bool(former))]
+    row = plan.study.rows.get(name)
+    former = former_models(row.ablated) if row else []
+    return [describe_row(plan, name, model).key for model in (None, *former)]
 
 
 def describe_study(plan: Plan, old: StudyIndex | None) -> StudyIndex:
@@ -70,16 +73,16 @@ def describe_study(plan: Plan, old: StudyIndex | None) -> StudyIndex:
         entry = replace((old and old.datasets.get(dataset.name)) or DatasetEntry(**info), **info)
         if corpus := plan.corpora.get(dataset.name):
             content = {name: [s.fingerprint, s.numbering] for name, s in corpus.splits.items()}
-            folds = [[split.fingerprint for split in own.values()] for own in corpus.folds]
+            folds = [[split.fingerprint for split in fold.values()] for fold in corpus.folds]
             entry = replace(entry, **vars(corpus), key=digest(content, dataset.defaults(), *folds))
-        datasets[dataset.name] = replace(entry, notes=list(map(without_quotes, entry.notes)))
+        datasets[dataset.name] = entry
     margin = plan.options.margin or study.margin
     return StudyIndex(
         name=plan.name,
         scale=plan.options.scale,
         metric=study.metric,
-        comparisons=comparisons_of(study),
-        factors=Factors(list(factors_of(study)), grid_of(study)),
+        comparisons=study.pairs,
+        factors=Factors(list(study.factor_settings), study.grid),
         models={name: describe_row(plan, name) for name in study.models},
         datasets=datasets,
         margin=margin and margin / 100,
@@ -88,30 +91,32 @@ def describe_study(plan: Plan, old: StudyIndex | None) -> StudyIndex:
 
 
 def describe_row(plan: Plan, name: str, model: Model | None = None) -> RowEntry:
-    model, space = model or model_of(plan.study, name), describe(space_of(plan.study, name))
-    settings, code = model.hashed_settings(without=model.unused_settings()), model.code_keys()
-    source = model.source()
-    pretrained = paths.original(source.title) if source else None
-    limit = [model.train_rows_limit] * bool(model.train_rows_limit)
+    study, about = plan.study, dict[str, Any]()
+    if row := study.rows.get(name):
+        declared: Model | Derived = (model := model or row.ablated)
+        unused, space, source = (
+            model.unused_settings(),
+            describe(study.spaces[name]),
+            model.source(),
+        )
+        origin = paths.original(source.title) if source else None
+        about = {"kind": "trained", "deterministic": row.deterministic, **row.data_settings()}
+        extras: list[Any] = [row.train_rows] if row.train_rows else []
+    else:
+        declared, unused, space, origin = study.derived[name], set(), {}, origin_of(study, name)
+        about = {"kind": study.derived[name].kind, "deterministic": is_deterministic(study, name)}
+        extras = [describe_row(plan, member).key for member in study.members_of(name)]
+    settings, code = declared.hashed_settings(without=unused), declared.code_keys()
+    hashed = declared.family, declared.revision, settings, code, origin, space, study.metric
     return RowEntry(
-        **model.data_settings(),
-        family=model.family,
+        **about,
+        family=declared.family,
         settings=settings,
-        unused=sorted(model.unused_settings()),
+        unused=sorted(unused),
         space=space,
-        pretrained=pretrained,
+        pretrained=origin,
         code=code,
-        outside=model.answers() is not None,
-        deterministic=model.deterministic,
+        members=study.members_of(name),
         unavailable=plan.unavailable.get(name),
-        key=digest(
-            model.family,
-            model.revision,
-            settings,
-            code,
-            pretrained,
-            space,
-            plan.study.metric,
-            *limit,
-        ),
+        key=digest(*hashed, *extras),
     )

@@ -66,7 +66,8 @@ class Capacity:
         gpus = options.gpus_per_trial
         if gpus is None:
             gpus = gpu_share if gpu_nodes else 0
-        gpus *= gpu_share > 0
+        if not gpu_share:
+            gpus = 0
         cpus = options.cpus_per_trial
         if cpus is None:  # one, or less where whole cores would leave shares of a GPU unused
             fair = [node.cpus * gpus / node.gpus for node in gpu_nodes if gpus]

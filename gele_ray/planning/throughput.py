@@ -10,7 +10,7 @@ from statistics import median
 from gele_ray.common.errors import InputError
 from gele_ray.common.terminal import ProgressBar
 from gele_ray.features.featurizer import Featurizer
-from gele_ray.models.class_cost import FittedPerClass
+from gele_ray.models.capabilities import FittedPerClass
 from gele_ray.planning import cost
 from gele_ray.planning.plan import Plan
 from gele_ray.planning.probe import Timing, probe
@@ -36,14 +36,17 @@ def use_earlier_runs(plan: Plan, left: list[Work]) -> None:
             with suppress(InputError):
                 scales.append(StudyResults.read(folder, name))
     for work in left:
-        if own := _own_runs(work):
-            work.timed_by, work.factor = EARLIER, median(run.seconds / count for run, count in own)
-            work.weight_bytes = own[0][0].details.get("model_bytes")
+        if timed_runs := _timed_runs(work):
+            work.timed_by, work.factor = (
+                EARLIER,
+                median(run.seconds / count for run, count in timed_runs),
+            )
+            work.weight_bytes = timed_runs[0][0].details.get("model_bytes")
         elif factors := [f for scale in scales for f in _factors(plan, scale, work)]:
             work.timed_by, work.factor = EARLIER, median(factors)
 
 
-def _own_runs(work: Work) -> list[tuple[Run, float]]:
+def _timed_runs(work: Work) -> list[tuple[Run, float]]:
     """Returns a cell's finished runs, each with the seconds that are counted for its settings."""
     if (cell := work.cell) is None:
         return []
@@ -64,7 +67,8 @@ def _factors(plan: Plan, scale: StudyResults, work: Work) -> list[float]:
             train = scale.index.datasets[run["dataset"]].splits["train"]
             epochs = json.loads(run["settings"]).get("max_epochs")
             then = work.model.but(max_epochs=epochs) if epochs else work.model
-            flops = cost.run_flops(then, train)
+            rows = scale.index.training_rows(run["dataset"], work.name)
+            flops = cost.training_flops(then, rows, train.mean_words, len(train.labels))
             factors.append(run["seconds"] / cost.seconds(flops, work.share))
     return factors
 
@@ -102,12 +106,12 @@ def _suits_a_probe(work: Work) -> bool:
 
 def _scale(timing: Timing, work: Work, cell: Cell) -> None:
     splits, schedule = cell.spec.corpus.splits, work.model.schedule()
-    rows = min(work.rows, work.model.train_rows_limit or work.rows)
+    rows = work.rows
     steps = rows / (schedule.batch_size or rows)
     checks = schedule.max_epochs * (1 + steps // (schedule.check_every or math.inf))
     finals = min(work.runs, work.finals) / work.runs
     scored = checks * splits["validation"].rows
-    scored += finals * (sum(split.rows for split in splits.values()) - work.rows)
+    scored += finals * (sum(split.rows for split in splits.values()) - splits["train"].rows)
     seconds = timing.start + cost.RUN_SECONDS + scored * timing.predict
     seconds += schedule.max_epochs * rows * timing.train
     work.timed_by, work.factor = PROBED, seconds / work.counted

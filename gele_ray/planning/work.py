@@ -8,8 +8,8 @@ from gele_ray.planning import cost
 from gele_ray.planning.plan import Plan
 from gele_ray.planning.resources import Capacity, Share
 from gele_ray.search.cell import Cell
+from gele_ray.search.cell_spec import capped
 from gele_ray.study.options import Options
-from gele_ray.study.study import model_of, space_of
 
 EARLIER, PROBED, COUNTED = "earlier runs", "a timed probe", "a count of arithmetic"
 
@@ -19,7 +19,7 @@ class Work:
     dataset: str
     name: str
     model: Model
-    rows: int
+    rows: int  # that a run trains on
     words: float
     classes: int
     runs: int
@@ -55,16 +55,19 @@ def work_left(plan: Plan, capacity: Capacity, options: Options) -> list[Work]:
             # No benchmark has so many classes that they would count.
             rows, words, classes = facts.published_rows["train"], facts.typical_words, 2
             rows = min(rows, plan.options.max_train or rows)
-        for name in (name for name in plan.models if name not in plan.unavailable):
-            written, space = model_of(plan.study, name), space_of(plan.study, name)
-            awaited = [None] * (plan.folds or 1) * plan.budget.searches_for(written, space)
+        for name, row in plan.rows.items():
+            if name in plan.unavailable:
+                continue
+            space, budget = plan.study.spaces[name], plan.budget
+            awaited = [None] * (plan.folds or 1) * budget.searches_for(row.deterministic, space)
             for cell in cells.get((dataset.name, name)) or awaited:
-                model = written.resolved(dataset.defaults()).capped(plan.options.max_epochs)
-                finals = model.runs_for(plan.budget.seeds)
-                runs = finals + int(min(plan.budget.trials, size(space)))
+                model = capped(row.ablated.resolved(dataset.defaults()), plan.options.max_epochs)
+                finals = 1 if row.deterministic else budget.seeds
+                runs = finals + int(min(budget.trials, size(space)))
                 if cell:
                     model, runs = cell.spec.with_params(cell.chosen or {}), cell.runs_left
-                if runs and not written.answers():
-                    rest = runs, finals, cell, capacity.share(model.gpu_share, options)
-                    found.append(Work(dataset.name, name, model, rows, words, classes, *rest))
+                if runs:
+                    data = row.training_rows.within(rows), words, classes
+                    share = capacity.share(model.gpu_share, options)
+                    found.append(Work(dataset.name, name, model, *data, runs, finals, cell, share))
     return found

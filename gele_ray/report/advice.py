@@ -4,6 +4,7 @@ from gele_ray.report.sentences import which
 from gele_ray.results.comparisons import Comparisons
 from gele_ray.results.findings import IN_DOMAIN, Finding, Measure
 from gele_ray.results.search_luck import could_undo, is_uncovered
+from gele_ray.stats.contrast import Obstacle
 
 
 def advice(study: Comparisons, dataset: str, findings: list[Finding]) -> list[str]:
@@ -26,13 +27,13 @@ def advice(study: Comparisons, dataset: str, findings: list[Finding]) -> list[st
             finding.verdict.helpful_seeds or 0
             for finding in unclear
             if finding.repeats == repeats
-            and not any(model in results.outside_models for model in finding.question.weights)
+            and not any(model in results.of_kind("imported") for model in finding.question.weights)
         ]
         if any(counts):
             sentences.append(f"A few more {repeats} would help: try --{repeats} {max(counts)}.")
     short_of_data = any(
         (finding in unclear and finding.verdict.seeds_needed is None)
-        or "groups" in finding.obstacle
+        or finding.obstacle is Obstacle.FEW_GROUPS
         for finding in findings
         if finding.measure == Measure(IN_DOMAIN)
     )

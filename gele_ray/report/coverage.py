@@ -20,7 +20,7 @@ def coverage_notes(study: Comparisons) -> list[str]:
     elif any(cell.trials for cell in results.cells.values()):
         notes.append(f"{UNDER_BUDGET}, as no search here depends on luck.")
     for dataset in results.datasets:
-        where = f" on {results.title(dataset)}" * (len(results.datasets) > 1)
+        where = results.where(dataset)
         splits = results.index.datasets[dataset].splits
         if grouped := [name for name in results.test_splits(dataset) if splits[name].grouping]:
             notes.append(

@@ -31,8 +31,7 @@ def commonest_row_note(study: Comparisons) -> str:
 def failure_notes(study: Comparisons, datasets: list[str] | None = None) -> list[str]:
     results, notes = study.results, []
     for dataset in results.datasets if datasets is None else datasets:
-        where = f" on {results.title(dataset)}" if len(results.datasets) > 1 else ""
-        notes += failures(study, dataset, where)
+        notes += failures(study, dataset, results.where(dataset))
     return notes
 
 

@@ -49,8 +49,9 @@ def _data(results: StudyResults, dataset: str) -> str:
         sizes = f"we used {rows['train']} texts for training, {rows['validation']} for validation "
         sizes += f"and {rows['test']} for testing"
     others = [f"{name} ({rows[name]} texts)" for name in results.test_splits(dataset)[1:]]
-    extra = f" The models were also tested on {listed(others)}." * bool(others)
-    extra += " Each label's threshold was chosen on validation." * about.multi_label
+    extra = f" The models were also tested on {listed(others)}." if others else ""
+    if about.multi_label:
+        extra += " Each label's threshold was chosen on validation."
     return f"{about.title} has {kind}; {sizes}.{extra}"
 
 
@@ -59,9 +60,9 @@ def _encoders(results: StudyResults, models: list[str]) -> list[str]:
     named = [
         f"{name} uses {row.pretrained_name}"
         for name, row in rows.items()
-        if row.pretrained and not row.outside
+        if row.pretrained and row.kind == "trained"
     ]
-    return [f"{listed(named)}."] * bool(named)
+    return [f"{listed(named)}."] if named else []
 
 
 def _tuning(results: StudyResults) -> list[str]:
@@ -70,7 +71,8 @@ def _tuning(results: StudyResults) -> list[str]:
         if model not in results.trained(dataset):
             continue
         tuning, searches = _search(cells[0]), results.searches(dataset, model)
-        tuning += f", in each of {searches} independent searches" * (searches > 1)
+        if searches > 1:
+            tuning += f", in each of {searches} independent searches"
         runs = results.finals(dataset, model).filter(search=0)["seed"].n_unique()
         final = f"trained the chosen settings afresh with {plural(runs, 'seed')}"
         if results.index.models[model].deterministic:

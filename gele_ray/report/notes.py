@@ -9,9 +9,9 @@ import polars as pl
 
 from gele_ray.common.units import listed, plural, some
 from gele_ray.models.known_encoders import TRAINED_ON
-from gele_ray.results.stored import Place, StudyResults
+from gele_ray.results.stored import StudyResults
+from gele_ray.results.stored_study import Place
 from gele_ray.stats.metrics import metric_title
-from gele_ray.store.format_1 import chose_by_old_macro_f1
 
 DASH_NOTE = "A dash marks a model that was not run on that data."
 _LIMITS = {"train": "training row", "test": "validation or test row", "epochs": "epoch"}
@@ -23,29 +23,31 @@ def table_notes(
     wanted = list(places or product(results.datasets, results.models))
     shown = [place for place in dict.fromkeys(wanted) if results.cell(*place)]
     datasets = list(dict.fromkeys(dataset for dataset, _ in shown))
+    trained = [place for place in shown if place[1] in results.of_kind("trained")]
     return [
-        *_budget(results, [own for own in shown if own[1] not in results.outside_models])
-        * with_budget,
-        *_outside(results, shown),
-        *[DASH_NOTE] * any(results.score(*place) is None for place in wanted),
-        *_design(results, shown) * with_budget,
+        *(_budget(results, trained) if with_budget else []),
+        *_derived(results, shown),
+        *([DASH_NOTE] if any(results.score(*place) is None for place in wanted) else []),
+        *(_design(results, shown) if with_budget else []),
         *data_notes(results, datasets),
         *_lost_runs(results, shown),
         *_pretrained(results, wanted),
     ]
 
 
-def _outside(results: StudyResults, places: list[Place]) -> list[str]:
+def _derived(results: StudyResults, places: list[Place]) -> list[str]:
     notes = []
     for dataset, model in places:
-        if model in results.outside_models and model in results.scored(dataset):
+        if members := results.index.models[model].members:
+            notes.append(f"{model} combines {listed(members)}.")
+        if model in results.of_kind("imported") and model in results.scored(dataset):
             finals = results.finals(dataset, model)
             runs = finals["seed"].n_unique()
-            covers = ", so its verdicts are about these answers alone" * (runs == 1)
+            covers = ", so its verdicts are about these answers alone" if runs == 1 else ""
             notes.append(f"{model} was not tuned here: its file is {plural(runs, 'run')}{covers}.")
             details = list(map(json.loads, finals["details"]))
-            if count := sum(own["no_class"] for own in details):
-                answers = dict.fromkeys(a for own in details for a in own["no_class_answers"])
+            if count := sum(run["no_class"] for run in details):
+                answers = dict.fromkeys(a for run in details for a in run["no_class_answers"])
                 notes.append(
                     f"{model} gave {plural(count, 'answer')} that {'is' if count == 1 else 'are'} "
                     f"no class, each counted as an error: {some(answers)}."
@@ -69,7 +71,11 @@ def _design(results: StudyResults, places: list[Place]) -> list[str]:
 
 def rescoring_notes(results: StudyResults) -> list[str]:
     now, then = map(metric_title, (results.metric, results.index.metric))
-    return [f"Scored again by {now}; settings and epochs were chosen by {then}."] * (now != then)
+    return (
+        [f"Scored again by {now}; settings and epochs were chosen by {then}."]
+        if now != then
+        else []
+    )
 
 
 def _pretrained(results: StudyResults, places: list[Place]) -> list[str]:
@@ -105,13 +111,13 @@ def data_notes(results: StudyResults, datasets: list[str]) -> list[str]:
         about = results.index.datasets[name]
         if about.synthetic:
             notes.append(f"{about.title} is synthetic data.")
-        where = f" on {about.title}" * (len(results.datasets) > 1)
+        where = results.where(name)
         notes += [f"Warning{where}: {warning}" for warning in results.support_warnings(name)]
         cells = (cell for cell in results.cells.values() if cell.dataset == name)
-        if any(chose_by_old_macro_f1(results.index, cell) for cell in cells):
+        for rule in {cell.outdated.chosen_by for cell in cells if cell.outdated}:
             notes.append(
-                f"On {about.title}, settings and epochs were chosen by a macro-F1 that also "
-                "counted predicted classes. The scores are corrected; sweep again to choose anew."
+                f"On {about.title}, settings and epochs were chosen by {rule}. The scores are "
+                "corrected; sweep again to choose anew."
             )
         have = sum(split.source_rows for split in about.splits.values())
         published = sum(about.published_rows.values())
@@ -133,7 +139,9 @@ def _budget(results: StudyResults, places: list[Place]) -> list[str]:
     spaces = {name: about.space for name, about in results.index.models.items()}
     trials = sorted({cell.budget.trials for cell in cells if spaces[cell.model]} or {0})
     over = "One seed" if seeds == [1] else f"Mean ± s.d. over {_span(seeds)} seeds"
-    tuning = f"{_span(trials)} tuning trial{'s' * (trials != [1])} per model"
+    tuning = (
+        "1 tuning trial per model" if trials == [1] else f"{_span(trials)} tuning trials per model"
+    )
     if trials == [0]:
         tuning = "no tuning"
     elif any(cell.enumerated for cell in cells):
@@ -147,10 +155,12 @@ def _budget(results: StudyResults, places: list[Place]) -> list[str]:
     models = dict.fromkeys(cell.model for cell in cells)
     fixed = [name for name in models if results.index.models[name].deterministic]
     if len(fixed) == len(models) and not any(cell.search for cell in cells):
-        trained = " trained" * bool(results.outside_models)
+        trained = "" if results.of_kind("trained") == results.models else " trained"
         return [f"One run of each{trained} model, as none has any randomness; {tuning}."]
-    once = [f"No randomness, so one run stands for every seed: {', '.join(fixed)}."]
-    return [f"{over}; {tuning}.{unequal}", *once * bool(fixed and seeds != [1])]
+    notes = [f"{over}; {tuning}.{unequal}"]
+    if fixed and seeds != [1]:
+        notes.append(f"No randomness, so one run stands for every seed: {', '.join(fixed)}.")
+    return notes
 
 
 def _span(values: list[int]) -> str:

@@ -80,9 +80,9 @@ def against_the_leader(study: Comparisons, dataset: str) -> list[str]:
     if worse := found.with_verdict("worse"):
         sentences.append(f"Worse than {found.leader}: {_with_gaps(worse)}.")
     untested = _untested(study, found)
-    for obstacle in dict.fromkeys(finding.obstacle for finding in untested):
-        names = [finding.question.subject for finding in untested if finding.obstacle == obstacle]
-        sentences.append(f"Not tested against {found.leader} ({obstacle}): {_few(names)}.")
+    for reason in dict.fromkeys(finding.reason for finding in untested):
+        names = [finding.question.subject for finding in untested if finding.reason == reason]
+        sentences.append(f"Not tested against {found.leader} ({reason}): {_few(names)}.")
     return sentences + _cheapest(found) + _possible_losses(found)
 
 
@@ -127,9 +127,7 @@ def _with_gaps(findings: list[Finding]) -> str:
 
 
 def _few(names: list[str]) -> str:
-    return listed(
-        names[:NAMED_UP_TO] + [f"{len(names) - NAMED_UP_TO} more"] * (len(names) > NAMED_UP_TO)
-    )
+    return listed(names, most=NAMED_UP_TO)
 
 
 def _rate(per_second: float) -> str:
@@ -138,31 +136,33 @@ def _rate(per_second: float) -> str:
 
 def recommendation_table(study: Comparisons) -> Table | None:
     frame, results = recommendation_frame(study), study.results
-    several, rows = len(results.datasets) > 1, list[list[Entry]]()
-    for own in frame.iter_rows(named=True):
-        unclear = own["verdict"] == "no evidence"
+    rows: list[list[Entry]] = []
+    for entry in frame.iter_rows(named=True):
+        unclear = entry["verdict"] == "no evidence"
         rows.append(
             [
-                *[results.title(own["dataset"])] * several,
-                own["model"],
+                results.title(entry["dataset"]),
+                entry["model"],
                 *(
-                    None if own[s] is None else points(100 * own[s])
+                    None if entry[s] is None else points(100 * entry[s])
                     for s in ("validation", IN_DOMAIN)
                 ),
-                signed(own["difference"]) or "",
-                p_text(own["p_holm"]) or "",
-                f"{100 * own['largest_gap']:.1f}" if unclear else "",
-                own["texts_per_second"] and _rate(own["texts_per_second"]),
-                own["bytes"] and units.size(own["bytes"]),
-                own["verdict"],
+                signed(entry["difference"]) or "",
+                p_text(entry["p_holm"]) or "",
+                f"{100 * entry['largest_gap']:.1f}" if unclear else "",
+                entry["texts_per_second"] and _rate(entry["texts_per_second"]),
+                entry["bytes"] and units.size(entry["bytes"]),
+                entry["verdict"],
             ]
         )
     numbers = "Validation, Test, Difference, Corrected p, Within, Texts a second, Size"
     columns = [
-        *map(Column, ["Dataset"] * several + ["Model"]),
+        Column("Dataset"),
+        Column("Model"),
         *(Column(title, right=True) for title in numbers.split(", ")),
-        Column("Verdict"),
+        Column("Verdict", verdicts=True),
     ]
     caption = f"Every row against the leader: {metric_title(results.metric)} (%), speed and size."
     blocks = [number for number, leads in enumerate(frame["leader"]) if leads and number]
-    return Table(caption, columns, rows, [*NOTES, *chance_notes(study)], blocks) if rows else None
+    table = Table(caption, columns, rows, [*NOTES, *chance_notes(study)], blocks)
+    return table.without("Dataset", when=len(results.datasets) == 1) if rows else None

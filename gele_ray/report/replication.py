@@ -30,7 +30,6 @@ def _short(p: float) -> str:
 
 def replication_table(findings: Sequence[Finding], tests: Mapping[str, DatasetTests]) -> Table:
     rows: list[list[Entry]] = []
-    several = len(tests) > 1
     for finding in findings:
         tested, question = tests[finding.dataset], finding.question
         sides = [tested.splits(m, finding.measure) for m in (question.subject, question.against)]
@@ -40,15 +39,16 @@ def replication_table(findings: Sequence[Finding], tests: Mapping[str, DatasetTe
                 show(shuffled, tails) for tails in (1, 2) for show in (as_printed, corrected)
             ]
             names = [finding.measure.title, question.subject, question.against]
-            rows.append([*[finding.dataset] * several, *names, *figures, finding.verdict.word])
+            rows.append([finding.dataset, *names, *figures, finding.verdict.word])
     columns = [
-        *map(Column, ["Dataset"] * several + ["Split", "Model", "Against"]),
+        *map(Column, ["Dataset", "Split", "Model", "Against"]),
         *(
             Column(title, group, right=True)
             for group in ("One-tailed", "Two-tailed")
             for title in ("paper's rule", "corrected")
         ),
-        Column("Our verdict"),
+        Column("Our verdict", verdicts=True),
     ]
     notes = [REPLICATION, "One tail asks whether the model is better."]
-    return Table("The paper's randomization test.", columns, rows, notes)
+    table = Table("The paper's randomization test.", columns, rows, notes)
+    return table.without("Dataset", when=len(tests) == 1)

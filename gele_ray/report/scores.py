@@ -1,7 +1,7 @@
 """The score table of any study."""
 
 from gele_ray.report.coverage import coverage_notes
-from gele_ray.report.formats.table import MARKS, Column, Entry, Table
+from gele_ray.report.formats.table import MARKS, BoldNote, Column, Entry, Table
 from gele_ray.report.learning import COMMONEST_ROW, commonest_row_note, failure_notes
 from gele_ray.report.notes import table_notes
 from gele_ray.results.comparisons import Comparisons
@@ -15,17 +15,19 @@ DROP_NOTE = "Drop is the share of the test score lost on the other domain, per s
 
 def marking_rule(study: Comparisons) -> list[str]:
     """Returns the notes that explain bold and the marks of `Comparisons.marked`."""
-    bold = "Bold is the best model on validation."
+    bold = "the best model on validation."
     if all(finding.verdict.p is None for finding in study.verdicts):
         needs = "two models that have learnt, with three seeds each"
-        return [bold, f"No difference was tested: that takes {needs}."]
+        return [BoldNote(bold), f"No difference was tested: that takes {needs}."]
     first = dict(reversed(study.pairs))
     against = {first[model] for model in study.results.models if model in first}
     named = "; ".join(f"{m} against {first[m]}" for m in study.results.models if m in first)
     whom = against.pop() if len(against) == 1 else f"its baseline ({named})"
     return [
-        f"{bold} {MARKS['better']} is better and {MARKS['worse']} worse than {whom}, at 0.05 over "
-        "seeds and test examples, after Holm's correction.",
+        BoldNote(
+            f"{bold} {MARKS['better']} is better and {MARKS['worse']} worse than {whom}, at 0.05 "
+            "over seeds and test examples, after Holm's correction."
+        ),
         *coverage_notes(study),
     ]
 
@@ -35,21 +37,21 @@ def score_table(study: Comparisons) -> Table:
     columns = [Column("Model")]
     rows: list[list[Entry]] = [[model] for model in results.models]
     commonest: list[Entry] = [COMMONEST_ROW]
-    first = [Measure("validation")] * (len(results.datasets) <= VALIDATION_UP_TO_DATASETS)
+    first = [Measure("validation")] if len(results.datasets) <= VALIDATION_UP_TO_DATASETS else []
     drops = 0
     for dataset in results.datasets:
         measures = study.measures(dataset)
-        own_drops = sum(measure.drop for measure in measures)
-        drops += own_drops
+        dataset_drops = sum(measure.drop for measure in measures)
+        drops += dataset_drops
         for measure in first + measures:
-            title = "Drop" if measure.drop and own_drops == 1 else measure.title
+            title = "Drop" if measure.drop and dataset_drops == 1 else measure.title
             columns.append(Column(title, results.title(dataset), right=True))
             for row, model in zip(rows, results.models, strict=True):
                 row.append(study.marked(dataset, model, measure))
             guessed = None if measure.drop else study.chance[dataset].scores.get(measure.split)
             commonest.append(None if guessed is None else Score(100 * guessed, None, 1, 1))
     caption = f"{results.index.name}: {metric_title(results.metric)} (%)."
-    notes = [*table_notes(results), *[DROP_NOTE] * bool(drops), *marking_rule(study)]
+    notes = [*table_notes(results), *([DROP_NOTE] if drops else []), *marking_rule(study)]
     if not any(commonest[1:]):
         return Table(caption, columns, rows, notes)
     notes = [commonest_row_note(study), *failure_notes(study), *notes]

@@ -12,7 +12,6 @@ from gele_ray.stats.metrics import metric_title
 
 def searches_table(results: StudyResults) -> Table | None:
     rows: list[list[Entry]] = []
-    several = len(results.datasets) > 1
     for dataset, model in results.cells_by_place:
         if results.searches(dataset, model) > 1 and depends_on_luck(results, dataset, model):
             seeds = results.seed_scores(dataset, model)
@@ -20,16 +19,18 @@ def searches_table(results: StudyResults) -> Table | None:
                 100 * seeds.group_by("search").agg(mean=pl.mean("test_score"))["mean"].to_numpy()
             )
             figures = map(points, (means.min(), means.max(), means.std(ddof=1)))
-            names = [*[results.title(dataset)] * several, model]
+            names = [results.title(dataset), model]
             rows.append([*names, str(len(means)), *figures, _chosen(results, dataset, model)])
     columns = [
-        *map(Column, ["Dataset"] * several + ["Model"]),
+        Column("Dataset"),
+        Column("Model"),
         *(Column(title, right=True) for title in ("Searches", "Lowest", "Highest", "s.d.")),
         Column("Chosen settings", wrap=True),
     ]
     caption = f"How far the searches' winners differ in test {metric_title(results.metric)} (%)."
     note = "Each winner's score is the mean of its own seeds, so seed luck is part of the spread."
-    return Table(caption, columns, rows, [note]) if rows else None
+    table = Table(caption, columns, rows, [note])
+    return table.without("Dataset", when=len(results.datasets) == 1) if rows else None
 
 
 def _chosen(results: StudyResults, dataset: str, model: str) -> str:

@@ -19,9 +19,11 @@ def sentences(
     for word, opening in (_OF_INTERACTIONS if interactions else _OF_EFFECTS).items():
         by_opening: dict[str, list[str]] = {}
         for finding in sorted(with_word(word), key=lambda f: -abs(f.verdict.difference or 0)):
-            own, gap = finding.question, 100 * (finding.verdict.difference or 0)
-            start = opening if own.change else f"{word.capitalize()} than {own.against}:"
-            by_opening.setdefault(start, []).append(f"{own.change or own.subject} ({gap:+.1f})")
+            question, gap = finding.question, 100 * (finding.verdict.difference or 0)
+            start = opening if question.change else f"{word.capitalize()} than {question.against}:"
+            by_opening.setdefault(start, []).append(
+                f"{question.change or question.subject} ({gap:+.1f})"
+            )
         said += [f"{start} {listed(names)}." for start, names in by_opening.items()]
     for within in ("equivalent", "no worse"):
         if margin and (shown := [f for f in findings if f.verdict.within_margin == within]):
@@ -29,9 +31,9 @@ def sentences(
     if unclear := with_word("no evidence"):
         what = "an interaction" if interactions else "a difference"
         said += [f"No evidence of {what} {which(unclear)}.", _power(unclear, difference)]
-    for obstacle in dict.fromkeys(finding.obstacle for finding in with_word("no verdict")):
-        blocked = [finding for finding in findings if finding.obstacle == obstacle]
-        said.append(f"No verdict {which(blocked)}: {obstacle}.")
+    for reason in dict.fromkeys(finding.reason for finding in with_word("no verdict")):
+        blocked = [finding for finding in findings if finding.reason == reason]
+        said.append(f"No verdict {which(blocked)}: {reason}.")
     return said
 
 
@@ -43,9 +45,9 @@ def which(findings: list[Finding]) -> str:
 def _named(findings: list[Finding]) -> str:
     """Lists the comparisons by their baseline, as in "A and B against C"."""
     by_ending: dict[str, dict[str, None]] = {}
-    for own in (finding.question for finding in findings):
-        ending = "" if own.change else f" against {own.against}"
-        by_ending.setdefault(ending, {})[own.change or own.subject] = None
+    for question in (finding.question for finding in findings):
+        ending = "" if question.change else f" against {question.against}"
+        by_ending.setdefault(ending, {})[question.change or question.subject] = None
     return "; ".join(f"{listed(names)}{ending}" for ending, names in by_ending.items())
 
 
@@ -63,6 +65,7 @@ def _power(findings: list[Finding], difference: float) -> str:
     if not possible:
         return f"{opening}; only more test data can show {in_points(difference)}."
     repeats = " or ".join(dict.fromkeys(finding.repeats for finding in findings))
-    needed = f"{'up to ' * (len(set(possible)) > 1)}{max(possible):,} {repeats}"
-    rest = ", and for some more test data" * (None in seeds)
+    bound = "up to " if len(set(possible)) > 1 else ""
+    needed = f"{bound}{max(possible):,} {repeats}"
+    rest = ", and for some more test data" if None in seeds else ""
     return f"{opening}; {in_points(difference)} would need {needed}{rest}."

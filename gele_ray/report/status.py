@@ -29,7 +29,7 @@ def sweep_text(sweep: SweepStatus) -> list[str]:
     waiting = sweep.waiting + len(sweep.running) - len(running)
     lines = [
         f"Sweep {sweep.id}: {state_of(sweep)}. Started {started}; it has run for {lasted}.",
-        *[message] * bool(message),
+        *([message] if message else []),
         f"Runs: {sweep.done:,} done, {sweep.reused:,} reused, {sweep.failed:,} failed, "
         f"{len(running):,} running, {waiting:,} waiting.",
     ]
@@ -41,7 +41,7 @@ def sweep_text(sweep: SweepStatus) -> list[str]:
         )
     for run in running:
         silence = float(run.get("silent_seconds", 0))
-        flag = f", silent for {units.duration(silence)}" * bool(silence)
+        flag = f", silent for {units.duration(silence)}" if silence else ""
         lines.append(f"  {run['title']}: {run['share']:.0%} ({run['worker']}){flag}")
     return lines
 
@@ -55,11 +55,11 @@ def scores_text(results: StudyResults) -> list[str]:
     for dataset in results.datasets:
         for cell in filter(None, (results.cell(dataset, model) for model in results.models)):
             model, budget = cell.model, cell.budget
-            cells, own = (
+            cells, runs = (
                 results.cells_by_place[dataset, model],
                 stored.filter(dataset=dataset, model=model),
             )
-            trials, finals = own.filter(stage="search"), own.filter(stage="final")
+            trials, finals = runs.filter(stage="search"), runs.filter(stage="final")
             searching = budget.trials and any(one.chosen is None for one in cells)
             best = trials.select(100 * pl.max("validation_score")).item()
             rows.append(
@@ -78,7 +78,9 @@ def scores_text(results: StudyResults) -> list[str]:
     title = f"Stored: {plural(stored['run_id'].n_unique(), 'run')}"
     title += f" and {failed:,} failed" if failed else ""
     warnings = [
-        f"Warning on {d}: {own}" for d in results.datasets for own in results.support_warnings(d)
+        f"Warning on {d}: {warning}"
+        for d in results.datasets
+        for warning in results.support_warnings(d)
     ]
     metric = metric_title(results.index.metric)
     return [

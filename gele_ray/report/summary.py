@@ -9,28 +9,33 @@ from gele_ray.report.recommendation import against_the_leader, headline
 from gele_ray.report.sentences import sentences
 from gele_ray.results.comparisons import Comparisons
 from gele_ray.results.findings import Finding
+from gele_ray.results.row_titles import confound_warnings
+from gele_ray.stats.contrast import Obstacle
 
 
 def statements(
     study: Comparisons, dataset: str, with_warnings: bool = True
 ) -> list[tuple[str, list[str]]]:
     """Returns headings with their sentences. A sentence that stands above is not repeated."""
-    found = [
-        ("recommendation", against_the_leader(study, dataset)),
-        ("failure", failures(study, dataset) if with_warnings else []),
-        ("warning", study.results.support_warnings(dataset) * with_warnings),
-    ]
+    found = [("recommendation", against_the_leader(study, dataset))]
+    if with_warnings:
+        found.append(("failure", failures(study, dataset)))
+        found.append(("warning", study.results.support_warnings(dataset)))
     stated: list[Finding] = []
     kinds = {"": study.verdicts, "factors, ": study.effects, "interactions, ": study.interactions}
     for kind, findings in kinds.items():
-        own = [f for f in findings if f.dataset == dataset and f.obstacle != "not run"]
-        for measure, group in groupby(own, key=lambda finding: finding.measure):
+        on_dataset = [
+            f for f in findings if f.dataset == dataset and f.obstacle is not Obstacle.NOT_RUN
+        ]
+        for measure, group in groupby(on_dataset, key=lambda finding: finding.measure):
             if not kind or measure == study.measures(dataset)[0]:
                 stated += (shown := list(group))
-                said = sentences(shown, study.difference, study.margin, kind == "interactions, ")
+                said = sentences(
+                    shown, study.difference, study.margin, findings is study.interactions
+                )
                 found.append((f"{kind}{measure.title}", [s for s in said if s not in found[0][1]]))
     found.append(("to be surer", advice(study, dataset, stated)))
-    found.append(("warning on the factors", study.results.confounds()))
+    found.append(("warning on the factors", confound_warnings(study.results)))
     return [(heading, said) for heading, said in found if said]
 
 
@@ -41,4 +46,4 @@ def summary_text(study: Comparisons, under_table: bool = False) -> str:
         lines.append(f"{study.results.title(dataset)}: {headline(study, dataset)}")
         found = statements(study, dataset, with_warnings=not under_table)
         lines += [f"  {heading}: {' '.join(said)}" for heading, said in found]
-    return "\n".join([*lines, *rescoring_notes(study.results) * (not under_table)])
+    return "\n".join(lines if under_table else lines + rescoring_notes(study.results))

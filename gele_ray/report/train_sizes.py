@@ -18,21 +18,22 @@ NOTE = (
 
 def train_size_table(study: Comparisons) -> Table | None:
     results, rows = study.results, list[list[Entry]]()
-    several = len(results.datasets) > 1
     for dataset in results.datasets:
         for model, curve in curves(study, dataset).items():
             for size, score, error in curve:
                 ends = [
                     None if error is None else points(100 * (score + s * error)) for s in (-1, 1)
                 ]
-                names = [*[results.title(dataset)] * several, model]
+                names = [results.title(dataset), model]
                 rows.append([*names, f"{size:,}", points(100 * score), *ends])
     columns = [
-        *map(Column, ["Dataset"] * several + ["Model"]),
+        Column("Dataset"),
+        Column("Model"),
         *(Column(title, right=True) for title in ("Training rows", "Score", "Low", "High")),
     ]
     caption = f"Test {metric_title(results.metric)} (%) by the number of training rows."
-    return Table(caption, columns, rows, [NOTE, *chance_notes(study)]) if rows else None
+    table = Table(caption, columns, rows, [NOTE, *chance_notes(study)])
+    return table.without("Dataset", when=len(results.datasets) == 1) if rows else None
 
 
 def train_size_figure(study: Comparisons) -> Figure | None:
@@ -41,15 +42,19 @@ def train_size_figure(study: Comparisons) -> Figure | None:
     if not found:
         return None
     figure, axes = canvas.panels([results.title(dataset) for dataset in found], 2.6)
-    styles = {model: canvas.style_of(results, model) for own in found.values() for model in own}
-    for own, by_model in zip(axes, found.values(), strict=True):
-        own.set(xscale="log", xlabel="training rows", ylabel=canvas.axis_title(results, "test"))
+    styles = {
+        model: canvas.style_of(results, model)
+        for drawn_curves in found.values()
+        for model in drawn_curves
+    }
+    for panel, by_model in zip(axes, found.values(), strict=True):
+        panel.set(xscale="log", xlabel="training rows", ylabel=canvas.axis_title(results, "test"))
         for model, curve in by_model.items():
             sizes, scores = [p.rows for p in curve], [100 * p.score for p in curve]
             errors = [100 * (point.error or 0) for point in curve]
-            own.errorbar(sizes, scores, errors, elinewidth=0.7, capsize=2, **styles[model])
+            panel.errorbar(sizes, scores, errors, elinewidth=0.7, capsize=2, **styles[model])
         ticks = sorted({point.rows for curve in by_model.values() for point in curve})
-        own.set_xticks(ticks, [f"{size:,}" for size in ticks])
-        own.xaxis.set_minor_locator(NullLocator())
+        panel.set_xticks(ticks, [f"{size:,}" for size in ticks])
+        panel.xaxis.set_minor_locator(NullLocator())
     canvas.legend(figure, styles)
     return figure

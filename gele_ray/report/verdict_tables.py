@@ -9,6 +9,8 @@ from gele_ray.report.learning import chance_notes
 from gele_ray.report.notes import table_notes
 from gele_ray.results.comparisons import Comparisons
 from gele_ray.results.findings import Finding
+from gele_ray.results.row_titles import confound_warnings
+from gele_ray.stats.contrast import Obstacle
 from gele_ray.stats.metrics import metric_title
 from gele_ray.stats.verdicts import Verdict
 
@@ -29,7 +31,7 @@ def p_text(p: float | None) -> str | None:
 
 
 def in_points(share: float) -> str:
-    return f"{100 * share:.3g} point{'s' * (share != 0.01)}"
+    return "1 point" if share == 0.01 else f"{100 * share:.3g} points"
 
 
 def _needed(finding: Finding) -> str | None:
@@ -59,52 +61,54 @@ def findings_table(
     notes: Sequence[str] = (),
     margin: float | None = None,
 ) -> Table:
-    several = len({finding.dataset for finding in findings}) > 1
-    remarks = any(finding.question.remark for finding in findings)
     numbers = ("Difference", "Low", "High", "p", "Holm p")
     columns = [
-        *map(Column, ["Dataset"] * several + ["Split", subject, "Against"]),
+        *map(Column, ["Dataset", "Split", subject, "Against"]),
         *(Column(title, right=True) for title in numbers),
-        Column("Verdict"),
+        Column("Verdict", verdicts=True),
         *([Column(f"Within {in_points(margin)}")] if margin else []),
         Column("Detectable", right=True),
         Column(f"To detect {in_points(difference)}"),
-        *[Column("Rests on")] * remarks,
+        Column("Rests on"),
     ]
     rows: list[list[Entry]] = []
     for finding in findings:
         question, verdict = finding.question, finding.verdict
         rows.append(
             [
-                *[titles.get(finding.dataset, finding.dataset)] * several,
+                titles.get(finding.dataset, finding.dataset),
                 finding.measure.title,
                 question.subject,
                 question.against,
                 *map(signed, (verdict.difference, verdict.low, verdict.high)),
                 *map(p_text, (verdict.p, verdict.p_holm)),
-                f"{verdict.word} ({finding.obstacle})" if finding.obstacle else verdict.word,
+                f"{verdict.word} ({finding.reason})" if finding.obstacle else verdict.word,
                 *([verdict.within_margin or "not shown"] if margin else []),
                 _detectable(verdict),
                 _needed(finding),
-                *[question.remark] * remarks,
+                question.remark,
             ]
         )
     groups = [(finding.dataset, finding.measure) for finding in findings]
     blocks = [i for i in range(1, len(groups)) if groups[i] != groups[i - 1]]
     power = "Detectable is the smallest true difference that would be found four times in five."
-    lower = ["A smaller Drop is better."] * any(finding.measure.drop for finding in findings)
+    lower = (
+        ["A smaller Drop is better."] if any(finding.measure.drop for finding in findings) else []
+    )
     if margin:
         lower.append(
             f'"No worse" rules out a loss of {in_points(margin)} or more, and "equivalent" such '
             "a gain too: one-sided tests at 0.05, after Holm's correction."
         )
-    return Table(caption, columns, rows, [METHOD, power, *lower, *notes], blocks)
+    table = Table(caption, columns, rows, [METHOD, power, *lower, *notes], blocks)
+    table = table.without("Dataset", when=len({finding.dataset for finding in findings}) == 1)
+    return table.without("Rests on", when=not any(finding.question.remark for finding in findings))
 
 
 def _of_study(
     study: Comparisons, findings: list[Finding], caption: str, subject: str, margin: float | None
 ) -> Table | None:
-    shown = [finding for finding in findings if finding.obstacle != "not run"]
+    shown = [finding for finding in findings if finding.obstacle is not Obstacle.NOT_RUN]
     if not shown:
         return None
     results = study.results
@@ -122,7 +126,7 @@ def verdict_table(study: Comparisons) -> Table | None:
 
 
 def effect_table(study: Comparisons) -> Table | None:
-    others = study.results.confounds()
+    others = confound_warnings(study.results)
     ending = "." if others else ", over rows that differ in it alone."
     caption = "Each factor's effect on {metric}, in points"
     table = _of_study(study, study.effects, caption + ending, "Factor", study.margin)

@@ -3,9 +3,11 @@
 from dataclasses import replace
 from functools import cache, cached_property, partial
 
+from gele_ray.common.units import plural
 from gele_ray.results.chance import Chance
 from gele_ray.results.clusters import with_clusters
 from gele_ray.results.findings import DatasetTests, Finding, Measure, Question
+from gele_ray.results.row_titles import row_titles, titled
 from gele_ray.results.score import Score
 from gele_ray.results.search_luck import by_search
 from gele_ray.results.stored import StudyResults
@@ -38,9 +40,9 @@ class Comparisons:
 
     def titled(self) -> "Comparisons":
         """Returns the comparisons with each row's name replaced by its display title."""
-        if all(name == title for name, title in self.results.row_titles.items()):
+        if all(name == title for name, title in row_titles(self.results).items()):
             return self
-        return Comparisons(self.results.titled(), self.difference, self.margin)
+        return Comparisons(titled(self.results), self.difference, self.margin)
 
     def measures(self, dataset: str) -> list[Measure]:
         splits = self.results.test_splits(dataset)
@@ -98,9 +100,11 @@ class Comparisons:
         tests, margin = self.tests[dataset], self.margin if with_margin else None
         searched = {m for m in self.results.models if by_search(self.results, dataset, m)}
         return [
-            replace(own, repeats="searches") if searched & own.question.weights.keys() else own
+            replace(finding, repeats="searches")
+            if searched & finding.question.weights.keys()
+            else finding
             for measure in self.measures(dataset)
-            for own in tests.findings(questions, measure, self.difference, margin)
+            for finding in tests.findings(questions, measure, self.difference, margin)
         ]
 
     def _question(self, dataset: str, effect: Effect) -> Question:
@@ -108,8 +112,9 @@ class Comparisons:
         sound = [pair for pair in scored if not any(map(self.chance[dataset].has_failed, pair))]
         scored = sound or scored  # with none, the finding names a row that failed
         weights = replace(effect, pairs=scored).weights()
-        of = f" of {len(effect.pairs)}" * (len(scored) < len(effect.pairs))
-        pairs = f"{len(scored)}{of} pair{'s' * (len(effect.pairs) > 1)}"
+        pairs = plural(len(effect.pairs), "pair")
+        if len(scored) < len(effect.pairs):
+            pairs = f"{len(scored)} of {pairs}"
         remark = "; ".join(filter(None, [pairs, self._shortfalls(dataset, list(weights))]))
         subject = f"{effect.factor}: {effect.level}"
         return Question(subject, effect.reference, weights, remark, _change(effect))
@@ -140,16 +145,16 @@ class Comparisons:
         return found
 
 
-def _interaction_question(own: Interaction) -> Question:
-    effect = own.at_reference
+def _interaction_question(interaction: Interaction) -> Question:
+    effect = interaction.at_reference
     change = f"{effect.factor}: {effect.reference} to {effect.level}"
-    pairs = len(effect.pairs)
     return Question(
-        f"{change}, with {own.factor}: {own.level}",
-        f"with {own.factor}: {own.reference}",
-        own.weights(),
-        f"{pairs} pair{'s' * (pairs > 1)} on each side",
-        f"{_change(effect)} with {own.factor} {own.level} rather than {own.reference}",
+        f"{change}, with {interaction.factor}: {interaction.level}",
+        f"with {interaction.factor}: {interaction.reference}",
+        interaction.weights(),
+        f"{plural(len(effect.pairs), 'pair')} on each side",
+        f"{_change(effect)} with {interaction.factor} {interaction.level} rather than "
+        f"{interaction.reference}",
     )
 
 

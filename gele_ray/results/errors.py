@@ -9,13 +9,13 @@ from itertools import islice
 
 import numpy as np
 import polars as pl
-import pyarrow.compute as pc
 
-from gele_ray.data.labels import label_numbers
 from gele_ray.results.comparisons import Comparisons
 from gele_ray.stats.label_errors import doubts
 from gele_ray.stats.metrics import Counts, needs_scores, score
+from gele_ray.store.predictions import class_scores, rows_of_split
 from gele_ray.store.runs import PREDICTIONS
+from gele_ray.task.labels import label_numbers
 
 KINDS = ("examples", "suspects", "classes", "confusions", "changes", "lengths")
 LENGTH_BINS = 5
@@ -35,10 +35,12 @@ class ErrorAnalysis:
         `models_wrong` counts the models that miss one. `doubt` is how firmly, on average, they
         prefer another label, in standard deviations of each model's own margins.
         """
-        every = [self.answers(own) for own in self.models]
-        doubt = [own["doubt"].to_numpy() for own in every if not own["doubt"].has_nulls()]
+        every = [self.answers(other) for other in self.models]
+        doubt = [
+            answers["doubt"].to_numpy() for answers in every if not answers["doubt"].has_nulls()
+        ]
         rows = self.answers(model).with_columns(
-            models_wrong=np.sum([~own["right"].to_numpy() for own in every], axis=0),
+            models_wrong=np.sum([~answers["right"].to_numpy() for answers in every], axis=0),
             doubt=np.mean(doubt, axis=0) if doubt else pl.lit(None, pl.Float64),
         )
         all_wrong = pl.col("models_wrong") == len(every)
@@ -53,10 +55,13 @@ class ErrorAnalysis:
 
     def classes(self, model: str) -> pl.DataFrame:
         """Precision, recall and F1 for each class or label."""
-        own = self.load(model)[self.split]
-        runs = [Counts.of(own.labels, run, len(own.classes)) for run in own.predicted]
+        predictions = self.load(model)[self.split]
+        runs = [
+            Counts.of(predictions.labels, run, len(predictions.classes))
+            for run in predictions.predicted
+        ]
         columns = {
-            "label": own.classes,
+            "label": predictions.classes,
             "examples": runs[0].true.astype(np.int64),
             "precision": np.mean([run.hits / np.maximum(run.predicted, 1) for run in runs], axis=0),
             "recall": np.mean([run.hits / np.maximum(run.true, 1) for run in runs], axis=0),
@@ -77,7 +82,11 @@ class ErrorAnalysis:
 
     def baseline(self, model: str) -> str | None:
         """The row that the study compares this one with; for a baseline, the best other row."""
-        named = (other for own, other in self.study.pairs if own == model and other in self.models)
+        named = (
+            other
+            for subject, other in self.study.pairs
+            if subject == model and other in self.models
+        )
         others = [other for other in self.models if other != model]
         return next(named, None) or self.results.best(self.dataset, others)
 
@@ -93,16 +102,23 @@ class ErrorAnalysis:
 
     def lengths(self, model: str) -> pl.DataFrame:
         """The score in each fifth of the texts, from the shortest to the longest."""
-        own, rows = self.load(model)[self.split], []
+        predictions, rows = self.load(model)[self.split], []
         words = self._with_texts(self.answers(model))["words"].fill_null(0).to_numpy()
         edges = np.unique(
             np.quantile(words, np.arange(1, LENGTH_BINS) / LENGTH_BINS, method="lower")
         )
         bins, metric = np.searchsorted(edges, words), self.results.metric
-        runs = own.scores if needs_scores(metric) and own.scores is not None else own.predicted
+        runs = (
+            predictions.scores
+            if needs_scores(metric) and predictions.scores is not None
+            else predictions.predicted
+        )
         for kept in np.unique(bins)[:, None] == bins if words.any() else ():
             mean = np.mean(
-                [score(metric, own.labels[kept], run[kept], own.classes) for run in runs]
+                [
+                    score(metric, predictions.labels[kept], run[kept], predictions.classes)
+                    for run in runs
+                ]
             )
             rows.append((int(words[kept].min()), int(words[kept].max()), int(kept.sum()), mean))
         return pl.DataFrame(rows, ["least_words", "most_words", "examples", "score"], orient="row")
@@ -118,19 +134,13 @@ class ErrorAnalysis:
         is_sound = finals.select((pl.col("status") == "done").all().over("seed")).to_series()
         tables = self.results.files(self.dataset, model, PREDICTIONS)
         for splits, table in zip(folds, islice(tables, is_sound.arg_max(), None), strict=False):
-            rows, trained = (
-                table.filter(pc.equal(table["split"], self.split)),
-                splits["train"].labels,
-            )
+            rows, trained = rows_of_split(table, self.split), splits["train"].labels
             frame = pl.DataFrame(rows.select(["example", "label", "predicted"]))
             confidence = doubt = None
             if not rows["scores"].null_count:
-                scores = pc.list_flatten(rows["scores"]).to_numpy().reshape(len(rows), -1)
                 names = list(dict.fromkeys([*trained, *self.results.classes(self.dataset)]))
-                confidence, doubt = (
-                    scores.max(axis=1),
-                    doubts(scores, label_numbers(rows["label"], names)),
-                )
+                confidence = (scores := class_scores(rows)).max(axis=1)
+                doubt = doubts(scores, label_numbers(rows["label"], names))
             parts.append(
                 frame.with_columns(
                     right=pl.col("label") == pl.col("predicted"),

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 
-from gele_ray.stats.contrast import Contrast
+from gele_ray.stats.contrast import Contrast, Obstacle
 from gele_ray.stats.evidence import ModelScores, Predictions, of_drop, of_metric
 from gele_ray.stats.verdicts import Verdict, verdicts_of
 
@@ -44,9 +44,17 @@ class Finding:
     measure: Measure
     question: Question
     verdict: Verdict
-    obstacle: str  # why there is no verdict, or ""
+    obstacle: Obstacle | None
     deterministic: bool  # every model in it is, so seeds do not matter
     repeats: str = "seeds"  # or "searches": what the verdict's numbers of seeds count
+    failed_row: str | None = None  # the first in it that answers one class
+
+    @property
+    def reason(self) -> str:
+        """Says why there is no verdict, if there is none."""
+        if self.obstacle is Obstacle.ONE_CLASS:
+            return f"{self.failed_row} {self.obstacle.value}"
+        return self.obstacle.value if self.obstacle else ""
 
 
 class DatasetTests:
@@ -85,14 +93,16 @@ class DatasetTests:
                 verdict,
                 self._obstacle(question, measure, contrast),
                 deterministic=contrast is not None and not contrast.seed_parts,
+                failed_row=next(filter(self.has_failed, question.weights), None),
             )
             for question, contrast, verdict in zip(questions, contrasts, verdicts, strict=True)
         ]
 
     def splits(self, model: str, measure: Measure) -> list[Predictions]:
         """Returns the model's predictions on the measure's splits; empty if any is missing."""
-        names, own = [IN_DOMAIN] * measure.drop + [measure.split], self.load(model)
-        return [own[name] for name in names] if set(names) <= own.keys() else []
+        names = [IN_DOMAIN, measure.split] if measure.drop else [measure.split]
+        by_split = self.load(model)
+        return [by_split[name] for name in names] if set(names) <= by_split.keys() else []
 
     def _evidence(self, model: str, measure: Measure) -> ModelScores | None:
         if not (splits := self.splits(model, measure)):
@@ -103,14 +113,16 @@ class DatasetTests:
         if any(map(self.has_failed, question.weights)):
             return None
         found = {model: self.evidence(model, measure) for model in question.weights}
-        terms = [(question.weights[model], own) for model, own in found.items() if own]
+        terms = [(question.weights[model], scores) for model, scores in found.items() if scores]
         return Contrast.of(terms) if terms and len(terms) == len(found) else None
 
-    def _obstacle(self, question: Question, measure: Measure, contrast: Contrast | None) -> str:
+    def _obstacle(
+        self, question: Question, measure: Measure, contrast: Contrast | None
+    ) -> Obstacle | None:
         if contrast is not None:
             return contrast.obstacle
         scored = question.weights and all(self.splits(model, measure) for model in question.weights)
         if not scored:
-            return "not run"
-        failed = next(filter(self.has_failed, question.weights), None)
-        return "a test score of 0" if failed is None else f"{failed} answers one class"
+            return Obstacle.NOT_RUN
+        has_failed = any(map(self.has_failed, question.weights))
+        return Obstacle.ONE_CLASS if has_failed else Obstacle.ZERO_SCORE

@@ -41,7 +41,7 @@ def scales_of(folder: Folder, study: str) -> list[StudyResults]:
 def find_study(folder: Folder, name: str | None) -> StudyResults:
     """Reads the named study, at its largest scale unless one is named. None means the only one."""
     known = study_names(folder)
-    studies = list(dict.fromkeys(without_scale(own) for own in known))
+    studies = list(dict.fromkeys(without_scale(folder_name) for folder_name in known))
     if name is None and len(studies) != 1:
         raise InputError(
             f"{folder.shown} holds {len(studies)} studies ({', '.join(studies)}). "
@@ -51,5 +51,6 @@ def find_study(folder: Folder, name: str | None) -> StudyResults:
     if name in studies and (scales := scales_of(folder, name)):
         return scales[0]
     return StudyResults.read(
-        folder, next((own for own in known if without_scale(own) == name), name)
+        folder,
+        next((folder_name for folder_name in known if without_scale(folder_name) == name), name),
     )

@@ -1,4 +1,4 @@
-"""Reads and checks a table of predictions that another tool wrote."""
+"""Checks a table that holds whole runs from another tool, with their labels, for `significance`."""
 
 from collections.abc import Collection
 from pathlib import Path
@@ -10,37 +10,32 @@ import polars as pl
 from gele_ray.common.errors import InputError
 from gele_ray.common.units import plural, some
 from gele_ray.data.inspection import normalised_label
-from gele_ray.data.labels import label_numbers
 from gele_ray.data.readers.label_lists import are_indicators, list_in, marked
-from gele_ray.data.readers.named_columns import read_named_columns
+from gele_ray.data.readers.predictions import read_predictions
 from gele_ray.data.rows import MAX_CLASSES
 from gele_ray.data.spellings import folded, respelling_note, respellings
 from gele_ray.stats.evidence import Predictions
 from gele_ray.stats.metrics import Numbers
 from gele_ray.stats.support import support_warning
+from gele_ray.task.labels import label_numbers
 
 REQUIRED = ["model", "seed", "example", "label", "predicted"]
 PLACES = ["dataset", "split"]
 OPTIONAL = [*PLACES, "group"]
 
 
-def read_predictions(source: Path | Any) -> pl.DataFrame:
+def read_runs(source: Path | Any) -> pl.DataFrame:
     """Reads and checks the table, with every column as text. Absent optional columns are empty."""
-    frame = read_named_columns(source, REQUIRED, OPTIONAL)
-    if frame.is_empty():
-        raise InputError("The predictions have no rows.")
+    frame = read_predictions(source, REQUIRED, OPTIONAL)
     for name in frame.columns:
         # A model without randomness may well have no seed.
-        if (
-            name != "seed"
-            and frame[name].has_nulls()
-            and not (name in OPTIONAL and frame[name].is_null().all())
-        ):
-            row = frame.filter(pl.col(name).is_null()).row(0, named=True)
-            known = ", ".join(f"{key} {value}" for key, value in row.items() if value is not None)
-            raise InputError(f"A row has no `{name}` ({known}). Every row needs one.")
+        blank = frame.filter(pl.col(name) == "")["place"]
+        if len(blank) and name != "seed" and not (name in OPTIONAL and len(blank) == len(frame)):
+            raise InputError(
+                f"The predictions have no `{name}` in {blank[0]}. Every row needs one."
+            )
     absent = [pl.lit("").alias(name) for name in OPTIONAL if name not in frame.columns]
-    return frame.with_columns(*absent).fill_null("")
+    return frame.drop("place").with_columns(*absent)
 
 
 class OutsidePredictions:
@@ -107,9 +102,9 @@ class OutsidePredictions:
 def _with_lists(rows: pl.DataFrame) -> pl.DataFrame:
     """Turns `label` and `predicted` into sorted lists, if all of their values spell lists."""
     spellings = pl.concat([rows["label"], rows["predicted"]]).unique().to_list()
-    lists = {text: own for text in spellings if (own := list_in(text)) is not None}
+    lists = {text: items for text in spellings if (items := list_in(text)) is not None}
     if len(lists) < len(spellings):
-        for text in (text for text, own in lists.items() if len(own) > 1):
+        for text in (text for text, items in lists.items() if len(items) > 1):
             raise InputError(
                 f"The predictions hold both single labels and lists such as {text[:60]}. For "
                 'multi-label data write every value as a list: ["a"], or [] for none.'
@@ -117,10 +112,10 @@ def _with_lists(rows: pl.DataFrame) -> pl.DataFrame:
         return rows
     if are_indicators(list(lists.values())):
         places = list(map(str, range(len(lists[spellings[0]]))))
-        lists = {text: marked(own, places) for text, own in lists.items()}
+        lists = {text: marked(items, places) for text, items in lists.items()}
     sets = pl.Series([sorted(set(lists[text])) for text in spellings], dtype=pl.List(pl.String))
     codes = (rows[name].cast(pl.Enum(spellings)).to_physical() for name in ("label", "predicted"))
-    return rows.with_columns(sets.gather(own).alias(own.name) for own in codes)
+    return rows.with_columns(sets.gather(column).alias(column.name) for column in codes)
 
 
 def _each(rows: pl.DataFrame, column: str) -> pl.DataFrame:
@@ -146,13 +141,13 @@ def _warnings(rows: pl.DataFrame) -> list[str]:
     """Warns of classes with few rows in a split, and of predictions that are no known label."""
     labels, found = sorted(_each(rows, "label")["label"].unique()), []
     examples = _each(rows.unique(["split", "example"], maintain_order=True), "label")
-    for (split,), own in examples.partition_by("split", as_dict=True).items():
-        found.append(support_warning(split, dict(own["label"].value_counts().rows()), labels))
+    for (split,), part in examples.partition_by("split", as_dict=True).items():
+        found.append(support_warning(split, dict(part["label"].value_counts().rows()), labels))
     unknown = _each(rows, "predicted").filter(~pl.col("predicted").is_in(labels))
-    for (model,), own in unknown.partition_by("model", as_dict=True).items():
+    for (model,), part in unknown.partition_by("model", as_dict=True).items():
         found.append(
-            f"Model {model!r} has {plural(len(own), 'answer')} that no example has as its label: "
-            f"{some(own['predicted'].unique(maintain_order=True))}. Each counts as one error."
+            f"Model {model!r} has {plural(len(part), 'answer')} that no example has as its label: "
+            f"{some(part['predicted'].unique(maintain_order=True))}. Each counts as one error."
         )
     return list(filter(None, found))
 

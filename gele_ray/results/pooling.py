@@ -8,9 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gele_ray.data.labels import label_numbers
 from gele_ray.stats.evidence import Predictions
 from gele_ray.stats.metrics import Numbers
+from gele_ray.store.predictions import class_scores, rows_of_split
+from gele_ray.task.labels import label_numbers
 
 POOLED_SPLITS = ("validation", "test")  # each fold has its own; any other split they all share
 
@@ -42,19 +43,19 @@ def pool(
     parts: dict[str, dict[int, list[_Part]]] = {split: {} for split in splits}
     for run in runs:
         for split, by_seed in parts.items():
-            rows = run.predictions.filter(pc.equal(run.predictions["split"], split))
+            rows = rows_of_split(run.predictions, split)
             if len(rows):  # predictions from elsewhere may leave a split out
                 by_seed.setdefault(run.seed, []).append(_part(rows, run.classes, classes))
-    return {split: _pooled(split, own, classes) for split, own in parts.items() if own}
+    return {split: _pooled(split, by_seed, classes) for split, by_seed in parts.items() if by_seed}
 
 
-def _part(rows: pa.Table, own_classes: Sequence[str], classes: Sequence[str]) -> _Part:
+def _part(rows: pa.Table, run_classes: Sequence[str], classes: Sequence[str]) -> _Part:
     known, scores = pa.array(classes), None
     labels, predicted = (label_numbers(rows[name], classes) for name in ("label", "predicted"))
     if "scores" in rows.column_names and not rows["scores"].null_count:
         scores = np.zeros((len(rows), len(classes)), dtype=np.float32)
-        columns = pc.index_in(pa.array(own_classes), known).to_numpy()
-        scores[:, columns] = pc.list_flatten(rows["scores"]).to_numpy().reshape(len(rows), -1)
+        columns = pc.index_in(pa.array(run_classes), known).to_numpy()
+        scores[:, columns] = class_scores(rows)
     return _Part(rows["example"].to_numpy(), labels, predicted, scores)
 
 
@@ -76,6 +77,6 @@ def _pooled(split: str, by_seed: Mapping[int, list[_Part]], classes: Sequence[st
 
 
 def _joined(parts: list[_Part]) -> _Part:
-    examples, labels, predicted = (np.concatenate([own[i] for own in parts]) for i in range(3))
+    examples, labels, predicted = (np.concatenate([part[i] for part in parts]) for i in range(3))
     scores = [part.scores for part in parts if part.scores is not None]
     return _Part(examples, labels, predicted, np.concatenate(scores) if scores else None)

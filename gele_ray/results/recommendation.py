@@ -59,8 +59,11 @@ def recommend(study: Comparisons, dataset: str) -> Recommendation | None:
     # A seed's luck shows on validation and on test alike, and folds validate on each other's test
     # rows. Then the leader is a lucky one, so the correction is for every pair that it could be in.
     tests = study.tests[dataset]
-    fixed = all(own.deterministic for model in models for own in tests.load(model).values())
-    unseen = pairs_without_the_leader(len(models)) * (not fixed or bool(results.folds(dataset)))
+    fixed = all(
+        predictions.deterministic for model in models for predictions in tests.load(model).values()
+    )
+    may_be_lucky = not fixed or results.folds(dataset)
+    unseen = pairs_without_the_leader(len(models)) if may_be_lucky else 0
     questions = [Question.pair(model, leader) for model in models if model != leader]
     findings = [
         finding
@@ -88,30 +91,33 @@ SCHEMA = {
 def recommendation_frame(study: Comparisons) -> pl.DataFrame:
     """Returns a row for each model, the leader first. Differences are from the leader, on test."""
     rows = []
-    for own in filter(None, (recommend(study, dataset) for dataset in study.results.datasets)):
+    for advice in filter(None, (recommend(study, dataset) for dataset in study.results.datasets)):
         verdicts = {
-            f.question.subject: f.verdict for f in own.findings if f.measure.split == IN_DOMAIN
+            f.question.subject: f.verdict for f in advice.findings if f.measure.split == IN_DOMAIN
         }
-        for model in (own.leader, *sorted(verdicts, key=lambda m: -(verdicts[m].difference or 0))):
+        for model in (
+            advice.leader,
+            *sorted(verdicts, key=lambda m: -(verdicts[m].difference or 0)),
+        ):
             scores = {
-                s: study.results.score(own.dataset, model, s) for s in ("validation", IN_DOMAIN)
+                s: study.results.score(advice.dataset, model, s) for s in ("validation", IN_DOMAIN)
             }
             rows.append(
                 {
                     **(vars(verdicts[model]) if model in verdicts else {}),
-                    **(vars(own.speeds[model]) if model in own.speeds else {}),
+                    **(vars(advice.speeds[model]) if model in advice.speeds else {}),
                     **{
                         split: s.mean / 100
                         for split, s in scores.items()
                         if s and s.mean is not None
                     },
-                    "dataset": own.dataset,
+                    "dataset": advice.dataset,
                     "model": model,
                     "verdict": verdicts[model].word if model in verdicts else "leader",
-                    "leader": model == own.leader,
-                    "recommended": model == own.leader and own.has_learnt,
-                    "fastest": own.fastest == [model],
-                    "smallest": model == own.smallest,
+                    "leader": model == advice.leader,
+                    "recommended": model == advice.leader and advice.has_learnt,
+                    "fastest": advice.fastest == [model],
+                    "smallest": model == advice.smallest,
                 }
             )
     return pl.DataFrame(rows, schema=SCHEMA)

@@ -12,7 +12,7 @@ import polars as pl
 
 from gele_ray.common.errors import InputError, unknown
 from gele_ray.results.findings import IN_DOMAIN, DatasetTests, Finding, Measure, Question
-from gele_ray.results.outside_predictions import OutsidePredictions, read_predictions
+from gele_ray.results.outside_predictions import OutsidePredictions, read_runs
 from gele_ray.stats.metrics import check_metric, check_metric_applies, needs_scores
 from gele_ray.stats.verdicts import DEFAULT_DIFFERENCE
 
@@ -76,7 +76,7 @@ def compare_predictions(
         raise InputError(
             f"{base_metric} needs class scores, and this table holds only predictions."
         )
-    frame = read_predictions(Path(source) if isinstance(source, str | os.PathLike) else source)
+    frame = read_runs(Path(source) if isinstance(source, str | os.PathLike) else source)
     models = frame["model"].unique(maintain_order=True).to_list()
     fixed = [deterministic] if isinstance(deterministic, str) else list(deterministic)
     for name in (baseline, *fixed):
@@ -87,12 +87,12 @@ def compare_predictions(
 
     findings, tests, notes = [], {}, []
     for (dataset,), rows in frame.partition_by("dataset", as_dict=True).items():
-        own = OutsidePredictions(rows, fixed, exact_labels)
-        check_metric_applies(base_metric, own.classes, dataset or "this table", own.multi_label)
-        notes += [f"On {dataset}: {note}" if dataset else note for note in own.warnings]
-        tests[dataset] = DatasetTests(dataset, base_metric, own.of)
-        questions = [Question.pair(model, baseline) for model in own.models if model != baseline]
-        for measure in _measures(own.splits, drop):
+        table = OutsidePredictions(rows, fixed, exact_labels)
+        check_metric_applies(base_metric, table.classes, dataset or "this table", table.multi_label)
+        notes += [f"On {dataset}: {note}" if dataset else note for note in table.warnings]
+        tests[dataset] = DatasetTests(dataset, base_metric, table.of)
+        questions = [Question.pair(model, baseline) for model in table.models if model != baseline]
+        for measure in _measures(table.splits, drop):
             findings += tests[dataset].findings(questions, measure, difference, margin)
     if not findings:
         raise InputError(
@@ -125,7 +125,7 @@ def as_frame(findings: list[Finding], metric: str) -> pl.DataFrame:
             "baseline": finding.question.against,
             "metric": drop_metric if finding.measure.drop else metric,
             "verdict": finding.verdict.word,
-            "reason": finding.obstacle or None,
+            "reason": finding.reason or None,
         }
         for finding in findings
     ]

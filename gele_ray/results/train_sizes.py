@@ -17,11 +17,10 @@ class Point(NamedTuple):
 def curves(study: Comparisons, dataset: str) -> dict[str, list[Point]]:
     """Returns each curve, under the name of its row with the most training rows."""
     results, alike = study.results, dict[str, list[tuple[int, str]]]()
-    whole = results.index.datasets[dataset].splits["train"].rows
     for model in results.trained(dataset):
         row = results.index.models[model]
         same = digest(row.family, row.settings, row.code, row.pretrained)
-        alike.setdefault(same, []).append((min(row.train_rows or whole, whole), model))
+        alike.setdefault(same, []).append((results.index.training_rows(dataset, model), model))
     return {
         max(members)[1]: [_point(study, dataset, *member) for member in sorted(members)]
         for members in alike.values()

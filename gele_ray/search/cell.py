@@ -55,7 +55,7 @@ class Cell:
     @property
     def final_runs(self) -> int:
         """The number of distinct final runs. A deterministic model needs one for all its seeds."""
-        return len(set(self.finals)) or self.spec.model.runs_for(self.spec.budget.seeds)
+        return len(set(self.finals)) or (1 if self.spec.deterministic else self.spec.budget.seeds)
 
     @property
     def width(self) -> int:
@@ -88,6 +88,7 @@ class Cell:
         return CellEntry(
             **self.spec.key._asdict(),
             format=FORMAT,
+            outcome="finished" if self.complete else "paused",
             search_key=self.spec.search_key(),
             budget=BudgetEntry(budget.trials if self.spec.space else 0, budget.seeds),
             enumerated=bool(self.trials) and self.suggestions.enumerated,
@@ -135,7 +136,7 @@ class Cell:
 
         self.chosen = self.trials[max(self.trials, key=merit)] if self.trials else {}
         jobs = [self.spec.final_job(self.chosen, n + 1) for n in range(self.spec.budget.seeds)]
-        if jobs[0].model.deterministic:
+        if self.spec.deterministic:
             jobs = self._without_repeats(jobs)
         self.finals = [job.run_id for job in jobs]
         return jobs

@@ -1,6 +1,6 @@
 """What determines a cell's jobs: its model, data, search space and budget."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
 from typing import Any
 
@@ -15,7 +15,7 @@ from gele_ray.store.index import (
     CellKey,
     Params,
 )
-from gele_ray.training.job import Job
+from gele_ray.training.job import Job, StoppingRule, TrainingRows
 
 MAX_FEATURIZERS = 16
 
@@ -28,9 +28,9 @@ class Budget:
     prune: bool = False
     searches: int = 1
 
-    def searches_for(self, model: Model, space: Space) -> int:
+    def searches_for(self, is_deterministic: bool, space: Space) -> int:
         """Returns the searches to run: one, where every search would end in the same run."""
-        is_fixed = model.deterministic and (not self.trials or size(space) <= self.trials)
+        is_fixed = is_deterministic and (not self.trials or size(space) <= self.trials)
         return 1 if is_fixed else self.searches
 
 
@@ -45,23 +45,22 @@ class CellSpec:
     corpus: Corpus
     metric: str
     budget: Budget
+    rows: TrainingRows = field(default_factory=TrainingRows)
     max_epochs: int | None = None
     keep_weights: str = "first"
 
     @property
-    def search_seed(self) -> int:
-        """The trials' seed. A deterministic model keeps one, so its searches share their runs."""
-        return 0 if self.model.deterministic else self.key.search * SEEDS_PER_SEARCH
+    def deterministic(self) -> bool:
+        return self.rows.repeats_exactly(self.model)
 
     @property
-    def title(self) -> str:
-        dataset, model, fold, search = self.key
-        place = f", fold {fold}" * (fold is not None) + f", search {search}" * bool(search)
-        return f"{model} on {dataset}{place}"
+    def search_seed(self) -> int:
+        """The trials' seed. A deterministic model keeps one, so its searches share their runs."""
+        return 0 if self.deterministic else self.key.search * SEEDS_PER_SEARCH
 
     def with_params(self, params: Params) -> Model:
         defaults = {**self.defaults, "classes": list(self.corpus.splits["train"].labels)}
-        return self.model.but(**params).resolved(defaults).capped(self.max_epochs)
+        return capped(self.model.but(**params).resolved(defaults), self.max_epochs)
 
     def search_job(self, params: Params, trial: int = 0, floor: tuple[float, ...] = ()) -> Job:
         return Job(
@@ -70,8 +69,9 @@ class CellSpec:
             seed=self.search_seed,
             metric=self.metric,
             splits={name: self.corpus.splits[name] for name in ("train", "validation")},
-            floor=floor,
-            title=f"{self.title}, trial {trial}",
+            rows=self.rows,
+            stop=StoppingRule(floor),
+            title=f"{self.key.title}, trial {trial}",
         )
 
     def final_job(self, params: Params, number: int) -> Job:
@@ -83,7 +83,8 @@ class CellSpec:
             seed=seed,
             metric=self.metric,
             splits=self.corpus.splits,
-            title=f"{self.title}, seed {seed}",
+            rows=self.rows,
+            title=f"{self.key.title}, seed {seed}",
             keep_weights=self.keep_weights == "all" or (self.keep_weights == "first" and is_first),
         )
 
@@ -93,7 +94,8 @@ class CellSpec:
         space = {name: searched[name] for name in self.model.feature_settings if name in searched}
         too_many = [name for name, dimension in space.items() if dimension.size() > MAX_FEATURIZERS]
         values = [
-            own.extremes() if name in too_many else own.points() for name, own in space.items()
+            dimension.extremes() if name in too_many else dimension.points()
+            for name, dimension in space.items()
         ]
         points = [dict(zip(space, point, strict=True)) for point in product(*values)]
         found = [self.with_params(point).text_featurizer() for point in points]
@@ -112,5 +114,10 @@ class CellSpec:
 
     def search_key(self) -> str:
         """Returns a key that is equal for searches with the same trials, whatever their budgets."""
-        extras = [*["pruned"] * self.budget.prune, *[self.key.search] * bool(self.key.search)]
+        extras = filter(None, [self.budget.prune and "pruned", self.key.search])
         return digest(self.search_job({}).run_id, describe(self.space), self.budget.batch, *extras)
+
+
+def capped(model: Model, max_epochs: int | None) -> Model:
+    epochs = model.settings().get("max_epochs")
+    return model.but(max_epochs=min(epochs, max_epochs)) if epochs and max_epochs else model

@@ -113,14 +113,16 @@ class Suggestions:
     def _distributions(self) -> dict[str, Any]:
         from optuna import distributions as kinds
 
-        def convert(own: Choice | Range) -> kinds.BaseDistribution:
-            if isinstance(own, Choice):
-                return kinds.CategoricalDistribution(range(len(own.values)))
-            if own.integer:
+        def convert(dimension: Choice | Range) -> kinds.BaseDistribution:
+            if isinstance(dimension, Choice):
+                return kinds.CategoricalDistribution(range(len(dimension.values)))
+            if dimension.integer:
                 return kinds.IntDistribution(
-                    int(own.low), int(own.high), own.log, int(own.step or 1)
+                    int(dimension.low), int(dimension.high), dimension.log, int(dimension.step or 1)
                 )
-            return kinds.FloatDistribution(own.low, own.high, own.log, own.step)
+            return kinds.FloatDistribution(
+                dimension.low, dimension.high, dimension.log, dimension.step
+            )
 
         return {name: convert(dimension) for name, dimension in self.space.items()}
 

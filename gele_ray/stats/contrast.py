@@ -12,6 +12,7 @@ import math
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from enum import Enum
 from functools import cached_property
 from typing import NamedTuple
 
@@ -28,6 +29,16 @@ LEAST_GROUPS = 6  # with fewer, not even a difference in every group is signific
 MOST_SEEDS = 10**7  # the upper bound of the search in `seeds_needed`
 _ROUNDING = 1e-12
 _LARGEST_Z = 30.0  # p = 1e-197; smaller ones are reported as this
+
+
+class Obstacle(Enum):
+    """Why a comparison gets no verdict."""
+
+    FEW_GROUPS = f"under {LEAST_GROUPS} groups"
+    FEW_SEEDS = f"under {LEAST_SEEDS} seeds"
+    NOT_RUN = "not run"
+    ZERO_SCORE = "a test score of 0"
+    ONE_CLASS = "answers one class"
 
 
 class SeedPart(NamedTuple):
@@ -82,18 +93,17 @@ class Contrast:
             disputed,
             min(sample.texts for sample in samples),
             freedom,
-            min((len(own.influence) for own in samples if own.has_groups), default=None),
+            min((len(sample.influence) for sample in samples if sample.has_groups), default=None),
             coarsest.step,
             coarsest.class_share,
         )
 
     @property
-    def obstacle(self) -> str:
-        """Why it cannot be tested, or ""."""
+    def obstacle(self) -> Obstacle | None:
         if self.groups is not None and self.groups < LEAST_GROUPS:
-            return f"under {LEAST_GROUPS} groups"
+            return Obstacle.FEW_GROUPS
         few_seeds = any(part.seeds < LEAST_SEEDS for part in self.seed_parts)
-        return f"under {LEAST_SEEDS} seeds" * few_seeds
+        return Obstacle.FEW_SEEDS if few_seeds else None
 
     @property
     def testable(self) -> bool:
@@ -186,7 +196,7 @@ class Contrast:
 
         def satterthwaite(variances: list[float]) -> tuple[float, float]:
             parts = zip(self.seed_parts, variances, strict=True)
-            shares = [(own.weight**2 * var / own.seeds, own.seeds - 1) for own, var in parts]
+            shares = [(part.weight**2 * var / part.seeds, part.seeds - 1) for part, var in parts]
             total = sum(share for share, _ in shares)
             return total, total**2 / sum(share**2 / freedom for share, freedom in shares)
 

@@ -130,7 +130,7 @@ def of_drop(metric: str, test: Predictions, cross: Predictions) -> ModelScores |
 def _sample(
     metric: str, influence: Iterable[Floats], model: Predictions, slope: float = 1.0
 ) -> Sample:
-    terms = np.array([_by_cluster(own, model.clusters) for own in influence])
+    terms = np.array([_by_cluster(terms, model.clusters) for terms in influence])
     replicates, clusters = terms.shape
     mean = terms.mean(axis=0)
     # The residual mean square of a replicates-by-clusters analysis of variance.

@@ -53,7 +53,7 @@ def row_title(name: str, levels: Mapping[str, str], resolved: Collection[Mapping
     setting = name.removeprefix("without ")
     if setting == name or setting not in levels:
         return name
-    if levels[setting] == "none" and any(own.get(setting) for own in resolved):
+    if levels[setting] == "none" and any(settings.get(setting) for settings in resolved):
         return f"{setting}=default"
     is_off = levels[setting] in ("none", "no", "0", "0.0")
     return name if is_off else f"{setting}={levels[setting].replace(', ', '-')}"
@@ -81,8 +81,16 @@ def interactions(grid: Grid, factors: list[str]) -> Iterator[Interaction]:
     """Yields each two factors' interactions, where the grid has every row that they need."""
     rows = {frozenset(levels.items()): row for row, levels in grid.items()}
     for first, second in combinations(factors, 2):
-        known = list(dict.fromkeys(own[second] for own in grid.values() if second in own))
-        base = {row: own for row, own in grid.items() if known and own.get(second) == known[0]}
+        known = list(
+            dict.fromkeys(
+                row_levels[second] for row_levels in grid.values() if second in row_levels
+            )
+        )
+        base = {
+            row: row_levels
+            for row, row_levels in grid.items()
+            if known and row_levels.get(second) == known[0]
+        }
         for effect, level in product(effects(base, [first]), known[1:]):
             twins = {row: rows.get(frozenset({**grid[row], second: level}.items())) for row in base}
             pairs = [(twins[a] or "", twins[b] or "") for a, b in effect.pairs]

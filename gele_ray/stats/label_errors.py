@@ -14,15 +14,15 @@ def doubts(scores: Numbers, labels: Numbers) -> Floats:
     """
     rows, classes = np.arange(len(scores)), scores.shape[1]
     if labels.ndim == 2:  # the label, given or withheld, that the model is surest is wrong
-        own = (
+        of_label = (
             np.where(labels[:, :classes], scores, 1 - scores)
             .min(axis=1)
             .clip(_LEAST_SCORE, 1 - 1e-7)
         )
-        against = np.log((1 - own) / own)
+        against = np.log((1 - of_label) / of_label)
     else:
         two_best = np.partition(scores, -2, axis=1)[:, -2:].clip(_LEAST_SCORE)
-        own = scores[rows, labels.clip(max=classes - 1)].clip(_LEAST_SCORE)
-        rival = np.where(own == two_best[:, 1], two_best[:, 0], two_best[:, 1])
-        against = np.log(rival / own) * (labels < classes)
+        of_label = scores[rows, labels.clip(max=classes - 1)].clip(_LEAST_SCORE)
+        rival = np.where(of_label == two_best[:, 1], two_best[:, 0], two_best[:, 1])
+        against = np.log(rival / of_label) * (labels < classes)
     return np.asarray(against / (against.std() or 1), dtype=np.float64)

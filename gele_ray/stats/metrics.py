@@ -41,7 +41,7 @@ class Counts(NamedTuple):
     @classmethod
     def of(cls, labels: Numbers, predicted: Numbers, classes: int) -> "Counts":
         hits = labels & predicted if labels.ndim == 2 else labels[labels == predicted]
-        return cls(*(class_rows(own, classes) * 1.0 for own in (hits, labels, predicted)))
+        return cls(*(class_rows(answers, classes) * 1.0 for answers in (hits, labels, predicted)))
 
     @property
     def f1(self) -> Floats:

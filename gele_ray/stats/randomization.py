@@ -88,8 +88,8 @@ def _shuffled_scores(
     more_hits[each, label] = 1.0 * (from_b == label) - (from_a == label)
     more_occurrences[each, from_b], more_occurrences[each, from_a] = 1, -1
 
-    counted = (Counts.of(split.labels, own, size) for own in (a, b))
-    observed = [(own.hits, own.true + own.predicted) for own in counted]
+    counted = (Counts.of(split.labels, predicted, size) for predicted in (a, b))
+    observed = [(counts.hits, counts.true + counts.predicted) for counts in counted]
     weights = class_weights(metric, split.labels, split.classes)
     at_once = max(_DRAWS_AT_ONCE // max(len(kinds), size), 1)
     batches = [0, *(min(at_once, shuffles - done) for done in range(0, shuffles, at_once))]

@@ -40,40 +40,44 @@ def verdicts_of(
 
     `unseen` counts further comparisons to correct for, which luck could have put in their place.
     """
-    tested = {i: own for i, own in enumerate(family) if own and own.testable}
-    p_values = [own.p() for own in tested.values()]
-    gains = [own.negated() if lower_is_better else own for own in tested.values()]
+    tested = {i: contrast for i, contrast in enumerate(family) if contrast and contrast.testable}
+    p_values = [contrast.p() for contrast in tested.values()]
+    gains = [contrast.negated() if lower_is_better else contrast for contrast in tested.values()]
     within = _within(gains, margin, unseen) if margin else [None] * len(gains)
     alone = ALPHA / max(len(tested) + unseen, 1)  # what one real difference among them must reach
-    verdicts = [Verdict("no verdict", own.estimate if own else None) for own in family]
-    for place, ((i, own), adjusted) in enumerate(
+    verdicts = [
+        Verdict("no verdict", contrast.estimate if contrast else None) for contrast in family
+    ]
+    for place, ((i, contrast), adjusted) in enumerate(
         zip(tested.items(), holm(p_values, unseen), strict=True)
     ):
         word: Word = "no evidence"
         if adjusted < ALPHA:
             word = "better" if gains[place].estimate > 0 else "worse"
-        detectable = own.detectable(alone)
-        twice = 2 * min((part.seeds for part in own.seed_parts), default=1)
-        helps = own.with_seeds(twice).detectable(alone) <= WORTHWHILE * detectable
+        detectable = contrast.detectable(alone)
+        twice = 2 * min((part.seeds for part in contrast.seed_parts), default=1)
+        helps = contrast.with_seeds(twice).detectable(alone) <= WORTHWHILE * detectable
         verdicts[i] = Verdict(
             word,
-            own.estimate,
-            *own.interval(),
+            contrast.estimate,
+            *contrast.interval(),
             p_values[place],
             float(adjusted),
             detectable if detectable < 1 else None,
-            own.seeds_needed(difference, alone),
+            contrast.seeds_needed(difference, alone),
             within[place],
             twice if helps else None,
-            own.largest_gap(alone),
+            contrast.largest_gap(alone),
         )
     return verdicts
 
 
 def _within(gains: Sequence[Contrast], margin: float, unseen: int) -> list[WithinMargin]:
     """One-sided tests against a loss of `margin`; "equivalent" also rules out such a gain."""
-    not_below = [own.p_above(-margin) for own in gains]
-    both = [max(p, own.negated().p_above(-margin)) for p, own in zip(not_below, gains, strict=True)]
+    not_below = [gain.p_above(-margin) for gain in gains]
+    both = [
+        max(p, gain.negated().p_above(-margin)) for p, gain in zip(not_below, gains, strict=True)
+    ]
     return [
         "equivalent" if equal < ALPHA else "no worse" if no_worse < ALPHA else None
         for no_worse, equal in zip(holm(not_below, unseen), holm(both, unseen), strict=True)

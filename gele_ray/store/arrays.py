@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 
-from gele_ray.models.contract import Arrays
+from gele_ray.models.classifier import Arrays
 
 
 def to_safetensors(arrays: Arrays) -> bytes:

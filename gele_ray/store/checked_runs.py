@@ -23,8 +23,12 @@ _COLUMNS = ("run", "listing", "checks")
 def write_checked_runs(runs: Runs, study: str) -> None:
     if runs.folder.is_uri and len(runs.checked) >= LEAST_RUNS:
         rows = [
-            (json.dumps(vars(own.run)), own.listing, json.dumps(runs.known_checks.get(path)))
-            for path, own in runs.checked.items()
+            (
+                json.dumps(vars(checked.run)),
+                checked.listing,
+                json.dumps(runs.known_checks.get(path)),
+            )
+            for path, checked in runs.checked.items()
         ]
         table = pa.table(list(zip(*rows, strict=True)), list(_COLUMNS))
         runs.folder.write(f"studies/{study}/checked.parquet", to_parquet(table))
@@ -38,7 +42,7 @@ def prefetched(runs: Runs, study: str, index: StudyIndex | None) -> Iterator[Non
     if not runs.folder.is_uri or len(ids) < LEAST_RUNS:
         yield
         return
-    table = checked_parquet(runs.folder.read(f"studies/{study}/checked.parquet"), ())
+    table = checked_parquet(runs.folder.read(f"studies/{study}/checked.parquet"))
     for row in table.to_pylist() if table else ():
         run = Run(**json.loads(row["run"]))
         runs.checked[run.path] = CheckedRun(run, row["listing"])

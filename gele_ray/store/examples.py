@@ -7,6 +7,7 @@ import pyarrow as pa
 from gele_ray.common.hashing import digest
 from gele_ray.store.files import DamagedError, checked_parquet, to_parquet
 from gele_ray.store.folder import Folder
+from gele_ray.store.migrations import records
 
 LARGE_BYTES = 8 << 20
 SCHEMA = pa.schema(
@@ -38,12 +39,11 @@ def is_large(folder: Folder, study: str, dataset: str) -> bool:
 def read_examples(folder: Folder, study: str, dataset: str) -> pa.Table | None:
     if (content := folder.read(name := _file(study, dataset))) is None:
         return None
-    if (rows := checked_parquet(content, format_1_columns=["example", "text"])) is None:
+    if (rows := checked_parquet(content)) is None:
         raise DamagedError(
             f"{folder.shown}/{name} is damaged. Delete it, and run the sweep again to rebuild it."
         )
-    if "split" not in rows.column_names:
-        rows = rows.append_column("split", pa.repeat("test", len(rows)))
+    rows = records.examples(rows)
     return pa.concat_tables([SCHEMA.empty_table(), rows], promote_options="permissive")
 
 

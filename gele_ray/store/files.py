@@ -1,11 +1,10 @@
 """The Parquet and JSON files of a results folder, to bytes and back.
 
-A file that no other holds a checksum for carries its own. Format 1's files have none, and are told
-from damaged ones by having exactly format 1's columns or keys.
+A file that no other holds a checksum for carries its own.
 """
 
 import json
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 import pyarrow as pa
@@ -13,6 +12,7 @@ import pyarrow.parquet as pq
 
 from gele_ray.common import checksums
 from gele_ray.common.errors import InputError
+from gele_ray.store.migrations.files import needs_no_checksum
 
 
 class DamagedError(InputError):
@@ -38,19 +38,19 @@ def from_parquet(content: bytes, columns: list[str] | None = None) -> pa.Table:
     return file.read(columns, use_threads=False).replace_schema_metadata()
 
 
-def checked_parquet(content: bytes | None, format_1_columns: Collection[str]) -> pa.Table | None:
+def checked_parquet(content: bytes | None) -> pa.Table | None:
     """Parses a Parquet file. Returns None if it is missing or damaged."""
     if not content:
         return None
     try:
         table = from_parquet(content)
-        is_format_1 = set(table.column_names) == set(format_1_columns)
+        is_sound = needs_no_checksum(table.column_names) or checksums.is_intact(content)
     except (pa.ArrowException, OSError, ValueError):
         return None
-    return table if is_format_1 or checksums.is_intact(content) else None
+    return table if is_sound else None
 
 
-def checked_json(content: bytes | None, format_1_keys: Collection[str]) -> dict[str, Any] | None:
+def checked_json(content: bytes | None) -> dict[str, Any] | None:
     """Parses a JSON file. Returns None if it is missing or damaged."""
     if found := checksums.from_json(content or b""):
         return found
@@ -58,4 +58,4 @@ def checked_json(content: bytes | None, format_1_keys: Collection[str]) -> dict[
         unchecked = dict(json.loads(content or b""))
     except (ValueError, TypeError):
         return None
-    return unchecked if unchecked.keys() == set(format_1_keys) else None
+    return unchecked if needs_no_checksum(unchecked) else None

@@ -21,10 +21,7 @@ from gele_ray.common.terminal import say
 
 FORMAT = 2
 OUTAGE_SECONDS = 900  # how long a sweep waits for an object store to come back
-_TRANSIENT = re.compile(
-    "NETWORK_CONNECTION|SLOW_DOWN|SERVICE_UNAVAILABLE|INTERNAL_FAILURE|REQUEST_TIMEOUT"
-    r"|HTTP status (429|5\d\d)"
-)
+REFUSALS = 3  # of one request by a store that answers others, as when it throttles
 
 T = TypeVar("T")
 Content = bytes | bytearray | memoryview
@@ -41,7 +38,6 @@ class Folder:
         shown = re.sub(r"(?<=://)[^?]*@|\?.*", "", self.given) if self.is_uri else self.given
         self.shown = shown.rstrip("/")
         self.patience = patience
-        self._down_since: float | None = None
 
     def __reduce__(self) -> tuple[type["Folder"], tuple[str, float]]:
         return type(self), (self.location, self.patience)  # each process makes its own connection
@@ -57,7 +53,7 @@ class Folder:
         try:
             files, root = fs.FileSystem.from_uri(self.location)
         except (pa.ArrowException, OSError) as error:
-            if self.patience and _TRANSIENT.search(str(error)):
+            if self.patience and isinstance(error, OSError):
                 raise
             reason = str(error).replace(self.location, self.shown)
             raise InputError(f"Cannot open the results folder {self.shown}: {reason}") from None
@@ -71,21 +67,29 @@ class Folder:
         return f"{self._mount[1]}/{name}"
 
     def _retried(self, action: Callable[[], T]) -> T:
+        """pyarrow gives every fault of an object store one type, so an outage is told from a
+        refusal by whether the store answers another request."""
+        began, refusals, has_said = time.monotonic(), 0, False
         while True:
             try:
-                result = action()
+                return action()
             except OSError as error:
-                transient = bool(self.patience and _TRANSIENT.search(str(error)))
-                if transient and self._down_since is None:
-                    self._down_since = time.monotonic()
-                    say(f"{self.shown} does not answer. Waiting for it...")
-                down = time.monotonic() - (self._down_since or 0)
-                if not transient or down >= self.patience:
-                    raise StorageError.of(error, f"the results folder {self.shown}") from None
-                time.sleep(min(0.5 + down / 10, 15))
-            else:
-                self._down_since = None
-                return result
+                waited = time.monotonic() - began
+                problem = StorageError.of(error, f"the results folder {self.shown}")
+            may_wait = "://" in self.location.removeprefix("file://") and waited < self.patience
+            if not may_wait or (refusals := refusals + 1 if self._answers() else 0) >= REFUSALS:
+                raise problem
+            if not refusals and not has_said:
+                say(f"{problem} Waiting for it...")
+                has_said = True
+            time.sleep(min(0.5 + waited / 10, 15))
+
+    def _answers(self) -> bool:
+        try:
+            self._files.get_file_info(self._path("format.json"))
+        except OSError:
+            return False
+        return True
 
     def check_format(self) -> int | None:
         """Returns the folder's format, or None if it has none. Refuses one that is too new."""

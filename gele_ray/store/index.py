@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass, field
 from pathlib import PurePath
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from gele_ray.data.corpus import Split
 from gele_ray.data.dataset import DatasetInfo
+from gele_ray.models.derived import RowKind
 
 Params = dict[str, Any]
+# A paused cell has work left, which the next sweep takes up. A dropped one was given no more.
+Outcome = Literal["finished", "dropped", "paused"]
 
 SEEDS_PER_SEARCH = 100_000  # search n tunes with n times this seed, and its finals count on from it
 RANDOM_TRIALS = 4  # scored before TPE takes over; Optuna's ten would leave most searches random
@@ -20,6 +23,12 @@ class CellKey(NamedTuple):
     model: str
     fold: int | None = None
     search: int = 0
+
+    @property
+    def title(self) -> str:
+        fold = "" if self.fold is None else f", fold {self.fold}"
+        search = f", search {self.search}" if self.search else ""
+        return f"{self.model} on {self.dataset}{fold}{search}"
 
 
 @dataclass(frozen=True)
@@ -49,13 +58,22 @@ class SpeedEntry:
     passes: int = 1  # of which that is the fastest; a single one is too rough to rank rows by
 
 
+@dataclass(frozen=True)
+class OutdatedChoice:
+    """Says that a cell's settings and epochs were chosen by a rule that has since changed."""
+
+    change: str
+    chosen_by: str
+
+
 @dataclass(frozen=True, kw_only=True)
 class CellEntry:
     dataset: str
     model: str
     fold: int | None = None
     search: int = 0
-    format: int = 1  # of the release that scored it
+    format: int  # of the release that scored it
+    outcome: Outcome
     search_key: str
     budget: BudgetEntry
     enumerated: bool
@@ -65,6 +83,7 @@ class CellEntry:
     finals: list[str]  # a run id for each seed
     failures: list[FailureEntry]
     speed: SpeedEntry | None = None
+    outdated: OutdatedChoice | None = None
 
     @property
     def key(self) -> CellKey:
@@ -73,15 +92,16 @@ class CellEntry:
 
 @dataclass(frozen=True, kw_only=True)
 class RowEntry:
+    kind: RowKind
     family: str
     settings: Params  # as written, and as they are hashed
-    unused: list[str] | None = None  # settings that it ignores; format 1 has no such list
+    unused: list[str]  # settings that it ignores
     space: dict[str, Any]
     pretrained: str | None
     code: dict[str, str]  # the hashes of the user's code, by setting
     preprocess: str | None = None  # the function's name
     train_rows: int | None = None
-    outside: bool = False  # its predictions were made elsewhere
+    members: list[str] = field(default_factory=list)  # of a combined row
     deterministic: bool
     unavailable: str | None  # why its pretrained files could not be had
     key: str  # changes whenever its cells would
@@ -139,10 +159,15 @@ class StudyIndex:
             "folds": any(dataset.folds for dataset in datasets),
             "searches": any(cell.search for cell in self.cells + self.unfinished),
             "groups": any(s.grouping for dataset in datasets for s in dataset.splits.values()),
-            "outside predictions": any(row.outside for row in self.models.values()),
+            **{f"{row.kind} rows": row.kind != "trained" for row in self.models.values()},
             "multi-label": any(dataset.multi_label for dataset in datasets),
         }
         return [feature for feature, is_used in used.items() if is_used]
+
+    def training_rows(self, dataset: str, model: str, fold: int = 0) -> int:
+        about = self.datasets[dataset]
+        whole = (about.folds or [about.splits])[fold]["train"].rows
+        return min(self.models[model].train_rows or whole, whole)
 
     def current_cells(self) -> dict[CellKey, CellEntry]:
         """Returns each cell's finished entry, or its unfinished one if it has none."""

@@ -7,13 +7,13 @@ from typing import Any
 
 import pyarrow as pa
 
-from gele_ray.store import format_1
 from gele_ray.store.files import DamagedError, checked_parquet, to_parquet
 from gele_ray.store.folder import Folder
 from gele_ray.store.index import SEEDS_PER_SEARCH, CellEntry, CellKey, StudyIndex
+from gele_ray.store.migrations.macro_f1 import corrected_scores
 from gele_ray.store.runs import Run, Runs
 
-_FORMAT_1_COLUMNS = {
+_COLUMNS = {
     **dict.fromkeys(("run_id", "path", "dataset", "model", "stage"), pa.string()),
     **dict.fromkeys(("trial", "seed"), pa.int64()),
     **dict.fromkeys(("status", "params"), pa.string()),
@@ -21,9 +21,9 @@ _FORMAT_1_COLUMNS = {
     "best_epoch": pa.int64(),
     **dict.fromkeys(("cause", "device", "settings", "details", "versions"), pa.string()),
 }
-_FORMAT_2_COLUMNS = dict.fromkeys(CellKey._field_defaults, pa.int64())
+_PLACE_COLUMNS = dict.fromkeys(CellKey._field_defaults, pa.int64())
 
-Row = dict[str, Any]
+Record = dict[str, Any]
 
 
 def write_run_table(runs: Runs, name: str, index: StudyIndex) -> None:
@@ -32,13 +32,7 @@ def write_run_table(runs: Runs, name: str, index: StudyIndex) -> None:
 
 def read_run_table(folder: Folder, name: str, index: StudyIndex) -> pa.Table:
     """Reads the table. A damaged or outdated one is joined again from the runs."""
-    content = folder.read(f"studies/{name}/runs.parquet")
-    table = checked_parquet(content, [*_FORMAT_1_COLUMNS, *_score_columns(index)])
-    if table is not None and "search" not in table.column_names:
-        for column, value in CellKey._field_defaults.items():
-            table = table.append_column(column, pa.array([value] * len(table), pa.int64()))
-        if any(map(format_1.splits_lacking_a_class, index.datasets.values())):
-            table = None
+    table = checked_parquet(folder.read(f"studies/{name}/runs.parquet"))
     if table is None:
         table = _joined(Runs(folder), index)
     if "damaged" in (statuses := table["status"].to_pylist()):  # a mean without it would mislead
@@ -66,17 +60,15 @@ def _joined(runs: Runs, index: StudyIndex) -> pa.Table:
             if run := _attempt(runs, failure.path):
                 rows.append(_row(run, cell, failure.trial))
     scores = dict.fromkeys(_score_columns(index), pa.float64())
-    return pa.Table.from_pylist(rows, pa.schema(_FORMAT_1_COLUMNS | scores | _FORMAT_2_COLUMNS))
+    return pa.Table.from_pylist(rows, pa.schema(_COLUMNS | scores | _PLACE_COLUMNS))
 
 
-def _results(runs: Runs, index: StudyIndex, cell: CellEntry) -> Iterator[Row]:
-    lacking = format_1.splits_lacking_a_class(index.datasets[cell.dataset])
-
-    def scored(run_id: str, run: Run | None, trial: int | None) -> Row:
+def _results(runs: Runs, index: StudyIndex, cell: CellEntry) -> Iterator[Record]:
+    def scored(run_id: str, run: Run | None, trial: int | None) -> Record:
         if run is None:
             return {**cell.key._asdict(), "run_id": run_id, "status": "damaged"}
         row = _row(run, cell, trial)
-        for split, scores in format_1.current_scores(runs, run, lacking).items():
+        for split, scores in corrected_scores(runs, run, index.datasets[cell.dataset]).items():
             row[f"{split}_accuracy"] = scores["accuracy"]
             row[f"{split}_macro_f1"] = scores["macro_f1"]
             # A trial keeps the score that steered its search.
@@ -101,8 +93,8 @@ def _attempt(runs: Runs, path: str) -> Run | None:
         return None
 
 
-def _row(run: Run, cell: CellEntry, trial: int | None) -> Row:
+def _row(run: Run, cell: CellEntry, trial: int | None) -> Record:
     params = cell.chosen if trial is None else cell.trials[trial].params
-    row = {name: getattr(run, name, None) for name in _FORMAT_1_COLUMNS}
+    row = {name: getattr(run, name, None) for name in _COLUMNS}
     row.update({name: json.dumps(row[name]) for name in ("settings", "details", "versions")})
     return {**row, **cell.key._asdict(), "trial": trial, "params": json.dumps(params)}

@@ -13,6 +13,9 @@ import pyarrow as pa
 
 from gele_ray.store.files import DamagedError, checked_parquet, from_parquet, to_parquet
 from gele_ray.store.folder import FORMAT, Folder
+from gele_ray.store.migrations import records
+from gele_ray.task.decision import Decision
+from gele_ray.task.tasks import task_of
 
 Stage = Literal["search", "final"]
 Status = Literal["done", "diverged", "failed", "pruned"]
@@ -24,7 +27,7 @@ WEIGHTS, MODEL = "weights.safetensors", "model.json"  # in an attempt, and in an
 HASH_ON_FIND_BYTES = 32 << 20
 
 _JSON_COLUMNS = ("settings", "data", "scores", "details", "versions", "files")
-_FORMAT_1 = pa.schema(
+_SCHEMA = pa.schema(
     [
         *((name, pa.string()) for name in ("run_id", "status", "cause", "stage")),
         ("seed", pa.int64()),
@@ -34,9 +37,9 @@ _FORMAT_1 = pa.schema(
         ("best_epoch", pa.int64()),
         ("classes", pa.list_(pa.string())),
         *((name, pa.string()) for name in _JSON_COLUMNS),
+        ("format", pa.int64()),
     ]
 )
-_SCHEMA = _FORMAT_1.append(pa.field("format", pa.int64()))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,6 +73,10 @@ class Run:
         """The metric on validation. A run that diverged has 0, the worst score."""
         return self.scores.get("validation", {}).get(self.metric, 0.0)
 
+    def decision(self, multi_label: bool) -> Decision:
+        """How this final run turned its scores into answers."""
+        return Decision.from_json(task_of(self.classes, multi_label), self.details)
+
 
 @dataclass(frozen=True)
 class CheckedRun:
@@ -84,7 +91,6 @@ class Runs:
         self.folder = folder
         self.damaged: dict[str, str] = {}  # attempt -> what is wrong with it
         self._found: dict[str, Run] = {}
-        self.rescored: dict[str, dict[str, Any]] = {}  # by attempt; see `format_1.py`
         self.known_checks: dict[str, list[dict[str, Any]]] = {}  # by attempt
         self.checked: dict[str, CheckedRun] = {}  # by attempt; see `checked_runs.py`
         self._listed: dict[str, dict[str, str]] | None = None
@@ -94,9 +100,9 @@ class Runs:
         """Within it, runs are looked for in one listing of them all, and not one by one."""
         self._listed = listed = self._list("runs")
         self.checked = {
-            path: own
-            for path, own in self.checked.items()
-            if path in listed.get(own.run.run_id, ())
+            path: checked
+            for path, checked in self.checked.items()
+            if path in listed.get(checked.run.run_id, ())
         }
         try:
             yield
@@ -171,10 +177,10 @@ class Runs:
         content = self.folder.read(f"{path}/run.parquet")
         if content is None:
             raise DamagedError(f"{path} was not finished: it has no run.parquet")
-        if (table := checked_parquet(content, _FORMAT_1.names)) is None:
+        if (table := checked_parquet(content)) is None:
             raise DamagedError(f"{path}/run.parquet is damaged")
-        (stored,) = table.to_pylist()
-        row = {name: stored[name] for name in _FORMAT_1.names} | {"format": stored.get("format", 1)}
+        stored = records.run(*table.to_pylist())
+        row = {name: stored[name] for name in _SCHEMA.names}
         row.update({name: json.loads(row[name]) for name in _JSON_COLUMNS})
         if row["run_id"] != path.split("/")[1]:
             raise DamagedError(f"{path} holds another run, {row['run_id']}")
@@ -185,6 +191,10 @@ class Runs:
         if content is None or _summary(content) != run.files.get(name):
             raise DamagedError(f"{run.path}/{name} is missing or damaged")
         return content
+
+    def model(self, run: Run) -> dict[str, Any]:
+        """Reads the settings and source that are stored beside a run's weights."""
+        return records.model(json.loads(self.file(run, MODEL)))
 
     def _check_files(self, run: Run) -> None:
         for name, expected in run.files.items():

@@ -10,16 +10,17 @@ from gele_ray.store.checked_runs import write_checked_runs
 from gele_ray.store.files import DamagedError, checked_json
 from gele_ray.store.folder import FORMAT, Folder
 from gele_ray.store.index import StudyIndex
+from gele_ray.store.migrations import records
+from gele_ray.store.migrations.macro_f1 import with_outdated_choices
 from gele_ray.store.report_metric import write_report_metric
 from gele_ray.store.run_table import write_run_table
 from gele_ray.store.runs import Runs
 
 # What a study may list under `requires`: things that a reader must know of, or it would misread.
 KNOWN_REQUIREMENTS = frozenset(
-    {"folds", "searches", "groups", "multi-label", "outside predictions"}
+    {"folds", "searches", "groups", "multi-label", "imported rows", "combined rows"}
 )
 
-_FORMAT_1_KEYS = "name scale metric comparisons factors models datasets cells unfinished"
 _INDEX = TypeAdapter(StudyIndex)
 
 
@@ -55,17 +56,18 @@ def read_study(folder: Folder, name: str) -> StudyIndex | None:
     content = folder.read(f"studies/{name}/study.json")
     if content is None:
         return None
-    if (study := checked_json(content, _FORMAT_1_KEYS.split())) is None:
+    if (study := checked_json(content)) is None:
         raise DamagedError(
             f"{folder.shown}/studies/{name}/study.json is damaged. Run the sweep again to rebuild "
             "it from the stored runs."
         )
-    if unknown := set(study.get("requires", ())) - KNOWN_REQUIREMENTS:
+    study = records.index(study)
+    if unknown := study["requires"] - KNOWN_REQUIREMENTS:
         raise InputError(
             f"The study {name} uses {', '.join(sorted(unknown))}, which this gele-ray cannot "
             "read. Upgrade gele-ray."
         )
-    return _INDEX.validate_python(study)
+    return with_outdated_choices(_INDEX.validate_python(study))
 
 
 def write_study(runs: Runs, name: str, index: StudyIndex) -> None:

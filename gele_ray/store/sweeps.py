@@ -55,7 +55,7 @@ class SweepFiles:
     def status(self) -> SweepStatus | None:
         """Reads the sweep's status. Returns None if it is missing or damaged."""
         names = [item.name for item in fields(SweepStatus)]
-        found = checked_json(self.folder.read(f"{self.home}/status.json"), names)
+        found = checked_json(self.folder.read(f"{self.home}/status.json"))
         return SweepStatus(**{name: found[name] for name in names}) if found else None
 
     def write_status(self, status: SweepStatus) -> None:

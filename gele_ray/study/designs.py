@@ -5,16 +5,14 @@ from dataclasses import replace
 from itertools import product
 from typing import Any
 
-from gele_ray.common.errors import InputError, require_count
+from gele_ray.common.errors import InputError
 from gele_ray.models.contract import Model
 from gele_ray.models.design import Design
 from gele_ray.models.source.code import Code
-from gele_ray.study.study import LOOP_ADVICE
-
-_DATA_FIELDS = {"preprocess": "preprocess_code", "train_rows": "train_rows_limit"}
+from gele_ray.study.row import LOOP_ADVICE, Row
 
 
-def grid(base: Model, **levels: Sequence[Any]) -> dict[str, Model]:
+def grid(base: Model, **levels: Sequence[Any]) -> dict[str, Model | Row]:
     """Every combination of these settings' values; the first of each is the reference.
 
     Combinations that would be the same model, as two modes without an Encoder1, appear once.
@@ -23,20 +21,21 @@ def grid(base: Model, **levels: Sequence[Any]) -> dict[str, Model]:
     for name, values in levels.items():
         if not isinstance(values, list | tuple | range) or not values:
             raise InputError(f"grid needs a list of values for {name}, not {values!r}.")
-    for size in filter(None, levels.get("train_rows", ())):
-        require_count("A row's train_rows", size, 2)
-    rows: dict[str, Model] = {}
+    rows: dict[str, Model | Row] = {}
     base = base.but(from_design=Design(tuple(levels)))
+    of_the_data = {"preprocess", "train_rows"} - base.settings().keys()
     for values in product(*(_told_apart(name, values) for name, values in levels.items())):
         changes = dict(zip(levels, values, strict=True))
-        for name, field in _DATA_FIELDS.items():
-            if name in changes and name not in base.settings():
-                changes[field] = changes.pop(name)
-        model = base.but(**changes)
-        settings, unused = {**model.data_settings(), **model.settings()}, model.unused_settings()
+        data = {name: changes.pop(name) for name in of_the_data & changes.keys()}
+        if "preprocess" in data:
+            changes["preprocess_code"] = data["preprocess"]
+        row = Row(model := base.but(**changes), train_rows=data.get("train_rows"))
+        settings, unused = {**row.data_settings(), **model.settings()}, model.unused_settings()
         # No commas, as --models separates names with them.
         words = (f"{name}={settings[name]}" for name in levels if name not in unused)
-        rows.setdefault(" ".join(words).replace(", ", "-") or "base", model)
+        rows.setdefault(
+            " ".join(words).replace(", ", "-") or "base", row if row.train_rows else model
+        )
     return rows
 
 

@@ -1,8 +1,7 @@
 """What a researcher writes. All of it is checked here, before anything starts."""
 
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations
 from typing import Any
@@ -10,18 +9,13 @@ from typing import Any
 from gele_ray.common.errors import InputError, require_count, unknown
 from gele_ray.data.dataset import Dataset
 from gele_ray.models.contract import Model
-from gele_ray.models.design import Design
-from gele_ray.models.source.code import Code
+from gele_ray.models.derived import Combination, Derived
 from gele_ray.models.spaces import Space, read_space
-from gele_ray.stats.factors import level_name, row_title
 from gele_ray.stats.metrics import check_metric
+from gele_ray.study.factors import Levels, declared_grid, designed_grid, designs_of
 from gele_ray.study.options import MAX_FOLDS, MAX_SEARCHES, check_margin
-from gele_ray.study.shared_space import share_of
-
-LOOP_ADVICE = (
-    "If a loop made them, give each its own value as a default argument, as in "
-    "`lambda text, n=n: ...`."
-)
+from gele_ray.study.row import LOOP_ADVICE, Row
+from gele_ray.study.row_spaces import checked_space, declared_space, shares
 
 
 @dataclass(frozen=True)
@@ -49,35 +43,6 @@ class Search:
             raise InputError(f"Search's prune must be True or False, not {self.prune!r}.")
 
 
-@dataclass(frozen=True)
-class Row:
-    """A model with a search space of its own, or with an ablation of the data.
-
-    `space` takes the place of the study's; the budget stays equal. `preprocess` is a function from
-    a text to a text, which the model sees in its place. `train_rows` trains on a stratified sample
-    of that size, which varies with the seed.
-    """
-
-    model: Model
-    space: Mapping[str, Any] | None = None
-    preprocess: Callable[[str], str] | None = None
-    train_rows: int | None = None
-
-    def __post_init__(self) -> None:
-        if self.train_rows is not None:
-            require_count("A row's train_rows", self.train_rows, 2)
-        if self.preprocess is not None and not callable(self.preprocess):
-            raise InputError(f"A row's preprocess must be a function, not {self.preprocess!r:.80}.")
-
-    @cached_property
-    def ablated(self) -> Model:
-        """The model with the row's ablations of the data."""
-        if not (self.preprocess or self.train_rows) or not isinstance(self.model, Model):
-            return self.model
-        code = Code.of(self.preprocess) if self.preprocess else None
-        return self.model.but(preprocess_code=code, train_rows_limit=self.train_rows)
-
-
 @dataclass(frozen=True, kw_only=True)
 class Study:
     """Named models on named datasets, tuned alike and compared on one metric.
@@ -90,7 +55,7 @@ class Study:
     """
 
     datasets: Sequence[Dataset]
-    models: Mapping[str, Model | Row]
+    models: Mapping[str, Model | Row | Derived]
     metric: str = "accuracy"
     search: Search | None = None
     seeds: int = 5
@@ -112,13 +77,110 @@ class Study:
             require_count("Study's folds", self.folds, 2, MAX_FOLDS)
         if self.margin is not None:
             check_margin("Study's margin", self.margin)
-        for name in self.models:
-            self._check_row(name)
+        self._check_rows()
         if self.baseline is not None and self.baseline not in self.models:
             raise unknown("baseline", self.baseline, self.models)
         self._check_comparisons()
-        self._check_functions_differ()
-        grid_of(self)
+        self._check_factors()
+
+    @cached_property
+    def rows(self) -> dict[str, Row]:
+        """The rows that are trained."""
+        return {
+            name: row if isinstance(row, Row) else Row(row)
+            for name, row in self.models.items()
+            if isinstance(row, Row | Model)
+        }
+
+    @property
+    def derived(self) -> dict[str, Derived]:
+        return {name: row for name, row in self.models.items() if isinstance(row, Derived)}
+
+    def members_of(self, name: str) -> list[str]:
+        """The trained rows whose scores this row is made of."""
+        row = self.models[name]
+        return list(row.rows or self.rows) if isinstance(row, Combination) else []
+
+    def needed_rows(self, names: Collection[str]) -> dict[str, Row]:
+        """The trained rows that have these names, or are members of a row that has."""
+        members = {m for name in self.derived if name in names for m in self.members_of(name)}
+        return {name: row for name, row in self.rows.items() if name in names or name in members}
+
+    @property
+    def shared_space(self) -> Space:
+        return read_space(self.search.space if self.search else {})
+
+    @cached_property
+    def spaces(self) -> dict[str, Space]:
+        return {
+            name: checked_space(name, row.ablated, self._declared_space(name))
+            for name, row in self.rows.items()
+        }
+
+    def withheld_settings(self, name: str) -> list[str]:
+        """The settings whose range in the study's space does not apply to this row."""
+        shared = self.shared_space if shares(self.rows[name]) else {}
+        declared = self._declared_space(name)
+        return [setting for setting in shared if declared.get(setting) != shared[setting]]
+
+    @property
+    def pairs(self) -> list[tuple[str, str]]:
+        """Each model that is compared, with its baseline."""
+        if self.comparisons is not None:
+            return [(model, baseline) for model, baseline in self.comparisons]
+        baseline = self.baseline or next(iter(self.models))
+        return [(model, baseline) for model in self.models if model != baseline]
+
+    @property
+    def factor_settings(self) -> dict[str, str]:
+        """Each factor's setting, by its title."""
+        if isinstance(self.factors, Mapping):
+            return dict(self.factors)
+        designed = [setting for design in designs_of(self.rows) for setting in design.factors]
+        return {setting: setting for setting in self.factors or designed}
+
+    @cached_property
+    def grid(self) -> dict[str, Levels]:
+        if self.factors:
+            return declared_grid(self.rows, self.factor_settings)
+        return designed_grid(self.rows)
+
+    def _declared_space(self, name: str) -> Space:
+        return declared_space(self.rows[name], self.shared_space, self.rows.values())
+
+    def _check_rows(self) -> None:
+        for name, row in self.models.items():
+            if not isinstance(name, str) or not name.strip():
+                raise InputError(f"A model's name must be text, not {name!r}.")
+            if not isinstance(row, Model | Row | Derived):
+                raise InputError(f"Model {name!r} must be a model such as Gele(), not {row!r}.")
+            if self.search is None and isinstance(row, Row) and row.space:
+                raise InputError(
+                    f"{name!r} has a space, so the study needs search=Search(trials=N)."
+                )
+            for member in set(self.members_of(name)) - self.rows.keys():
+                raise unknown("trained row", member, self.rows, f"the rows of {name!r}")
+        # Functions that were made in a loop all see its variable's last value.
+        rows = {name: row for name, row in self.rows.items() if row.preprocess}
+        for (name, row), (other_name, other) in combinations(rows.items(), 2):
+            is_same = row.ablated == other.ablated and row == replace(
+                other, preprocess=row.preprocess
+            )
+            if is_same and row.preprocess is not other.preprocess:
+                raise InputError(
+                    f"{name!r} and {other_name!r} have two preprocess functions that do the same. "
+                    + LOOP_ADVICE
+                )
+
+    def _check_factors(self) -> None:
+        if isinstance(self.factors, str):
+            raise InputError(f"Study's factors must be a list, such as [{self.factors!r}].")
+        for name, space in self.spaces.items():
+            factors = {self.factor_settings.get(title) for title in self.grid.get(name, ())}
+            if searched := [setting for setting in space if setting in factors]:
+                raise InputError(
+                    f"{searched[0]!r} is a factor, so it cannot be searched for {name!r}."
+                )
 
     def _check_comparisons(self) -> None:
         seen = set()
@@ -132,17 +194,6 @@ class Study:
                 raise InputError(f"{pair[0]!r} and {pair[1]!r} are compared twice. Keep one pair.")
             seen.add(frozenset(pair))
 
-    def _check_functions_differ(self) -> None:
-        """Functions that were made in a loop all see its variable's last value."""
-        rows = {n: row for n, row in self.models.items() if isinstance(row, Row) and row.preprocess}
-        for (name, row), (other_name, other) in combinations(rows.items(), 2):
-            is_same = row.ablated == other.ablated and row.space == other.space
-            if is_same and row.preprocess is not other.preprocess:
-                raise InputError(
-                    f"{name!r} and {other_name!r} have two preprocess functions that do the same. "
-                    + LOOP_ADVICE
-                )
-
     def _check_datasets(self) -> None:
         listed = isinstance(self.datasets, list | tuple) and len(self.datasets) > 0
         if not listed or not all(isinstance(dataset, Dataset) for dataset in self.datasets):
@@ -154,160 +205,3 @@ class Study:
         for name in names:
             if names.count(name) > 1:
                 raise InputError(f"Two datasets are named {name!r}; each needs its own name.")
-
-    def _check_row(self, name: str) -> None:
-        if not isinstance(name, str) or not name.strip():
-            raise InputError(f"A model's name must be text, not {name!r}.")
-        model = model_of(self, name)
-        if not isinstance(model, Model):
-            raise InputError(f"Model {name!r} must be a model such as Gele(), not {model!r}.")
-        if self.search is None and getattr(self.models[name], "space", None):
-            raise InputError(f"{name!r} has a space, so the study needs search=Search(trials=N).")
-        for setting, dimension in _declared_space(self, name).items():
-            if setting not in model.settings():
-                problem = unknown("setting", setting, model.settings(), f"the search of {name!r}")
-                raise InputError(
-                    f"{problem} Or give it a space of its own: Row(model, space={{...}})."
-                )
-            for value in dimension.extremes():
-                try:
-                    varied = model.but(**{setting: value})
-                except InputError as error:
-                    raise InputError(
-                        f"The search space of {name!r} goes too far: {error}"
-                    ) from None
-                if varied.source() != model.source():
-                    raise InputError(
-                        f"{setting!r} cannot be searched for {name!r}. Give each choice of "
-                        "pretrained files a row of its own."
-                    )
-
-
-def model_of(study: Study, name: str) -> Model:
-    row = study.models[name]
-    return row.ablated if isinstance(row, Row) else row
-
-
-def comparisons_of(study: Study) -> list[tuple[str, str]]:
-    if study.comparisons is not None:
-        return [(model, baseline) for model, baseline in study.comparisons]
-    baseline = study.baseline or next(iter(study.models))
-    return [(model, baseline) for model in study.models if model != baseline]
-
-
-def factors_of(study: Study) -> dict[str, str]:
-    """Title -> setting."""
-    if isinstance(study.factors, Mapping):
-        return dict(study.factors)
-    if isinstance(study.factors, str):
-        raise InputError(f"Study's factors must be a list, such as [{study.factors!r}].")
-    designed = [setting for design in _designs_of(study) for setting in design.factors]
-    return {setting: setting for setting in study.factors or designed}
-
-
-def _designs_of(study: Study) -> list[Design]:
-    """The calls of `grid` and `leave_one_out` from which the study has two rows or more."""
-    counts = Counter(model_of(study, name).from_design for name in study.models)
-    return [design for design, rows in counts.items() if design and rows > 1]
-
-
-def grid_of(study: Study) -> dict[str, dict[str, str]]:
-    """The levels of each row that is in the grid, less those of factors that it does not use."""
-    if study.factors:
-        return _declared_grid(study)
-    designs, grid = _designs_of(study), dict[str, dict[str, str]]()
-    for name in study.models:
-        if (design := model_of(study, name).from_design) and design in designs:
-            levels = _levels(study, name, {setting: setting for setting in design.factors})
-            if len(designs) > 1:  # a level that is no factor's, so that pairs stay within a design
-                levels["(design)"] = str(designs.index(design))
-            if levels not in grid.values():  # else it is a variant that differs in something else
-                grid[name] = levels
-    return grid
-
-
-def _declared_grid(study: Study) -> dict[str, dict[str, str]]:
-    """Every row that has all the study's factors is in it."""
-    factors = factors_of(study)
-    values = {name: _factor_values(model_of(study, name)) for name in study.models}
-    known = [setting for settings in values.values() for setting in settings]
-    for setting in factors.values():
-        if setting not in known:
-            raise unknown("setting", setting, known, "a factor")
-    grid: dict[str, dict[str, str]] = {}
-    for name in (name for name in values if set(factors.values()) <= values[name].keys()):
-        levels = _levels(study, name, factors)
-        if twins := [other for other in grid if grid[other] == levels]:
-            raise InputError(
-                f"{twins[0]!r} and {name!r} differ in none of the factors. Add the setting that "
-                "tells them apart to the study's factors."
-            )
-        grid[name] = levels
-    return grid
-
-
-def _levels(study: Study, name: str, factors: dict[str, str]) -> dict[str, str]:
-    if searched := set(factors.values()) & space_of(study, name).keys():
-        raise InputError(f"{min(searched)!r} is a factor, so it cannot be searched for {name!r}.")
-    model = model_of(study, name)
-    values, unused = _factor_values(model), model.unused_settings()
-    return {title: level_name(values[key]) for title, key in factors.items() if key not in unused}
-
-
-def _factor_values(model: Model) -> dict[str, Any]:
-    return {**model.data_settings(), **model.settings(), "family": model.family}
-
-
-def titles_of(study: Study) -> dict[str, str]:
-    """Each row's name, by the title that a report shows for it."""
-    levels = grid_of(study)
-    resolved = {name: model_of(study, name).resolved({}).settings() for name in levels}
-    return {row_title(name, levels[name], [resolved[name]]): name for name in levels}
-
-
-def space_of(study: Study, name: str) -> Space:
-    """A row's space, less the settings that would change nothing in its model."""
-    declared, model = _declared_space(study, name), model_of(study, name)
-    unused = model.unused_settings()
-    for setting, dimension in declared.items():  # searching one setting can bring another into use
-        for value in dimension.extremes():
-            unused &= model.but(**{setting: value}).unused_settings()
-    return {setting: dimension for setting, dimension in declared.items() if setting not in unused}
-
-
-def withheld_settings(study: Study, name: str) -> list[str]:
-    """The settings whose range in the study's space does not apply to this row."""
-    if name not in _sharing_rows(study):
-        return []
-    shared, declared = (
-        read_space(study.search.space if study.search else {}),
-        _declared_space(study, name),
-    )
-    return [setting for setting in shared if declared.get(setting) != shared[setting]]
-
-
-def _sharing_rows(study: Study) -> list[str]:
-    """The rows that have no space of their own."""
-    return [
-        name
-        for name, row in study.models.items()
-        if getattr(row, "space", None) is None
-        and isinstance(model := model_of(study, name), Model)
-        and model.default_space() is None
-    ]
-
-
-def _sharing_models(study: Study) -> list[Model]:
-    return [model_of(study, name) for name in _sharing_rows(study)]
-
-
-def _declared_space(study: Study, name: str) -> Space:
-    row = study.models[name]
-    if isinstance(row, Row) and row.space is not None:
-        return read_space(row.space)
-    model, shared = model_of(study, name), read_space(study.search.space if study.search else {})
-    if (own := model.default_space()) is None:
-        return share_of(shared, model, _sharing_models(study))
-    if "class_weight" in shared and "class_weight" in model.settings():  # fair only if all have it
-        return {**own, "class_weight": shared["class_weight"]}
-    return own

@@ -12,7 +12,9 @@ from gele_ray.common.errors import InputError, unknown
 from gele_ray.data.labelled import stem
 from gele_ray.features.languages import Languages
 from gele_ray.models import known_encoders
+from gele_ray.models.capabilities import LearnsNothing
 from gele_ray.models.contract import Model
+from gele_ray.models.derived import Derived
 
 MULTILINGUAL_ROW, MULTILINGUAL_DBERT_ROW = "MiniLM-multilingual", "DBERT-multilingual"
 SLOW_ROWS = ["CNN", "RNN-CNN-S", "DBERT"]  # in the default study, but not with --quick
@@ -45,9 +47,13 @@ class RowSource:
     space: str | None = None
     train_rows: int | None = None
 
-    def model(self) -> Model:
-        built: Model = getattr(gele_ray.models, self.kind)(**self.settings)
-        return built.but(train_rows_limit=self.train_rows)
+    def model(self) -> Model | Derived:
+        built: Model | Derived = getattr(gele_ray.models, self.kind)(**self.settings)
+        return built
+
+    @property
+    def trains(self) -> bool:
+        return not isinstance(self.model(), Derived | LearnsNothing)
 
     def source(self) -> str:
         call = f"{self.kind}({', '.join(f'{k}={v!r}' for k, v in self.settings.items())})"
@@ -66,7 +72,7 @@ def row_sources(
     wanted = [*default, *(names or [])] if quick else names or default
     chosen = {name: menu.get(name) or _encoder_row(name, menu, english) for name in wanted}
     for name, row in chosen.items():
-        if quick and row.model().schedule().batch_size:
+        if quick and isinstance(model := row.model(), Model) and model.schedule().batch_size:
             raise InputError(f"{name} trains a network, so it is not quick. Leave out --quick.")
     return chosen
 
@@ -100,7 +106,7 @@ def at_sizes(rows: dict[str, RowSource], sizes: list[int]) -> dict[str, RowSourc
     return {
         _sized(name, size): replace(row, train_rows=size)
         for name, row in rows.items()
-        for size in (*sizes * row.model().trains, None)
+        for size in ([*sizes, None] if row.trains else [None])
     }
 
 
@@ -110,7 +116,7 @@ def curve_comparisons(
     """Pairs each row with the baseline at its size, and each whole one with its largest part."""
 
     def at(name: str, size: int | None) -> str:
-        return _sized(name, size if rows[name].model().trains else None)
+        return _sized(name, size if rows[name].trains else None)
 
     others = [name for name in rows if name != baseline]
     pairs = [(at(name, size), at(baseline, size)) for name in others for size in (None, *sizes)]

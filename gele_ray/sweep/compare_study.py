@@ -9,10 +9,13 @@ from typing import Any
 from gele_ray.common.hardware import DEFAULT_GPU_SHARE
 from gele_ray.common.hashing import digest
 from gele_ray.data.corpus import Corpus
+from gele_ray.models.contract import Model
 from gele_ray.models.spaces import size
 from gele_ray.planning import cost
 from gele_ray.planning.resources import Capacity
+from gele_ray.search.cell_spec import capped
 from gele_ray.study.options import Options
+from gele_ray.study.row import Row
 from gele_ray.sweep.compare_rows import RowSource
 
 BUDGETS = [(20, 5), (12, 5), (8, 5), (6, 5), (4, 5), (4, 3)]  # trials, seeds
@@ -27,14 +30,21 @@ def fitting_budget(
 ) -> tuple[int, int]:
     """The most trials and seeds that should take five minutes on CPUs, or half an hour on GPUs."""
     train, share = corpus.splits["train"], capacity.share(DEFAULT_GPU_SHARE, options)
-    models = [row.model().resolved({}).capped(options.max_epochs) for row in chosen.values()]
+    rows = [
+        Row(model, train_rows=row.train_rows)
+        for row in chosen.values()
+        if isinstance(model := row.model(), Model)
+    ]
 
     def seconds(trials: int, seeds: int) -> float:
         flops = 0.0
-        for model in models:
+        for row in rows:
+            model = capped(row.model.resolved({}), options.max_epochs)
             space = model.default_space()
-            runs = (trials if space is None else min(trials, size(space))) + model.runs_for(seeds)
-            flops += runs * cost.run_flops(model, train)
+            runs = trials if space is None else min(trials, size(space))
+            runs += 1 if row.deterministic else seeds
+            data = row.training_rows.within(train.rows), train.mean_words, len(train.labels)
+            flops += runs * cost.training_flops(model, *data)
         # Not times the searches: more of them must not shrink the first, whose runs are stored.
         return cost.seconds(flops * (len(corpus.folds) or 1), share, capacity.workers(share))
 
@@ -54,10 +64,10 @@ def study_source(
 ) -> str:
     """`compared` is a baseline or a list of pairs. Users' text appears only through repr."""
     kinds = ", ".join(sorted({row.kind for row in chosen.values()}))
-    repeats = f", repeats={options.searches}" * bool(options.searches)
+    repeats = f", repeats={options.searches}" if options.searches else ""
     design = {"folds": options.folds, "margin": options.margin}
     lines = [
-        *["from ray import tune", ""] * any(row.space for row in chosen.values()),
+        *(["from ray import tune", ""] if any(row.space for row in chosen.values()) else []),
         "from gele_ray import Row, Search, Study",
         "from gele_ray.data import labelled_texts",
         f"from gele_ray.models import {kinds}",

@@ -21,14 +21,13 @@ from gele_ray.search.cell import Cell
 from gele_ray.store.folder import Folder
 from gele_ray.store.sweeps import SweepProgress, sweeps_in
 from gele_ray.study.options import Options
-from gele_ray.study.study import Study, model_of
+from gele_ray.study.study import Study
 from gele_ray.sweep.examples import record_examples
 from gele_ray.sweep.heartbeat import Heartbeat, stop_on_sigterm
 from gele_ray.sweep.plan_text import describe_plan
 from gele_ray.sweep.progress import Progress
 from gele_ray.sweep.serial import SerialExecutor
 from gele_ray.sweep.speed import measure_speeds
-from gele_ray.training.outside import commit_answers
 
 LONG_FEATURES_SECONDS = 60  # above this, quick cells train first, in a stage of their own
 
@@ -62,7 +61,7 @@ def sweep(study: Study, name: str, options: Options, show: Callable[[str], None]
                 check_from_every_node(heartbeat.files)
         if plan.downloads or plan.model_downloads:
             forecast = shown(plan := Plan(study, name, options, unfetched=_download(plan)))
-        _store_outside_predictions(plan)
+        plan.settle_derived_cells()
         record_examples(plan)
         record_study(plan)
         if capacity and plan.unfinished:
@@ -74,19 +73,12 @@ def sweep(study: Study, name: str, options: Options, show: Callable[[str], None]
                     executor.compute_features(find_missing_features(cells))
                     with progress:
                         executor.train(cells, progress)
+                    plan.settle_derived_cells()
                 finally:
                     record_study(plan)
     if measure_speeds(plan):  # once the workers are gone, so that nothing else takes the CPU
         record_study(plan)
     return plan
-
-
-def _store_outside_predictions(plan: Plan) -> None:
-    """Scores the rows whose predictions were made elsewhere. They need no worker."""
-    for cell in plan.cells:
-        for job in list(cell.waiting.values()) if cell.spec.model.answers() else ():
-            corpus = plan.corpora[cell.spec.key.dataset]
-            cell.finish(job, commit_answers(job, corpus, plan.runs))
 
 
 def _find_machines(plan: Plan, stack: ExitStack) -> Callable[[], Capacity] | None:
@@ -105,8 +97,8 @@ def _find_machines(plan: Plan, stack: ExitStack) -> Callable[[], Capacity] | Non
             return None
         capacity = partial(existing.capacity, options.max_workers)
     now = capacity()
-    for model in plan.models:
-        now.share(model_of(plan.study, model).gpu_share, options)
+    for row in plan.rows.values():
+        now.share(row.model.gpu_share, options)
     return capacity
 
 
@@ -135,7 +127,7 @@ def _stages(forecast: Forecast) -> list[list[Cell]]:
     encoders = {part.featurizer for part in forecast.missing if part.featurizer.gpu_share}
 
     def is_quick(cell: Cell) -> bool:
-        flops = cost.run_flops(cell.spec.with_params({}), cell.spec.corpus.splits["train"])
+        flops = cost.run_flops(cell.spec.search_job({}))
         keys = {featurizer.key() for featurizer in cell.spec.featurizers()}
         return flops <= cost.QUICK_RUN_FLOPS and not any(e.key() in keys for e in encoders)
 

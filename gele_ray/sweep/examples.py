@@ -6,13 +6,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from gele_ray.common import cache
 from gele_ray.data.corpus import Split
 from gele_ray.data.inspection import word_counts
-from gele_ray.data.old_notes import without_quotes
 from gele_ray.planning.plan import Plan
 from gele_ray.results.clusters import FIRST_COPY
 from gele_ray.store.examples import is_large, read_examples, write_examples
+from gele_ray.store.migrations import records
 from gele_ray.store.sweeps import SweepFiles, sweeps_in
 
 
@@ -30,18 +29,10 @@ def record_examples(plan: Plan) -> None:
 
 
 def _rows(name: str, split: Split) -> pa.Table:
-    texts = cache.read_table(split.texts_file)["text"]
-    examples = cache.read_table(split.labels_file)["example"]
-    columns = {
-        "split": pa.repeat(name, split.rows),
-        "example": examples,
-        "copy_of": _copy_of(examples.to_numpy(), split.text_keys()),
-        "words": word_counts(texts),
-        "text": texts,
-    }
-    if split.groups_file:
-        columns["group"] = cache.read_table(split.groups_file)["group"]
-    return pa.table(columns)
+    rows = split.examples().drop_columns("label")
+    rows = rows.append_column("split", pa.repeat(name, split.rows))
+    rows = rows.append_column("words", pa.array(word_counts(rows["text"])))
+    return rows.append_column("copy_of", _copy_of(rows["example"].to_numpy(), split.text_keys()))
 
 
 def _copy_of(examples: NDArray[np.int64], text_keys: NDArray[np.uint64]) -> pa.Array:
@@ -73,5 +64,5 @@ def _remove_earlier_texts(plan: Plan) -> None:
         if sweep.study == study:
             files = SweepFiles(folder, sweep.id)
             lines = files.log()
-            if (cleaned := list(map(without_quotes, lines))) != lines:
+            if (cleaned := list(map(records.without_texts, lines))) != lines:
                 files.write_log(cleaned)

@@ -3,6 +3,7 @@
 from gele_ray.common import cache, units
 from gele_ray.common.units import listed, plural
 from gele_ray.data.inspection import cut_note
+from gele_ray.models.capabilities import LearnsNothing
 from gele_ray.models.saved import export_obstacle
 from gele_ray.models.spaces import describe, in_words
 from gele_ray.planning.changes import changes
@@ -13,11 +14,10 @@ from gele_ray.planning.plan import Plan
 from gele_ray.planning.record import describe_row
 from gele_ray.report.formats.table import Column, Table
 from gele_ray.report.formats.text import aligned
-from gele_ray.results.stored import resolved_row
+from gele_ray.results.row_titles import resolved_row
 from gele_ray.stats.confounds import confounds
 from gele_ray.stats.metrics import metric_title
 from gele_ray.stats.support import support_warnings
-from gele_ray.study.study import factors_of, grid_of, model_of, space_of, withheld_settings
 
 LONG_SECONDS = 12 * 3600
 
@@ -25,10 +25,10 @@ LONG_SECONDS = 12 * 3600
 def describe_plan(forecast: Forecast) -> str:
     plan = forecast.plan
     budget = plan.budget
-    tuned = budget.trials and any(space_of(plan.study, name) for name in plan.models)
-    searches = f"{budget.searches} searches of " * (budget.searches > 1)
+    tuned = budget.trials and any(plan.study.spaces[name] for name in plan.rows)
+    searches = f"{budget.searches} searches of " if budget.searches > 1 else ""
     tuning = f"{searches}up to {plural(budget.trials, 'trial')}" if tuned else "no search"
-    folds = f", in each of {plan.folds} folds" * bool(plan.folds)
+    folds = f", in each of {plan.folds} folds" if plan.folds else ""
     lines = [
         f"Study {plan.folder_name}: {plural(len(plan.models), 'model')} on "
         f"{plural(len(plan.datasets), 'dataset')}, compared on {metric_title(plan.study.metric)}. "
@@ -44,10 +44,10 @@ def describe_plan(forecast: Forecast) -> str:
     lines += _unavailable(plan) + _cache_growth(forecast.missing)
     lines += [f"Note on {name}: {note}" for name, c in plan.corpora.items() for note in c.notes]
     for name, corpus in plan.corpora.items():
-        labels = {split: own.labels for split, own in corpus.splits.items()}
+        labels = {split: rows.labels for split, rows in corpus.splits.items()}
         lines += [f"Warning on {name}: {warning}" for warning in support_warnings(labels)]
     if plan.has_work:
-        rows = {name: model_of(plan.study, name) for name in plan.models}
+        rows = {name: row.model for name, row in plan.rows.items()}
         lines += language_lines(plan.corpora, rows)
     lines += [*_cut_texts(plan), *_remarks(plan), *_confounds(plan), *changes(plan)]
     lines += [f"Training again: {reason}." for reason in plan.runs.damaged.values()]
@@ -68,6 +68,7 @@ def _runs(plan: Plan, forecast: Forecast) -> list[str]:
         sizes = " / ".join(f"{split.rows:,}" for split in splits) or "not downloaded"
         to_train = sum(work.runs for work in forecast.work if work.dataset == name)
         reused = sum(len(cell.results) for cell in plan.cells if cell.spec.key.dataset == name)
+        reused += sum(len(cell.finals) for cell in plan.derived_cells if cell.key.dataset == name)
         rows.append([name, sizes, f"{to_train:,}", f"{reused:,}"])
         all_to_train, all_reused = all_to_train + to_train, all_reused + reused
     titles = "rows in train / validation / test", "to train", "reused"
@@ -80,10 +81,10 @@ def _spaces(plan: Plan) -> list[str]:
     """Each search space once, with its rows, and the study's ranges that do not apply to some."""
     rows: dict[str, list[str]] = {}
     withheld: dict[str, list[str]] = {}
-    for name in plan.models:
-        if model_of(plan.study, name).trains:
-            rows.setdefault(in_words(describe(space_of(plan.study, name))), []).append(name)
-        for setting in withheld_settings(plan.study, name):
+    for name, row in plan.rows.items():
+        if not isinstance(row.model, LearnsNothing):
+            rows.setdefault(in_words(describe(plan.study.spaces[name])), []).append(name)
+        for setting in plan.study.withheld_settings(name):
             withheld.setdefault(setting, []).append(name)
     return [
         "Search spaces:",
@@ -116,9 +117,9 @@ def _cut_texts(plan: Plan) -> list[str]:
 def _remarks(plan: Plan) -> list[str]:
     """Each remark once, with the rows that it is about."""
     rows: dict[str, dict[str, None]] = {}
-    for name in (name for name in plan.models if name not in plan.unavailable):
+    for name in (name for name in plan.rows if name not in plan.unavailable):
         cells = [cell.spec for cell in plan.cells if cell.spec.key.model == name]
-        for model in [spec.with_params({}) for spec in cells] or [model_of(plan.study, name)]:
+        for model in [spec.with_params({}) for spec in cells] or [plan.rows[name].ablated]:
             obstacle = export_obstacle(model)
             no_export = [f"It will be scored, but not exported. {obstacle}"] if obstacle else []
             for remark in (*model.remarks(), *no_export):
@@ -127,18 +128,18 @@ def _remarks(plan: Plan) -> list[str]:
 
 
 def _confounds(plan: Plan) -> list[str]:
-    grid, found = grid_of(plan.study), []
+    grid, found = plan.study.grid, []
     described = {name: describe_row(plan, name) for name in grid}
     for dataset in plan.datasets:
         rows = {
             name: resolved_row(
-                row, model_of(plan.study, name).resolved(dataset.defaults()).settings()
+                row, plan.study.rows[name].model.resolved(dataset.defaults()).settings()
             )
             for name, row in described.items()
         }
-        found += confounds(grid, list(factors_of(plan.study)), rows)
+        found += confounds(grid, list(plan.study.factor_settings), rows)
     fix = "To hold a setting fixed, give it the same value in every row."
-    return [*(f"Warning: {sentence}" for sentence in dict.fromkeys(found)), *[fix] * bool(found)]
+    return [*(f"Warning: {sentence}" for sentence in dict.fromkeys(found)), fix] if found else []
 
 
 def _cache_growth(missing: list[MissingFeatures]) -> list[str]:
@@ -163,7 +164,7 @@ def _cost(forecast: Forecast) -> list[str]:
         effort += f", about {wall} on {where} ({workers})"
     sources = forecast.timed_by
     bases = ", ".join(
-        how + f" for {plural(n, 'run')}" * (len(sources) > 1) for how, n in sources.items()
+        how + (f" for {plural(n, 'run')}" if len(sources) > 1 else "") for how, n in sources.items()
     )
     kept = forecast.plan.options.keep_weights != "none"
     unsized = kept and any(work.weight_bytes is None for work in forecast.work)

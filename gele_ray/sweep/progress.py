@@ -26,10 +26,7 @@ class Progress:
     def __init__(self, plan: Plan, heartbeat: Heartbeat, live: bool = True) -> None:
         self.plan, self.heartbeat, self.bar = plan, heartbeat, ProgressBar("Training", live=live)
         self.open_cells = plan.unfinished
-        self.flops_each = [
-            run_flops(cell.spec.with_params({}), cell.spec.corpus.splits["train"])
-            for cell in plan.cells
-        ]
+        self.flops_each = [run_flops(cell.spec.search_job({})) for cell in plan.cells]
         self.trained = self.failed = self.texts = 0
         self.finished_flops = 0.0
         self.resumed_flops = 0.0  # came from checkpoints, and so took none of this sweep's time
@@ -52,16 +49,16 @@ class Progress:
     def advanced(self, job: Job, share: float, texts: int) -> None:
         self.texts += texts
         self.last_report = {key: at for key, at in self.last_report.items() if key[0] != job.run_id}
-        flops = run_flops(job.model, train := job.splits["train"])
+        flops = run_flops(job)
         if job.run_id not in self.shares:
-            rows = min(train.rows, job.model.train_rows_limit or train.rows)
+            rows = job.rows.count(job.splits)
             self.resumed_flops += flops * (share - texts / rows / job.model.schedule().max_epochs)
         self.shares[job.run_id] = share, flops
 
     def finished(self, job: Job, run: Run, texts: int) -> None:
         self.texts += texts
         self.shares.pop(job.run_id, None)
-        self.finished_flops += run_flops(job.model, job.splits["train"])
+        self.finished_flops += run_flops(job)
         self.trained += 1
         self.failed += run.status == "failed"
         self.unrecorded = True

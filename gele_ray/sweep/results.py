@@ -14,6 +14,7 @@ from gele_ray.results.comparisons import Comparisons
 from gele_ray.results.errors import KINDS, ErrorAnalysis
 from gele_ray.results.lookup import find_study, open_results
 from gele_ray.results.recommendation import recommendation_frame
+from gele_ray.results.row_titles import row_named
 from gele_ray.results.significance import as_frame
 from gele_ray.results.stored import StudyResults
 from gele_ray.store.runs import EPOCHS
@@ -93,11 +94,11 @@ class Results:
             raise unknown("dataset", dataset, stored.datasets)
         for name in [dataset] if dataset else stored.datasets:
             analysis = ErrorAnalysis(self._compared, name, split)
-            own = stored.named(model) if model else stored.best(name, analysis.models)
-            if own in analysis.models:
-                about = {"dataset": name, "split": split, "model": own}
+            row = row_named(stored, model) if model else stored.best(name, analysis.models)
+            if row in analysis.models:
+                about = {"dataset": name, "split": split, "model": row}
                 labels = (pl.lit(value).alias(column) for column, value in about.items())
-                parts.append(getattr(analysis, kind)(own).select(*labels, pl.all()))
+                parts.append(getattr(analysis, kind)(row).select(*labels, pl.all()))
         if not parts:
             raise InputError(f"{model or 'The study'} has no predictions on a split {split!r}.")
         return pl.concat(parts)
@@ -148,9 +149,10 @@ class Results:
 
     def _files(self, name: str, wanted: str | None) -> pl.DataFrame:
         stored = self._stored
-        wanted = None if wanted is None else stored.named(wanted)
+        wanted = None if wanted is None else row_named(stored, wanted)
         used = stored.index.requirements()
-        names = ["seed", *["fold"] * ("folds" in used), *["search"] * ("searches" in used)]
+        optional = {"fold": "folds", "search": "searches"}
+        names = ["seed", *(column for column, feature in optional.items() if feature in used)]
         parts = [
             pl.DataFrame(table).select(
                 pl.lit(dataset).alias("dataset"),

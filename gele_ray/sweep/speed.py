@@ -7,7 +7,6 @@ import time
 
 import numpy as np
 
-from gele_ray.common import cache
 from gele_ray.common.terminal import ProgressBar, log
 from gele_ray.export.predictor import Predictor
 from gele_ray.models.contract import Model
@@ -16,6 +15,7 @@ from gele_ray.search.cell import Cell
 from gele_ray.store.index import SpeedEntry
 from gele_ray.store.runs import WEIGHTS, Run, Runs
 from gele_ray.sweep.threads import limited_threads
+from gele_ray.task.decision import Decision
 
 MOST_TEXTS, FIRST_BATCH = 512, 16
 PASSES, PASS_SECONDS = 3, 0.15  # a first pass also pays for allocations, so the fastest counts
@@ -40,23 +40,26 @@ def measure_speeds(plan: Plan) -> bool:
             try:
                 # The study's own model: the folder's copy of its source may be someone else's.
                 model = cell.spec.with_params(cell.chosen or {})
-                cell.speed = _measure(model, plan.runs, run, _sample(cell))
+                decision = run.decision(cell.spec.corpus.splits["train"].multi_label)
+                cell.speed = _measure(model, plan.runs, run, decision, _sample(cell))
             except Exception as error:  # a user's model may fail in any way; its scores stand
-                log(f"The speed of {cell.spec.title} could not be measured: {error!r}")
+                log(f"The speed of {cell.spec.key.title} could not be measured: {error!r}")
             bar.update(1)
     return True
 
 
 def _sample(cell: Cell) -> list[str]:
-    texts = cache.read_table(cell.spec.corpus.splits["test"].texts_file)["text"]
+    texts = cell.spec.corpus.splits["test"].examples()["text"]
     return list(
         texts.take(np.random.RandomState(0).permutation(len(texts))[:MOST_TEXTS]).to_pylist()
     )
 
 
-def _measure(model: Model, runs: Runs, run: Run, texts: list[str]) -> SpeedEntry:
+def _measure(
+    model: Model, runs: Runs, run: Run, decision: Decision, texts: list[str]
+) -> SpeedEntry:
     weights = runs.file(run, WEIGHTS)
-    predictor = Predictor(model, weights, run.classes, thresholds=run.details.get("thresholds"))
+    predictor = Predictor(model, weights, run.classes, decision)
     predictor.predict(texts[:2])  # loads the tokenizer and the encoder
     count = FIRST_BATCH
     while count < len(texts) and _seconds(predictor, texts[:count]) < PASS_SECONDS / 2:

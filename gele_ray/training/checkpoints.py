@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gele_ray.common import checksums
-from gele_ray.models.contract import Arrays
+from gele_ray.models.classifier import Arrays
 from gele_ray.store.arrays import from_safetensors, safetensors_parts
 from gele_ray.store.folder import Folder
 
@@ -25,7 +25,7 @@ class Checkpoints:
         return time.monotonic() - self.saved_at >= EVERY_SECONDS
 
     def save(self, state: dict[str, Any], groups: dict[str, Arrays]) -> None:
-        arrays = {f"{group}/{k}": v for group, own in groups.items() for k, v in own.items()}
+        arrays = {f"{group}/{k}": v for group, named in groups.items() for k, v in named.items()}
         arrays["state"] = np.frombuffer(json.dumps(state).encode(), dtype=np.uint8)
         arrays[f"~{checksums.KEY}"] = np.frombuffer(checksums.BLANK.encode(), dtype=np.uint8)
         parts = safetensors_parts(arrays)

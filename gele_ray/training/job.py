@@ -1,15 +1,43 @@
-"""One run to be trained, and its id."""
+"""One run to be trained: its model, its training rows, its stopping rule and its id."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 from gele_ray.common.hashing import digest
 from gele_ray.data.corpus import Split
 from gele_ray.models.contract import Model
-from gele_ray.models.task import Task, task_of
 from gele_ray.store.runs import Stage
+from gele_ray.task.tasks import Task, task_of
 
 LOOP_REVISION = 1  # raise it when the loop would train the same model differently
+
+
+@dataclass(frozen=True)
+class TrainingRows:
+    """The rows of these splits, or a stratified sample of `limit` that varies with the seed."""
+
+    splits: tuple[str, ...] = ("train",)
+    limit: int | None = None
+
+    def count(self, splits: Mapping[str, Split]) -> int:
+        return self.within(sum(splits[name].rows for name in self.splits))
+
+    def within(self, rows: int) -> int:
+        return min(rows, self.limit or rows)
+
+    def repeats_exactly(self, model: Model) -> bool:
+        """Whether every seed gives the model the same result on them."""
+        return model.deterministic and not self.limit
+
+
+@dataclass(frozen=True)
+class StoppingRule:
+    """By default a run follows its model's schedule, and keeps its best check."""
+
+    floor: tuple[float, ...] = ()  # see pruning.py: it may end a run, but changes no step of it
+    steps: int | None = None  # train exactly so many, with a check only after the last
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,8 +47,8 @@ class Job:
     seed: int
     metric: str
     splits: dict[str, Split]  # a search run is given train and validation only
-
-    floor: tuple[float, ...] = ()  # see pruning.py: it may end a run, but changes no step of it
+    rows: TrainingRows = field(default_factory=TrainingRows)
+    stop: StoppingRule = field(default_factory=StoppingRule)
 
     # None of these changes the result.
     title: str = ""
@@ -29,29 +57,33 @@ class Job:
 
     @cached_property
     def run_id(self) -> str:
-        return self._id_of(self.model)
-
-    @cached_property
-    def known_ids(self) -> list[str]:
-        """The ids under which a store may hold this run: today's, then an earlier release's."""
-        former = self.model.as_formerly_hashed()
-        return [self.run_id, *([self._id_of(former)] if former else [])]
+        parts = {
+            "train_rows": self.rows.limit,
+            "train_splits": self.rows.splits[1:],
+            "steps": self.stop.steps,
+        }
+        identity = self.model.identity() | {name: part for name, part in parts.items() if part}
+        return run_id(identity, self.stage, self.seed, self.metric, self.splits)
 
     @property
     def task(self) -> Task:
         return task_of(list(self.splits["train"].labels), self.splits["train"].multi_label)
 
-    def _id_of(self, model: Model) -> str:
-        data = {name: [split.fingerprint] for name, split in self.splits.items()}
-        if self.stage == "final":  # its predictions carry the rows' numbers
-            for name in data.keys() - {"train"}:
-                data[name].append(self.splits[name].numbering)
-        # Only here did format 1's macro-F1, which counted predicted classes too, steer a run.
-        lacking = self.splits["train"].labels.keys() - self.splits["validation"].labels
-        metric = "macro_f1:true classes" if self.metric == "macro_f1" and lacking else self.metric
-        return digest(LOOP_REVISION, model.identity(), self.stage, self.seed, metric, data)
-
     def cached_tables(self) -> list[str]:
         """What the worker's node must hold, besides the model's pretrained files."""
         labels = [split.labels_file for split in self.splits.values()]
         return labels + [name for names in self.features.values() for name in names]
+
+
+def run_id(
+    identity: dict[str, Any], stage: Stage, seed: int, metric: str, splits: Mapping[str, Split]
+) -> str:
+    """Hashes all that decides a run's result. `identity` is the part that is about its row."""
+    data = {name: [split.fingerprint] for name, split in splits.items()}
+    if stage == "final":  # its predictions carry the rows' numbers
+        for name in data.keys() - {"train"}:
+            data[name].append(splits[name].numbering)
+    # Only where validation lacks a class does it matter which classes macro-F1 is averaged over.
+    if metric == "macro_f1" and splits["train"].labels.keys() - splits["validation"].labels:
+        metric = "macro_f1:true classes"
+    return digest(LOOP_REVISION, identity, stage, seed, metric, data)

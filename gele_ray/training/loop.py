@@ -11,9 +11,11 @@ from numpy.typing import NDArray
 
 from gele_ray.common.hashing import digest
 from gele_ray.models.batches import shuffled_batches
-from gele_ray.models.contract import Arrays, Learner, Schedule
+from gele_ray.models.classifier import Arrays, Learner
+from gele_ray.models.contract import Schedule
 from gele_ray.store.arrays import checked_for_safetensors
 from gele_ray.training.checkpoints import Checkpoints
+from gele_ray.training.job import StoppingRule
 from gele_ray.training.pruning import cut_after
 
 REPORT_EVERY_SECONDS = 10
@@ -37,7 +39,7 @@ class Loop:
     report: Report
     # For a final run: predicts the test splits with the learner as it stands.
     predict: Callable[[], None] | None
-    floor: tuple[float, ...] = ()
+    stop: StoppingRule = field(default_factory=StoppingRule)
 
     pruned: bool = False
     saving_error: Exception | None = None  # why the learner's state cannot be copied
@@ -64,11 +66,13 @@ class Loop:
             examples += len(batch)
             self.unreported += len(batch)
             checking = ends_epoch or step % (self.schedule.check_every or math.inf) == 0
+            share = (last["examples"] + examples) / (self.rows * self.schedule.max_epochs)
+            if self.stop.steps:
+                checking, share = step == self.stop.steps, step / self.stop.steps
             # A loss that is still on a GPU is read seldom, as reading waits for all queued work.
             due = checking or time.monotonic() - reported >= REPORT_EVERY_SECONDS
             if (due or isinstance(loss, float)) and not math.isfinite(loss := float(loss)):
                 raise DivergedError(f"The loss became {loss} by step {step}, in epoch {epoch}.")
-            share = (last["examples"] + examples) / (self.rows * self.schedule.max_epochs)
             now = time.monotonic()
             if checking:
                 last = {
@@ -109,7 +113,7 @@ class Loop:
         without_gain = len(self.checks) - 1 - self.best
         if share >= 1 or without_gain >= (self.schedule.patience or math.inf):
             return False
-        if cut_after([check["validation_score"] for check in self.checks], self.floor):
+        if cut_after([check["validation_score"] for check in self.checks], self.stop.floor):
             self.pruned = True
             return False
         if self.predict and not without_gain:

@@ -9,6 +9,7 @@ from dataclasses import replace
 from itertools import accumulate, chain
 from statistics import median
 
+from gele_ray.store.migrations.code import former_models
 from gele_ray.store.runs import Run, Runs
 from gele_ray.training.job import Job
 
@@ -32,14 +33,15 @@ def cut_after(curve: Sequence[float], floor: Sequence[float]) -> int | None:
 
 def stored_result(runs: Runs, job: Job) -> Run | None:
     """What training this job would give, if the store can tell."""
-    whole = next(filter(None, map(runs.find, job.known_ids)), None)
-    if not job.floor:
+    ids = [job.run_id, *(replace(job, model=model).run_id for model in former_models(job.model))]
+    whole = next(filter(None, map(runs.find, ids)), None)
+    if not job.stop.floor:
         return whole
-    for run in [whole] if whole else chain.from_iterable(map(runs.pruned, job.known_ids)):
+    for run in [whole] if whole else chain.from_iterable(map(runs.pruned, ids)):
         checks = runs.checks(run)
         curve = [check["validation_score"] for check in checks]
         # A run is not pruned at the check that ends it anyway.
-        if seen := cut_after(curve[:-1] if run.status == "done" else curve, job.floor):
+        if seen := cut_after(curve[:-1] if run.status == "done" else curve, job.stop.floor):
             best = max(checks[:seen], key=lambda check: check["validation_score"])
             return replace(run, status="pruned", scores=scores_at(best, job.metric), checks=seen)
     return whole

@@ -5,27 +5,35 @@ import platform
 import time
 import traceback
 from bdb import BdbQuit
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache
 from importlib import metadata
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from gele_ray import __version__
+from gele_ray.common.cache import root as cache_root
 from gele_ray.common.errors import StorageError
 from gele_ray.common.hardware import Hardware
+from gele_ray.data.corpus import Split
+from gele_ray.features.cache import open_features
+from gele_ray.features.featurizer import Features
 from gele_ray.models import saved
-from gele_ray.models.contract import TrainingSet
+from gele_ray.models.training_set import TrainingSet
 from gele_ray.store.arrays import to_safetensors
 from gele_ray.store.files import to_parquet
 from gele_ray.store.runs import EPOCHS, MODEL, PREDICTIONS, WEIGHTS, Run, Runs, Status
+from gele_ray.task.tasks import Scores
 from gele_ray.training.checkpoints import Checkpoints
 from gele_ray.training.job import Job
 from gele_ray.training.loop import DivergedError, Loop, Report
 from gele_ray.training.pruning import scores_at, stored_result
-from gele_ray.training.scoring import OpenSplit, Scores, predict_splits
+from gele_ray.training.scoring import WARM_SPLITS, FinalPredictions, Metrics, SplitLabels
 
 _LIBRARIES = "nltk numpy optuna pyarrow ray scikit-learn spacy torch transformers"
 
@@ -50,23 +58,19 @@ def execute(job: Job, runs: Runs, hardware: Hardware, report: Report) -> Run:
     run = runs.commit(replace(run, seconds=seconds, threads=hardware.threads), files)
     if run.status != "failed":
         checkpoints.clear()
-    return (stored_result(runs, job) if job.floor else None) or run
+    return (stored_result(runs, job) if job.stop.floor else None) or run
 
 
 def blank_run(job: Job, status: Status, cause: str | None = None) -> Run:
-    return Run(
-        run_id=job.run_id,
-        status=status,
-        cause=cause,
-        stage=job.stage,
-        seed=job.seed,
-        metric=job.metric,
-        family=job.model.family,
-        classes=list(job.splits["train"].labels),
-        settings=job.model.settings(),
-        data={name: split.fingerprint for name, split in job.splits.items()},
-        versions=_versions(),
-    )
+    row = {"family": job.model.family, "settings": job.model.settings()}
+    about = {"run_id": job.run_id, "stage": job.stage, "seed": job.seed, "metric": job.metric}
+    return new_run(job.splits, status=status, cause=cause, **about, **row)
+
+
+def new_run(splits: Mapping[str, Split], **fields: Any) -> Run:
+    """Returns the record of a run on these splits, made in this process."""
+    data = {name: split.fingerprint for name, split in splits.items()}
+    return Run(classes=list(splits["train"].labels), data=data, versions=_versions(), **fields)
 
 
 @cache
@@ -78,29 +82,47 @@ def _versions() -> dict[str, str]:
     return versions
 
 
+@lru_cache(maxsize=WARM_SPLITS)
+def _opened(root: Path, index: str) -> tuple[Features, float]:
+    """A split's features, and the time that they took when they were first computed."""
+    features = open_features(index)
+    return features, features.seconds()
+
+
 def _train(
     job: Job, hardware: Hardware, checkpoints: Checkpoints, report: Report, files: dict[str, bytes]
 ) -> Run:
-    splits = {name: OpenSplit.of(job, name) for name in job.splits}
-    details: dict[str, Any] = {"feature_seconds": sum(s.feature_seconds for s in splits.values())}
-    train, validation = splits.pop("train"), splits["validation"]
-    training_set = TrainingSet(train.features, train.labels, job.task)
-    if job.model.train_rows_limit:
-        training_set = training_set.sampled(job.model.train_rows_limit, job.seed)
+    features = {name: _opened(cache_root(), names[0]) for name, names in job.features.items()}
+    splits = {
+        name: SplitLabels.of(split, job.splits["train"]) for name, split in job.splits.items()
+    }
+    details: dict[str, Any] = {"feature_seconds": sum(seconds for _, seconds in features.values())}
+    parts = [(features[name][0], splits[name].labels) for name in job.rows.splits]
+    training_set = TrainingSet.joined(parts, job.task)
+    if job.rows.limit:
+        training_set = training_set.sampled(job.rows.limit, job.seed)
     learner = job.model.start(training_set, job.seed, hardware)
 
+    def scores_on(split: str) -> Iterator[Scores]:
+        for part in learner.probabilities_in_parts(features[split][0]):
+            if not np.isfinite(part).all():
+                raise DivergedError(f"The class scores on {split} are not finite.")
+            yield part
+
     def validate() -> dict[str, float]:
-        scores = validation.evaluate(learner, job.metric)
+        answered = splits["validation"].held_out_answers(scores_on("validation"), job.metric)
+        scores = splits["validation"].metrics(answered, job.metric)
         named = {name: scores[name] for name in job.task.metrics}
         return {f"validation_{k}": v for k, v in {**named, "score": scores[job.metric]}.items()}
 
-    final_scores: dict[str, Scores] = {}
+    final_scores: dict[str, Metrics] = {}
 
     def predict() -> None:
-        task = validation.with_thresholds(learner, job.metric)
-        details.update({"thresholds": task.thresholds} if task.thresholds else {})
-        scores, files[PREDICTIONS] = predict_splits(splits.values(), learner, task, job.metric)
-        final_scores.update(scores)
+        scored = {name: split for name, split in splits.items() if name != "train"}
+        found = FinalPredictions.of(scored, scores_on, job.metric)
+        details.update(found.details)
+        final_scores.update(found.metrics)
+        files[PREDICTIONS] = found.content
 
     final = job.stage == "final"
     schedule = job.model.schedule()
@@ -113,7 +135,7 @@ def _train(
         checkpoints,
         report,
         predict if final else None,
-        job.floor,
+        job.stop,
     )
     try:
         loop.run()

@@ -1,158 +1,111 @@
-"""A learner's scores and predictions on one split."""
+"""Turns a run's class scores into answers, the metrics' values and `predictions.parquet`."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from gele_ray.common import cache
-from gele_ray.data.labels import label_names, label_numbers
-from gele_ray.features.cache import open_features
-from gele_ray.features.featurizer import Features
-from gele_ray.models.contract import Classifier
-from gele_ray.models.task import Targets, Task
-from gele_ray.stats.metrics import ALL_SCORES_UP_TO_CLASSES, needs_scores, score
-from gele_ray.stats.thresholds import cross_fitted, fit_thresholds
+from gele_ray.data.corpus import Split
+from gele_ray.stats.metrics import needs_scores, score
 from gele_ray.store.files import parts_to_parquet
-from gele_ray.training.job import Job
-from gele_ray.training.loop import DivergedError
+from gele_ray.store.predictions import prediction_rows, predictions_schema
+from gele_ray.task.decision import Decision, cross_fitted
+from gele_ray.task.labels import label_names, label_numbers
+from gele_ray.task.tasks import Scores, Targets, Task, task_of
 
 WARM_SPLITS = 32  # a worker keeps this many open; their files are mapped, not loaded
-HIGHEST_SCORES = 32  # with very many classes, a text's other scores are stored as 0 and pack away
 
-Scores = dict[str, float]  # by metric
+Metrics = dict[str, float]
+Scorer = Callable[[str], Iterable[Scores]]  # a split's class scores, in parts that fit in memory
 
 
 @dataclass(frozen=True)
-class OpenSplit:
-    name: str
-    features: Features
+class SplitLabels:
     rows: pa.Table  # label, example
     names: list[str]  # the train split's classes, then any that only this split has
     labels: Targets
     task: Task
 
     @classmethod
-    def of(cls, job: Job, name: str) -> "OpenSplit":
-        split = job.splits[name]
-        names = tuple({**job.splits["train"].labels, **split.labels})
-        return _open(cache.root(), name, split.labels_file, job.features[name][0], names, job.task)
+    def of(cls, split: Split, train: Split) -> "SplitLabels":
+        task = task_of(list(train.labels), train.multi_label)
+        return _opened(cache.root(), split.labels_file, tuple(train.labels | split.labels), task)
 
-    @cached_property
-    def feature_seconds(self) -> float:
-        return self.features.seconds()
+    def held_out_answers(
+        self, parts: Iterable[Scores], metric: str
+    ) -> Iterator[tuple[Scores, Targets]]:
+        """Yields the scores and the answers on the split to which decisions are fitted."""
+        if not Decision.needs_a_fit(self.task):
+            yield from ((part, Decision(self.task).answers(part)) for part in parts)
+            return
+        scores = np.concatenate(list(parts))
 
-    def probabilities(self, classifier: Classifier) -> Iterator[NDArray[np.float32]]:
-        for part in classifier.probabilities_in_parts(self.features):
-            if not np.isfinite(part).all():
-                raise DivergedError(f"The class scores on {self.name} are not finite.")
-            yield part
+        def answers(held_out: Targets) -> Targets:
+            decision = Decision.fitted(self.task, scores[~held_out], self.labels[~held_out], metric)
+            return decision.answers(scores[held_out])
 
-    def answers(
-        self, classifier: Classifier, task: Task, metric: str
-    ) -> Iterator[tuple[NDArray[np.float32], Targets]]:
-        """Yields the class scores and the predictions, part by part."""
-        if task.multi_label and self.name == "validation":  # where thresholds are chosen
-            whole = np.concatenate(list(self.probabilities(classifier)))
-            yield whole, cross_fitted(whole, self.labels[:, : task.classes], metric)
-        else:
-            yield from ((part, task.predict(part)) for part in self.probabilities(classifier))
+        yield scores, cross_fitted(len(scores), answers)
 
-    def with_thresholds(self, classifier: Classifier, metric: str) -> Task:
-        """Returns the task with the thresholds that do best on this split, if it needs any."""
-        if not self.task.multi_label:
-            return self.task
-        whole = np.concatenate(list(self.probabilities(classifier)))
-        found = fit_thresholds(whole, self.labels[:, : self.task.classes], metric)
-        return replace(self.task, thresholds=tuple(found.tolist()))
-
-    def evaluate(self, classifier: Classifier, metric: str) -> Scores:
-        tally = Tally(self, metric)
-        for part, predicted in self.answers(classifier, self.task, metric):
-            tally.add(part, predicted)
-        return tally.scores()
-
-    def predictions(
-        self, probabilities: NDArray[np.float32], predicted: Targets, start: int = 0
-    ) -> pa.Table:
-        """The rows of predictions.parquet for the texts from `start` on."""
-        texts, classes = probabilities.shape
-        rows, offsets = self.rows.slice(start, texts), np.arange(texts + 1) * classes
-        columns = [
-            pa.repeat(self.name, texts),
-            rows["example"],
-            rows["label"],
-            label_names(predicted, self.names),
-            pa.ListArray.from_arrays(offsets, _stored_scores(probabilities).ravel()),
-        ]
-        return pa.table(columns, schema=_schema(self.task))
-
-
-class Tally:
-    """Scores a split part by part. It keeps the class scores only if the metric needs them."""
-
-    def __init__(self, split: OpenSplit, metric: str) -> None:
-        self.split, self.metric, self.rows = split, metric, 0
-        self.predicted: list[Targets] = []
-        self.probabilities: list[NDArray[np.float32]] = []
-
-    def add(self, probabilities: NDArray[np.float32], predicted: Targets) -> None:
-        self.rows += len(predicted)
-        self.predicted.append(predicted)
-        self.probabilities += [probabilities] * needs_scores(self.metric)
-
-    def scores(self) -> Scores:
-        split, found = self.split, {}
-        for name in dict.fromkeys([*split.task.metrics, self.metric]):
-            answers = np.concatenate(self.probabilities if needs_scores(name) else self.predicted)
+    def metrics(self, answered: Iterable[tuple[Scores, Targets]], metric: str) -> Metrics:
+        """Scores the split part by part. It keeps class scores only if the metric needs them."""
+        scores, predicted, found = [], [], {}
+        for part, answers in answered:
+            predicted.append(answers)
+            if needs_scores(metric):
+                scores.append(part)
+        for name in dict.fromkeys([*self.task.metrics, metric]):
+            answers = np.concatenate(scores if needs_scores(name) else predicted)
             if answers.ndim == 2:  # a class that train lacks has no column
-                answers = np.pad(answers, [(0, 0), (0, len(split.names) - answers.shape[1])])
-            found[name] = score(name, split.labels, answers, split.names)
+                answers = np.pad(answers, [(0, 0), (0, len(self.names) - answers.shape[1])])
+            found[name] = score(name, self.labels, answers, self.names)
         return found
 
 
-def predict_splits(
-    splits: Iterable[OpenSplit], classifier: Classifier, task: Task, metric: str
-) -> tuple[dict[str, Scores], bytes]:
-    """Each split's scores, and the content of predictions.parquet."""
-    scores = {}
+@dataclass(frozen=True)
+class FinalPredictions:
+    decision: Decision
+    metrics: dict[str, Metrics]  # by split
+    content: bytes  # of predictions.parquet
 
-    def parts() -> Iterator[pa.Table]:
-        for split in splits:
-            tally = Tally(split, metric)
-            for part, predicted in split.answers(classifier, task, metric):
-                yield split.predictions(part, predicted, start=tally.rows)
-                tally.add(part, predicted)
-            scores[split.name] = tally.scores()
+    @classmethod
+    def of(
+        cls, splits: Mapping[str, SplitLabels], scorer: Scorer, metric: str
+    ) -> "FinalPredictions":
+        """Fits the decision on validation, and answers every split with it."""
+        validation, metrics = splits["validation"], {}
+        decision = Decision(task := validation.task)
+        if Decision.needs_a_fit(task):
+            whole = np.concatenate(list(scorer("validation")))
+            decision = Decision.fitted(task, whole, validation.labels, metric)
 
-    content = parts_to_parquet(parts(), _schema(task))
-    return scores, content
+        def tables() -> Iterator[pa.Table]:
+            for name, split in splits.items():
+                if name == "validation":
+                    answered = split.held_out_answers(scorer(name), metric)
+                else:
+                    answered = ((part, decision.answers(part)) for part in scorer(name))
+                kept, start = [], 0
+                for scores, answers in answered:
+                    examples = split.rows.slice(start, len(scores))
+                    predicted = label_names(answers, split.names)
+                    yield prediction_rows(task, name, examples, predicted, scores)
+                    kept.append((scores if needs_scores(metric) else scores[:0].copy(), answers))
+                    start += len(scores)
+                metrics[name] = split.metrics(kept, metric)
 
+        return cls(decision, metrics, parts_to_parquet(tables(), predictions_schema(task)))
 
-def _schema(task: Task) -> pa.Schema:
-    labels = dict.fromkeys(("label", "predicted"), task.label_type)
-    scores = pa.list_(pa.float32())
-    return pa.schema({"split": pa.string(), "example": pa.int64(), **labels, "scores": scores})
-
-
-def _stored_scores(probabilities: NDArray[np.float32]) -> NDArray[np.float32]:
-    if probabilities.shape[1] <= ALL_SCORES_UP_TO_CLASSES:
-        return probabilities.astype(np.float32)
-    highest = np.argpartition(probabilities, -HIGHEST_SCORES, axis=1)[:, -HIGHEST_SCORES:]
-    kept = np.c_[highest, probabilities.argmax(axis=1)]  # of many that tie, the predicted one
-    stored = np.zeros(probabilities.shape, dtype=np.float32)
-    np.put_along_axis(stored, kept, np.take_along_axis(probabilities, kept, axis=1), axis=1)
-    return stored
+    @property
+    def details(self) -> dict[str, object]:
+        """What a run stores of the decision."""
+        return {name: value for name, value in self.decision.to_json().items() if value}
 
 
 @lru_cache(maxsize=WARM_SPLITS)
-def _open(
-    root: Path, name: str, labels_file: str, index: str, names: tuple[str, ...], task: Task
-) -> OpenSplit:
+def _opened(root: Path, labels_file: str, names: tuple[str, ...], task: Task) -> SplitLabels:
     rows = cache.read_table(labels_file)
-    labels = label_numbers(rows["label"], names)
-    return OpenSplit(name, open_features(index), rows, list(names), labels, task)
+    return SplitLabels(rows, list(names), label_numbers(rows["label"], names), task)

@@ -147,7 +147,7 @@ def test_imports_stay_light(imports, absent):
 
 def tickets(folder, name="it's; $(x).csv", rows=60):
     lines = [
-        f"{'refund' if i % 5 else 'crash'} number {i} of {len(name)},{'billing' if i % 5 else 'bug'}"
+        f"{'refund' if i % 5 else 'crash'} {i} of {len(name)},{'billing' if i % 5 else 'bug'}"
         for i in range(rows)
     ]
     (folder / name).write_text("\n".join(["Message,\"the 'queue'\"", *lines]))

@@ -12,6 +12,7 @@ from pathlib import Path
 import psutil
 import yaml
 
+from gele_ray.cluster.autoscaler import CLUSTER_FILE
 from tests.cluster.harness import Machine, latest, until, write_study
 from tests.support import ROOT
 
@@ -59,12 +60,12 @@ def autoscaler(folder):
             **kinds,
         },
     }
-    (folder / "fake.yaml").write_text(yaml.safe_dump(config))
+    (file := Path(CLUSTER_FILE).expanduser()).write_text(yaml.safe_dump(config))  # as `ray up` does
     fake = {"RAY_FAKE_CLUSTER": "1", "RAY_enable_autoscaler_v2": "1"}
     fake |= dict.fromkeys(
         ["RAY_CLOUD_INSTANCE_ID", "RAY_OVERRIDE_NODE_ID_FOR_TESTING"], fake_nodes.FAKE_HEAD_NODE_ID
     )
-    start = ["ray", "start", "--head", "--num-cpus=0", f"--autoscaling-config={folder}/fake.yaml"]
+    start = ["ray", "start", "--head", "--num-cpus=0", f"--autoscaling-config={file}"]
     subprocess.run(start, env={**os.environ, **fake}, check=True)
     ray.init("auto", log_to_driver=False)
 

@@ -8,7 +8,7 @@ import pytest
 
 from gele_ray import InputError
 from gele_ray.data.readers import text
-from gele_ray.data.readers.named_columns import read_named_columns
+from gele_ray.data.readers.predictions import read_predictions
 from gele_ray.data.readers.sheet import Reading
 from gele_ray.data.source import read_source
 
@@ -94,7 +94,7 @@ def test_utf8_with_a_stray_byte_is_warned_of_and_the_flag_finds_the_line(tmp_pat
 @pytest.mark.parametrize(("encoding", "warned"), [("cp1251", True), ("utf-8", False)])
 def test_a_file_of_predictions_is_warned_of_too(tmp_path, capsys, encoding, warned):
     (tmp_path / "p.csv").write_text("label;other\n" + ";1\n".join([*RUSSIAN, ""]), encoding)
-    assert read_named_columns(tmp_path / "p.csv", ["label"], [])["label"].to_list() == RUSSIAN
+    assert read_predictions(tmp_path / "p.csv", ["label"], [])["label"].to_list() == RUSSIAN
     assert ("It was read as cp1251" in capsys.readouterr().err) == warned
 
 

@@ -11,7 +11,7 @@ import pytest
 from gele_ray import InputError
 from gele_ray.cli.main import main
 from gele_ray.data import labelled_texts
-from gele_ray.data.labels import label_counts
+from gele_ray.task.labels import label_counts
 
 NAMES = ["bug", "it's late", "prix élevé"]
 SETS = [[NAMES[0]], NAMES[:2], [], NAMES, [NAMES[2]]] * 4

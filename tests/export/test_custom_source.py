@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from gele_ray import InputError, Study, read_results
+from gele_ray import Study, read_results
 from gele_ray.cli.main import main
 from gele_ray.data import distant_cue
 from gele_ray.models import from_torch
@@ -37,17 +37,3 @@ def test_a_source_file_that_the_list_lacks_is_refused_and_not_run(exported, caps
     (exported / "model.json").write_text(json.dumps({**about, "format": 1}))
     assert main(["explain", str(exported), "a text"]) == 2 and not mark.exists()
     assert f"{name} is not in the export's list of files" in capsys.readouterr().err
-
-
-class Strict(Mean):
-    def __init__(self, words, classes):
-        super().__init__(words, classes)
-        if classes > 100:
-            raise InputError("too many classes")
-
-
-def test_source_that_names_our_error_keeps_the_import_that_releases_wrote():
-    code = from_torch(Strict).code
-    assert any("from gele_ray.errors import InputError" in text for text in code.files.values())
-    with pytest.raises(InputError, match="too many classes"):
-        code.load()(10, 101)

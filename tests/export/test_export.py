@@ -10,6 +10,7 @@ from analysis.make_tables import make_tables
 from gele_ray import InputError, Study, load_model, read_results
 from gele_ray.cli.main import main
 from gele_ray.data import benchmark, labelled_texts
+from gele_ray.search.cell_spec import capped
 from tests.custom_models import FAMILIES, every_family
 from tests.support import TINY, Listed, python, sweep_here
 from tests.tiny import BAD, GOOD, labelled, write_benchmarks
@@ -39,7 +40,7 @@ def exported(tmp_path_factory, tiny_bert, tiny_elmo):
     """Every family's folder and stored test scores. All that they were made from is deleted."""
     folder, gone = tmp_path_factory.mktemp("exported"), tmp_path_factory.mktemp("gone")
     weights = [shutil.copytree(own, gone / own.name) for own in (tiny_bert, tiny_elmo)]
-    models = {name: model.capped(3) for name, model in every_family(*weights).items()}
+    models = {name: capped(model, 3) for name, model in every_family(*weights).items()}
     models["Attention-CNN-S"] = models["CNN"].but(encoder1="attention", widths=(1, 3), max_epochs=6)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("GELE_RAY_CACHE", str(gone / "cache"))

@@ -12,7 +12,7 @@ from gele_ray import Search, Study, load_model, read_results
 from gele_ray.cli.main import main
 from gele_ray.data import labelled_texts
 from gele_ray.models import Embeddings, FineTuned, LinearSvm, Predictions
-from gele_ray.stats.calibration import calibration_error, fit_temperature
+from gele_ray.task.calibration import calibration_error, fit_temperature
 from tests.support import Scripted, numbered, python, sweep_here
 from tests.sweep import test_multi_label
 from tests.tiny import labelled

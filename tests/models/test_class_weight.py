@@ -10,9 +10,8 @@ from gele_ray import Search, Study
 from gele_ray.common.hardware import CALLERS_CPU
 from gele_ray.features.featurizer import Features
 from gele_ray.models import LinearSvm, ZeroShot, from_torch
-from gele_ray.models.contract import TrainingSet
-from gele_ray.models.task import SingleLabel
-from gele_ray.study.study import space_of
+from gele_ray.models.training_set import TrainingSet
+from gele_ray.task.tasks import SingleLabel
 from tests.custom_models import FAMILIES, Mean, every_family
 from tests.support import TINY, numbered
 
@@ -61,4 +60,4 @@ def test_a_study_that_searches_it_does_so_for_every_row_that_has_it(tiny_bert):
     models = {"CNN": TINY, "LSVM": LinearSvm(), "mine": from_torch(Mean), "0": ZeroShot(tiny_bert)}
     search = Search({"class_weight": tune.choice([None, "balanced"])})
     study = Study(datasets=[numbered()], models=models, search=search)
-    assert [name for name in models if "class_weight" in space_of(study, name)] == list(models)[:3]
+    assert [name for name in models if "class_weight" in study.spaces[name]] == list(models)[:3]

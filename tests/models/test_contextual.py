@@ -1,5 +1,6 @@
 import shutil
 import threading
+from functools import partial
 
 import numpy as np
 import pytest
@@ -15,11 +16,11 @@ from gele_ray.common.hashing import text_keys
 from gele_ray.features.cache import FeatureCache, compute_shard, open_features, save_shard
 from gele_ray.features.featurizer import Features
 from gele_ray.models import Elmo, Transformer
-from gele_ray.models.contextual import memory
+from gele_ray.models.contextual import classifier, memory
 from gele_ray.models.contextual.learner import ContextualLearner
 from gele_ray.models.contextual.transformer import TransformerEncoder
-from gele_ray.models.contract import TrainingSet
-from gele_ray.models.task import SingleLabel
+from gele_ray.models.training_set import TrainingSet
+from gele_ray.task.tasks import SingleLabel
 from gele_ray.training import checkpoints
 from tests.support import Listed, sweep_here
 from tests.tiny import labelled, write_bert
@@ -94,8 +95,10 @@ def test_accumulating_over_pieces_gives_the_whole_batchs_gradient(model, monkeyp
 
 def test_checkpointed_activations_give_the_same_gradient(model, monkeypatch):
     kept = gradients(start(model.but(fine_tune=True))[0], monkeypatch)
+    monkeypatch.setattr(
+        classifier, "PieceLimits", partial(classifier.PieceLimits, recompute_above=0)
+    )
     learner, _ = start(model.but(fine_tune=True))
-    learner.train_inputs.limits = learner.train_inputs.limits._replace(recompute_above=0)
     torch.testing.assert_close(gradients(learner, monkeypatch), kept)
     assert learner.encoder.checkpointing
 

@@ -10,8 +10,8 @@ from gele_ray.common.hardware import Hardware
 from gele_ray.features.featurizer import Features
 from gele_ray.models import Elmo
 from gele_ray.models.contextual.elmo import ElmoEncoder
-from gele_ray.models.contract import TrainingSet
-from gele_ray.models.task import SingleLabel
+from gele_ray.models.training_set import TrainingSet
+from gele_ray.task.tasks import SingleLabel
 from tests.tiny import write_elmo
 
 

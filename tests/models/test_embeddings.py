@@ -12,9 +12,9 @@ from gele_ray import InputError, Search, Study
 from gele_ray.common.hardware import CALLERS_CPU
 from gele_ray.features.featurizer import Features
 from gele_ray.models import Embeddings, ZeroShot
-from gele_ray.models.contract import TrainingSet
 from gele_ray.models.embeddings.vectors import SentenceVectors, vectors_of
-from gele_ray.models.task import SingleLabel
+from gele_ray.models.training_set import TrainingSet
+from gele_ray.task.tasks import SingleLabel
 from tests.support import Listed, sweep_here
 from tests.tiny import labelled
 

@@ -16,8 +16,8 @@ from gele_ray.cli.main import main
 from gele_ray.common.hardware import CALLERS_CPU
 from gele_ray.features.featurizer import Features
 from gele_ray.models import Embeddings, FineTuned, Transformer
-from gele_ray.models.contract import TrainingSet
-from gele_ray.models.task import SingleLabel
+from gele_ray.models.training_set import TrainingSet
+from gele_ray.task.tasks import SingleLabel
 from tests.models.test_embeddings import TEXTS, ready, vectors
 from tests.support import Listed, sweep_here
 from tests.tiny import BAD, GOOD, labelled

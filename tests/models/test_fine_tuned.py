@@ -11,9 +11,9 @@ from gele_ray.common.hardware import CALLERS_CPU
 from gele_ray.features.featurizer import Features
 from gele_ray.models import FineTuned
 from gele_ray.models.batches import shuffled_batches
-from gele_ray.models.contract import TrainingSet
-from gele_ray.models.fine_tuned.pieces import MOST_TOKENS, pieces
-from gele_ray.models.task import SingleLabel
+from gele_ray.models.pieces import MOST_TOKENS, pieces
+from gele_ray.models.training_set import TrainingSet
+from gele_ray.task.tasks import SingleLabel
 from gele_ray.testing import check_model
 from tests.tiny import labelled
 

@@ -16,7 +16,7 @@ from gele_ray.models.gele.batch import Batch
 from gele_ray.models.gele.convolution import _grouped
 from gele_ray.models.gele.learner import new_optimiser, train_step
 from gele_ray.models.gele.network import GeleNetwork
-from gele_ray.models.task import MultiLabel, SingleLabel
+from gele_ray.task.tasks import MultiLabel, SingleLabel
 
 WORDS, CLASSES = 60, 3
 SMALL = {"word_dim": 10, "filters": 6, "rnn_size": 7, "drnn_size": 8, "window": 5}

@@ -12,8 +12,8 @@ from gele_ray.common.hardware import Hardware
 from gele_ray.data import benchmark
 from gele_ray.features.featurizer import Features
 from gele_ray.models import LinearSvm, NaiveBayes
-from gele_ray.models.contract import TrainingSet
-from gele_ray.models.task import SingleLabel
+from gele_ray.models.training_set import TrainingSet
+from gele_ray.task.tasks import SingleLabel
 from tests.support import Listed, sweep_here
 from tests.tiny import labelled
 

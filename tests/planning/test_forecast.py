@@ -1,18 +1,18 @@
 from dataclasses import dataclass, replace
+from types import SimpleNamespace
 
 import pytest
 from ray import tune
 
 from gele_ray import Search, Study
 from gele_ray.data import distant_cue
-from gele_ray.planning import cost, throughput
+from gele_ray.planning import cost, probe, throughput
 from gele_ray.planning.forecast import Forecast
 from gele_ray.planning.plan import Plan
-from gele_ray.planning.probe import Timing
 from gele_ray.planning.resources import Capacity, NodeType
 from gele_ray.planning.work import COUNTED, EARLIER, PROBED
 from gele_ray.study.options import Options
-from tests.support import TINY, Scripted, numbered, sweep_here
+from tests.support import TINY, Scripted, _ScriptedLearner, numbered, sweep_here
 
 TWO_CORES = Capacity([NodeType(2, 0)], 8)
 
@@ -57,12 +57,26 @@ def test_a_smaller_scale_times_the_same_row_on_the_same_device(tmp_path, monkeyp
     assert forecast_of(replace(study, models={"m": Costly(x=0)}), tmp_path).timed_by == {COUNTED: 1}
 
 
-def test_a_probe_is_scaled_to_the_epochs_checks_and_test_sets(tmp_path, monkeypatch):
-    monkeypatch.setattr(throughput, "probe", lambda *_: Timing(7, 0, 1, 0.1, 0))
-    study = Study(datasets=[numbered()], models={"m": Scripted(curve=[1, 1, 1])}, seeds=1)
-    found = forecast_of(study, tmp_path, dry_run=True)
+def test_a_probe_forecasts_the_time_that_the_run_then_takes(tmp_path, monkeypatch):
+    """On a pretend clock, which moves by a second for each text that is trained on or scored."""
+    clock, step, probabilities = [0], _ScriptedLearner.step, _ScriptedLearner.probabilities
+
+    def timed(method):
+        def run(learner, texts):
+            clock[0] += len(texts)
+            learner.epoch %= 3
+            return method(learner, texts)
+
+        return run
+
+    monkeypatch.setattr(_ScriptedLearner, "step", timed(step))
+    monkeypatch.setattr(_ScriptedLearner, "probabilities", timed(probabilities))
+    monkeypatch.setattr(probe, "time", SimpleNamespace(perf_counter=lambda: clock[0]))
+    study = Study(datasets=[numbered()], models={"m": Scripted(curve=[0.5, 0.6, 0.7])}, seeds=1)
+    found, clock[0] = forecast_of(study, tmp_path, dry_run=True), 0
+    sweep_here(study, tmp_path, keep_weights="none")
     assert found.timed_by == {PROBED: 1}
-    assert found.worker_seconds == pytest.approx(7 + cost.RUN_SECONDS + 300 + 0.1 * (300 + 200))
+    assert found.worker_seconds == pytest.approx(clock[0], rel=0.01)
 
 
 def test_the_disk_forecast_is_near_what_is_written_and_a_probe_that_raises_is_counted(tmp_path):

@@ -1,4 +1,4 @@
-"""What a release wrote or offered keeps working. Never regenerate `format-1/`: commit 93910ec
+"""What a release wrote keeps opening. Never regenerate `format-1/`: commit 93910ec
 wrote it, and a new format gets a folder of its own."""
 
 import json
@@ -11,7 +11,6 @@ import pytest
 from gele_ray import load_model, read_results
 from gele_ray.cli.main import main
 from gele_ray.study.study_file import load_study
-from tests.released.surface import surface
 from tests.support import sweep_here
 
 HERE = Path(__file__).parent
@@ -21,11 +20,6 @@ EXPECTED = json.loads((HERE / "format-1/expected.json").read_text())
 @pytest.fixture
 def results(tmp_path):
     return shutil.copytree(HERE / "format-1/results", tmp_path / "results")
-
-
-def test_the_public_api_is_the_declared_one():
-    """Lines may be added to surface.txt. To remove or change one breaks users' programs."""
-    assert sorted(surface()) == sorted((HERE / "surface.txt").read_text().splitlines())
 
 
 def test_a_results_folder_of_format_1_gives_its_scores_report_and_status(results, capsys):

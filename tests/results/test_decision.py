@@ -166,7 +166,7 @@ def test_answers_that_are_missing_repeated_or_for_other_data_are_named(split, ca
         (answers[1:], f"lacks 1 example of the test split: '{first}'"),
         (pl.concat([answers, answers[:1]]), f"repeats 1 example: '{first}'"),
         (answers.with_columns(label=pl.lit("1")), "Was it made from other data?"),
-        (answers.rename({"predicted": "answer"}), "needs one column `predicted`"),
+        (answers.rename({"predicted": "answer"}), "has no column `predicted`"),
     ]:
         assert compare(changed) == 2 and message in capsys.readouterr().err
     assert not any(Path().glob("results/runs/*"))

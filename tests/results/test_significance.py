@@ -75,11 +75,11 @@ def test_a_csv_as_people_save_it(tmp_path, save):
     assert_frame_equal(significance(tmp_path / "p.csv", "base"), significance(THREE, "base"))
 
 
-def test_a_byte_that_does_not_decode_gets_advice_that_needs_no_flag(tmp_path, monkeypatch):
+def test_a_byte_that_does_not_decode_is_named(tmp_path, monkeypatch):
     header = b"model,seed,example,label,predicted\n"
     monkeypatch.setattr("gele_ray.data.readers.text.DETECTION_BYTES", len(header))
     (tmp_path / "p.csv").write_bytes(header + "café,1,1,a,a\n".encode("cp1252"))
-    with pytest.raises(InputError, match=r"line 2: not utf-8 text\. Save the file as UTF-8\.$"):
+    with pytest.raises(InputError, match=r"line 2: not utf-8 text\. Save the file as UTF-8"):
         significance(tmp_path / "p.csv", "base")
 
 
@@ -129,7 +129,7 @@ def changed(column, value):
         (changed("example", 999), "different examples"),
         (changed("example", 8), "Example '8' stands twice for model 'weak', seed '1'"),
         (changed("label", "NA"), "Example '7' has one label .* and another"),
-        (changed("predicted", None), "A row has no `predicted` .model weak, seed 1, example 7"),
+        (changed("predicted", None), "no `predicted` in row 3008"),
         (changed("predicted", "1.0"), "`predicted` has '1.0' where `label` has"),
         (THREE.with_columns(predicted=pl.lit("LABEL_0")), "No prediction of 'base' is one of"),
         (THREE.drop("seed"), "no column `seed`"),
@@ -145,7 +145,7 @@ def test_predictions_that_cannot_be_paired_are_refused(frame, message):
 
 def test_a_ragged_row_is_refused(tmp_path):
     (tmp_path / "p.csv").write_text(THREE.write_csv() + "weak,1,7\n")
-    with pytest.raises(InputError, match="weak,1,7"):
+    with pytest.raises(InputError, match="line 3602: 3 fields"):
         significance(tmp_path / "p.csv", "base")
 
 

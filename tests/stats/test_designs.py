@@ -13,6 +13,7 @@ from statsmodels.stats.weightstats import ttost_paired
 
 from benchmarks import study_designs
 from benchmarks.design_rates import false_verdicts
+from gele_ray.stats.contrast import Obstacle
 from gele_ray.stats.factors import interactions
 from gele_ray.stats.verdicts import verdicts_of
 from tests.stats.test_verdicts import answers, difference, model
@@ -47,7 +48,10 @@ def test_unequal_groups_get_the_bias_reduced_error(sizes, seed):
 
 def test_five_groups_give_no_verdict():
     contrast, _ = grouped(np.arange(1000) % 5, 0)
-    assert (verdicts_of([contrast])[0].word, contrast.obstacle) == ("no verdict", "under 6 groups")
+    assert (verdicts_of([contrast])[0].word, contrast.obstacle) == (
+        "no verdict",
+        Obstacle.FEW_GROUPS,
+    )
 
 
 def test_with_searches_as_the_replicates_the_seeds_part_is_over_their_means():

@@ -26,7 +26,7 @@ from gele_ray.store.examples import SCHEMA, read_examples, write_examples
 from gele_ray.store.files import DamagedError, to_parquet
 from gele_ray.store.folder import Folder
 from gele_ray.store.studies import read_study
-from gele_ray.training import checkpoints, scoring
+from gele_ray.training import checkpoints, run
 from tests.support import TINY, Scripted, numbered, sweep_here, untimed
 
 pytestmark = pytest.mark.xdist_group("damage")
@@ -190,7 +190,7 @@ def test_a_cache_that_is_deleted_during_a_sweep_is_named_and_fails_no_run(tmp_pa
 
     def delete_the_cache(model, *arguments):
         shutil.rmtree(cache.root(), ignore_errors=True)
-        scoring._open.cache_clear()
+        run._opened.cache_clear()
         return start(model, *arguments)
 
     with monkeypatch.context() as patch, pytest.raises(CacheError, match="deleted or damaged"):

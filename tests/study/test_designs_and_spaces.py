@@ -7,7 +7,6 @@ from gele_ray import InputError, Row, Search, Study, grid, leave_one_out, read_r
 from gele_ray.models import Gele, LinearSvm, NaiveBayes, Transformer, from_torch
 from gele_ray.models.spaces import describe, in_words
 from gele_ray.study.options import Options
-from gele_ray.study.study import grid_of, space_of
 from gele_ray.sweep.driver import sweep
 from tests.custom_models import Mean
 from tests.support import Scripted, numbered, sweep_here
@@ -40,7 +39,7 @@ def test_two_designs_in_one_study_pair_only_their_own_rows(tmp_path):
 
 def test_functions_of_one_name_are_each_a_level():
     rows = grid(LinearSvm(), preprocess=[None, *(lambda t, n=n: t[:n] for n in (1, 2))])
-    levels = grid_of(Study(datasets=[numbered()], models=rows)).values()
+    levels = Study(datasets=[numbered()], models=rows).grid.values()
     assert [level["preprocess"] for level in levels] == ["none", "lambda1", "lambda2"]
     with pytest.raises(InputError, match="do the same"):
         grid(LinearSvm(), preprocess=[lambda t: t[:n] for n in (1, 2)])  # noqa: B023
@@ -51,7 +50,7 @@ ADAM, ADADELTA = "lr 0.001 to 0.1, log scale", "lr 0.1 to 1.5, log scale"
 
 def spaces(space, **models):
     study = Study(datasets=[numbered()], models=models, search=Search(space))
-    return [in_words(describe(space_of(study, name))) for name in models]
+    return [in_words(describe(study.spaces[name])) for name in models]
 
 
 def test_a_learning_rate_for_another_optimiser_gives_way_to_the_rows_own():

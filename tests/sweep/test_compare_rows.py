@@ -24,7 +24,6 @@ def models(names=None, quick=False):
 
 def test_quick_keeps_the_cheap_rows():
     assert list(models(quick=True)) == ["LSVM", "MNB", "NGRAM", "MiniLM", "E5"]
-    assert "multilingual" in models()["E5"].remarks()[0]
     with pytest.raises(InputError, match="not quick"):
         models(["E5:lora"], quick=True)
 

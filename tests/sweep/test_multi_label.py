@@ -12,6 +12,7 @@ from gele_ray import InputError, Study, load_model, read_results, significance
 from gele_ray.cli.main import main
 from gele_ray.data import labelled_texts
 from gele_ray.models import NaiveBayes, NgramSvm, ZeroShot
+from gele_ray.search.cell_spec import capped
 from tests.custom_models import FAMILIES, every_family
 from tests.support import sweep_here
 from tests.tiny import FILLER
@@ -39,7 +40,7 @@ DATA = labelled_texts(list(rows(200, 0)), validation=list(rows(60, 1)), test=TES
 @pytest.fixture(scope="module")
 def swept(tmp_path_factory, tiny_bert, tiny_elmo):
     folder, families = tmp_path_factory.mktemp("multi"), every_family(tiny_bert, tiny_elmo)
-    models = {name: families[name].capped(6) for name in TRAINING}
+    models = {name: capped(families[name], 6) for name in TRAINING}
     models |= {n: m.but(max_epochs=6) for n, m in models.items() if m.schedule().batch_size}
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("GELE_RAY_CACHE", str(folder / "cache"))
@@ -99,5 +100,5 @@ def test_folds_verdicts_significance_and_the_report(tmp_path):
 
 
 def test_a_row_that_gives_one_class_is_refused_in_the_plan(tmp_path, tiny_bert):
-    with pytest.raises(InputError, match="nearest gives each text one class"):
+    with pytest.raises(InputError, match="nearest on texts: it gives each text one class"):
         sweep_here(Study(datasets=[DATA], models={"nearest": ZeroShot(tiny_bert)}), tmp_path)

@@ -10,7 +10,7 @@ from torch import nn
 
 from gele_ray import InputError, Study, read_results
 from gele_ray.data import distant_cue, labelled_texts
-from gele_ray.models import NaiveBayes, contract, from_torch
+from gele_ray.models import NaiveBayes, from_torch
 from gele_ray.training import checkpoints
 from tests.custom_models import Mean
 from tests.support import sweep_here
@@ -65,7 +65,7 @@ def test_many_classes_are_scored_in_parts_and_keep_their_highest_scores(tmp_path
     rows = [{"text": f"w{i % 300} v{i % 7} n{i}", "label": i % 300} for i in range(2100)]
     study = Study(datasets=[labelled_texts(rows)], models={"m": NaiveBayes()}, seeds=1)
     sweep_here(study, tmp_path / "whole")
-    monkeypatch.setattr(contract, "SCORES_AT_ONCE", 300 * 100)
+    monkeypatch.setattr("gele_ray.models.classifier.SCORES_AT_ONCE", 300 * 100)
     sweep_here(study, tmp_path / "parts")
     whole, parts = (read_results(tmp_path / name).predictions() for name in ("whole", "parts"))
     assert parts.equals(whole)

@@ -15,7 +15,7 @@ from gele_ray.common import paths, units
 from gele_ray.common.errors import InputError
 from gele_ray.common.terminal import say
 from gele_ray.study.options import Options
-from gele_ray.study.study import Study, model_of
+from gele_ray.study.study import Study
 from gele_ray.study.study_file import load_study
 
 MAX_PACKED_BYTES = 95 << 20  # Ray's dashboard takes 100 MiB
@@ -95,8 +95,10 @@ def _own_modules(names: set[str]) -> Iterator[Path]:
     for name in names:
         if found := getattr(sys.modules[name], "__dict__", {}).get("__file__"):
             file = Path(found).resolve()
-            own = "site-packages" not in file.parts and not any(map(file.is_relative_to, installed))
-            if own and file.suffix == ".py" and file.is_file():
+            is_users_file = "site-packages" not in file.parts and not any(
+                map(file.is_relative_to, installed)
+            )
+            if is_users_file and file.suffix == ".py" and file.is_file():
                 yield file
 
 
@@ -130,9 +132,8 @@ def _published_files(study: Study, options: Options, folder: Path) -> Iterator[P
     for dataset in study.datasets:
         if options.datasets is None or dataset.name in options.datasets:
             files += dataset.data_files(folder)
-    for name in study.models:
-        source = model_of(study, name).source()
-        if source and (options.models is None or name in options.models):
+    for row in study.needed_rows(options.models or study.models).values():
+        if source := row.model.source():
             with suppress(InputError):  # the job says what is missing
                 files += source.files(folder).values()
     return (file for file in files if file.is_relative_to(folder) and file.is_file())

@@ -60,8 +60,8 @@ class Jobs:
     def sweeps(self) -> list[JobDetails]:
         """Lists the jobs that are sweeps, oldest first."""
         with self._explained():
-            own = [job for job in self.client.list_jobs() if STUDY_KEY in (job.metadata or {})]
-        return sorted(own, key=lambda job: job.start_time or 0)
+            our_jobs = [job for job in self.client.list_jobs() if STUDY_KEY in (job.metadata or {})]
+        return sorted(our_jobs, key=lambda job: job.start_time or 0)
 
     def log(self, job_id: str) -> list[str]:
         with self._explained():

@@ -18,9 +18,9 @@ class TrialJob:
 
 class Proxy(tune.Trainable):
     def setup(self, config: dict[str, Any]) -> None:
-        self.own: TrialJob = config["job"]
-        if self.own.job is not None:
-            self.own.queue.post.remote(self.own.trial, self.own.job)
+        self.work: TrialJob = config["job"]
+        if self.work.job is not None:
+            self.work.queue.post.remote(self.work.trial, self.work.job)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         self.setup(new_config)
@@ -28,7 +28,7 @@ class Proxy(tune.Trainable):
 
     def step(self) -> Event:
         try:
-            event: Event = ray.get(self.own.queue.next_event.remote(self.own.trial))
+            event: Event = ray.get(self.work.queue.next_event.remote(self.work.trial))
         except ray.exceptions.RayActorError:
             return {"done": True, "lost": True}
         return event

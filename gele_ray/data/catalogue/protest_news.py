@@ -41,7 +41,7 @@ class ProtestNews(Dataset):
         return []
 
     def data_files(self, folder: Path | None) -> list[Path]:
-        return [path for own in _find(folder).values() for path in (own, _answers(own))]
+        return [path for file in _find(folder).values() for path in (file, _answers(file))]
 
     def signature(self, folder: Path | None) -> object:
         files = self.data_files(folder)

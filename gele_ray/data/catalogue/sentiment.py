@@ -7,10 +7,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from gele_ray.common import cache
-from gele_ray.data.dataset import Dataset, DatasetInfo
-from gele_ray.data.download import Download
-from gele_ray.data.published_files import Origin, PublishedFiles
+from gele_ray.data.dataset import DatasetInfo
+from gele_ray.data.published_files import Origin, PublishedDataset, PublishedFiles
 from gele_ray.data.readers.text import published_lines
 from gele_ray.data.rows import Record, collect
 from gele_ray.data.splits import hold_out
@@ -44,7 +42,7 @@ SIZES = {"train": 7_974, "validation": 1_088, "test": 1_600, "cross": 3_771}
 
 
 @dataclass(frozen=True)
-class MoviesToProducts(Dataset):
+class MoviesToProducts(PublishedDataset):
     name: str = "mr_cr"
 
     def info(self) -> DatasetInfo:
@@ -53,14 +51,8 @@ class MoviesToProducts(Dataset):
     def defaults(self) -> dict[str, Any]:
         return {"max_length": 60}
 
-    def downloads(self, folder: Path | None) -> list[Download]:
-        return _MOVIES.downloads(folder) + _PRODUCTS.downloads(folder)
-
-    def data_files(self, folder: Path | None) -> list[Path]:
-        return _MOVIES.paths(folder) + _PRODUCTS.paths(folder)
-
-    def signature(self, folder: Path | None) -> object:
-        return [self.name, *map(cache.file_digest, self.data_files(folder))]
+    def published(self) -> list[PublishedFiles]:
+        return [_MOVIES, _PRODUCTS]
 
     def read(self, folder: Path | None, notes: list[str]) -> dict[str, pa.Table]:
         movies = collect(_sentences(_MOVIES.paths(folder)), _MOVIES.directory, notes)

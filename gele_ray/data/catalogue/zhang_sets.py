@@ -8,10 +8,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from gele_ray.common import cache
-from gele_ray.data.dataset import Dataset, DatasetInfo
-from gele_ray.data.download import Download
-from gele_ray.data.published_files import Origin, PublishedFiles
+from gele_ray.data.dataset import DatasetInfo
+from gele_ray.data.published_files import Origin, PublishedDataset, PublishedFiles
 from gele_ray.data.readers.zhang import read_zhang, unescape_ag, unescape_breaks
 from gele_ray.data.rows import collect
 from gele_ray.data.splits import hold_out
@@ -21,7 +19,7 @@ AG_FILES = "https://raw.githubusercontent.com/mhjabreel/CharCnn_Keras/master/dat
 
 
 @dataclass(frozen=True)
-class ZhangSet(Dataset):
+class ZhangSet(PublishedDataset):
     name: str
     title: str
     directory: str
@@ -44,24 +42,14 @@ class ZhangSet(Dataset):
         names = ("vocabulary", "max_length", "window", "batch_size")
         return {name: getattr(self, name) for name in names}
 
-    @property
-    def _files(self) -> PublishedFiles:
-        return PublishedFiles(self.name, self.directory, ORIGINS[self.directory])
-
-    def downloads(self, folder: Path | None) -> list[Download]:
-        return self._files.downloads(folder)
-
-    def data_files(self, folder: Path | None) -> list[Path]:
-        return self._files.paths(folder)
-
-    def signature(self, folder: Path | None) -> object:
-        return [self.name, *map(cache.file_digest, self.data_files(folder))]
+    def published(self) -> list[PublishedFiles]:
+        return [PublishedFiles(self.name, self.directory, ORIGINS[self.directory])]
 
     def read(self, folder: Path | None, notes: list[str]) -> dict[str, pa.Table]:
         unescape = unescape_ag if self.name == "ag_news" else unescape_breaks
         train, test = (
             collect(read_zhang(path, self.classes, self.fields, unescape), path.name, notes)
-            for path in self._files.paths(folder)
+            for path in self.data_files(folder)
         )
         # The paper holds out as many rows as the test set has; a slice could not spare them.
         complete = len(train) >= 0.99 * self.train_rows

@@ -12,9 +12,13 @@ def class_names(features: Mapping[str, Any]) -> dict[str, list[str]]:
     """Finds the names for each column of classes or of lists of them, in the features as JSON."""
     found = {}
     for title, feature in features.items():
-        own = feature[0] if isinstance(feature, list) else feature.get("feature", feature)
-        if isinstance(own, dict) and own.get("_type") == "ClassLabel" and own.get("names"):
-            found[title] = own["names"]
+        inner_feature = feature[0] if isinstance(feature, list) else feature.get("feature", feature)
+        if (
+            isinstance(inner_feature, dict)
+            and inner_feature.get("_type") == "ClassLabel"
+            and inner_feature.get("names")
+        ):
+            found[title] = inner_feature["names"]
     return found
 
 
@@ -22,7 +26,7 @@ def with_names(table: pa.Table, names: Mapping[str, list[str]]) -> pa.Table:
     """Returns the table with names for numbers. A hidden label, -1, becomes a missing one."""
     for place, title in enumerate(table.column_names):
         if title in names:
-            spelt = [_named(own, names[title], title) for own in table[title].to_pylist()]
+            spelt = [_named(cell, names[title], title) for cell in table[title].to_pylist()]
             kind = pa.list_(pa.string()) if table[title].type.num_fields else pa.string()
             table = table.set_column(place, title, pa.array(spelt, kind))
     return table.replace_schema_metadata()
@@ -37,7 +41,7 @@ def labels_are_hidden(tables: Iterable[pa.Table], names: Mapping[str, list[str]]
 
 def _named(number: Any, names: list[str], title: str) -> str | list[Any] | None:
     if isinstance(number, list):
-        named = [_named(own, names, title) for own in number]
+        named = [_named(item, names, title) for item in number]
         return None if None in named else named
     if number is None or number < 0:
         return None

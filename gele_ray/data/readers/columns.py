@@ -8,9 +8,8 @@ from itertools import takewhile
 from typing import Any
 
 from gele_ray.common.errors import InputError
-from gele_ray.common.units import plural
+from gele_ray.common.units import place_names, plural
 from gele_ray.data.readers.sheet import Reading, Sheet, as_text
-from gele_ray.data.rows import place_names
 
 # fmt: off
 TEXT_NAMES = {
@@ -79,7 +78,7 @@ def has_column(sheet: Sheet, given: str) -> bool:
 def choose_columns(sheet: Sheet, reading: Reading) -> Columns:
     sample = sheet.sample()
     values = [[_words(row[place]) for row in sample] for place in range(len(sheet.columns))]
-    chooser = _Chooser(sheet, [list(filter(None, own)) for own in values])
+    chooser = _Chooser(sheet, [list(filter(None, cells)) for cells in values])
     text = [
         place for given in reading.text for place in chooser.named(given, "--text", several=True)
     ]
@@ -147,7 +146,7 @@ class _Chooser:
         )
 
     def label(self, taken: set[int | None], spill: list[int]) -> int:
-        free = [p for p, own in enumerate(self.values) if p not in taken]
+        free = [p for p, _ in enumerate(self.values) if p not in taken]
         filled = [place for place in free if self.values[place]]
         # A sorted file's sample may hold one class, so a constant column is a candidate too.
         few = [place for place in filled if repeats(self.values[place])]
@@ -173,12 +172,12 @@ class _Chooser:
 
     def _ask(self, problem: str, fix: str) -> InputError:
         listed = [
-            f"{number} {title[:30]!r}" + (f" (such as {own[0][:25]!r})" if own else "")
-            for number, (title, own) in enumerate(
+            f"{number} {title[:30]!r}" + (f" (such as {cells[0][:25]!r})" if cells else "")
+            for number, (title, cells) in enumerate(
                 zip(self.sheet.columns, self.values, strict=True), 1
             )
         ]
-        more = f", and {len(listed) - 30} more" * (len(listed) > 30)
+        more = f", and {len(listed) - 30} more" if len(listed) > 30 else ""
         return InputError(
             f"{self.sheet.name} {problem}. Its columns: {', '.join(listed[:30])}{more}. Give {fix}."
         )

@@ -17,7 +17,7 @@ from gele_ray.common.errors import InputError
 from gele_ray.data.readers.header import Cells, sheet_of_grid
 from gele_ray.data.readers.sheet import Reading, Sheet
 from gele_ray.data.readers.text import numbered_lines
-from gele_ray.data.rows import MAX_TEXT_CHARACTERS
+from gele_ray.task.inputs import MAX_TEXT_CHARACTERS
 
 # On a tie the earlier wins, as it is less often part of a text.
 SEPARATORS = {"\t": "tab", "|": "bar", ";": "semicolon", ",": "comma"}
@@ -115,7 +115,7 @@ def _plausible_quotings(sample: list[str], separator: str) -> list[str]:
         found = ([f for f in row if len(f) > 1 and f[0] == f[-1] == mark] for row in rows)
         return list(filter(None, found))
 
-    escaped = ["backslash-escaped double"] * any('\\"' in line for line in sample)
+    escaped = ["backslash-escaped double"] if any('\\"' in line for line in sample) else []
     if len(quoted('"')) > 0.3 * len(rows):  # then a quote that does not close is damage, not text
         return ["double", *escaped]
     single = quoted("'")

@@ -8,7 +8,7 @@ from pathlib import Path
 from gele_ray.common.errors import InputError
 from gele_ray.common.units import plural
 from gele_ray.data.readers.compressed import unpacked
-from gele_ray.data.readers.sheet import Reading, Row, Sheet
+from gele_ray.data.readers.sheet import Reading, Sheet, SheetRow
 from gele_ray.data.readers.text import (
     DETECTION_BYTES,
     encoding_warnings,
@@ -16,7 +16,7 @@ from gele_ray.data.readers.text import (
     first_bytes,
     numbered_lines,
 )
-from gele_ray.data.rows import MAX_TEXT_CHARACTERS
+from gele_ray.task.inputs import MAX_TEXT_CHARACTERS
 
 _NOT_DATA = (".", "readme", "license", "licence", "thumbs.db", "desktop.ini", "__macosx", "~$")
 _TABLES = {".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xlsx", ".xls", ".yml", ".yaml"}
@@ -33,7 +33,9 @@ def entries(folder: Path) -> list[Path]:
 def read_folder(folder: Path, reading: Reading) -> Sheet:
     found = entries(folder)
     classes = [path for path in found if path.is_dir()]
-    files = [file for own in classes for file in entries(own)] if classes else found
+    files = (
+        [file for class_folder in classes for file in entries(class_folder)] if classes else found
+    )
     for path in files:
         if path.is_dir():
             raise InputError(
@@ -51,8 +53,8 @@ def read_folder(folder: Path, reading: Reading) -> Sheet:
     notes: list[str] = []
     encodings: dict[Path, str] = {}
     if not reading.encoding:
-        for _, own in groupby(files, lambda path: path.parent if classes else path):
-            encodings |= _class_encodings(own)
+        for _, class_files in groupby(files, lambda path: path.parent if classes else path):
+            encodings |= _class_encodings(class_files)
     for encoding, count in Counter(encodings.values()).items():
         notes += encoding_warnings(f"{folder.name} ({plural(count, 'file')})", encoding)
 
@@ -60,7 +62,7 @@ def read_folder(folder: Path, reading: Reading) -> Sheet:
         with unpacked(path) as plain:
             yield from numbered_lines(plain, reading.encoding or encodings[path])
 
-    def documents() -> Iterator[Row]:
+    def documents() -> Iterator[SheetRow]:
         for path in files:
             where, text = f"file {path.parent.name}/{path.name}", ""
             for _, line in lines(path):
@@ -69,7 +71,7 @@ def read_folder(folder: Path, reading: Reading) -> Sheet:
                     break
             yield where, [path.parent.name, text, path.name]
 
-    def examples() -> Iterator[Row]:
+    def examples() -> Iterator[SheetRow]:
         # neg.txt and pos.txt, or reviews.neg and reviews.pos.
         names = [Path(path.name.removesuffix(".gz")) for path in files]
         by_suffix = len(names) > 1 and len({name.stem for name in names}) == 1

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 
 from gele_ray.common.errors import InputError
 from gele_ray.data.readers.class_labels import class_names, with_names
-from gele_ray.data.readers.sheet import Row, Sheet, as_text
+from gele_ray.data.readers.sheet import Sheet, SheetRow, as_text
 
 BATCH_ROWS = 4096
 
@@ -63,7 +63,7 @@ def sheet_of_batches(
     schema: pa.Schema,
     batches: Callable[[], Iterable[pa.RecordBatch | pa.Table]],
 ) -> Sheet:
-    def rows() -> Iterator[Row]:
+    def rows() -> Iterator[SheetRow]:
         values = (
             row
             for batch in batches()

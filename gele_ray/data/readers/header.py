@@ -38,7 +38,9 @@ def sheet_of_grid(
                 if len(cells) > 1 or width == 1:
                     yield line, [""] * width
             elif len(cells) < width or "".join(cells[width:]).strip():
-                spare = "; a text with the separator in it needs quotes" * (len(cells) > width)
+                spare = (
+                    "; a text with the separator in it needs quotes" if len(cells) > width else ""
+                )
                 raise InputError(
                     f"{name}, line {line}: {max(_used(cells), min(len(cells), width - 1))} fields "
                     f"where {width} were expected{spare}."
@@ -46,7 +48,7 @@ def sheet_of_grid(
             else:
                 yield line, cells[:width]
 
-    notes = [f"{name}: skipped what stands above line {first_line} as a title."] * bool(start)
+    notes = [f"{name}: skipped what stands above line {first_line} as a title."] if start else []
     form += ", with a header" if has_header else ", no header"
     return Sheet(name, form, columns, rows, notes, separator=separator)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from gele_ray.common.errors import InputError
-from gele_ray.data.readers.sheet import Row, Sheet
+from gele_ray.data.readers.sheet import Sheet, SheetRow
 from gele_ray.data.readers.text import not_decoded, numbered_lines
 
 MAX_COLUMNS = 2000
@@ -75,7 +75,7 @@ def _records(document: Any, name: str) -> list[dict[str, Any]]:
             document = [dict(zip(document, row, strict=True)) for row in zip(*values, strict=True)]
         elif values and all(isinstance(value, dict) for value in values):
             by_column = all(key.isdigit() for key in values[0])  # pandas' default; else by row
-            rows = [{column: own.get(i) for column, own in document.items()} for i in values[0]]
+            rows = [{column: cells.get(i) for column, cells in document.items()} for i in values[0]]
             document = rows if by_column else values
         else:
             document = [document]
@@ -93,7 +93,7 @@ def _flat(record: dict[str, Any]) -> dict[str, Any]:
     flat = {}
     for key, value in record.items():
         if isinstance(value, dict):
-            flat.update({f"{key}.{inner}": own for inner, own in value.items()})
+            flat.update({f"{key}.{inner}": inner_value for inner, inner_value in value.items()})
         else:
             flat[str(key)] = value
     return flat
@@ -109,7 +109,7 @@ def _sheet(name: str, form: str, records: Records) -> Sheet:
         raise InputError(f"{name} is empty.")
     columns = list(seen)
 
-    def rows() -> Iterator[Row]:
+    def rows() -> Iterator[SheetRow]:
         for where, record in records():
             yield where, list(map(_flat(record).get, columns))
 

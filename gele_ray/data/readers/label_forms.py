@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from gele_ray.common.errors import InputError
+from gele_ray.common.units import place_name
 from gele_ray.data.readers.columns import Columns
 from gele_ray.data.readers.label_lists import NO, are_indicators, list_in, marked
 from gele_ray.data.readers.sheet import Reading, Sheet, as_text
-from gele_ray.data.rows import place_name
 from gele_ray.data.spellings import label_key
 
 _SEPARATORS = ",;|#"
@@ -41,7 +41,7 @@ def label_form(sheet: Sheet, columns: Columns, reading: Reading, multi_label: bo
         return LabelForm("", lambda row: _single(row[place], keep_whole=separator == "none"))
     lists = []
     with suppress(ValueError):  # raised again when the row is read, where its line is known
-        lists = [own for row in sheet.sample() if (own := list_in(row[place])) is not None]
+        lists = [items for row in sheet.sample() if (items := list_in(row[place])) is not None]
     if lists and are_indicators(lists):
         names = list(map(str, range(len(lists[0]))))
         return _several(

@@ -39,7 +39,7 @@ def _unescaped(text: str) -> str:
 
 def are_indicators(lists: Sequence[list[str]]) -> bool:
     """Whether these are vectors such as [0, 1, 1], and not lists of the labels "0" and "1"."""
-    values = {item.lower().rstrip(".") for own in lists for item in own}
+    values = {item.lower().rstrip(".") for items in lists for item in items}
     same_length = len(set(map(len, lists))) == 1 and len(lists[0]) > 1
     return same_length and values <= {"0", "1", "0.0", "1.0", "true", "false"}
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from gele_ray.common.errors import InputError
 from gele_ray.data.readers.columns import repeats
-from gele_ray.data.readers.sheet import Reading, Row, Sheet
+from gele_ray.data.readers.sheet import Reading, Sheet, SheetRow
 from gele_ray.data.readers.text import numbered_lines
 from gele_ray.data.spellings import class_finder
 
@@ -64,7 +64,7 @@ def read_lines(path: Path, name: str, encoding: str, form: str, reading: Reading
     }
     described, split = splitters[form]
 
-    def rows() -> Iterator[Row]:
+    def rows() -> Iterator[SheetRow]:
         for number, line in numbered_lines(path, encoding):
             if form == "fasttext" and reading.classes is None and _BURIED_PREFIX.search(line):
                 raise InputError(

@@ -7,10 +7,9 @@ from pathlib import Path
 import yaml
 
 from gele_ray.common.errors import InputError
-from gele_ray.common.units import plural
-from gele_ray.data.readers.sheet import Row, Sheet
+from gele_ray.common.units import place_names, plural
+from gele_ray.data.readers.sheet import Sheet, SheetRow
 from gele_ray.data.readers.text import numbered_lines
-from gele_ray.data.rows import place_names
 
 YAML_SUFFIXES = {".yml", ".yaml"}
 _NOT_INTENTS = {"synonym", "regex", "lookup"}
@@ -37,7 +36,7 @@ def is_rasa_markdown(lines: list[str]) -> bool:
 
 
 def read_rasa(path: Path, name: str, encoding: str) -> Sheet:
-    rows: list[Row] = []
+    rows: list[SheetRow] = []
     skipped: list[int | str] = []
     for block in _nlu_blocks(path, name, encoding):
         fields = dict(_pairs(block))

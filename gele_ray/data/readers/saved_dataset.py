@@ -39,7 +39,7 @@ def own_splits(folder: Path, given: Mapping[str, object], notes: list[str]) -> d
     if "train" not in left:
         raise unknown("split", "train", left, str(folder))
     found = {"train": left.pop("train")}
-    named = [own for own in given.values() if isinstance(own, Path)]
+    named = [source for source in given.values() if isinstance(source, Path)]
     left = {name: path for name, path in left.items() if path not in named}
     for role, names in _SPLIT_NAMES.items():
         name = next((name for name in names if name in left), None)

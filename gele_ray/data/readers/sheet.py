@@ -15,7 +15,7 @@ from gele_ray.common.errors import InputError, unknown
 FORMATS = ("delimited", "json", "fasttext", "label-text", "lines")
 SAMPLE_ROWS = 2000
 
-Row = tuple[int | str, Sequence[Any]]  # where it is, for messages; its values
+SheetRow = tuple[int | str, Sequence[Any]]  # where it is, for messages; its values
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,7 +65,7 @@ class Sheet:
     name: str
     format: str  # in words
     columns: list[str]
-    rows: Callable[[], Iterator[Row]]
+    rows: Callable[[], Iterator[SheetRow]]
     notes: list[str] = field(default_factory=list)
     schema: pa.Schema | None = None  # where the source has types
     separator: str | None = None  # where a text without quotes can spill into the next columns

@@ -7,13 +7,13 @@ from pathlib import Path
 import chardet
 
 from gele_ray.common.errors import InputError
-from gele_ray.data.rows import MAX_TEXT_CHARACTERS
+from gele_ray.task.inputs import MAX_TEXT_CHARACTERS
 
 MAX_LINE_CHARACTERS = 16 * MAX_TEXT_CHARACTERS
 DETECTION_BYTES = 64 << 20
 _ZEROS = "\0" * 8
 _UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
-_FIX = "Save the file as UTF-8, or name its --encoding"
+_FIX = "Save the file as UTF-8, or name a dataset's --encoding"
 
 
 def numbered_lines(path: Path, encoding: str, fix: str = _FIX) -> Iterator[tuple[int, str]]:
@@ -69,8 +69,10 @@ def published_lines(path: Path, encoding: str) -> Iterator[tuple[int, str]]:
     return numbered_lines(path, found, "Save the file as UTF-8, or get the published one again")
 
 
-def encoding_warnings(name: str, encoding: str, fix: str = "give --encoding") -> list[str]:
+def encoding_warnings(name: str, encoding: str) -> list[str]:
     """Warns of an encoding other than Unicode, since finding one is always a guess."""
     if encoding.startswith("utf"):
         return []
-    return [f"{name} is not UTF-8. It was read as {encoding}; if wrongly, {fix}."]
+    return [
+        f"{name} is not UTF-8. It was read as {encoding}; if wrongly, give --encoding or save it as UTF-8."
+    ]

@@ -28,9 +28,14 @@ def choose_member(path: Path, width: int | None) -> tuple[str | None, int]:
     widths = {name: _width(path, name) for name in names}
     if width is None and len(widths) == 1:
         return widths.popitem()
-    fitting = [name for name, own in widths.items() if own == (width or USUAL_WIDTH)]
+    fitting = [
+        name for name, found_width in widths.items() if found_width == (width or USUAL_WIDTH)
+    ]
     if len(fitting) != 1:
-        held = ", ".join(f"{name or path.name}: {own}" for name, own in widths.items()) or "none"
+        held = (
+            ", ".join(f"{name or path.name}: {found_width}" for name, found_width in widths.items())
+            or "none"
+        )
         raise InputError(
             f"{path} must hold one file of vectors of width {width or USUAL_WIDTH} "
             f"(it has {held}). Set word_dim to the width that you want."

@@ -18,7 +18,7 @@ def read_zhang(
     opening = list(islice(lines, 100))
     separator, _ = find_separator(opening or [""])
     rows = csv_rows(chain(opening, lines), str(path), separator or ",", "double")
-    for number, (line, row) in enumerate(own for own in rows if "".join(own[1]).strip()):
+    for number, (line, row) in enumerate(record for record in rows if "".join(record[1]).strip()):
         label = row[0].strip().removesuffix(".0")
         if number == 0 and label.lower() in ("class index", "class", "label"):
             continue  # the header that Kaggle's copies add

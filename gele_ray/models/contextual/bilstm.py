@@ -24,9 +24,11 @@ def run_bilstm(lstm: nn.Module, packed: PackedSequence) -> PackedSequence:
     steps = [slice(start, start + size) for start, size in zip(starts, sizes, strict=True)]
     halves = []
     for suffix, order in (("l0", steps), ("l0_reverse", steps[::-1])):
-        own = {name.removesuffix(f"_{suffix}"): value for name, value in lstm.named_parameters()}
-        inputs = linear(packed.data, own["weight_ih"], own["bias_ih"] + own["bias_hh"])
-        halves.append(_Direction.apply(inputs, own["weight_hh"], order))
+        by_name = {
+            name.removesuffix(f"_{suffix}"): value for name, value in lstm.named_parameters()
+        }
+        inputs = linear(packed.data, by_name["weight_ih"], by_name["bias_ih"] + by_name["bias_hh"])
+        halves.append(_Direction.apply(inputs, by_name["weight_hh"], order))
     return packed._replace(data=torch.cat(halves, dim=1))
 
 

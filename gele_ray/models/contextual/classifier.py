@@ -1,11 +1,9 @@
 """A head with its encoder, or with the encoder's cached output."""
 
+from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-import torch
-from numpy.typing import NDArray
-from torch import nn
+from torch import Tensor, nn
 
 from gele_ray.common.hardware import Hardware
 from gele_ray.features.featurizer import Features
@@ -14,17 +12,19 @@ from gele_ray.models.contextual.heads import Head
 from gele_ray.models.contextual.inputs import Cached, Gathered, Inputs, Live
 from gele_ray.models.contextual.memory import PieceLimits
 from gele_ray.models.contextual.settings import Contextual
-from gele_ray.models.task import Task
-from gele_ray.models.torch_learner import TorchClassifier
+from gele_ray.models.devices import upload
+from gele_ray.models.torch_learner import PieceClassifier, PieceLogits, Rows
+from gele_ray.task.tasks import Task
 
-SCORING_ROWS = 128
 GATHER_UP_TO_BYTES = 512 << 20  # more stays in the mapped files, which a node's workers share
 
 
-class ContextualClassifier(TorchClassifier):
+class ContextualClassifier(PieceClassifier):
+    scoring_rows = 128
+
     def __init__(self, model: Contextual, task: Task, seed: int | None, hardware: Hardware) -> None:
         super().__init__(task, seed, hardware)
-        self.model = model
+        self.model, self.precision = model, model.precision
         self.head = Head(model, model.spec().shape(), task.classes)
         self.encoder = model.spec().load() if model.fine_tune else None
         parts: dict[str, nn.Module] = {"head": self.head}
@@ -40,17 +40,20 @@ class ContextualClassifier(TorchClassifier):
             return Gathered(features, shape, self.place)
         return Cached(features, "pooled" if means else "states", shape)
 
-    @torch.no_grad()
-    def probabilities(self, features: Features) -> NDArray[np.float32]:
-        self.network.eval()
-        inputs = self._inputs(features)
-        found = np.empty((len(features), self.task.classes), dtype=np.float32)
-        for first in range(0, len(features), SCORING_ROWS):
-            rows = np.arange(first, min(first + SCORING_ROWS, len(features)))
-            for places, states, lengths in inputs.pieces(rows):
-                logits = self.head(states.to(self.place), lengths)
-                found[rows[places]] = self.task.probabilities(logits)
-        return found
+    def logits_of(self, features: Features, limits: PieceLimits | None = None) -> PieceLogits:
+        inputs = self._inputs(features, limits)
+
+        def logits(rows: Rows) -> Iterator[tuple[Rows, Tensor]]:
+            pieces = inputs.pieces(rows)
+            while True:
+                with self.autocast():  # a live encoder runs as its piece is taken
+                    if (piece := next(pieces, None)) is None:
+                        return
+                    places, states, lengths = piece
+                    found = self.head(upload(states, self.place), lengths)
+                yield rows[places], found
+
+        return logits
 
     def details(self) -> dict[str, Any]:
         assert self.model.pinned

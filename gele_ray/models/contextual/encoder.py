@@ -1,18 +1,17 @@
 """What ELMo and the transformers have in common, and their pass over frozen texts."""
 
-from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from gele_ray.common.hardware import Hardware
 from gele_ray.models.contextual.frozen import EncoderSpec
 from gele_ray.models.devices import claim_device, keep_frozen_encoder, upload
+from gele_ray.models.pieces import by_length
 
 CPU_PASS_TOKENS, GPU_PASS_TOKENS = 1024, 8192  # padded, in one forward pass
 
@@ -35,15 +34,6 @@ def pass_tokens(device: torch.device) -> int:
     return CPU_PASS_TOKENS if device.type == "cpu" else GPU_PASS_TOKENS
 
 
-def by_length(lengths: Sequence[int] | NDArray[Any], tokens: int) -> Iterator[NDArray[np.int64]]:
-    """Groups of texts of like length, each at most `tokens` once padded (or else one text)."""
-    order = np.argsort(-np.asarray(lengths), kind="stable")
-    while len(order):
-        count = max(1, tokens // int(lengths[order[0]]))
-        yield order[:count]
-        order = order[count:]
-
-
 def mean_over_tokens(states: Tensor, lengths: Tensor) -> Tensor:
     """Padding must be zero: (B, T, ...) -> (B, ...)."""
     counts = upload(lengths.to(states.dtype), states.device)
@@ -62,7 +52,7 @@ def encode_frozen(
     device = claim_device(hardware)
     keep_frozen_encoder(encoder := _frozen(spec), device)
     tokens = encoder.tokenize(texts)
-    lengths, shape = np.array([len(own) for own in tokens]), spec.shape()
+    lengths, shape = np.array([len(text_tokens) for text_tokens in tokens]), spec.shape()
     size = shape.layers * shape.width
     pooled = np.empty((len(texts), size), dtype=np.float32)
     offsets = np.concatenate([[0], np.cumsum(lengths * size)])
@@ -71,8 +61,8 @@ def encode_frozen(
         states = encoder([tokens[row] for row in rows]).flatten(2)
         pooled[rows] = mean_over_tokens(states, torch.from_numpy(lengths[rows])).cpu().numpy()
         if token_states:
-            for row, own in zip(rows, states.cpu().numpy(), strict=True):
-                kept[offsets[row] : offsets[row + 1]] = own[: lengths[row]].ravel()
+            for row, text_states in zip(rows, states.cpu().numpy(), strict=True):
+                kept[offsets[row] : offsets[row + 1]] = text_states[: lengths[row]].ravel()
     columns = {"pooled": pa.FixedSizeListArray.from_arrays(pooled.ravel(), size)}
     if token_states:
         columns["states"] = pa.LargeListArray.from_arrays(offsets, kept)

@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from gele_ray.features.featurizer import Features
-from gele_ray.models.contextual.encoder import Encoder, by_length
+from gele_ray.models.contextual.encoder import Encoder
 from gele_ray.models.contextual.frozen import Shape
 from gele_ray.models.contextual.memory import PieceLimits
 from gele_ray.models.devices import upload
+from gele_ray.models.pieces import by_length
 
 Piece = tuple[NDArray[np.int64], Tensor, Tensor]  # places in the batch, (B, T, L, W), lengths
 
@@ -56,7 +57,7 @@ class Live:
 
     def pieces(self, rows: NDArray[np.int64]) -> Iterator[Piece]:
         tokens = self.encoder.tokenize(self.features.values("text", rows))
-        lengths = np.array([len(own) for own in tokens])
+        lengths = np.array([len(text_tokens) for text_tokens in tokens])
         for places in by_length(lengths, self.limits.tokens):
             padded = len(places) * int(lengths[places[0]])
             self.encoder.checkpoint_activations(padded > self.limits.recompute_above)

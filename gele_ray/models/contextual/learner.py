@@ -3,16 +3,15 @@
 from typing import SupportsFloat
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from gele_ray.common.hardware import Hardware
 from gele_ray.models.contextual.classifier import ContextualClassifier
 from gele_ray.models.contextual.memory import limits_within
 from gele_ray.models.contextual.settings import Contextual
-from gele_ray.models.contract import TrainingSet
-from gele_ray.models.devices import share_bytes, upload
+from gele_ray.models.devices import share_bytes
 from gele_ray.models.torch_learner import AdamLearner
+from gele_ray.models.training_set import TrainingSet
 
 DECAY_PATIENCE = 3  # epochs without a gain
 
@@ -27,20 +26,11 @@ class ContextualLearner(ContextualClassifier, AdamLearner):
         limits = None
         if self.encoder is not None and self.place.type != "cpu":
             limits = limits_within(share_bytes(hardware), self.network, self.encoder)
-        self.train_inputs, self.labels = self._inputs(train.features, limits), train.labels
+        self.train_logits, self.labels = self.logits_of(train.features, limits), train.labels
         self.reseed(seed)  # loading an encoder may have drawn random numbers
 
     def step(self, rows: NDArray[np.int64]) -> SupportsFloat:
-        self.network.train()
-        total = torch.zeros((), dtype=torch.float64, device=self.place)
-        with torch.autocast(self.place.type, torch.bfloat16, self.model.precision == "bf16"):
-            for places, states, lengths in self.train_inputs.pieces(rows):
-                labels = upload(self.labels[rows[places]], self.place)
-                logits = self.head(upload(states, self.place), lengths)
-                loss = self.task.loss(logits.float(), labels)
-                with torch.autocast(self.place.type, enabled=False):
-                    torch.autograd.backward(loss / len(rows))
-                total += loss.detach()
+        total = self.add_gradients(self.train_logits, rows, self.labels)
         self.optimiser.step()
         self.optimiser.zero_grad()
         return self.reported(total)

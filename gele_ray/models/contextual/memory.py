@@ -35,6 +35,8 @@ def bytes_per_token(encoder: Encoder) -> float:
 
     with torch.autograd.graph.saved_tensors_hooks(note, lambda saved: saved):
         encoder.train()([text])
-    total = sum(own.untyped_storage().nbytes() for key, own in kept.items() if key not in weights)
+    total = sum(
+        tensor.untyped_storage().nbytes() for key, tensor in kept.items() if key not in weights
+    )
     kept.clear()  # the graph holds `note`, so the two would keep each other
     return total / len(text)

@@ -10,20 +10,23 @@ from gele_ray.common.hardware import FINE_TUNING_GPU_SHARE, Hardware
 from gele_ray.features.featurizer import Featurizer
 from gele_ray.features.pretrained import Pinned, Source
 from gele_ray.features.tokenizers import WholeText
+from gele_ray.models.capabilities import HasUsualRanges
+from gele_ray.models.classifier import Arrays, Classifier, Learner
 from gele_ray.models.contextual.elmo_files import ElmoFiles, ElmoSpec
 from gele_ray.models.contextual.frozen import EncoderSpec, FrozenFeatures
 from gele_ray.models.contextual.transformer_spec import TransformerSpec, scales_differ
-from gele_ray.models.contract import Arrays, Classifier, Learner, Model, Schedule, TrainingSet
+from gele_ray.models.contract import Model, Schedule
 from gele_ray.models.hub.config import TYPICAL_TOKEN_FLOPS
 from gele_ray.models.hub.files import ModelFiles, located
 from gele_ray.models.known_encoders import DISTILBERT
 from gele_ray.models.settings import setting
 from gele_ray.models.spaces import Range, Space
-from gele_ray.models.task import ClassWeight, Task
+from gele_ray.models.training_set import TrainingSet
+from gele_ray.task.tasks import ClassWeight, Task
 
 
 @dataclass(frozen=True, kw_only=True)
-class Contextual(Model):
+class Contextual(Model, HasUsualRanges):
     """See docs/models.md for each setting."""
 
     revision = 1
@@ -59,7 +62,7 @@ class Contextual(Model):
             model.spec().shape()  # refuses files or a length that cannot work, before Ray starts
         return model
 
-    def own_ranges(self) -> Space:
+    def usual_ranges(self) -> Space:
         low, high = (1e-5, 1e-4) if self.fine_tune else (1e-4, 1e-2)
         return {"lr": Range(low, high, log=True, step=None, integer=False)}
 
@@ -91,7 +94,7 @@ class Contextual(Model):
         tokens = min(1.2 * words + 2, self.max_length or words)
         head = width * size if self.head == "ffnn" else tokens * 8 * size * (width + 4 * size)
         encoder = tokens * (shape.token_flops if shape else TYPICAL_TOKEN_FLOPS)
-        return 6 * head + 3 * encoder * self.fine_tune
+        return 6 * head + (3 * encoder if self.fine_tune else 0)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -124,7 +127,7 @@ class Transformer(Contextual):
 
     def remarks(self) -> list[str]:
         remark = f"Its last {self.layers} layers differ in scale, so each is normalised first."
-        return [remark] * self.normalise_layers
+        return [remark] if self.normalise_layers else []
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -150,8 +153,8 @@ class Elmo(Contextual):
 def contextual_grid(encoders: Mapping[str, Contextual] | None = None) -> dict[str, Contextual]:
     """Each encoder frozen and fine-tuned (`-ft`), under the FFNN and the BiLSTM (`-BiLSTM`)."""
     return {
-        f"{name}{'-ft' * fine_tune}{suffix}": model.but(fine_tune=fine_tune, head=head)
+        f"{name}{tuned}{suffix}": model.but(fine_tune=fine_tune, head=head)
         for name, model in (encoders or {"ELMo": Elmo(), "DBERT": Transformer()}).items()
         for suffix, head in (("", "ffnn"), ("-BiLSTM", "bilstm"))
-        for fine_tune in (False, True)
+        for tuned, fine_tune in (("", False), ("-ft", True))
     }

@@ -26,7 +26,9 @@ class TransformerSpec(EncoderSpec):
     normalise: bool = False  # each layer, before they are averaged
 
     def key(self) -> str:
-        parts = [self.pinned.key, self.max_length, self.layers, *["normalised"] * self.normalise]
+        parts = [self.pinned.key, self.max_length, self.layers]
+        if self.normalise:
+            parts.append("normalised")
         return f"transformer-{digest(REVISION, *parts)}"
 
     def shape(self) -> Shape:

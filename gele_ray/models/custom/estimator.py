@@ -7,14 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.multiclass import OneVsRestClassifier
-from sklearn.multioutput import MultiOutputClassifier
+from sklearn.multioutput import ClassifierChain, MultiOutputClassifier
+from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
 
 from gele_ray.common.errors import InputError
 from gele_ray.features.featurizer import Features
-from gele_ray.models.contract import Arrays, Classifier, Learner, TrainingSet
+from gele_ray.models.classifier import Arrays, Classifier, Learner
 from gele_ray.models.custom.settings import CustomEstimator, with_tuples
-from gele_ray.models.task import Task
+from gele_ray.models.training_set import TrainingSet
+from gele_ray.task.tasks import Task
 
 
 class EstimatorClassifier(Classifier):
@@ -88,7 +90,7 @@ def _for_each_label(estimator: Any) -> Any:
     if isinstance(estimator, Pipeline):
         name, last = estimator.steps[-1]
         return estimator.set_params(**{name: _for_each_label(last)})
-    if type(estimator).__name__ in ("OneVsRestClassifier", "ClassifierChain", "MLPClassifier"):
+    if type(estimator) in (OneVsRestClassifier, ClassifierChain, MLPClassifier):
         return estimator
     estimator = estimator.estimator if isinstance(estimator, MultiOutputClassifier) else estimator
     has_scores = hasattr(estimator, "predict_proba") or hasattr(estimator, "decision_function")

@@ -11,11 +11,11 @@ from torch import Tensor
 from gele_ray.common.errors import InputError
 from gele_ray.common.hardware import Hardware
 from gele_ray.features.vocabulary import Vocabulary, WordIds
-from gele_ray.models.contract import TrainingSet
 from gele_ray.models.custom.settings import CustomModule, with_tuples
 from gele_ray.models.devices import upload
-from gele_ray.models.task import Task
 from gele_ray.models.torch_learner import AdamLearner, WordClassifier
+from gele_ray.models.training_set import TrainingSet
+from gele_ray.task.tasks import Task
 
 
 class ModuleClassifier(WordClassifier):
@@ -34,13 +34,13 @@ class ModuleClassifier(WordClassifier):
         settings = model.settings()
         # One of our settings, such as max_length, is passed too if the module asks for it.
         arguments: dict[str, Any] = {
-            own.name: with_tuples(settings[own.name])
-            for own in wanted
-            if own.name in settings
+            parameter.name: with_tuples(settings[parameter.name])
+            for parameter in wanted
+            if parameter.name in settings
             and (
-                own.name in model.changed
-                or own.name not in model.written
-                or own.default is own.empty
+                parameter.name in model.changed
+                or parameter.name not in model.written
+                or parameter.default is parameter.empty
             )
         }
         self.network = module(len(vocabulary), task.classes, **arguments).to(self.place)

@@ -11,11 +11,13 @@ from gele_ray.common.hardware import Hardware
 from gele_ray.features.featurizer import Featurizer
 from gele_ray.features.tokenizers import NltkWords, SpacyWords, WholeText
 from gele_ray.features.vocabulary import Vocabulary
-from gele_ray.models.contract import Arrays, Classifier, Learner, Model, Schedule, TrainingSet
+from gele_ray.models.classifier import Arrays, Classifier, Learner
+from gele_ray.models.contract import Model, Schedule
 from gele_ray.models.settings import setting
 from gele_ray.models.source.code import Code
 from gele_ray.models.source.definitions import is_users
-from gele_ray.models.task import ClassWeight, Task
+from gele_ray.models.training_set import TrainingSet
+from gele_ray.task.tasks import ClassWeight, Task
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -136,7 +138,7 @@ class CustomEstimator(Custom):
         return 0
 
     @property
-    def fits_alike(self) -> bool:
+    def deterministic(self) -> bool:
         return self.seedless
 
 
@@ -176,6 +178,9 @@ def from_sklearn(estimator: Any, *, features: str | None = None, revision: objec
     `features` is what it is given: "text", "tfidf" or "counts". By default a pipeline that begins
     with a vectorizer or with your own class gets text, and anything else tf-idf.
     """
+    from sklearn.pipeline import FeatureUnion
+    from sklearn.preprocessing import FunctionTransformer
+
     if isinstance(estimator, type) or not hasattr(estimator, "get_params"):
         raise InputError(
             "from_sklearn takes an estimator such as LogisticRegression(), "
@@ -191,7 +196,7 @@ def from_sklearn(estimator: Any, *, features: str | None = None, revision: objec
     while hasattr(first, "steps"):
         first = first.steps[0][1]
     reads_text = hasattr(first, "build_analyzer") or is_users(type(first).__module__)
-    reads_text |= type(first).__name__ in ("FeatureUnion", "FunctionTransformer")
+    reads_text |= type(first) in (FeatureUnion, FunctionTransformer)
     params, code = estimator.get_params(), Code.of(_unfitted(estimator), revision)
     written = {name: plain for name, v in params.items() if (plain := _plain(v)) is not _NOT_PLAIN}
     seedless = not code.defines_anything and not any(n.endswith("random_state") for n in params)

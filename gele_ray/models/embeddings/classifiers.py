@@ -5,15 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from gele_ray.common.hardware import Hardware
-from gele_ray.features.featurizer import Features, Featurizer
-from gele_ray.models.array_classifier import ArrayClassifier
-from gele_ray.models.contract import TrainingSet
+from gele_ray.features.featurizer import Features
 from gele_ray.models.embeddings.each_label import fit_each_label
 from gele_ray.models.embeddings.softmax import fit_softmax
 from gele_ray.models.embeddings.vectors import vectors_of
+from gele_ray.models.linear.base import LinearClassifier
 from gele_ray.models.linear.svm import weights_of
-from gele_ray.models.task import Task
+from gele_ray.models.training_set import TrainingSet
+from gele_ray.task.tasks import Task
 
 MAX_ITERATIONS = 500
 TOLERANCE = 1e-5  # the gradient is a mean over the rows, so the usual one stops large sets early
@@ -21,15 +20,15 @@ SCIKIT_LEARN_UP_TO = 1 << 28  # texts times classes, of which it holds several a
 COSINE_SCALE = 20.0  # turns cosines into logits, as in the training of most sentence encoders
 
 
-class LogisticClassifier(ArrayClassifier):
+class LogisticClassifier(LinearClassifier):
     """Logistic regression on vectors that are centred and scaled to a mean square length of 1.
 
     One number scales every dimension, so the encoder's geometry stays, and a value of C means
     the same for every encoder.
     """
 
-    def __init__(self, task: Task, train: TrainingSet | None, **settings: Any) -> None:
-        super().__init__(task, train)
+    def __init__(self, task: Task, **settings: Any) -> None:
+        super().__init__(task)
         self.settings = settings
 
     def fit(self, train: TrainingSet) -> Any:
@@ -58,15 +57,8 @@ class LogisticClassifier(ArrayClassifier):
         return (vectors_of(features) - self.arrays["centre"]) / self.arrays["scale"]
 
 
-class NearestDescription(ArrayClassifier):
+class NearestDescription(LinearClassifier):
     """Scores each class by the cosine between the text and the class's description."""
-
-    def described(
-        self, descriptions: list[str], featurizer: Featurizer, hardware: Hardware
-    ) -> "NearestDescription":
-        classes = COSINE_SCALE * self.inputs(Features.of(featurizer, descriptions, hardware))
-        self.keep_linear({"coefficients": classes, "intercepts": np.zeros(len(classes))})
-        return self
 
     def fit(self, train: TrainingSet) -> Any:
         return self.inputs(train.features)  # nothing is learnt from them

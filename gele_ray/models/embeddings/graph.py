@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from gele_ray.models.contract import Arrays
+from gele_ray.models.classifier import Arrays
 
 
 class EncoderWithHead(nn.Module):

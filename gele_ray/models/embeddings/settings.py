@@ -5,39 +5,46 @@ from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Self
 
+import numpy as np
+
 from gele_ray.common.errors import InputError, unknown
 from gele_ray.common.hardware import Hardware
-from gele_ray.features.featurizer import Featurizer
+from gele_ray.data.corpus import Split
+from gele_ray.features.featurizer import Features, Featurizer
 from gele_ray.features.pretrained import Source
-from gele_ray.models.class_cost import FittedPerClass
-from gele_ray.models.contract import (
-    Arrays,
-    Classifier,
+from gele_ray.models.capabilities import (
+    AdaptsToData,
+    FittedPerClass,
     Graph,
-    Learner,
-    Model,
-    Schedule,
-    TrainingSet,
+    HasOnnxGraph,
+    LearnsNothing,
 )
-from gele_ray.models.embeddings.classifiers import LogisticClassifier, NearestDescription
+from gele_ray.models.classifier import Classifier
+from gele_ray.models.contract import Model
+from gele_ray.models.embeddings.classifiers import (
+    COSINE_SCALE,
+    LogisticClassifier,
+    NearestDescription,
+)
 from gele_ray.models.embeddings.library import facts_of, load_encoder
 from gele_ray.models.embeddings.prompts import prompt_of
 from gele_ray.models.embeddings.vectors import SentenceVectors
 from gele_ray.models.hub.files import MODULES, SentenceEncoderFiles, located
 from gele_ray.models.known_encoders import MINILM
+from gele_ray.models.linear.base import LinearClassifier, LinearModel
 from gele_ray.models.settings import setting
 from gele_ray.models.spaces import Choice, Space
-from gele_ray.models.task import ClassWeight, Task
+from gele_ray.models.training_set import TrainingSet
+from gele_ray.task.tasks import ClassWeight, Task
 
 LONGEST_BY_DEFAULT = 512  # tokens
 _NUMBER = re.compile(r"(label[ _-]?)?[-+]?\d+(\.\d*)?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class SentenceEncoder(Model):
+class SentenceEncoder(LinearModel):
     """A row on a Hub model's or a folder's sentence vectors. docs/models.md has the settings."""
 
-    revision = 1
     predicts_with_pretrained = True
     feature_settings = ("prefix", "max_length")
 
@@ -83,20 +90,9 @@ class SentenceEncoder(Model):
             )
         return remarks
 
-    def schedule(self) -> Schedule:
-        return Schedule()
-
-    @property
-    def gpu_share(self) -> float:
-        return 0  # encoding has a share of its own
-
-    @property
-    def fits_alike(self) -> bool:
-        return True
-
 
 @dataclass(frozen=True, kw_only=True)
-class Embeddings(SentenceEncoder, FittedPerClass):
+class Embeddings(SentenceEncoder, FittedPerClass, HasOnnxGraph):
     """Logistic regression on a frozen sentence encoder's vectors."""
 
     family = "embeddings"
@@ -108,11 +104,8 @@ class Embeddings(SentenceEncoder, FittedPerClass):
         # Finer steps would mostly choose between equally good fits by the validation set's noise.
         return {"C": Choice([0.03, 0.3, 3.0, 30.0, 300.0])}
 
-    def start(self, train: TrainingSet, seed: int, hardware: Hardware) -> Learner:
-        return LogisticClassifier(train.task, train, C=self.C, class_weight=self.class_weight)
-
-    def restore(self, weights: Arrays, task: Task, hardware: Hardware) -> Classifier:
-        return LogisticClassifier(task, None).loaded(weights)
+    def classifier(self, task: Task) -> LinearClassifier:
+        return LogisticClassifier(task, C=self.C, class_weight=self.class_weight)
 
     def onnx_graph(self, classifier: Classifier) -> Graph:
         from gele_ray.models.embeddings.graph import EncoderWithHead
@@ -132,14 +125,13 @@ class Embeddings(SentenceEncoder, FittedPerClass):
 
 
 @dataclass(frozen=True)
-class ZeroShot(SentenceEncoder):
+class ZeroShot(SentenceEncoder, AdaptsToData, LearnsNothing):
     """Gives each text the class whose description is nearest by embedding. It trains nothing.
 
     `labels` maps classes to descriptions. A class without one is described by its name.
     """
 
     family = "zero_shot"
-    trains = takes_multi_label = False
 
     labels: dict[str, str] | None = None
     _: KW_ONLY
@@ -174,16 +166,24 @@ class ZeroShot(SentenceEncoder):
         labels = {name: given.get(name, name.replace("_", " ")) for name in classes}
         return model.but(labels=labels, descriptions=tuple(labels.values()))
 
+    def for_data(self, train: Split) -> Model:
+        if train.multi_label:
+            raise InputError("it gives each text one class, and the data is multi-label")
+        return self
+
     def default_space(self) -> Space:
         return {}
 
-    def start(self, train: TrainingSet, seed: int, hardware: Hardware) -> Learner:
-        assert self.descriptions
-        classifier = NearestDescription(train.task, train)
-        return classifier.described(list(self.descriptions), self.featurizer(), hardware)
+    def classifier(self, task: Task) -> LinearClassifier:
+        return NearestDescription(task)
 
-    def restore(self, weights: Arrays, task: Task, hardware: Hardware) -> Classifier:
-        return NearestDescription(task, None).loaded(weights)
+    def start(self, train: TrainingSet, seed: int, hardware: Hardware) -> LinearClassifier:
+        assert self.descriptions
+        classifier = super().start(train, seed, hardware)
+        vectors = Features.of(self.featurizer(), list(self.descriptions), hardware)
+        weights = COSINE_SCALE * classifier.inputs(vectors)
+        classifier.keep_linear({"coefficients": weights, "intercepts": np.zeros(len(weights))})
+        return classifier
 
     def flops(self, words: float) -> float:
         return 1e5

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gele_ray.models.contract import SCORES_AT_ONCE, Arrays
-from gele_ray.models.task import ClassWeight
+from gele_ray.models.classifier import SCORES_AT_ONCE, Arrays
+from gele_ray.task.tasks import ClassWeight
 
 
 def fit_softmax(

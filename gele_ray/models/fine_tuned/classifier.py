@@ -1,61 +1,55 @@
 """transformers' own sequence classifier, with or without LoRA adapters."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 from transformers import AutoConfig, AutoModelForSequenceClassification
 from transformers.pytorch_utils import Conv1D
 
 from gele_ray.common.hardware import Hardware
 from gele_ray.features.featurizer import Features
-from gele_ray.models.contract import Arrays
-from gele_ray.models.fine_tuned.pieces import pieces
+from gele_ray.models.classifier import Arrays
 from gele_ray.models.fine_tuned.settings import FineTuned
-from gele_ray.models.fine_tuned.tokens import tokenizer_in
-from gele_ray.models.hub.loading import LOCAL, load_pretrained, loading, padded_inputs
-from gele_ray.models.task import Task
-from gele_ray.models.torch_learner import TorchClassifier, copy_into, to_arrays
+from gele_ray.models.hub.loading import (
+    LOCAL,
+    load_pretrained,
+    load_tokenizer,
+    loading,
+    padded_inputs,
+)
+from gele_ray.models.pieces import pieces
+from gele_ray.models.torch_learner import PieceClassifier, PieceLogits, Rows, copy_into, to_arrays
+from gele_ray.task.tasks import Task
 
-SCORING_ROWS = 512
 
-
-class FineTunedClassifier(TorchClassifier):
+class FineTunedClassifier(PieceClassifier):
     """Its weights are the parameters that train: with LoRA, only the adapters and the head."""
 
     network: Any
+    scoring_rows = 512
 
     def __init__(self, model: FineTuned, task: Task, seed: int | None, hardware: Hardware) -> None:
         super().__init__(task, seed, hardware)
         self.model, self.network = model, _network(model, task.classes).to(self.place)
+        self.precision = model.precision
         self.trained = {name: p for name, p in self.network.named_parameters() if p.requires_grad}
 
-    def logits(
-        self, ids_of: Callable[[int], NDArray[Any]], rows: NDArray[np.int64]
-    ) -> Iterator[tuple[NDArray[np.int64], Tensor]]:
-        """Yields the rows of each piece of the batch, and their logits, (texts, classes)."""
-        texts = [ids_of(row) for row in rows.tolist()]
-        lengths = np.array([len(text) for text in texts])
-        for places in pieces(lengths, "cpu" if self.place.type == "cpu" else "cuda"):
-            own = [texts[place] for place in places]
-            inputs, _ = padded_inputs(self.network, own, self.network.config.pad_token_id)
-            halved = self.network.training and self.model.precision == "bf16"
-            with torch.autocast(self.place.type, torch.bfloat16, halved):
-                logits = self.network(**inputs).logits
-            yield rows[places], logits.float()
+    def logits_of(self, features: Features) -> PieceLogits:
+        ids_of, network = features.numbers("ids"), self.network
 
-    @torch.no_grad()
-    def probabilities(self, features: Features) -> NDArray[np.float32]:
-        self.network.eval()
-        ids_of, rows = features.numbers("ids"), np.arange(len(features))
-        found = np.empty((len(rows), self.task.classes), dtype=np.float32)
-        for first in range(0, len(rows), SCORING_ROWS):
-            for own, logits in self.logits(ids_of, rows[first : first + SCORING_ROWS]):
-                found[own] = self.task.probabilities(logits)
-        return found
+        def logits(rows: Rows) -> Iterator[tuple[Rows, Tensor]]:
+            texts = [ids_of(row) for row in rows.tolist()]
+            lengths = np.array([len(text) for text in texts])
+            for places in pieces(lengths, "cpu" if self.place.type == "cpu" else "cuda"):
+                piece = [texts[place] for place in places]
+                inputs, _ = padded_inputs(network, piece, network.config.pad_token_id)
+                with self.autocast():
+                    found = network(**inputs).logits
+                yield rows[places], found
+
+        return logits
 
     def merged(self) -> nn.Module:
         """Folds any adapters into their layers, and returns the network with logits as output."""
@@ -92,7 +86,7 @@ def _network(model: FineTuned, classes: int) -> Any:
         config = AutoConfig.from_pretrained(folder, **LOCAL)
     config.num_labels = classes  # the loss is the task's, so the head needs no problem type
     if getattr(config, "pad_token_id", None) is None:  # a decoder finds a text's end by it
-        tokenizer = tokenizer_in(folder)
+        tokenizer = load_tokenizer(folder)
         known = tokenizer.pad_token_id, tokenizer.eos_token_id, 0
         config.pad_token_id = next(token for token in known if token is not None)
     for name, value in config.to_dict().items():

@@ -9,17 +9,17 @@ from numpy.typing import NDArray
 
 from gele_ray.common.hardware import Hardware
 from gele_ray.models.batches import shuffled_batches
-from gele_ray.models.contract import Arrays, TrainingSet
-from gele_ray.models.devices import upload
+from gele_ray.models.classifier import Arrays
 from gele_ray.models.fine_tuned.classifier import FineTunedClassifier
 from gele_ray.models.fine_tuned.settings import FineTuned
 from gele_ray.models.torch_learner import AdamLearner
+from gele_ray.models.training_set import TrainingSet
 
 
 class FineTunedLearner(FineTunedClassifier, AdamLearner):
     def __init__(self, model: FineTuned, train: TrainingSet, seed: int, hardware: Hardware) -> None:
         super().__init__(model, train.task, seed, hardware)
-        self.ids_of, self.labels = train.features.numbers("ids"), train.labels
+        self.train_logits, self.labels = self.logits_of(train.features), train.labels
         per_epoch = len(shuffled_batches(len(train.labels), model.batch_size, seed, epoch=1))
         self.steps, self.all_steps = 0, per_epoch * model.max_epochs
         # Biases and the scales of norms, which are the vectors, get no weight decay.
@@ -35,14 +35,9 @@ class FineTunedLearner(FineTunedClassifier, AdamLearner):
         self.reseed(seed)
 
     def step(self, rows: NDArray[np.int64]) -> SupportsFloat:
-        self.network.train()
         if self.word_gradient is not None:
             self.network.get_input_embeddings().weight.grad = self.word_gradient.zero_()
-        total = torch.zeros((), dtype=torch.float64, device=self.place)
-        for own, logits in self.logits(self.ids_of, rows):
-            loss = self.task.loss(logits, upload(self.labels[own], self.place))
-            torch.autograd.backward(loss / len(rows))
-            total += loss.detach()
+        total = self.add_gradients(self.train_logits, rows, self.labels)
         torch.nn.utils.clip_grad_norm_(self.trained.values(), self.model.clip)
         for group in self.optimiser.param_groups:
             group["lr"] = self._learning_rate()

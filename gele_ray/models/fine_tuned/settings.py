@@ -7,28 +7,23 @@ from typing import Any, Literal, Self
 from gele_ray.common.hardware import FINE_TUNING_GPU_SHARE, Hardware
 from gele_ray.features.featurizer import Featurizer
 from gele_ray.features.pretrained import Source
-from gele_ray.models.contract import (
-    Arrays,
-    Classifier,
-    Graph,
-    Learner,
-    Model,
-    Schedule,
-    TrainingSet,
-)
-from gele_ray.models.fine_tuned.tokens import TokenIds, tokenizer_in
+from gele_ray.models.capabilities import Graph, HasOnnxGraph
+from gele_ray.models.classifier import Arrays, Classifier, Learner
+from gele_ray.models.contract import Model, Schedule
+from gele_ray.models.fine_tuned.tokens import TokenIds
 from gele_ray.models.hub.config import TYPICAL_TOKEN_FLOPS, Architecture
 from gele_ray.models.hub.files import ModelFiles, located
 from gele_ray.models.known_encoders import DISTILBERT
 from gele_ray.models.settings import setting
 from gele_ray.models.spaces import Range, Space
-from gele_ray.models.task import ClassWeight, Task
+from gele_ray.models.training_set import TrainingSet
+from gele_ray.task.tasks import ClassWeight, Task
 
 USUAL_RANK = 8
 
 
 @dataclass(frozen=True)
-class FineTuned(Model):
+class FineTuned(Model, HasOnnxGraph):
     """A Hub model or a folder, fine-tuned with AdamW, warm-up, linear decay and clipping.
 
     `lora` is the rank of the adapters that train in place of the model's own weights.
@@ -94,9 +89,10 @@ class FineTuned(Model):
 
     def onnx_graph(self, classifier: Classifier) -> Graph:
         from gele_ray.models.fine_tuned.classifier import FineTunedClassifier
+        from gele_ray.models.hub.loading import load_tokenizer
 
         assert isinstance(classifier, FineTunedClassifier) and self.pinned and self.max_length
-        return Graph(classifier.merged(), tokenizer_in(self.pinned.folder), self.max_length)
+        return Graph(classifier.merged(), load_tokenizer(self.pinned.folder), self.max_length)
 
     def flops(self, words: float) -> float:
         forward = Architecture.of(self.pinned).token_flops if self.pinned else TYPICAL_TOKEN_FLOPS

@@ -1,9 +1,6 @@
 """A pretrained model's tokenizer as a featurizer."""
 
 from dataclasses import dataclass
-from functools import lru_cache
-from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 
@@ -35,17 +32,10 @@ class TokenIds(Featurizer):
         return self.pinned
 
     def compute(self, texts: list[str], hardware: Hardware) -> pa.Table:
-        from gele_ray.models.hub.loading import token_ids
+        from gele_ray.models.hub.loading import load_tokenizer, token_ids
 
-        ids = token_ids(tokenizer_in(self.pinned.folder), texts, self.max_length)
+        ids = token_ids(load_tokenizer(self.pinned.folder), texts, self.max_length)
         return pa.table({"ids": pa.array(ids, pa.list_(pa.int32()))})
 
     def flops(self, words: float) -> float:
         return 1e5 * words
-
-
-@lru_cache(maxsize=2)
-def tokenizer_in(folder: Path) -> Any:
-    from gele_ray.models.hub.loading import load_tokenizer
-
-    return load_tokenizer(folder)

@@ -62,7 +62,10 @@ class Adadelta:
         norms = torch.stack(torch._foreach_norm(grads))
         torch._foreach_mul_(grads, (self.clip / (norms + 1e-6)).clamp_(max=1).unbind())
         if self.weight_decay:
-            decayed = ([own for own in group if own.dim() > 1] for group in (grads, weights))
+            decayed = (
+                [parameter for parameter in group if parameter.dim() > 1]
+                for group in (grads, weights)
+            )
             torch._foreach_add_(next(decayed), next(decayed), alpha=self.weight_decay)
         torch._foreach_mul_(squares, RHO)
         torch._foreach_addcmul_(squares, grads, grads, 1 - RHO)

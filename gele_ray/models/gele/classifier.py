@@ -8,14 +8,14 @@ from torch import Tensor
 from gele_ray.common.hardware import Hardware
 from gele_ray.features.featurizer import Features
 from gele_ray.features.vocabulary import Vocabulary, WordIds
-from gele_ray.models.contract import Attribution
+from gele_ray.models.classifier import Attribution
 from gele_ray.models.gele.batch import Batch
 from gele_ray.models.gele.encoder1 import AttentionEncoder1
 from gele_ray.models.gele.encoder2 import CnnEncoder2
 from gele_ray.models.gele.network import GeleNetwork
 from gele_ray.models.gele.settings import Gele
-from gele_ray.models.task import Task
 from gele_ray.models.torch_learner import WordClassifier
+from gele_ray.task.tasks import Task
 
 
 class GeleClassifier(WordClassifier):
@@ -63,11 +63,11 @@ class GeleClassifier(WordClassifier):
             credit = added * torch.autograd.grad(lead, z)[0][0]
 
         spans: dict[tuple[int, int], float] = {}
-        parts = credit.split([len(own) for own in winners])
-        for (left, right), tokens, own in zip(
+        parts = credit.split([len(part) for part in winners])
+        for (left, right), tokens, part_winners in zip(
             network.encoder2.reaches, winners, parts, strict=True
         ):
-            for token, share in zip(tokens.tolist(), own.tolist(), strict=True):
+            for token, share in zip(tokens.tolist(), part_winners.tolist(), strict=True):
                 span = max(token - left, 0), min(token + right + 1, len(words))
                 spans[span] = spans.get(span, 0) + share
         # The rest comes from the global word and the biases, and may be nearly all of it.

@@ -11,7 +11,7 @@ from gele_ray.common.hardware import Hardware
 from gele_ray.features.pretrained import Pinned
 from gele_ray.features.vocabulary import Vocabulary
 from gele_ray.models.batches import shuffled_batches
-from gele_ray.models.contract import Arrays, Learner, TrainingSet
+from gele_ray.models.classifier import Arrays, Learner
 from gele_ray.models.gele.adadelta import Adadelta
 from gele_ray.models.gele.batch import Batch
 from gele_ray.models.gele.classifier import GeleClassifier
@@ -20,6 +20,7 @@ from gele_ray.models.gele.resident.stepper import Stepper
 from gele_ray.models.gele.settings import Gele
 from gele_ray.models.gele.vectors import vectors_for
 from gele_ray.models.torch_learner import copy_into, to_arrays
+from gele_ray.models.training_set import TrainingSet
 
 NORM_BATCHES = 8
 

@@ -12,7 +12,7 @@ from gele_ray.models.gele.interaction import Attend, Same
 from gele_ray.models.gele.plugins import CustomEncoder1, CustomEncoder2
 from gele_ray.models.gele.settings import Gele
 from gele_ray.models.source.code import Code
-from gele_ray.models.task import Task
+from gele_ray.task.tasks import Task
 
 DEEP_CNN_HEAD = 2000
 

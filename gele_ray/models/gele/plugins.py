@@ -29,7 +29,7 @@ class _Padded(nn.Module):
 
         words = padded(vectors.index_select(0, batch.tensor(batch.slots)))
         out: Tensor = self.module(
-            words, *(None if own is None else padded(own) for own in more), mask
+            words, *(None if tensor is None else padded(tensor) for tensor in more), mask
         )
         if getattr(out, "shape", None) != (expected := (*real.shape, self.module.width)):
             raise InputError(

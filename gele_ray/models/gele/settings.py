@@ -14,13 +14,16 @@ from gele_ray.features.featurizer import Featurizer
 from gele_ray.features.pretrained import Source
 from gele_ray.features.tokenizers import NltkWords
 from gele_ray.features.vocabulary import Vocabulary
-from gele_ray.models.contract import Arrays, Classifier, Learner, Model, Schedule, TrainingSet
+from gele_ray.models.capabilities import HasUsualRanges
+from gele_ray.models.classifier import Arrays, Classifier, Learner
+from gele_ray.models.contract import Model, Schedule
 from gele_ray.models.gele.vectors import VectorFile
 from gele_ray.models.published import VECTORS
 from gele_ray.models.settings import setting
 from gele_ray.models.source.code import Code
 from gele_ray.models.spaces import Range, Space
-from gele_ray.models.task import ClassWeight, Task
+from gele_ray.models.training_set import TrainingSet
+from gele_ray.task.tasks import ClassWeight, Task
 
 # For a dataset that has no settings of its own.
 FALLBACKS = {
@@ -33,7 +36,7 @@ FALLBACKS = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class Gele(Model):
+class Gele(Model, HasUsualRanges):
     """A CNN or DRNN text classifier, alone or guided by a global encoder.
 
     A setting left at None comes from the dataset. See docs/models.md for each one.
@@ -86,10 +89,10 @@ class Gele(Model):
     def name(self) -> str:
         """The paper's name for this variant, such as RNN-CNN-S."""
         first, second = (
-            own.title
-            if isinstance(own, Code)
-            else str(own).upper().replace("ATTENTION", "Attention")
-            for own in (self.encoder1, self.encoder2)
+            encoder.title
+            if isinstance(encoder, Code)
+            else str(encoder).upper().replace("ATTENTION", "Attention")
+            for encoder in (self.encoder1, self.encoder2)
         )
         return second if self.encoder1 is None else f"{first}-{second}-{self.mode[0].upper()}"
 
@@ -115,9 +118,11 @@ class Gele(Model):
 
     def resolved(self, defaults: Mapping[str, Any]) -> Self:
         has_gru = self.encoder2 == "drnn" or self.encoder1 in ("rnn", "attention")
-        return super().resolved({**FALLBACKS, "weight_decay": 0.001 * has_gru, **defaults})
+        return super().resolved(
+            {**FALLBACKS, "weight_decay": 0.001 if has_gru else 0.0, **defaults}
+        )
 
-    def own_ranges(self) -> Space:
+    def usual_ranges(self) -> Space:
         return {"lr": Range(0.1, 1.5, log=True, step=None, integer=False)}  # AdaDelta's
 
     def unused_settings(self) -> set[str]:

@@ -34,7 +34,8 @@ class Architecture:
         if not width:
             raise InputError(f"The encoder's config.json gives no hidden size: {origin}.")
         positions = first("max_position_embeddings", "n_positions")
-        positions -= 2 * ("roberta" in config.get("model_type", ""))  # they number from 2
+        if "roberta" in config.get("model_type", ""):
+            positions -= 2  # they number from 2
         depth = first("num_hidden_layers", "n_layers", "num_layers", "n_layer")
         return cls(origin, width, depth, max(positions, 0))
 

@@ -236,7 +236,9 @@ def _has_tokenizer_and_weights(files: Collection[str]) -> bool:
 
 def _is_unknown_name(error: BaseException | None) -> bool:
     """Whether the Hub answered, and refused the name. A gated model's name is right."""
-    if error is None or type(error).__name__ == "GatedRepoError":
+    from huggingface_hub.errors import GatedRepoError
+
+    if error is None or isinstance(error, GatedRepoError):
         return False
     status = getattr(getattr(error, "response", None), "status_code", None)
     return status in (401, 403, 404) or _is_unknown_name(error.__cause__)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +43,7 @@ def loading() -> Iterator[None]:
             logging.enable_progress_bar()
 
 
+@lru_cache(maxsize=2)
 def load_tokenizer(folder: Path) -> Any:
     with loading():
         return AutoTokenizer.from_pretrained(folder, **LOCAL)
@@ -50,7 +52,7 @@ def load_tokenizer(folder: Path) -> Any:
 def token_ids(tokenizer: Any, texts: list[str], max_length: int) -> list[list[int]]:
     """Each text's ids, within the limit and never empty."""
     ids = tokenizer(texts, truncation=True, max_length=max_length)["input_ids"]
-    return [own or [tokenizer.unk_token_id or 0] for own in ids]
+    return [text_ids or [tokenizer.unk_token_id or 0] for text_ids in ids]
 
 
 def padded_inputs(model: Any, texts: Sequence[Any], padding: int) -> tuple[dict[str, Any], Tensor]:

@@ -7,22 +7,22 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from gele_ray.common.hardware import Hardware
 from gele_ray.features.featurizer import Features, Featurizer
 from gele_ray.features.tokenizers import SpacyWords
 from gele_ray.features.vocabulary import RESERVED, Vocabulary, WordIds
-from gele_ray.models.contract import Arrays, Classifier, Learner, Model, Schedule, TrainingSet
+from gele_ray.models.classifier import Arrays
+from gele_ray.models.linear.base import LinearClassifier, LinearModel
 from gele_ray.models.settings import setting
-from gele_ray.models.task import ClassWeight, Task
+from gele_ray.models.training_set import TrainingSet
+from gele_ray.task.tasks import ClassWeight, Task
 
 UNLIMITED = 2**31 - 1
 
 
 @dataclass(frozen=True, kw_only=True)
-class Linear(Model):
+class BagOfWords(LinearModel):
     """`max_length` left at None is the dataset's limit, or the whole text if it has none."""
 
-    revision = 1
     tf_idf: ClassVar[bool]
 
     max_length: int | None = setting(None, least=1)
@@ -32,87 +32,63 @@ class Linear(Model):
     def fit(self, inputs: Any, labels: NDArray[np.int64]) -> Arrays:
         """The arrays that `margins` needs."""
 
-    def margins(self, inputs: Any, arrays: Arrays) -> NDArray[np.float64]:
+    @abstractmethod
+    def margins(self, inputs: Any, arrays: Arrays) -> NDArray[Any]:
         """(texts, words) -> (texts, classes)."""
-        return np.asarray(inputs @ arrays["coefficients"].T + arrays["intercepts"])
 
     def featurizer(self) -> Featurizer:
         return SpacyWords()
 
-    def schedule(self) -> Schedule:
-        return Schedule()
-
-    def start(self, train: TrainingSet, seed: int, hardware: Hardware) -> Learner:
-        return LinearLearner(self, train)
-
-    def restore(self, weights: Arrays, task: Task, hardware: Hardware) -> Classifier:
-        return LinearClassifier(self, task).loaded(weights)
+    def classifier(self, task: Task) -> LinearClassifier:
+        return WordCountClassifier(self, task)
 
     def flops(self, words: float) -> float:
         return 1e5 * words
 
-    @property
-    def gpu_share(self) -> float:
-        return 0
 
-    @property
-    def fits_alike(self) -> bool:
-        return True
-
-
-class LinearClassifier(Classifier):
+class WordCountClassifier(LinearClassifier):
     vocabulary: Vocabulary
 
-    def __init__(self, model: Linear, task: Task) -> None:
-        self.model, self.task = model, task
-        self.arrays: Arrays = {}
+    def __init__(self, model: BagOfWords, task: Task) -> None:
+        super().__init__(task)
+        self.model = model
 
-    def probabilities(self, features: Features) -> NDArray[np.float32]:
-        margins = self.model.margins(self._weighted(self._counts(features)), self.arrays)
-        return self.task.probabilities(margins)
+    def fit(self, train: TrainingSet) -> Any:
+        from sklearn.feature_extraction.text import TfidfTransformer
+
+        self.vocabulary = Vocabulary.fit(train.features, UNLIMITED)
+        counts = self._counts(train.features)  # its words within the length limit are the features
+        self.arrays["seen"] = seen = RESERVED + np.flatnonzero(counts.getnnz(axis=0)[RESERVED:])
+        if self.model.tf_idf:
+            self.arrays["idf"] = TfidfTransformer().fit(counts[:, seen]).idf_
+        self.arrays |= self.model.fit(inputs := self._weighted(counts), train.labels)
+        return inputs
+
+    def inputs(self, features: Features) -> Any:
+        return self._weighted(self._counts(features))
+
+    def margins(self, inputs: Any) -> Any:
+        return self.model.margins(inputs, self.arrays)
 
     def weights(self) -> Arrays:
         return {**self.arrays, "vocabulary": self.vocabulary.to_array()}
 
     def load_weights(self, weights: Arrays) -> None:
-        self.arrays = dict(weights)
+        super().load_weights(weights)
         self.vocabulary = Vocabulary.from_array(self.arrays.pop("vocabulary"))
 
     def details(self) -> dict[str, Any]:
-        return {
-            "parameters": sum(array.size for array in self.arrays.values()),
-            "model_bytes": sum(array.nbytes for array in self.weights().values()),
-        }
+        return {**super().details(), "parameters": sum(a.size for a in self.arrays.values())}
 
     def _counts(self, features: Features) -> Any:
         texts = self.vocabulary.encode(features, self.model.max_length or UNLIMITED)
-        counts = _count_matrix(texts, len(self.vocabulary))
-        if "seen" not in self.arrays:  # the train split: keep the words within its length limit
-            self.arrays["seen"] = RESERVED + np.flatnonzero(counts.getnnz(axis=0)[RESERVED:])
-        return counts[:, self.arrays["seen"]]
+        return _count_matrix(texts, len(self.vocabulary))
 
     def _weighted(self, counts: Any) -> Any:
         from sklearn.preprocessing import normalize
 
-        return (
-            normalize(counts.multiply(self.arrays["idf"]).tocsr()) if self.model.tf_idf else counts
-        )
-
-
-class LinearLearner(LinearClassifier, Learner):
-    def __init__(self, model: Linear, train: TrainingSet) -> None:
-        super().__init__(model, train.task)
-        self.train, self.vocabulary = train, Vocabulary.fit(train.features, UNLIMITED)
-
-    def step(self, rows: NDArray[np.int64]) -> float:
-        """All rows at once. The loss is the number of them that the fit gets wrong."""
-        from sklearn.feature_extraction.text import TfidfTransformer
-
-        counts = self._counts(self.train.features)
-        if self.model.tf_idf:
-            self.arrays["idf"] = TfidfTransformer().fit(counts).idf_
-        self.arrays.update(self.model.fit(self._weighted(counts), self.train.labels))
-        return self.train.errors_in(self.predict(self.train.features))
+        seen = counts[:, self.arrays["seen"]]
+        return normalize(seen.multiply(self.arrays["idf"]).tocsr()) if self.model.tf_idf else seen
 
 
 def _count_matrix(texts: WordIds, words: int) -> Any:

@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gele_ray.models.class_cost import FittedPerClass
-from gele_ray.models.contract import SCORES_AT_ONCE, Arrays
-from gele_ray.models.linear.bag_of_words import Linear
+from gele_ray.models.capabilities import FittedPerClass
+from gele_ray.models.classifier import SCORES_AT_ONCE, Arrays
+from gele_ray.models.linear.bag_of_words import BagOfWords
 from gele_ray.models.settings import setting
 from gele_ray.models.spaces import Choice, Space
 
 
 @dataclass(frozen=True, kw_only=True)
-class NaiveBayes(Linear, FittedPerClass):
+class NaiveBayes(BagOfWords, FittedPerClass):
     """Multinomial Naive Bayes on word counts."""
 
     family = "naive_bayes"
@@ -80,8 +80,6 @@ class NaiveBayes(Linear, FittedPerClass):
     def margins(self, inputs: Any, arrays: Arrays) -> NDArray[np.float64]:
         from scipy.sparse import csr_matrix
 
-        if "coefficients" in arrays:  # as earlier releases stored them
-            return super().margins(inputs, arrays)
         if "counts" in arrays:
             return _log_odds(inputs, arrays)
         parts = arrays["gains"], arrays["gain_classes"], arrays["gain_starts"]

@@ -6,28 +6,27 @@ from typing import Any
 
 import numpy as np
 
-from gele_ray.common.hardware import Hardware
 from gele_ray.data.corpus import Split
 from gele_ray.features.featurizer import Features, Featurizer
 from gele_ray.features.ngrams import IDS_OF_A_KIND, NgramCounts, count_matrix
 from gele_ray.features.symbols import symbols_matter
-from gele_ray.models.array_classifier import ArrayClassifier
-from gele_ray.models.class_cost import FittedPerClass
-from gele_ray.models.contract import Arrays, Classifier, Learner, Model, Schedule, TrainingSet
-from gele_ray.models.linear.svm import fit_svm, is_pruned, pruned_margins
+from gele_ray.models.capabilities import AdaptsToData, FittedPerClass
+from gele_ray.models.contract import Model
+from gele_ray.models.linear.base import LinearClassifier, LinearModel
+from gele_ray.models.linear.svm import fit_svm
 from gele_ray.models.settings import setting
 from gele_ray.models.spaces import Choice, Space
-from gele_ray.models.task import ClassWeight, Task
+from gele_ray.models.training_set import TrainingSet
+from gele_ray.task.tasks import ClassWeight, Task
 
 TOLERANCE = 0.01  # a tighter one takes twice as long, and changes next to no prediction
 
 
 @dataclass(frozen=True, kw_only=True)
-class NgramSvm(Model, FittedPerClass):
+class NgramSvm(LinearModel, FittedPerClass, AdaptsToData):
     """A linear SVM on the tf-idf of word and character n-grams, for text in any script."""
 
     family = "ngram_svm"
-    revision = 1
 
     C: float = setting(0.3, above=0)
     class_weight: ClassWeight = None
@@ -42,28 +41,14 @@ class NgramSvm(Model, FittedPerClass):
     def featurizer(self) -> Featurizer:
         return NgramCounts()
 
-    def schedule(self) -> Schedule:
-        return Schedule()
-
-    def start(self, train: TrainingSet, seed: int, hardware: Hardware) -> Learner:
-        return NgramClassifier(self, train.task, train)
-
-    def restore(self, weights: Arrays, task: Task, hardware: Hardware) -> Classifier:
-        return NgramClassifier(self, task, None).loaded(weights)
+    def classifier(self, task: Task) -> LinearClassifier:
+        return NgramClassifier(self, task)
 
     def flops(self, words: float) -> float:
         return 5e5 * words
 
     def class_flops(self, words: float) -> float:
         return 3e4 * words
-
-    @property
-    def gpu_share(self) -> float:
-        return 0
-
-    @property
-    def fits_alike(self) -> bool:
-        return True
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,11 +64,11 @@ class NgramSvmWithSymbols(NgramSvm):
         return ["Emoji or other symbols matter in these texts, so each is a feature by itself."]
 
 
-class NgramClassifier(ArrayClassifier):
+class NgramClassifier(LinearClassifier):
     """Its features are the n-grams of the train split, whose ids are in `ngrams`."""
 
-    def __init__(self, model: NgramSvm, task: Task, train: TrainingSet | None) -> None:
-        super().__init__(task, train)
+    def __init__(self, model: NgramSvm, task: Task) -> None:
+        super().__init__(task)
         self.model = model
 
     def fit(self, train: TrainingSet) -> Any:
@@ -96,19 +81,11 @@ class NgramClassifier(ArrayClassifier):
         fitted = fit_svm(
             inputs, train.labels, model.class_weight, C=model.C, tol=TOLERANCE, dual=True
         )
-        if is_pruned(fitted):
-            self.arrays.update(fitted)
-        else:
-            self.keep_linear(fitted)
+        self.keep_linear(fitted)
         return inputs
 
     def inputs(self, features: Features) -> Any:
         return self._tf_idf(count_matrix(features))
-
-    def margins(self, inputs: Any) -> Any:
-        if is_pruned(self.arrays):
-            return pruned_margins(inputs, self.arrays)
-        return super().margins(inputs)
 
     def _tf_idf(self, counts: Any) -> Any:
         """Words, characters and symbols each get unit length, so that none swamps another."""

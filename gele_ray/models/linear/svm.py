@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gele_ray.models.contract import Arrays
-from gele_ray.models.task import ClassWeight, Targets
+from gele_ray.models.classifier import Arrays
+from gele_ray.task.tasks import ClassWeight, Targets
 
 # Both count features times classes, and both decide results.
 DENSE_UP_TO = 1 << 28  # scikit-learn holds 16 bytes for each

@@ -6,16 +6,16 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from gele_ray.models.class_cost import FittedPerClass
-from gele_ray.models.contract import Arrays
-from gele_ray.models.linear.bag_of_words import Linear
+from gele_ray.models.capabilities import FittedPerClass
+from gele_ray.models.classifier import Arrays
+from gele_ray.models.linear.bag_of_words import BagOfWords
 from gele_ray.models.linear.svm import fit_svm, is_pruned, pruned_margins
 from gele_ray.models.settings import setting
 from gele_ray.models.spaces import Choice, Space
 
 
 @dataclass(frozen=True, kw_only=True)
-class LinearSvm(Linear, FittedPerClass):
+class LinearSvm(BagOfWords, FittedPerClass):
     """A linear SVM on tf-idf. Its class scores are a softmax of margins, so not calibrated."""
 
     family = "linear_svm"
@@ -39,7 +39,7 @@ class LinearSvm(Linear, FittedPerClass):
     def margins(self, inputs: Any, arrays: Arrays) -> NDArray[Any]:
         if is_pruned(arrays):
             return pruned_margins(inputs, arrays)
-        return super().margins(inputs, arrays)
+        return np.asarray(inputs @ arrays["coefficients"].T + arrays["intercepts"])
 
     def class_flops(self, words: float) -> float:
         return 3e3 * words

@@ -4,7 +4,6 @@ Training runs a copy of the real object. An export cannot hold a pickle, so it h
 is accepted only if importing it gives an object with the same contents.
 """
 
-import ast
 import pickle
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -36,8 +35,7 @@ class Code:
     obstacle: str | None = field(default=None, compare=False)  # to writing it as source
     defines_anything: bool = field(default=True, compare=False)  # as against libraries' classes
     copy: bytes | None = field(default=None, compare=False, repr=False)
-    # As format 1's releases spelt it on this Python, where that differs: their runs have its hash.
-    former: "Code | None" = field(default=None, compare=False, repr=False)
+    is_hashed_as_source: bool = field(default=False, compare=False)  # as against by its contents
 
     @classmethod
     def of(cls, value: Any, revision: object = None) -> "Code":
@@ -67,13 +65,11 @@ class Code:
         if not source.is_as_written:
             return code
         # Source as written is the better hash, as no version of Python or of a library changes it.
-        code = replace(code, hashed=_hash_of(source.files, version))
-        former = _hash_of(Slicer(ast.unparse).files(value), version)
-        return code if former == code.hashed else replace(code, former=replace(code, hashed=former))
+        return replace(code, hashed=hash_of_source(source.files, version), is_hashed_as_source=True)
 
     def key(self) -> str:
         """The hash that stands for it in run ids."""
-        hashed = self.hashed or _hash_of(self.files, self.revision)
+        hashed = self.hashed or hash_of_source(self.files, self.revision)
         return digest(hashed, self.named_files) if self.named_files else hashed
 
     def with_arguments(self, arguments: dict[str, Any]) -> "Code":
@@ -138,8 +134,15 @@ class _Source:
         return cls(files, homes)
 
 
-def _hash_of(files: dict[str, str], revision: str | None) -> str:
+def hash_of_source(files: dict[str, str], revision: str | None) -> str:
     """A revision stands for the definitions, but not for an estimator's arguments."""
+    # Run ids have this one import under a fixed name, wherever the package keeps the class.
+    files = {
+        name: text.replace(
+            "gele_ray import InputError", "gele_ray.errors import InputError"
+        ).replace("gele_ray_InputError", "gele_ray_errors_InputError")
+        for name, text in files.items()
+    }
     return digest(revision, files[ENTRY_FILE]) if revision else digest(files)
 
 

@@ -17,8 +17,6 @@ from gele_ray.common.errors import InputError
 
 _DEFINITIONS = (ast.ClassDef, ast.FunctionDef)
 _INSTALLED = (Path(sysconfig.get_path("stdlib")), paths.PACKAGE)
-# A model that raises InputError imports it from its first home: run ids and exports hold that line.
-MOVED_MODULES = {"gele_ray.common.errors": "gele_ray.errors"}
 
 
 def is_users(module_name: str | None) -> bool:
@@ -76,8 +74,7 @@ def public_home(value: Any) -> str | None:
         getattr(value, "__name__", ""),
     )
     homes = (".".join(parts[:length]) for length in range(1, len(parts) + 1))
-    home = next((h for h in homes if vars(sys.modules.get(h, sys)).get(name) is value), None)
-    return home and MOVED_MODULES.get(home, home)
+    return next((h for h in homes if vars(sys.modules.get(h, sys)).get(name) is value), None)
 
 
 @dataclass(frozen=True)
@@ -92,11 +89,11 @@ class Definition:
         members = list(vars(value).values()) if isinstance(value, type) else [value]
         unwrapped = (inspect.unwrap(getattr(member, "fget", member)) for member in members)
         functions = [
-            own
-            for own in unwrapped
-            if inspect.isfunction(own)
-            and own.__qualname__.startswith(value.__qualname__)
-            and linecache.getlines(own.__code__.co_filename)
+            member
+            for member in unwrapped
+            if inspect.isfunction(member)
+            and member.__qualname__.startswith(value.__qualname__)
+            and linecache.getlines(member.__code__.co_filename)
         ]
         namespace = functions[0].__globals__ if functions else vars(sys.modules[value.__module__])
         name = functions[0].__code__.co_filename if functions else namespace.get("__file__", "")
@@ -115,7 +112,7 @@ class Definition:
             ):
                 with suppress(ValueError):
                     enclosed[free] = cell.cell_contents
-        node = min(around, key=lambda own: own.end_lineno or 0, default=nodes[-1])
+        node = min(around, key=lambda candidate: candidate.end_lineno or 0, default=nodes[-1])
         return cls(node, file, namespace, enclosed)
 
 
@@ -134,11 +131,11 @@ def without_docstrings(node: ast.stmt) -> ast.stmt:
 def outside_names(source: str) -> list[str]:
     """The globals that it reads. A parameter that is spelt like one does not count."""
     names, tables = set(), [symtable.symtable(source, "<model>", "exec")]
-    own = {s.get_name() for s in tables[0].get_symbols() if s.is_assigned() or s.is_imported()}
+    defined = {s.get_name() for s in tables[0].get_symbols() if s.is_assigned() or s.is_imported()}
     for table in tables:
         tables += table.get_children()
         names |= {s.get_name() for s in table.get_symbols() if s.is_global() and s.is_referenced()}
-    return sorted(names - own)
+    return sorted(names - defined)
 
 
 def dotted_names(node: ast.stmt) -> list[list[str]]:

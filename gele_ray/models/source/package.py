@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 from gele_ray.common.hashing import digest
-from gele_ray.models.source.definitions import MOVED_MODULES
 from gele_ray.models.source.slicing import ENTRY_FILE
 
 
@@ -43,7 +42,6 @@ def imported_afresh(files: dict[str, str]) -> Iterator[Any]:
 
 
 def _import(name: str, files: dict[str, str], folder: Path) -> None:
-    sys.modules.update({old: sys.modules[new] for new, old in MOVED_MODULES.items()})
     for file, source in files.items():
         (folder / Path(file).name).write_text(source, encoding="utf-8")
     spec = importlib.util.spec_from_file_location(name, folder / ENTRY_FILE)

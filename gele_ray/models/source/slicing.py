@@ -10,7 +10,6 @@ import builtins
 import inspect
 import math
 import sys
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from importlib import import_module
 from types import ModuleType
@@ -56,8 +55,7 @@ def entry_for_class(name: str) -> str:
 
 
 class Slicer:
-    def __init__(self, unparse: Callable[[ast.AST], str] = portable_source) -> None:
-        self.unparse = unparse
+    def __init__(self) -> None:
         self.parts: dict[int, Part] = {}
 
     def files(self, value: Any) -> dict[str, str]:
@@ -141,7 +139,7 @@ class Slicer:
             raise InputError(
                 f"line {node.lineno} or one below it makes a call that may read a file"
             )
-        source = self.unparse(definitions.without_docstrings(node))
+        source = portable_source(definitions.without_docstrings(node))
         for name in definitions.outside_names(f"{_LAZY}\n{source}"):
             if isinstance(scope.get(name), ModuleType):
                 self._module(name, scope[name], definitions.dotted_names(node), part)
@@ -174,7 +172,7 @@ class Slicer:
     def _import_from(
         self, name: str, node: ast.ImportFrom, part: Part, scope: dict[str, Any]
     ) -> None:
-        original = next(own.name for own in node.names if (own.asname or own.name) == name)
+        original = next(alias.name for alias in node.names if (alias.asname or alias.name) == name)
         home = import_module("." * node.level + (node.module or ""), scope.get("__package__"))
         where = (
             f".{self._attribute(home, original, []).name}"
@@ -185,14 +183,14 @@ class Slicer:
 
     def _module(self, name: str, module: ModuleType, uses: list[list[str]], part: Part) -> None:
         """`uses` are the dotted names in the source, such as ["nn", "functional", "relu"]."""
-        own = [use[1:] for use in uses if use[0] == name and use[1:]]
+        attributes = [use[1:] for use in uses if use[0] == name and use[1:]]
         if is_users(module.__name__):
-            for use in own:
-                self._attribute(module, use[0], own)
+            for use in attributes:
+                self._attribute(module, use[0], attributes)
             part.add(f"from . import {self.part(vars(module)).name} as {name}")
             return
         part.add(f"import {module.__name__} as {name}")
-        for path in (".".join([name, *use]) for use in own if name == module.__name__):
+        for path in (".".join([name, *use]) for use in attributes if name == module.__name__):
             if path in sys.modules:  # `import a.b` binds only `a`
                 part.add(f"import {path}")
 

@@ -43,7 +43,8 @@ def _inside(node: ast.expr, in_braces: bool) -> str:
         value = f"({value})"
     conversion = "" if node.conversion == -1 else f"!{chr(node.conversion)}"
     spec = f":{_inside(node.format_spec, in_braces)}" if node.format_spec else ""
-    return f"{{{' ' * value.startswith('{')}{value}{conversion}{spec}}}"
+    space = " " if value.startswith("{") else ""
+    return f"{{{space}{value}{conversion}{spec}}}"
 
 
 def _escaped(text: str, in_braces: bool) -> str:

@@ -81,8 +81,8 @@ def panels(
     rows = math.ceil(len(titles) / columns)
     figure = Figure((WIDTH, height * rows + 0.3), layout="constrained")
     axes = list(figure.subplots(rows, columns, squeeze=False, sharey=shared_rows).flat)
-    for own, title in zip(axes, titles, strict=False):
-        own.set_title(textwrap.fill(short(title), 60 // columns))
+    for panel, title in zip(axes, titles, strict=False):
+        panel.set_title(textwrap.fill(short(title), 60 // columns))
     for spare in axes[len(titles) :]:
         spare.remove()
     return figure, axes[: len(titles)]

@@ -28,19 +28,19 @@ def differences(results: StudyResults, findings: Sequence[Finding]) -> Figure | 
     several = len({dataset for dataset, _ in places}) > 1
     titles = [f"{results.title(d)}, {m.title}" if several else m.title for d, m in places]
     figure, axes = canvas.panels(titles, canvas.rows_height(len(rows)), shared_rows=True)
-    for own, (_, measure) in zip(axes, places, strict=True):
-        canvas.name_rows(own, [f"{subject} vs {against}" for subject, against in rows])
-        own.axvline(0, color=canvas.INK, linewidth=0.7)
-        own.set_xlabel("points; lower is better" if measure.drop else "difference (points)")
+    for panel, (_, measure) in zip(axes, places, strict=True):
+        canvas.name_rows(panel, [f"{subject} vs {against}" for subject, against in rows])
+        panel.axvline(0, color=canvas.INK, linewidth=0.7)
+        panel.set_xlabel("points; lower is better" if measure.drop else "difference (points)")
     for finding in shown:
-        own, verdict = axes[places.index((finding.dataset, finding.measure))], finding.verdict
+        panel, verdict = axes[places.index((finding.dataset, finding.measure))], finding.verdict
         row, style = (
             rows.index((finding.question.subject, finding.question.against)),
             _STYLES[verdict.word],
         )
         if verdict.low is not None and verdict.high is not None:
-            own.plot([100 * verdict.low, 100 * verdict.high], [row, row], color=style["color"])
-        own.plot(100 * (verdict.difference or 0), row, **style)  # type: ignore[arg-type]
+            panel.plot([100 * verdict.low, 100 * verdict.high], [row, row], color=style["color"])
+        panel.plot(100 * (verdict.difference or 0), row, **style)  # type: ignore[arg-type]
     words = {finding.verdict.word for finding in shown}
     canvas.legend(figure, {word: style for word, style in _STYLES.items() if word in words})
     return figure
@@ -58,18 +58,18 @@ def domains(results: StudyResults) -> Figure | None:
         "in domain": {"color": canvas.BLUE, "marker": "o", "linestyle": ""},
         "other domain": {"color": canvas.ORANGE, "marker": "D", "linestyle": ""},
     }
-    for own, (dataset, split) in zip(axes, places, strict=True):
-        canvas.name_rows(own, models)
-        own.set_xlabel(canvas.axis_title(results, ""))
+    for panel, (dataset, split) in zip(axes, places, strict=True):
+        canvas.name_rows(panel, models)
+        panel.set_xlabel(canvas.axis_title(results, ""))
         for model in results.scored(dataset):
             row, finals = models.index(model), results.seed_scores(dataset, model)
             seeds = [100 * finals[f"{name}_score"].to_numpy() for name in ("test", split)]
-            own.plot([s.mean() for s in seeds], [row, row], color=canvas.RULE, linewidth=3)
+            panel.plot([s.mean() for s in seeds], [row, row], color=canvas.RULE, linewidth=3)
             for scores, style in zip(seeds, styles.values(), strict=True):
-                own.plot(
+                panel.plot(
                     scores, [row] * len(scores), "|", color=style["color"], markersize=7, alpha=0.6
                 )
-                own.plot(scores.mean(), row, **style)  # type: ignore[arg-type]
+                panel.plot(scores.mean(), row, **style)  # type: ignore[arg-type]
     canvas.legend(figure, styles)
     return figure
 
@@ -91,10 +91,12 @@ def cost(results: StudyResults) -> Figure | None:
 def speed_and_size(results: StudyResults) -> Figure | None:
     panels = []
     for dataset in results.datasets[:MOST_SPEED_DATASETS]:
-        if found := {m: own for m in results.scored(dataset) if (own := results.speed(dataset, m))}:
-            title = f"{results.title(dataset)}: " * (len(results.datasets) > 1)
-            rates = {model: own.texts_per_second for model, own in found.items()}
-            sizes = {model: own.bytes / 1e6 for model, own in found.items()}
+        if found := {
+            m: speed for m in results.scored(dataset) if (speed := results.speed(dataset, m))
+        }:
+            title = f"{results.title(dataset)}: " if len(results.datasets) > 1 else ""
+            rates = {model: speed.texts_per_second for model, speed in found.items()}
+            sizes = {model: speed.bytes / 1e6 for model, speed in found.items()}
             panels.append(_Panel(f"{title}Speed", dataset, "texts a second on one core", rates))
             panels.append(_Panel(f"{title}Size", dataset, "megabytes", sizes))
     return _scores_against(results, panels)
@@ -113,17 +115,17 @@ def _scores_against(results: StudyResults, panels: list[_Panel]) -> Figure | Non
         return None
     figure, axes = canvas.panels([panel.title for panel in panels], 2.3)
     styles = {}
-    for own, (_, dataset, axis, values) in zip(axes, panels, strict=True):
-        own.set(xscale="log", xlabel=axis, ylabel=canvas.axis_title(results, "test"))
+    for panel, (_, dataset, axis, values) in zip(axes, panels, strict=True):
+        panel.set(xscale="log", xlabel=axis, ylabel=canvas.axis_title(results, "test"))
         least, most = min(values.values()), max(values.values())
-        own.set_xlim(least / 1.7, most * 1.7)
+        panel.set_xlim(least / 1.7, most * 1.7)
         for model, value in values.items():
             scores = 100 * results.seed_scores(dataset, model)["test_score"].to_numpy()
             styles[model] = {**canvas.style_of(results, model), "linestyle": ""}
-            own.vlines(value, scores.min(), scores.max(), styles[model]["color"], linewidth=0.7)
-            own.plot(value, scores.mean(), **styles[model], markersize=5)
-        own.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if most < 30 * least else (1,)))
-        own.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
-        own.xaxis.set_minor_formatter(NullFormatter())
+            panel.vlines(value, scores.min(), scores.max(), styles[model]["color"], linewidth=0.7)
+            panel.plot(value, scores.mean(), **styles[model], markersize=5)
+        panel.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if most < 30 * least else (1,)))
+        panel.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
+        panel.xaxis.set_minor_formatter(NullFormatter())
     canvas.legend(figure, styles)
     return figure

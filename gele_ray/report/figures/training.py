@@ -15,13 +15,12 @@ from gele_ray.stats import tuning
 def learning_curves(results: StudyResults) -> Figure | None:
     curves = {}
     for dataset in results.datasets:
-        whole = results.index.datasets[dataset].splits["train"].rows
         for model in results.trained(dataset):
-            rows = min(results.index.models[model].train_rows or whole, whole)
+            rows = results.index.training_rows(dataset, model)
             if not (seeds := list(filter(len, results.files(dataset, model, "epochs.parquet")))):
                 continue  # all diverged
             checks = min(map(len, seeds))
-            scores = 100 * np.array([own["validation_score"][:checks] for own in seeds])
+            scores = 100 * np.array([seed["validation_score"][:checks] for seed in seeds])
             curves[dataset, model] = seeds[0]["examples"][:checks].to_numpy() / rows, scores
     if all(len(epochs) < 2 for epochs, _ in curves.values()):
         return None
@@ -29,17 +28,17 @@ def learning_curves(results: StudyResults) -> Figure | None:
     figure, axes = canvas.panels([results.title(dataset) for dataset in datasets], 2.3)
     styles = {model: canvas.style_of(results, model) for _, model in curves}
     for (dataset, model), (epochs, scores) in curves.items():
-        own, style = axes[datasets.index(dataset)], styles[model]
-        own.set(xlabel="epoch", ylabel=canvas.axis_title(results, "validation"))
-        own.xaxis.set_major_locator(MaxNLocator(integer=True))
+        panel, style = axes[datasets.index(dataset)], styles[model]
+        panel.set(xlabel="epoch", ylabel=canvas.axis_title(results, "validation"))
+        panel.xaxis.set_major_locator(MaxNLocator(integer=True))
         if len(epochs) == 1:  # fitted in one step
-            own.axhline(
+            panel.axhline(
                 scores.mean(), color=style["color"], linestyle=style["linestyle"], alpha=0.7
             )
-        own.fill_between(
+        panel.fill_between(
             epochs, scores.min(0), scores.max(0), color=style["color"], alpha=0.08, lw=0
         )
-        own.plot(epochs, scores.mean(0), **style, markersize=2.5, markevery=len(epochs) // 15 + 1)
+        panel.plot(epochs, scores.mean(0), **style, markersize=2.5, markevery=len(epochs) // 15 + 1)
     canvas.legend(figure, styles)
     return figure
 
@@ -51,9 +50,11 @@ def _searches(results: StudyResults) -> dict[str, dict[str, pl.DataFrame]]:
     # A trial that diverged scores 0, as for TPE.
     trials = trials.with_columns(pl.col("validation_score").fill_null(0))
     found: dict[str, dict[str, pl.DataFrame]] = {}
-    for (dataset, model), own in trials.partition_by("dataset", "model", as_dict=True).items():
-        if len(own) > 1:
-            found.setdefault(dataset, {})[model] = own
+    for (dataset, model), row_trials in trials.partition_by(
+        "dataset", "model", as_dict=True
+    ).items():
+        if len(row_trials) > 1:
+            found.setdefault(dataset, {})[model] = row_trials
     return found
 
 
@@ -62,14 +63,16 @@ def tuning_budget(results: StudyResults) -> Figure | None:
         return None
     figure, axes = canvas.panels([results.title(dataset) for dataset in searches], 2.3)
     styles = {}
-    for own, cells in zip(axes, searches.values(), strict=True):
-        own.set(xlabel="trials", ylabel=canvas.axis_title(results, "best validation"))
-        own.xaxis.set_major_locator(MaxNLocator(integer=True))
+    for panel, cells in zip(axes, searches.values(), strict=True):
+        panel.set(xlabel="trials", ylabel=canvas.axis_title(results, "best validation"))
+        panel.xaxis.set_major_locator(MaxNLocator(integer=True))
         for model, trials in cells.items():
             best = 100 * tuning.expected_best(trials["validation_score"].to_list())
             styles[model] = canvas.style_of(results, model)
             budgets = np.arange(len(best)) + 1
-            own.plot(budgets, best, **styles[model], markersize=2.5, markevery=len(best) // 21 + 1)
+            panel.plot(
+                budgets, best, **styles[model], markersize=2.5, markevery=len(best) // 21 + 1
+            )
     canvas.legend(figure, styles)
     return figure
 
@@ -91,17 +94,17 @@ def importances(results: StudyResults) -> Figure | None:
     titles = [results.title(dataset) for dataset in datasets]
     figure, axes = canvas.panels(titles, canvas.rows_height(len(models)), shared_rows=True)
     crowded = len(settings) * min(len(datasets), 3) > 8
-    for own, dataset in zip(axes, datasets, strict=True):
+    for panel, dataset in zip(axes, datasets, strict=True):
         grid = np.array([[shares.get((dataset, m, s), np.nan) for s in settings] for m in models])
         edges = [np.arange(size + 1) - 0.5 for size in grid.shape]
-        own.grid(False)
-        own.pcolormesh(edges[1], edges[0], grid, cmap="Blues", vmin=0, vmax=1, ec="white", lw=1)
-        canvas.name_rows(own, models)
-        own.set_xticks(range(len(settings)), settings, rotation=30 * crowded)
-        own.tick_params(length=0)
-        own.spines["bottom"].set_visible(False)
+        panel.grid(False)
+        panel.pcolormesh(edges[1], edges[0], grid, cmap="Blues", vmin=0, vmax=1, ec="white", lw=1)
+        canvas.name_rows(panel, models)
+        panel.set_xticks(range(len(settings)), settings, rotation=30 * crowded)
+        panel.tick_params(length=0)
+        panel.spines["bottom"].set_visible(False)
         for row, column in np.argwhere(~np.isnan(grid)):
             share = grid[row, column]
             colour = "white" if share > 0.55 else canvas.INK
-            own.text(column, row, f"{share:.0%}", ha="center", va="center", color=colour, size=7)
+            panel.text(column, row, f"{share:.0%}", ha="center", va="center", color=colour, size=7)
     return figure

@@ -15,7 +15,8 @@ from gele_ray.store.folder import Folder
 def table_files(table: Table | None, name: str, study: str = "") -> dict[str, bytes | None]:
     """Returns each format's content by file name; None if there is no table."""
     label = re.sub(r"[^A-Za-z0-9_-]", "-", study)
-    label += f"-{digest(study)[:6]}" * (label != study)  # two studies must not share a label
+    if label != study:
+        label += f"-{digest(study)[:6]}"  # two studies must not share a label
     formats: dict[str, Callable[[Table], str]] = {
         "md": to_markdown,
         "tex": partial(to_latex, label=f"{label}:{name.rpartition('/')[2]}".lstrip(":")),

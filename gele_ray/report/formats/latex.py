@@ -70,7 +70,9 @@ def _groups(table: Table) -> list[str]:
 
 def to_latex(table: Table, label: str) -> str:
     columns = zip(*table.rows, strict=True)
-    marked = [any(isinstance(entry, Score) and entry.mark for entry in own) for own in columns]
+    marked = [
+        any(isinstance(entry, Score) and entry.mark for entry in entries) for entries in columns
+    ]
     lines = [r"% Needs \usepackage{booktabs,graphicx}."]
     for first in range(0, max(len(table.rows), 1), ROWS_PER_PAGE):
         body = []

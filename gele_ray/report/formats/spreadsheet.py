@@ -22,7 +22,7 @@ def _score_fields(entry: Entry) -> list[str]:
     if not isinstance(entry, Score):
         return [entry or "", "", "", ""]
     numbers = ["" if value is None else points(value) for value in (entry.mean, entry.spread)]
-    marks = filter(None, ["bold" * entry.bold, entry.mark])
+    marks = filter(None, ["bold" if entry.bold else "", entry.mark])
     return [*numbers, str(entry.seeds), " ".join(marks)]
 
 

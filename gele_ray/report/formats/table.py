@@ -1,8 +1,9 @@
 """A table's content, independent of its output format."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby
+from typing import Self
 
 from gele_ray.results.score import Score
 
@@ -29,6 +30,16 @@ class Highlight:
         return " ".join(parts)
 
 
+class BoldNote(str):
+    """A note that says what bold stands for. A format without bold names its own mark."""
+
+    def __new__(cls, meaning: str) -> Self:
+        return super().__new__(cls, f"Bold is {meaning}")
+
+    def __init__(self, meaning: str) -> None:
+        self.meaning = meaning
+
+
 Entry = str | Score | Highlight | None  # None is a dash
 
 
@@ -38,6 +49,7 @@ class Column:
     group: str = ""  # a heading shared with its neighbours
     right: bool = False
     wrap: bool = False
+    verdicts: bool = False  # the page colours them
 
     @property
     def full_title(self) -> str:
@@ -51,6 +63,12 @@ class Table:
     rows: Sequence[Sequence[Entry]]
     notes: Sequence[str] = field(default_factory=list)
     rules_before: Sequence[int] = ()  # rows that begin a new block
+
+    def without(self, title: str, when: bool) -> "Table":
+        """Leaves out the column with that title, such as Dataset where there is only one."""
+        kept = [n for n, column in enumerate(self.columns) if column.title != title or not when]
+        rows = [[row[number] for number in kept] for row in self.rows]
+        return replace(self, columns=[self.columns[number] for number in kept], rows=rows)
 
 
 def points(value: float) -> str:

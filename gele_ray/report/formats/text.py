@@ -2,10 +2,9 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import replace
 
 from gele_ray.common.terminal import printable
-from gele_ray.report.formats.table import DASH, MARKS, Entry, Highlight, Table, points
+from gele_ray.report.formats.table import DASH, MARKS, BoldNote, Entry, Highlight, Table, points
 from gele_ray.results.score import Score
 
 _MARKDOWN_SPECIAL = re.compile(r"([\\`*_\[\]<>|&~$#!])")
@@ -52,12 +51,13 @@ def aligned(table: Table) -> list[str]:
         groups = [one_line(column.group) for column in table.columns]
         lines.insert(0, ["" if i and g == groups[i - 1] else g for i, g in enumerate(groups)])
     marked = [
-        any(isinstance(e, Score) and e.mark for e in own) for own in zip(*table.rows, strict=True)
+        any(isinstance(e, Score) and e.mark for e in entries)
+        for entries in zip(*table.rows, strict=True)
     ]
     for row in table.rows:
         # Room for a mark where others in the column have one, so that the numbers line up.
         gaps = [
-            "  " * (any_mark and not getattr(e, "mark", ""))
+            ("  " if any_mark and not getattr(e, "mark", "") else "")
             for e, any_mark in zip(row, marked, strict=True)
         ]
         lines.append(
@@ -67,10 +67,8 @@ def aligned(table: Table) -> list[str]:
 
 
 def to_terminal(table: Table) -> str:
-    table = replace(table, notes=[note.replace("Bold is", "* is") for note in table.notes])
-    return "\n".join(
-        [one_line(table.caption), "", *aligned(table), "", *map(one_line, table.notes)]
-    )
+    notes = [f"* is {note.meaning}" if isinstance(note, BoldNote) else note for note in table.notes]
+    return "\n".join([one_line(table.caption), "", *aligned(table), "", *map(one_line, notes)])
 
 
 def to_markdown(table: Table) -> str:

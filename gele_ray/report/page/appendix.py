@@ -9,7 +9,8 @@ import polars as pl
 from gele_ray.common import units
 from gele_ray.models.spaces import in_words, size_of_described
 from gele_ray.report.formats.table import Column, Entry, Table
-from gele_ray.results.stored import StudyResults, resolved_row
+from gele_ray.results.row_titles import resolved_row
+from gele_ray.results.stored import StudyResults
 
 
 def _table(
@@ -62,7 +63,7 @@ def budgets(results: StudyResults) -> Table:
             c
             for m in results.models
             for c in results.cells_by_place.get((dataset, m), [])
-            if m not in results.outside_models
+            if m in results.of_kind("trained")
         ]
         most_trials = max((cell.budget.trials for cell in cells), default=0)
         most_seeds = max((cell.budget.seeds for cell in cells), default=0)
@@ -71,8 +72,10 @@ def budgets(results: StudyResults) -> Table:
             in_fold = pl.col("fold").eq_missing(cell.fold)
             place = {"dataset": dataset, "model": model, "search": cell.search}
             runs = results.runs.filter(pl.col("status") != "failed", in_fold, **place)
-            model += f", fold {cell.fold}" * (cell.fold is not None)
-            model += f", search {cell.search}" * (results.searches(dataset, cell.model) > 1)
+            if cell.fold is not None:
+                model += f", fold {cell.fold}"
+            if results.searches(dataset, cell.model) > 1:
+                model += f", search {cell.search}"
             trials, seeds = (len(runs.filter(stage=stage)) for stage in ("search", "final"))
             whole = space and trials == size_of_described(space)
             unequal = cell.budget.seeds < most_seeds

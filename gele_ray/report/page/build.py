@@ -32,21 +32,17 @@ from gele_ray.report.verdict_tables import effect_table, interaction_table, verd
 from gele_ray.results.comparisons import Comparisons
 from gele_ray.results.score import Score
 from gele_ray.stats.metrics import metric_title
-from gele_ray.store.folder import Folder
 
 REVISION = 1  # raise it when the same runs would give another report
 PAGE = "report.html"
 CONTENTS = "report.json"  # which runs the report shows, and the checksums of its files
 
 
-def write_report(
-    study: Comparisons,
-    folder: Folder,
-    home: str,
-    figure_files: bool = False,
-    replication: bool = False,
-) -> None:
-    """Writes the page and the tables into `home`; with `figure_files`, PDFs and PNGs too."""
+def report_files(
+    study: Comparisons, figure_files: bool = False, replication: bool = False
+) -> dict[str, bytes | None]:
+    """Returns the page and the tables by name; with `figure_files`, PDFs and PNGs too. A file that
+    this study has no use for is None."""
     results = study.results
     tables = {
         "recommendation": recommendation.recommendation_table(study),
@@ -103,7 +99,7 @@ def write_report(
         models=len(results.models),
         cells=len(results.models) * len(results.index.datasets),
         finished=sum(
-            all(cell.key in finished for cell in own) for own in results.cells_by_place.values()
+            all(cell.key in finished for cell in cells) for cells in results.cells_by_place.values()
         ),
         methods=methods,
         used_tpe=any(cell.tpe_trials for cell in results.cells.values()),
@@ -115,9 +111,15 @@ def write_report(
         version=__version__,
     )
     files[PAGE] = page.encode()
+    return files
+
+
+def write_report(study: Comparisons, files: dict[str, bytes | None]) -> None:
+    """Writes them into the study's folder."""
     hashes = {name: sha256(content).hexdigest() for name, content in files.items() if content}
-    files[CONTENTS] = checksums.to_json({"runs": _stamp(study), "sha256": hashes})
-    write_files(files, folder.inside(home))
+    contents = checksums.to_json({"runs": _stamp(study), "sha256": hashes})
+    home = study.results.folder.inside(f"studies/{study.results.name}")
+    write_files({**files, CONTENTS: contents}, home)
 
 
 def _without_repeated_notes(tables: dict[str, Table | None]) -> dict[str, Table | None]:
@@ -140,7 +142,7 @@ def refresh_report(study: Comparisons) -> None:
         for name, expected in contents["sha256"].items()
     )
     if not is_current:
-        write_report(study, folder, home)
+        write_report(study, report_files(study))
 
 
 def _stamp(study: Comparisons) -> str:
@@ -173,7 +175,7 @@ def _template() -> jinja2.Template:
     environment.tests["score"] = lambda entry: isinstance(entry, Score)
     environment.filters["points"] = points
     environment.filters["spans"] = lambda columns: [
-        (group, len(list(own))) for group, own in groupby(column.group for column in columns)
+        (group, len(list(alike))) for group, alike in groupby(column.group for column in columns)
     ]
     environment.globals["marks"] = MARKS
     return environment.get_template("report.html.jinja")

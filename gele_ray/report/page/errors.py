@@ -57,7 +57,11 @@ def _classes(errors: ErrorAnalysis, leader: str) -> Table:
         "recall": "Recall",
         "f1": "F1",
     }
-    cut = [f"These are the weakest {MOST_CLASSES} of {len(frame):,}."] * (len(frame) > MOST_CLASSES)
+    cut = (
+        [f"These are the weakest {MOST_CLASSES} of {len(frame):,}."]
+        if len(frame) > MOST_CLASSES
+        else []
+    )
     return _table(
         f"{leader} on each label (%), weakest first.", frame.head(MOST_CLASSES), titles, *cut
     )
@@ -78,8 +82,8 @@ def _changes(errors: ErrorAnalysis, leader: str) -> Table:
     frame, baseline = errors.changes(leader), errors.baseline(leader)
     fixed, broken = (frame.filter(change=change) for change in ("fixed", "broken"))
     shown = pl.concat(
-        own.sort("confidence", descending=True, maintain_order=True).head(MOST_CHANGES)
-        for own in (fixed, broken)
+        changed.sort("confidence", descending=True, maintain_order=True).head(MOST_CHANGES)
+        for changed in (fixed, broken)
     )
     titles = {
         "change": "Change",
@@ -115,4 +119,6 @@ def _lengths(errors: ErrorAnalysis) -> Table:
     rows = [[model, *map(_entry, frame["score"])] for model, frame in frames.items()]
     rows.append(["examples", *(_entry(examples) for _, _, examples, _ in bins)])
     caption = f"Test {metric_title(errors.results.metric)} (%) by length."
-    return Table(caption, [Column("Model"), *columns], rows * (len(bins) > 1), (), [len(frames)])
+    return Table(
+        caption, [Column("Model"), *columns], rows if len(bins) > 1 else [], (), [len(frames)]
+    )

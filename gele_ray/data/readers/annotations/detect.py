@@ -9,7 +9,7 @@ from gele_ray.data.readers.annotations import doccano, label_studio, prodigy, sp
 from gele_ray.data.readers.annotations.export import Skipped
 from gele_ray.data.readers.annotations.majority import Tally
 from gele_ray.data.readers.columns import choose_columns
-from gele_ray.data.readers.sheet import Reading, Row, Sheet
+from gele_ray.data.readers.sheet import Reading, Sheet, SheetRow
 from gele_ray.data.spellings import respelling_note, respellings
 
 _RECOGNISERS = (
@@ -46,7 +46,7 @@ def read_annotations(sheet: Sheet, reading: Reading, multi_label: bool) -> Sheet
     if not any(labels.values()):
         raise InputError(" ".join([f"{sheet.name}: {sheet.format} with no labelled text.", *notes]))
 
-    def rows() -> Iterator[Row]:
+    def rows() -> Iterator[SheetRow]:
         return ((at, [*values, labels[at]]) for at, values in sheet.rows() if at in labels)
 
     return Sheet(

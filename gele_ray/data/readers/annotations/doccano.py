@@ -6,11 +6,11 @@ Its download has a file for each member of the project. Their rows are votes on 
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from gele_ray.common.units import place_name
 from gele_ray.data.readers.annotations.export import Export, Skipped, Vote, places, row_error
 from gele_ray.data.readers.columns import Columns
 from gele_ray.data.readers.label_lists import list_in
-from gele_ray.data.readers.sheet import Reading, Row, Sheet, as_text
-from gele_ray.data.rows import place_name
+from gele_ray.data.readers.sheet import Reading, Sheet, SheetRow, as_text
 from gele_ray.data.spellings import wording
 
 MEMBER_SUFFIXES = {".csv", ".json", ".jsonl"}
@@ -36,7 +36,7 @@ def joined_members(name: str, files: Iterable[Sheet]) -> Sheet | None:
         for key, place in places(member).items():
             titles.setdefault(key, member.columns[place])
 
-    def rows() -> Iterator[Row]:
+    def rows() -> Iterator[SheetRow]:
         for member in members:
             order = list(map(places(member).get, titles))
             for where, values in member.rows():

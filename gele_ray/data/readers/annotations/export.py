@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from gele_ray.common.errors import InputError
+from gele_ray.common.units import place_name
 from gele_ray.data.readers.columns import Columns
 from gele_ray.data.readers.sheet import Sheet
-from gele_ray.data.rows import place_name
 
 Choice = frozenset[str]  # the labels that were chosen, out of all
 Answers = dict[str, bool]  # yes or no, for only those labels that were asked about
@@ -51,4 +51,4 @@ def row_error(sheet: Sheet, where: int | str, problem: str) -> InputError:
 
 def objects(value: Any) -> list[dict[str, Any]]:
     """Returns the objects in a list, and none for any other value."""
-    return [own for own in value if isinstance(own, dict)] if isinstance(value, list) else []
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []

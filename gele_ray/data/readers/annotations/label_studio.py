@@ -31,37 +31,45 @@ _NOT_ANNOTATED = Skipped("with no annotation", "task")
 def recognise_tasks(sheet: Sheet, reading: Reading) -> Export | None:
     place = places(sheet)
     annotations = place.get("annotations", place.get("completions"))  # its name before 1.0
-    data = [own for title, own in place.items() if title.startswith("data.")]
+    data = [column for title, column in place.items() if title.startswith("data.")]
     if annotations is None or not data:
         return None
     wanted = None if reading.label == "annotations" else reading.label
-    if wanted and all(has_column(sheet, own) for own in wanted.split(",")):
+    if wanted and all(has_column(sheet, given_name) for given_name in wanted.split(",")):
         return None
-    done = (own for _, row in sheet.rows() for own in objects(row[annotations]))
-    if "predictions" not in place and not any("result" in own for own in done):
+    done = (annotation for _, row in sheet.rows() for annotation in objects(row[annotations]))
+    if "predictions" not in place and not any("result" in annotation for annotation in done):
         return None
     texts = [place["data.text"]] if "data.text" in place else data
     return Export(_TOOL, lambda _: _task_votes(sheet, annotations, wanted), texts)
 
 
 def _task_votes(sheet: Sheet, place: int, wanted: str | None) -> tuple[str, Iterator[Vote]]:
-    done = (own for _, row in sheet.rows() for own in objects(row[place]))
-    questions = {name for own in done if not _cancelled(own) for name in _choices_by_question(own)}
+    done = (annotation for _, row in sheet.rows() for annotation in objects(row[place]))
+    questions = {
+        name
+        for annotation in done
+        if not _cancelled(annotation)
+        for name in _choices_by_question(annotation)
+    }
     question = _one_question(sheet, questions, wanted)
 
     def votes() -> Iterator[Vote]:
         for where, row in sheet.rows():
             annotations = objects(row[place])
-            has_truth = any(own.get("ground_truth") and not _cancelled(own) for own in annotations)
+            has_truth = any(
+                annotation.get("ground_truth") and not _cancelled(annotation)
+                for annotation in annotations
+            )
             if not annotations:
                 yield Vote(where, _NOT_ANNOTATED)
-            for own in annotations:
-                if _cancelled(own):
+            for annotation in annotations:
+                if _cancelled(annotation):
                     yield Vote(where, Skipped("marked as cancelled"))
-                elif has_truth and not own.get("ground_truth"):
+                elif has_truth and not annotation.get("ground_truth"):
                     yield Vote(where, Skipped("beside one marked as ground truth"))
                 else:
-                    yield Vote(where, _choices_by_question(own).get(question, frozenset()))
+                    yield Vote(where, _choices_by_question(annotation).get(question, frozenset()))
 
     return question, votes()
 
@@ -88,7 +96,10 @@ def _chosen(value: Any) -> Choice | None:
     if chosen is None and "choices" not in value:
         return None
     paths = chosen if isinstance(chosen, list) else [chosen]
-    names = (" > ".join(map(as_text, own if isinstance(own, list) else [own])) for own in paths)
+    names = (
+        " > ".join(map(as_text, choice_path if isinstance(choice_path, list) else [choice_path]))
+        for choice_path in paths
+    )
     return frozenset(filter(None, names))
 
 
@@ -114,12 +125,12 @@ def recognise_table(sheet: Sheet, reading: Reading) -> Export | None:
         return None
     # JSON-MIN has `topic` for one choice and an object, so `topic.choices`, for several.
     fields: dict[str, list[int]] = {}
-    for title, own in place.items():
+    for title, column in place.items():
         if title not in _BOOKKEEPING:
-            fields.setdefault(sheet.columns[own].removesuffix(".choices"), []).append(own)
+            fields.setdefault(sheet.columns[column].removesuffix(".choices"), []).append(column)
     if reading.label and reading.label not in fields:
         return None
-    texts = [own for both in fields.values() for own in both]
+    texts = [column for both in fields.values() for column in both]
     return Export(_TOOL, partial(_table_votes, sheet, fields, reading.label), texts)
 
 
@@ -130,11 +141,11 @@ def _table_votes(
     # A table does not tell the annotations from the imported data, so any column that repeats
     # could be the label.
     labels = {
-        name: [label for row in sample for label in _in_cells(row, own) or ()]
-        for name, own in fields.items()
-        if own[0] not in columns.text
+        name: [label for row in sample for label in _in_cells(row, field_columns) or ()]
+        for name, field_columns in fields.items()
+        if field_columns[0] not in columns.text
     }
-    filled = [name for name, own in labels.items() if own]
+    filled = [name for name, given_labels in labels.items() if given_labels]
     likely = [name for name in filled if repeats(labels[name])] or filled
     question = _one_question(sheet, labels if wanted else likely, wanted)
 
@@ -162,6 +173,7 @@ def _in_cells(row: Sequence[Any], field: list[int]) -> Choice | None:
             return None
     results = value if isinstance(value, list) else [value]
     found = [
-        _chosen(own if isinstance(own, dict) else {"choices": as_text(own)}) for own in results
+        _chosen(result if isinstance(result, dict) else {"choices": as_text(result)})
+        for result in results
     ]
     return None if None in found else frozenset().union(*filter(None, found))

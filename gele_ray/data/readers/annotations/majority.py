@@ -5,10 +5,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from gele_ray.common.errors import InputError
-from gele_ray.common.units import plural
+from gele_ray.common.units import place_names, plural
 from gele_ray.data.inspection import normalised_label
 from gele_ray.data.readers.annotations.export import Answers, Choice, Skipped, Vote
-from gele_ray.data.rows import place_names
 
 Place = int | str
 Labels = dict[Place, list[str] | None]  # by the first row of each text; None is not labelled
@@ -63,12 +62,12 @@ class Tally:
 
     def settle(self, multi_label: bool) -> Labels:
         """Returns each text's labels. Without `multi_label`, the votes show whether it is so."""
-        if any(isinstance(said, dict) for own in self.said.values() for said in own):
+        if any(isinstance(said, dict) for votes in self.said.values() for said in votes):
             return self._from_answers(multi_label)
-        multi_label = multi_label or any(len(s) > 1 for own in self.said.values() for s in own)
+        multi_label = multi_label or any(len(s) > 1 for votes in self.said.values() for s in votes)
         return {
-            where: self._from_choices(where, list(map(frozenset, own)), multi_label)
-            for where, own in self.said.items()
+            where: self._from_choices(where, list(map(frozenset, votes)), multi_label)
+            for where, votes in self.said.items()
         }
 
     def notes(self) -> list[str]:
@@ -101,8 +100,8 @@ class Tally:
     def _from_answers(self, multi_label: bool) -> Labels:
         labels: Labels = dict.fromkeys(self.said)
         asked, any_no, answered = set[str](), False, {}
-        for where, own in self.said.items():
-            pairs = Counter(p for said in own if isinstance(said, dict) for p in said.items())
+        for where, votes in self.said.items():
+            pairs = Counter(p for said in votes if isinstance(said, dict) for p in said.items())
             margins = {label: pairs[label, True] - pairs[label, False] for label, _ in pairs}
             asked.update(margins)
             any_no = any_no or not all(yes for _, yes in pairs)
@@ -115,7 +114,7 @@ class Tally:
         has_gaps = any(count < len(asked) for count in answered.values())
         if any_no and has_gaps and not self.exact_labels:
             self._refuse_misspelt(asked)
-        multi_label = multi_label or any(len(own or ()) > 1 for own in labels.values())
+        multi_label = multi_label or any(len(settled or ()) > 1 for settled in labels.values())
         for where, count in answered.items():
             # A file without a single no lists only the labels that apply.
             partial = any_no and count < len(asked)

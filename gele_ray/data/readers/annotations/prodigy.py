@@ -33,7 +33,9 @@ def recognise(sheet: Sheet, reading: Reading) -> Export | None:
     answers = list(filter(None, (as_text(row[place["answer"]]).lower() for row in sheet.sample())))
     if sum(answer in _ANSWERS for answer in answers) <= len(answers) / 2:
         return None
-    if reading.label and all(has_column(sheet, own) for own in reading.label.split(",")):
+    if reading.label and all(
+        has_column(sheet, given_name) for given_name in reading.label.split(",")
+    ):
         if reading.label.lower() in ("label", "accept"):
             sheet.notes.append(
                 f"{sheet.name} looks like Prodigy's export. With --label {reading.label} its "
@@ -57,7 +59,7 @@ def _votes(sheet: Sheet, reading: Reading, columns: Columns) -> tuple[str, Itera
     def votes() -> Iterator[Vote]:
         kinds = set()
         for where, row in sheet.rows():
-            task = {title: row[own] for title, own in place.items()}
+            task = {title: row[column] for title, column in place.items()}
             if not any(map(as_text, row)) or (wanted and as_text(task["label"]) not in spellings):
                 continue
             try:
@@ -110,4 +112,4 @@ def _said(task: dict[str, Any]) -> Choice | Answers | Skipped:
 def _option_names(chosen: Sequence[str], options: list[dict[str, Any]]) -> Choice:
     """Names the chosen options by their ids, or by their texts where the ids are only numbers."""
     texts = {as_text(option.get("id")): as_text(option.get("text")) for option in options}
-    return frozenset((own.isdecimal() and texts.get(own)) or own for own in chosen)
+    return frozenset((option.isdecimal() and texts.get(option)) or option for option in chosen)

@@ -12,9 +12,9 @@ _PREFIX = "cats."  # of the columns that a JSON object's keys become
 
 def recognise(sheet: Sheet, reading: Reading) -> Export | None:
     titles = dict(enumerate(sheet.columns))
-    spread = {p: own[len(_PREFIX) :] for p, own in titles.items() if own.startswith(_PREFIX)}
+    spread = {p: title[len(_PREFIX) :] for p, title in titles.items() if title.startswith(_PREFIX)}
     # Parquet keeps the object whole, as does a list of pairs: [text, {"cats": {...}}].
-    whole = [p for p, own in titles.items() if own.rpartition(".")[2] == "cats"]
+    whole = [p for p, title in titles.items() if title.rpartition(".")[2] == "cats"]
     if not spread and not whole:
         return None
     if reading.label:
@@ -27,7 +27,9 @@ def recognise(sheet: Sheet, reading: Reading) -> Export | None:
         found = {label: row[place] for place, label in spread.items()}
         for place in whole:
             found |= row[place] if isinstance(row[place], dict) else {}
-        return {as_text(label): mark for label, own in found.items() if (mark := as_text(own))}
+        return {
+            as_text(label): mark for label, weight in found.items() if (mark := as_text(weight))
+        }
 
     scores = [_score(mark) for row in sheet.sample() for mark in cats_of(row).values()]
     if sum(score is not None for score in scores) <= 0.8 * len(scores):

@@ -1,4 +1,4 @@
-"""What a label is, and what follows from that: the loss, class scores and predictions."""
+"""What a label is, and what follows from that: the loss and the class scores."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -10,12 +10,13 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from gele_ray.data.labels import LIST_TYPE
+from gele_ray.task.labels import LIST_TYPE
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 Targets = NDArray[Any]  # a row for each text: its label or prediction, as numbers
+Scores = NDArray[np.float32]  # (texts, classes)
 ClassWeight = Literal["balanced"] | None
 
 
@@ -29,7 +30,6 @@ class Task(ABC):
 
     classes: int
     class_weights: tuple[float, ...] | None = None  # in the loss
-    thresholds: tuple[float, ...] | None = None  # of a multi-label task, chosen on validation
 
     @abstractmethod
     def balanced(self, targets: Targets) -> Self:
@@ -40,14 +40,11 @@ class Task(ABC):
         """The sum over the texts, or with `reduction="mean"` the mean."""
 
     @abstractmethod
-    def probabilities(self, logits: Any) -> NDArray[np.float32]:
+    def probabilities(self, logits: Any) -> Scores:
         """Turns logits or margins, (texts, classes) as an array or a tensor, into class scores."""
 
     @abstractmethod
-    def predict(self, probabilities: NDArray[np.float32]) -> Targets: ...
-
-    @abstractmethod
-    def log_odds(self, probabilities: NDArray[np.float32], label: int) -> NDArray[np.float64]:
+    def log_odds(self, probabilities: Scores, label: int) -> NDArray[np.float64]:
         """Each text's log-odds of having that label."""
 
 
@@ -73,17 +70,14 @@ class SingleLabel(Task):
         # torch's mean divides by the batch's weights, which would undo them in a small batch.
         return total / len(targets) if reduction == "mean" else total
 
-    def probabilities(self, logits: Any) -> NDArray[np.float32]:
+    def probabilities(self, logits: Any) -> Scores:
         if isinstance(logits, np.ndarray):
             from scipy.special import softmax
 
             return np.asarray(softmax(logits, axis=1), dtype=np.float32)
         return np.asarray(logits.softmax(dim=1).cpu().numpy())
 
-    def predict(self, probabilities: NDArray[np.float32]) -> Targets:
-        return np.asarray(probabilities.argmax(axis=1))
-
-    def log_odds(self, probabilities: NDArray[np.float32], label: int) -> NDArray[np.float64]:
+    def log_odds(self, probabilities: Scores, label: int) -> NDArray[np.float64]:
         scores = probabilities.astype(np.float64) + 1e-30
         return np.asarray(np.log(scores[:, label] / np.delete(scores, label, axis=1).sum(axis=1)))
 
@@ -112,16 +106,13 @@ class MultiLabel(Task):
         )
         return total / len(targets) if reduction == "mean" else total
 
-    def probabilities(self, logits: Any) -> NDArray[np.float32]:
+    def probabilities(self, logits: Any) -> Scores:
         from scipy.special import expit
 
         values = logits if isinstance(logits, np.ndarray) else logits.cpu().numpy()
         return np.asarray(expit(values), dtype=np.float32)
 
-    def predict(self, probabilities: NDArray[np.float32]) -> Targets:
-        return np.asarray(probabilities > np.array(self.thresholds or 0.5))
-
-    def log_odds(self, probabilities: NDArray[np.float32], label: int) -> NDArray[np.float64]:
+    def log_odds(self, probabilities: Scores, label: int) -> NDArray[np.float64]:
         scores = probabilities[:, label].astype(np.float64).clip(1e-30, 1 - 1e-8)
         return np.asarray(np.log(scores / (1 - scores)))
 

@@ -3,13 +3,15 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import optimize, special
 
-from gele_ray.stats.metrics import Floats, Numbers
+from gele_ray.stats.metrics import ALL_SCORES_UP_TO_CLASSES, Floats, Numbers
 
 BINS = 15
 LEAST_SCORE, MOST_SCORE = 1e-38, 1 - 1e-7  # what float32 can tell from 0 and 1
 _LOG_TEMPERATURES = (-4, 4)
+# With several labels, the fit is on the highest scores: so many for each label that applies.
+# The mass of labels that nobody would predict must not decide the confidence in those that are.
+SCORES_PER_POSITIVE = 5
 
 
 @dataclass(frozen=True)
@@ -23,8 +25,20 @@ class Calibration:
     bias: float = 0.0
 
     def apply(self, scores: Numbers, multi_label: bool) -> Floats:
+        from scipy import special
+
         logits = _logits(scores, multi_label) / self.temperature + self.bias
         return np.asarray(special.expit(logits) if multi_label else special.softmax(logits, -1))
+
+
+def fit_calibration(scores: Numbers, labels: Numbers) -> Calibration:
+    if labels.ndim == 1:
+        return Calibration(fit_temperature(scores, labels))
+    # Of very many labels, the low scores were stored as 0.
+    known = scores[scores > 0] if scores.shape[1] > ALL_SCORES_UP_TO_CLASSES else scores.ravel()
+    lowest = np.sort(known)[-SCORES_PER_POSITIVE * max(labels.sum(), 1) :].min()
+    # A model that answers only 0 or 1 ties many scores, which must stay together.
+    return fit_platt(scores[scores >= lowest], labels[scores >= lowest])
 
 
 def fit_temperature(scores: Numbers, labels: Numbers) -> float:
@@ -33,6 +47,8 @@ def fit_temperature(scores: Numbers, labels: Numbers) -> float:
     As in Platt's scaling, n texts support no more certainty than (n + 1) / (n + 2). Without that,
     a split with no error would drive the temperature to 0.
     """
+    from scipy import optimize, special
+
     logits, doubt = _logits(scores, multi_label=False), 1 / (len(labels) + 2)
     is_true = np.arange(logits.shape[1]) == labels[:, None]
     rival = np.where(is_true, np.log(LEAST_SCORE), logits).max(axis=1)
@@ -48,6 +64,8 @@ def fit_temperature(scores: Numbers, labels: Numbers) -> float:
 
 def fit_platt(scores: Numbers, applies: Numbers) -> Calibration:
     """Fits Platt's scaling to scores of labels, and whether each of those labels applies."""
+    from scipy import optimize, special
+
     logits, positives = _logits(scores, multi_label=True), applies.sum()
     targets = np.where(applies, (positives + 1) / (positives + 2), 1 / ((~applies).sum() + 2))
 
@@ -63,6 +81,8 @@ def fit_platt(scores: Numbers, applies: Numbers) -> Calibration:
 
 
 def _logits(scores: Numbers, multi_label: bool) -> Floats:
+    from scipy import special
+
     scores = np.asarray(scores, dtype=np.float64).clip(LEAST_SCORE)
     return np.asarray(special.logit(scores.clip(max=MOST_SCORE)) if multi_label else np.log(scores))
 

@@ -1,28 +1,13 @@
-"""A study's report as files to take elsewhere, with or without the texts that it quotes."""
+"""A study's results with nothing that quotes its texts, to be sent elsewhere."""
 
 import json
-import tempfile
 from dataclasses import replace
 
 import polars as pl
 
-from gele_ray.report.page.build import CONTENTS, write_report
-from gele_ray.results.comparisons import Comparisons
 from gele_ray.results.stored import StudyResults
-from gele_ray.store.folder import Folder
 
 WITHHELD = "(withheld)"
-
-
-def report_files(
-    study: Comparisons, figure_files: bool = False, replication: bool = False
-) -> dict[str, bytes]:
-    """Returns the page, the tables and any figures by file name. The results are only read."""
-    with tempfile.TemporaryDirectory() as scratch:
-        write_report(study, Folder(scratch), "report", figure_files, replication)
-        folder = Folder(scratch).inside("report")
-        names = json.loads(folder.read(CONTENTS) or b"")["sha256"]
-        return {name: folder.read(name) or b"" for name in names}
 
 
 def without_texts(results: StudyResults) -> StudyResults:

@@ -19,13 +19,13 @@ def is_multi_label(labels: pa.ChunkedArray) -> bool:
 def label_counts(labels: pa.ChunkedArray) -> dict[str, int]:
     """Counts the rows that have each label, in alphabetical order."""
     counted = pc.value_counts(pc.list_flatten(labels) if is_multi_label(labels) else labels)
-    return dict(sorted((own["values"], own["counts"]) for own in counted.to_pylist()))
+    return dict(sorted((entry["values"], entry["counts"]) for entry in counted.to_pylist()))
 
 
 def as_one_text(labels: pa.ChunkedArray) -> pa.Array:
     """Returns a text for each row that is equal for rows with the same label or labels."""
     if is_multi_label(labels):
-        return pa.array([json.dumps(own) for own in labels.to_pylist()], pa.string())
+        return pa.array([json.dumps(names) for names in labels.to_pylist()], pa.string())
     return labels.combine_chunks()
 
 

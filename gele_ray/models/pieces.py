@@ -1,5 +1,8 @@
 """Cuts a batch into pieces of like length, so that little of the work is on padding."""
 
+from collections.abc import Iterator, Sequence
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -22,3 +25,12 @@ def pieces(lengths: NDArray[np.int64], device: str) -> list[NDArray[np.int64]]:
         found.append(order[starts[end] : end])
         end = starts[end]
     return found
+
+
+def by_length(lengths: Sequence[int] | NDArray[Any], tokens: int) -> Iterator[NDArray[np.int64]]:
+    """Groups of texts of like length, each at most `tokens` once padded (or else one text)."""
+    order = np.argsort(-np.asarray(lengths), kind="stable")
+    while len(order):
+        count = max(1, tokens // int(lengths[order[0]]))
+        yield order[:count]
+        order = order[count:]

@@ -7,7 +7,9 @@ from hypothesis import strategies as st
 from sklearn import metrics
 
 from gele_ray.stats.metrics import linearised, score
-from gele_ray.stats.thresholds import cross_fitted, fit_thresholds
+from gele_ray.task.tasks import MultiLabel
+from gele_ray.task.thresholds import fit_thresholds
+from gele_ray.training.scoring import SplitLabels
 
 NAMES = list("abcd")
 
@@ -69,7 +71,9 @@ def test_the_validation_score_is_not_flattered_by_its_own_thresholds():
     for labels, scores in (sample(seed, 50, 0.15) for seed in range(200)):
         thresholds = fit_thresholds(scores, labels, "micro_f1")
         fitted.append(score("micro_f1", labels, scores > thresholds, NAMES))
-        crossed.append(score("micro_f1", labels, cross_fitted(scores, labels, "micro_f1"), NAMES))
+        split = SplitLabels(None, NAMES, labels, MultiLabel(len(NAMES)))
+        ((_, answers),) = split.held_out_answers([scores], "micro_f1")
+        crossed.append(score("micro_f1", labels, answers, NAMES))
         true.append(score("micro_f1", fresh_labels, fresh_scores > thresholds, NAMES))
     assert np.mean(fitted) > np.mean(true) + 0.04
     assert np.mean(crossed) == pytest.approx(np.mean(true), abs=0.025)

@@ -5,7 +5,6 @@ import numpy as np
 from gele_ray.stats.metrics import Floats, Numbers
 
 LEAST_POSITIVES = 10  # a label with fewer on validation takes the threshold that all labels share
-CROSS_FITS = 5
 
 
 def fit_thresholds(scores: Numbers, labels: Numbers, metric: str) -> Floats:
@@ -18,15 +17,6 @@ def fit_thresholds(scores: Numbers, labels: Numbers, metric: str) -> Floats:
     for label in np.flatnonzero(labels.sum(axis=0) >= LEAST_POSITIVES):
         thresholds[label] = _best_cut(scores[:, label], labels[:, label], by_f1)
     return thresholds
-
-
-def cross_fitted(scores: Numbers, labels: Numbers, metric: str) -> Numbers:
-    """Predicts each text with thresholds that were fitted on other texts, so that their score is
-    not flattered by the fit."""
-    predicted, part_of = np.zeros(scores.shape, dtype=bool), np.arange(len(scores)) % CROSS_FITS
-    for own in part_of == np.c_[:CROSS_FITS]:
-        predicted[own] = scores[own] > fit_thresholds(scores[~own], labels[~own], metric)
-    return predicted
 
 
 def _best_cut(scores: Numbers, true: Numbers, by_f1: bool) -> float:

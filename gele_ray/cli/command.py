@@ -1,0 +1,20 @@
+"""What the commands share: adding one to the parser, and the flags that name stored results."""
+
+import argparse
+from collections.abc import Callable
+
+AddParser = Callable[..., argparse.ArgumentParser]
+
+
+def add_command(
+    add_parser: AddParser, name: str, about: str, run: Callable[[argparse.Namespace], int]
+) -> argparse.ArgumentParser:
+    parser = add_parser(name, help=about, description=about, allow_abbrev=False)
+    parser.set_defaults(run=run)
+    return parser
+
+
+def add_results_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("results", nargs="?", metavar="RESULTS", help="default: GELE_RAY_RESULTS, else results")
+    add("--study", metavar="S", help="only this study: NAME, or NAME@SCALE for one scale")

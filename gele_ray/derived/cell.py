@@ -1,0 +1,74 @@
+"""What the cells of imported and combined rows have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from gele_ray.common.hashing import digest
+from gele_ray.data.corpus import Corpus
+from gele_ray.models.derived import Derived
+from gele_ray.search.cell import Cell
+from gele_ray.store.folder import FORMAT
+from gele_ray.store.index import BudgetEntry, CellEntry, CellKey, SpeedEntry
+from gele_ray.store.runs import Run, Runs
+from gele_ray.training.job import run_id
+from gele_ray.training.run import new_run
+
+
+@dataclass(kw_only=True)
+class DerivedCell(ABC):
+    key: CellKey
+    row: Derived
+    corpus: Corpus  # of its fold
+    metric: str
+    runs: Runs
+    waits_for: Sequence[Cell] = ()
+    finals: list[Run] = field(default_factory=list)  # one for each seed, once it is complete
+    speed: SpeedEntry | None = None
+
+    @abstractmethod
+    def identities(self) -> list[dict[str, Any]]:
+        """For each seed, all about the row that decides its result."""
+
+    @abstractmethod
+    def compute(self, blank: Run) -> tuple[Run, dict[str, bytes]]:
+        """Returns the run with its scores, and its files."""
+
+    @property
+    def complete(self) -> bool:
+        return bool(self.finals)
+
+    def settle(self, store: bool) -> None:
+        """Finds its runs once its members are complete. With `store`, computes those missing."""
+        if self.complete or not all(cell.complete for cell in self.waits_for):
+            return
+        found, splits = [], self.corpus.splits
+        for seed, identity in enumerate(self.identities(), start=1):
+            identity |= {"family": self.row.family, "revision": self.row.revision}
+            wanted = run_id(identity, "final", seed, self.metric, splits)
+            if (run := self.runs.find(wanted)) is None:
+                if not store:
+                    return
+                about = {"family": self.row.family, "settings": self.row.settings(), "seed": seed}
+                blank = new_run(
+                    splits, run_id=wanted, stage="final", status="done", **about, metric=self.metric
+                )
+                run = self.runs.commit(*self.compute(blank))
+            found.append(run)
+        self.finals = found
+
+    def entry(self) -> CellEntry:
+        return CellEntry(
+            **self.key._asdict(),
+            format=FORMAT,
+            outcome="finished" if self.complete else "paused",
+            search_key=digest([run.run_id for run in self.finals]),
+            budget=BudgetEntry(0, len(self.finals)),
+            enumerated=False,
+            trials=[],
+            chosen={},
+            finals=[run.run_id for run in self.finals],
+            failures=[],
+            speed=self.speed,
+        )

@@ -1,0 +1,59 @@
+"""The rows that are not trained: imported from a file, or combined from other rows."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+from gele_ray.common import paths
+from gele_ray.common.errors import InputError
+from gele_ray.models.classifier import Arrays
+from gele_ray.models.settings import Settings, setting
+from gele_ray.task.tasks import Scores, Targets, Task
+
+RowKind = Literal["trained", "imported", "combined"]
+NO_CLASS = "(no class)"  # what is stored for an imported answer that is none of the classes
+
+
+@dataclass(frozen=True)
+class Derived(Settings):
+    kind: ClassVar[RowKind]
+    # Both are part of run ids. Raise `revision` when the same settings would give other answers.
+    family: ClassVar[str]
+    revision: ClassVar[int]
+
+
+@dataclass(frozen=True)
+class Predictions(Derived):
+    """Predictions that were made elsewhere, as a row in the same tables and verdicts.
+
+    `file` has the columns `predicted`, and `example` or `text`; `split` and `seed` are optional.
+    """
+
+    kind = "imported"
+    family = "predictions"
+    revision = 1
+
+    file: str = setting("", locates=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not (path := paths.resolve(self.file)).is_file():
+            raise InputError(f"The file of predictions, {self.file!r}, does not exist.")
+        object.__setattr__(self, "file", str(path))
+
+
+@dataclass(frozen=True)
+class Combination(Derived, ABC):
+    """A row whose scores come from those of the named `rows`; by default, all that are trained."""
+
+    kind = "combined"
+
+    rows: tuple[str, ...] | None = None
+
+    def fit(self, members: Sequence[Scores], labels: Targets, task: Task) -> Arrays:
+        """Returns what `scores` needs, from the members' scores on validation."""
+        return {}
+
+    @abstractmethod
+    def scores(self, members: Sequence[Scores], fitted: Arrays, task: Task) -> Scores: ...

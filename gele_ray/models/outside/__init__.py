@@ -1,1 +1,0 @@
-"""A row whose predictions were made elsewhere, such as by a large language model."""

@@ -1,0 +1,72 @@
+"""Gives the indexes, tables, settings and weights of earlier releases today's keys."""
+
+import re
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from gele_ray.models.classifier import Arrays
+from gele_ray.models.contract import FAMILIES
+
+Json = dict[str, Any]
+_QUOTED_TEXTS = re.compile(
+    r"""(in more than one group): ['"].*(\. (?:Groups that share a text|The groups are split) )"""
+)
+
+
+def index(stored: Json) -> Json:
+    stored["requires"] = set(stored.get("requires", ())) - {"outside predictions"}
+    for row in stored["models"].values():
+        row.setdefault("kind", "imported" if row.get("outside") else "trained")
+        if row.get("unused") is None:  # format 1 only left them out of `settings`
+            names = fields(FAMILIES[row["family"]]) if row["family"] in FAMILIES else ()
+            row["unused"] = sorted({item.name for item in names} - {*row["settings"]})
+    for dataset in stored["datasets"].values():
+        dataset["notes"] = list(map(without_texts, dataset.get("notes", [])))
+    for outcome, cells in {"finished": stored["cells"], "paused": stored["unfinished"]}.items():
+        for cell in cells:
+            cell.setdefault("outcome", outcome)
+            cell.setdefault("format", 1)
+    return stored
+
+
+def without_texts(note: str) -> str:
+    """Returns a note on the data, or a line of a sweep's log, less the texts that it quoted."""
+    return _QUOTED_TEXTS.sub(r"\1\2", note)
+
+
+def run(stored: Json) -> Json:
+    return {"format": 1, **stored}
+
+
+def examples(rows: pa.Table) -> pa.Table:
+    if "split" in rows.column_names:
+        return rows
+    return rows.append_column("split", pa.repeat("test", len(rows)))
+
+
+def model(stored: Json) -> Json:
+    stored["settings"].pop("train_rows_limit", None)  # now the job's
+    return stored
+
+
+def export(stored: Json) -> Json:
+    stored.setdefault("multi_label", bool(stored.get("thresholds")))
+    if stored.get("calibration"):
+        stored["calibration"].setdefault("bias", 0.0)
+    return model(stored)
+
+
+def weights(family: str, arrays: Arrays) -> Arrays:
+    """Naive Bayes had dense coefficients, (classes, words). They become gains over 0."""
+    if family != "naive_bayes" or "coefficients" not in arrays:
+        return arrays
+    classes, words = (dense := arrays.pop("coefficients")).shape
+    return arrays | {
+        "gains": dense.T.ravel(),
+        "gain_classes": np.tile(np.arange(classes), words),
+        "gain_starts": classes * np.arange(words + 1),
+        "unseen": np.zeros(classes),
+    }

@@ -1,0 +1,48 @@
+"""A final run's `predictions.parquet`: making its rows, and reading its class scores back."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gele_ray.stats.metrics import ALL_SCORES_UP_TO_CLASSES
+from gele_ray.task.tasks import Scores, Task
+
+HIGHEST_SCORES = 32  # with very many classes, a text's other scores are stored as 0 and pack away
+_SCORES_TYPE = pa.list_(pa.float32())
+
+
+def predictions_schema(task: Task) -> pa.Schema:
+    labels = dict.fromkeys(("label", "predicted"), task.label_type)
+    return pa.schema(
+        {"split": pa.string(), "example": pa.int64(), **labels, "scores": _SCORES_TYPE}
+    )
+
+
+def prediction_rows(
+    task: Task, split: str, examples: pa.Table, predicted: pa.Array, scores: Scores | None
+) -> pa.Table:
+    """`examples` has the columns `example` and `label`."""
+    lists = pa.nulls(len(examples), _SCORES_TYPE)
+    if scores is not None:
+        offsets = np.arange(len(scores) + 1) * scores.shape[1]
+        lists = pa.ListArray.from_arrays(offsets, _highest(scores).ravel())
+    columns = [pa.repeat(split, len(examples)), examples["example"], examples["label"], predicted]
+    return pa.table([*columns, lists], schema=predictions_schema(task))
+
+
+def rows_of_split(predictions: pa.Table, split: str) -> pa.Table:
+    return predictions.filter(pc.equal(predictions["split"], split))
+
+
+def class_scores(rows: pa.Table) -> Scores:
+    return np.asarray(pc.list_flatten(rows["scores"]).to_numpy().reshape(len(rows), -1))
+
+
+def _highest(scores: Scores) -> Scores:
+    if scores.shape[1] <= ALL_SCORES_UP_TO_CLASSES:
+        return scores.astype(np.float32)
+    highest = np.argpartition(scores, -HIGHEST_SCORES, axis=1)[:, -HIGHEST_SCORES:]
+    kept = np.c_[highest, scores.argmax(axis=1)]  # of many that tie, the predicted one
+    stored = np.zeros(scores.shape, dtype=np.float32)
+    np.put_along_axis(stored, kept, np.take_along_axis(scores, kept, axis=1), axis=1)
+    return stored

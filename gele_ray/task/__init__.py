@@ -1,0 +1,1 @@
+"""What an input and a label are, the loss, and how scores become answers."""
