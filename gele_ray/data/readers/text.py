@@ -74,5 +74,6 @@ def encoding_warnings(name: str, encoding: str) -> list[str]:
     if encoding.startswith("utf"):
         return []
     return [
-        f"{name} is not UTF-8. It was read as {encoding}; if wrongly, give --encoding or save it as UTF-8."
+        f"{name} is not UTF-8. It was read as {encoding}; if wrongly, give --encoding or save it "
+        "as UTF-8."
     ]
