@@ -1,5 +1,6 @@
 """Which part of a text classifier matters, and is the difference real?"""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +14,9 @@ if TYPE_CHECKING:
     from gele_ray.study.study import Search, Study
     from gele_ray.sweep.from_python import run_study
     from gele_ray.sweep.results import Results, read_results
+
+# ONNX Runtime would send usage data to its maker. It reads this once, when it is imported.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 __version__ = "0.1.0"
 __all__ = [

@@ -13,6 +13,7 @@ os.environ.update(
 )
 for variable in ("RAY_ADDRESS", "GELE_RAY_DATA", "GELE_RAY_RESULTS"):
     os.environ.pop(variable, None)
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 if not (HAS_GPU := Path("/dev/nvidiactl").exists()):
     os.environ["GELE_RAY_LOGICAL_GPUS"] = "1"

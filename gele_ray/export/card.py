@@ -18,7 +18,10 @@ print(model.predict(["a text", "another"]))
 """
 _ONNX = """\
 import json
+import os
 import unicodedata
+
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or onnxruntime sends usage data
 
 import numpy as np
 import onnxruntime

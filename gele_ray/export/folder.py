@@ -74,7 +74,7 @@ def export(
             "not one. Leave out --onnx, or choose another --model."
         )
     if onnx:
-        require_extra("onnx", "--onnx", "onnx", "onnxruntime", "onnxscript")
+        require_extra("onnx", "--onnx", "onnxscript")
     files: dict[str, bytes | Path] = {WEIGHTS: runs.file(run, WEIGHTS)}
     if built.pinned and built.predicts_with_pretrained:
         found = _pretrained_files(built, built.pinned, data)

@@ -61,8 +61,13 @@ def _ask(pinned: Pinned) -> EncoderFacts:
     return replace(facts, architecture=architecture, max_length=max_length)
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=4)  # a blend predicts with several in turn
 def load_encoder(folder: Path) -> Any:
+    """Returns the encoder that all of this process shares. Nothing may train it."""
+    return new_encoder(folder)
+
+
+def new_encoder(folder: Path) -> Any:
     from gele_ray.models.products import speed_up_linear_layers
 
     # The library fills in missing weights at random, and then two loads give other vectors.

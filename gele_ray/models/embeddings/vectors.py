@@ -6,11 +6,14 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from gele_ray.common.hardware import DEFAULT_GPU_SHARE, Hardware
+from gele_ray.common import cache
+from gele_ray.common.hardware import CALLERS_CPU, DEFAULT_GPU_SHARE, Hardware
 from gele_ray.common.hashing import digest
 from gele_ray.features.featurizer import Features, Featurizer
 from gele_ray.features.pretrained import Pinned
-from gele_ray.models.embeddings.library import facts_of, load_encoder, transformers_in
+from gele_ray.models.embeddings.encoding import encode
+from gele_ray.models.embeddings.library import facts_of, load_encoder
+from gele_ray.models.embeddings.onnx_encoder import OnnxEncoder, onnx_encoder
 
 REVISION = 1
 LOOKUP_FLOPS = 1e5  # for a word of static embeddings: mostly the time of tokenizing it
@@ -42,24 +45,20 @@ class SentenceVectors(Featurizer):
         return self.pinned
 
     def compute(self, texts: list[str], hardware: Hardware) -> pa.Table:
+        if converted := self._on_onnx_runtime(hardware):
+            return vector_table(converted.encode([self.prefix + text for text in texts]))
         from gele_ray.models.devices import claim_device, keep_frozen_encoder
 
         device, encoder = claim_device(hardware), load_encoder(self.pinned.folder)
         keep_frozen_encoder(encoder, device)
-        empty = ""
-        for module in transformers_in(encoder):
-            module.max_seq_length = self.max_length
-            # A decoder's tokenizer makes no token of an empty text, and there is no mean of none.
-            if not module.tokenizer(self.prefix)["input_ids"]:
-                empty = module.tokenizer.pad_token
-        vectors = encoder.encode(
-            [text or empty for text in texts],
-            prompt=self.prefix,
-            device=str(device),
-            show_progress_bar=False,
-        ).astype(np.float32, copy=False)
-        column = pa.FixedSizeListArray.from_arrays(vectors.ravel(), vectors.shape[1])
-        return pa.table({"vector": column})
+        return vector_table(encode(encoder, texts, self.prefix, self.max_length))
+
+    def _on_onnx_runtime(self, hardware: Hardware) -> OnnxEncoder | None:
+        """A caller's own process stays on torch: it must neither wait for nor fill the cache."""
+        if hardware.gpu or hardware == CALLERS_CPU or self.max_length is None:
+            return None
+        table = cache.root() / "features" / self.key() / "onnx.arrow"
+        return onnx_encoder(table, self.pinned, self.prefix, self.max_length, hardware.threads)
 
     def flops(self, words: float) -> float:
         architecture = facts_of(self.pinned).architecture
@@ -69,6 +68,11 @@ class SentenceVectors(Featurizer):
 
     def stored_bytes(self, words: float) -> float:
         return 4 * facts_of(self.pinned).width
+
+
+def vector_table(vectors: NDArray[np.float32]) -> pa.Table:
+    column = pa.FixedSizeListArray.from_arrays(vectors.ravel(), vectors.shape[1])
+    return pa.table({"vector": column})
 
 
 def vectors_of(features: Features) -> NDArray[np.float32]:

@@ -1,0 +1,53 @@
+"""A sentence encoder on ONNX Runtime, in float32: on a CPU it is faster, and needs no torch."""
+
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from gele_ray.common import cache
+from gele_ray.features.pretrained import Pinned
+from gele_ray.models.embeddings.encoding import BATCH_TOKENS
+from gele_ray.models.pieces import by_length
+
+
+class OnnxEncoder:
+    """`graph` maps token ids to vectors. `tokenizer` is JSON, and cuts texts by itself."""
+
+    def __init__(self, graph: bytes, tokenizer: str, padding: int, threads: int) -> None:
+        import onnxruntime
+        from tokenizers import Tokenizer
+
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads, options.log_severity_level = threads, 4
+        self.session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+        self.tokenizer, self.padding = Tokenizer.from_str(tokenizer), padding
+
+    def encode(self, texts: list[str]) -> NDArray[np.float32]:
+        ids = [encoding.ids for encoding in self.tokenizer.encode_batch(texts)]
+        lengths = np.array(list(map(len, ids)))
+        batches, parts = list(by_length(lengths, BATCH_TOKENS["cpu"])), []
+        for batch in batches:
+            is_token = np.arange(lengths[batch[0]]) < lengths[batch, None]  # (texts, tokens)
+            padded = np.full(is_token.shape, self.padding, dtype=np.int64)
+            padded[is_token] = np.concatenate([ids[place] for place in batch])
+            inputs = {"input_ids": padded, "attention_mask": is_token.astype(np.int64)}
+            parts.append(self.session.run(None, inputs)[0])
+        return np.concatenate(parts, dtype=np.float32)[np.argsort(np.concatenate(batches))]
+
+
+@lru_cache(maxsize=1)
+def onnx_encoder(
+    table: Path, pinned: Pinned, prefix: str, max_length: int, threads: int
+) -> OnnxEncoder | None:
+    """Opens the conversion that the cache keeps in `table`; None if the encoder has none."""
+
+    def convert() -> pa.Table:
+        from gele_ray.models.embeddings.onnx_conversion import converted
+
+        return converted(pinned, prefix, max_length)
+
+    rows = cache.table(table.relative_to(cache.root()).as_posix(), convert).to_pylist()
+    return OnnxEncoder(**rows[0], threads=threads) if rows else None
