@@ -7,6 +7,7 @@ from analysis.layout import Layout, Studies
 from gele_ray.common.terminal import say
 from gele_ray.export.choice import chosen_run
 from gele_ray.export.predictor import Predictor
+from gele_ray.export.scorers import TrainedScorer
 from gele_ray.models import saved
 from gele_ray.report.formats.table import Column, Entry, Table
 from gele_ray.report.notes import data_notes
@@ -50,13 +51,9 @@ def _case(results: StudyResults, dataset: str) -> tuple[list[list[Entry]], str] 
 
     rows: list[list[Entry]] = []
     for name, run, model in zip(MODELS, chosen, models, strict=True):
-        predictor = Predictor(
-            saved.from_json(model),
-            runs.file(run, WEIGHTS),
-            run.classes,
-            run.decision(multi_label=False),
-        )
-        why = predictor.explain(example["text"])
+        decision = run.decision(multi_label=False)
+        scorer = TrainedScorer(saved.from_json(model), runs.file(run, WEIGHTS), decision.task)
+        why = Predictor(scorer, run.classes, decision).explain(example["text"])
         assert why.predicted is not None
         outcome = "right" if why.predicted == example["label"] else "wrong"
         predicted = CLASSES[dataset].get(why.predicted, why.predicted)

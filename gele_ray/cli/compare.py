@@ -5,14 +5,16 @@ import shlex
 import tempfile
 from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
 from gele_ray.cli import sweep
 from gele_ray.cli.command import AddParser, add_command
 from gele_ray.cli.reading import add_reading_flags, add_split_flags, files_of, reading_of
 from gele_ray.common import paths
 from gele_ray.common.terminal import printable, say
-from gele_ray.study.options import Options
+from gele_ray.common.time_limit import TimeLimit
 
+DEFAULT_TIME = "10m"  # unless the rows are named
 UNBALANCED = 2  # times as many rows in the largest class as in the smallest
 
 
@@ -35,13 +37,13 @@ def register(add_parser: AddParser) -> None:
         metavar="NAME=FILE",
         help="a row of predictions made elsewhere, such as an LLM's; may be repeated",
     )
-    add("--quick", action="store_true", help="only the rows that train in seconds")
+    add("--quick", action="store_true", help="only the rows that train in seconds, and their Blend")
     add_reading_flags(parser)
     sweep.add_sweep_flags(
         parser,
-        models="default: LSVM,MNB,CNN,RNN-CNN-S,DBERT,NGRAM,MiniLM,E5, with multilingual encoders "
-        "for text that is not English; or any Hugging Face name or folder, alone for its "
-        "embeddings or with :ft, :lora or :zero-shot",
+        models=f"default: the quick rows, their Blend, and what else {DEFAULT_TIME} or --time allows. "
+        "Names such as NGRAM, E5, CNN or Blend; or any Hugging Face name or folder, alone for its "
+        "embeddings or with :ft, :lora, :top, :setfit or :zero-shot",
     )
 
 
@@ -53,13 +55,12 @@ def _sizes(text: str) -> list[int]:
 
 
 def run(given: argparse.Namespace) -> int:
-    options = sweep.options_of(given)
+    options, default_time = sweep.options_of(given), TimeLimit.of(DEFAULT_TIME)
 
     from gele_ray.common.errors import unknown
     from gele_ray.data.corpus import load_corpus
     from gele_ray.data.labelled import labelled_texts
     from gele_ray.features.languages import Languages
-    from gele_ray.planning.resources import this_machine
     from gele_ray.stats.metrics import check_metric, check_metric_applies
     from gele_ray.store.studies import check_study_name, safe_study_name
     from gele_ray.study.study_file import load_study
@@ -70,8 +71,8 @@ def run(given: argparse.Namespace) -> int:
     check_study_name(name := options.name or safe_study_name(dataset.name))
     corpus = load_corpus(dataset, None, options.max_train, options.max_test, options.folds)
     train = corpus.splits["train"]
-    languages = Languages.of(corpus)
-    chosen = compare_rows.row_sources(options.models, train.rows, languages, given.quick)
+    languages, class_sizes = Languages.of(corpus), list(train.labels.values())
+    chosen = compare_rows.row_sources(options.models, class_sizes, languages, given.quick)
     outside = compare_rows.outside_rows(given.predictions, taken=chosen)
     if (baseline := given.baseline or next(iter(chosen))) not in chosen | outside:
         raise unknown("baseline", baseline, chosen | outside)
@@ -86,12 +87,17 @@ def run(given: argparse.Namespace) -> int:
         compare_rows.curve_comparisons(chosen | outside, baseline, sizes) if sizes else None
     )
     chosen = compare_rows.at_sizes(chosen | outside, sizes)
-    # A cluster's shares may not fit this machine, which is all that is known so far.
-    here = Options(max_epochs=options.max_epochs) if options.cluster_address else options
-    trials, seeds = compare_study.fitting_budget(chosen, corpus, this_machine(), here)
-    budget = (trials if options.trials is None else options.trials, options.seeds or seeds)
+    is_default = not (options.models or given.quick)
+    if is_default and not options.time:
+        options = replace(options, time=default_time)
+    # Rows that were asked for are never dropped, nor trials that were asked for cut short.
+    halving: bool | Literal["trials"] = "trials" if options.trials is None else False
+    if given.quick:
+        halving = False
+    elif is_default and not sizes:
+        halving = True
     source = compare_study.study_source(
-        data, chosen, metric, budget, comparisons or baseline, options
+        data, chosen, metric, halving, comparisons or baseline, options
     )
 
     options = replace(options, models=None)
@@ -108,6 +114,7 @@ def run(given: argparse.Namespace) -> int:
         f"./{path}",
         f"--name={name}",
         *([f"--out={options.out}"] if options.out else []),
+        *([f"--time={options.time}"] if options.time else []),
         *(f"--max-{limit}={value}" for limit, value in options.scale.items()),
     ]
     print(printable(f"To change this study, edit {path} and run: {shlex.join(again)}"))

@@ -24,6 +24,12 @@ def register(add_parser: AddParser) -> None:
     calibration = partial(add, dest="calibrate", action="store_const")
     calibration("--calibrate", const=True, help="give confidences even if validation is small")
     calibration("--no-calibrate", const=False, help="keep the raw scores, and give no confidence")
+    add(
+        "--refit",
+        action=argparse.BooleanOptionalAction,
+        help="train the chosen settings on all labelled rows; the default after --folds",
+    )
+    add("--trust-code", action="store_true", help="let --refit run a row's own Python source")
     add("--onnx", action="store_true", help="for onnxruntime; Embeddings and FineTuned rows only")
     add("--data", metavar="DIR", help="where ELMo's weights lie, if the cache has lost them")
 
@@ -50,6 +56,7 @@ def register(add_parser: AddParser) -> None:
 def export(given: argparse.Namespace) -> int:
     from gele_ray.export import folder
     from gele_ray.export.calibration import LEAST_TEXTS
+    from gele_ray.export.checks import has_code
     from gele_ray.results.lookup import find_study, open_results
     from gele_ray.stats.metrics import metric_title
     from gele_ray.study.options import Options
@@ -57,14 +64,22 @@ def export(given: argparse.Namespace) -> int:
     results = find_study(open_results(given.results), given.study)
     data = Options(data=given.data).data_folder
     chosen = given.model, given.dataset, data, given.calibrate, given.onnx, given.metric
-    origin = (description := folder.export(results, given.to, *chosen))["origin"]
+    description = folder.export(results, given.to, *chosen, given.refit, given.trust_code)
+    origin = description["origin"]
     scores = ", ".join(f"{split} {100 * score:.1f}" for split, score in origin["scores"].items())
     run = f"{origin['model']}, seed {origin['seed']}, of {origin['study']}"
     print(printable(f"Exported {run} to {given.to} ({origin['metric']}: {scores})."))
+    if origin["refit_rows"]:
+        whose = "the study's" if origin["fold"] is None else f"those of fold {origin['fold']}"
+        print(
+            f"It was trained again on all {origin['refit_rows']:,} labelled rows, so none is left "
+            f"to test it: the scores are {whose}."
+        )
     if given.model is None:
         as_reported = not given.metric and origin["metric"] != results.metric
         whose = ", the metric of the latest report" if as_reported else ""
-        rows = "Of the rows trained here, it" if results.of_kind("imported") else "It"
+        passed_over = results.of_kind("imported") or (given.onnx and results.of_kind("combined"))
+        rows = "Of the rows trained here, it" if passed_over else "It"
         print(printable(f"{rows} leads on validation by {metric_title(origin['metric'])}{whose}."))
     if fitted := description["calibration"]:
         print(
@@ -74,9 +89,9 @@ def export(given: argparse.Namespace) -> int:
         )
     elif given.calibrate is None:
         print(f"It gives no confidence, as calibrating takes {LEAST_TEXTS} validation texts.")
-    if description["code"]:
+    if has_code(description):
         print("It holds Python source, so predict and explain need --trust-code.")
-    if origin["fold"] is not None:
+    if origin["fold"] is not None and not origin["refit_rows"]:
         print(
             f"It is the model of fold {origin['fold']}: it was trained on that fold's train split, "
             "and those scores are that fold's alone."

@@ -33,6 +33,7 @@ def add_sweep_flags(parser: argparse.ArgumentParser, models: str) -> None:
     add("--dry-run", action="store_true", help="print the plan and start nothing")
 
     add = parser.add_argument_group("rows and budget").add_argument
+    add("--time", metavar="T", help="such as 90s, 10m or 2h: pause then, with a report")
     add("--models", type=_names, metavar="A,B", help=models)
     add("--datasets", type=_names, metavar="A,B", help="train only on these datasets")
     add(
@@ -76,7 +77,9 @@ def _names(text: str) -> list[str]:
 
 def options_of(given: argparse.Namespace) -> Options:
     """Call it before anything imports Ray."""
-    options = Options(**{field.name: getattr(given, field.name) for field in fields(Options)})
+    options = Options.from_keywords(
+        {item.name: getattr(given, item.name) for item in fields(Options)}
+    )
     ray_settings.prepare(embedded=options.cluster_address is None)
     return options
 

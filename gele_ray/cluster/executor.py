@@ -53,7 +53,9 @@ class RayExecutor(Executor):
                     Pool(share, self.capacity, self.sweep, Path(home)) as pool,
                 ):
                     run_tuner(
-                        CellSearcher(Backlog(cells), pool, self.plan.runs, monitor, self.metrics)
+                        CellSearcher(
+                            Backlog(cells, self.plan), pool, self.plan.runs, monitor, self.metrics
+                        )
                     )
             except QueueLostError as error:
                 results_at_losses.append(sum(len(cell.results) for cell in cells))

@@ -1,16 +1,14 @@
 """What the cells of imported and combined rows have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from gele_ray.common.hashing import digest
 from gele_ray.data.corpus import Corpus
 from gele_ray.models.derived import Derived
-from gele_ray.search.cell import Cell
 from gele_ray.store.folder import FORMAT
-from gele_ray.store.index import BudgetEntry, CellEntry, CellKey, SpeedEntry
+from gele_ray.store.index import SEEDS_PER_SEARCH, BudgetEntry, CellEntry, CellKey
 from gele_ray.store.runs import Run, Runs
 from gele_ray.training.job import run_id
 from gele_ray.training.run import new_run
@@ -23,13 +21,11 @@ class DerivedCell(ABC):
     corpus: Corpus  # of its fold
     metric: str
     runs: Runs
-    waits_for: Sequence[Cell] = ()
-    finals: list[Run] = field(default_factory=list)  # one for each seed, once it is complete
-    speed: SpeedEntry | None = None
+    finals: list[Run] = field(default_factory=list)  # one for each seed
 
     @abstractmethod
     def identities(self) -> list[dict[str, Any]]:
-        """For each seed, all about the row that decides its result."""
+        """For each run that it can have by now, all about the row that decides the result."""
 
     @abstractmethod
     def compute(self, blank: Run) -> tuple[Run, dict[str, bytes]]:
@@ -40,11 +36,9 @@ class DerivedCell(ABC):
         return bool(self.finals)
 
     def settle(self, store: bool) -> None:
-        """Finds its runs once its members are complete. With `store`, computes those missing."""
-        if self.complete or not all(cell.complete for cell in self.waits_for):
-            return
+        """Finds its runs. With `store`, it computes those that are missing."""
         found, splits = [], self.corpus.splits
-        for seed, identity in enumerate(self.identities(), start=1):
+        for seed, identity in enumerate(self.identities(), self.key.search * SEEDS_PER_SEARCH + 1):
             identity |= {"family": self.row.family, "revision": self.row.revision}
             wanted = run_id(identity, "final", seed, self.metric, splits)
             if (run := self.runs.find(wanted)) is None:
@@ -70,5 +64,4 @@ class DerivedCell(ABC):
             chosen={},
             finals=[run.run_id for run in self.finals],
             failures=[],
-            speed=self.speed,
         )

@@ -1,6 +1,6 @@
 """What differs between the kinds of derived row: their cells, and their entries in the index."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from gele_ray.common import paths
@@ -19,9 +19,18 @@ from gele_ray.study.study import Study
 
 
 def derived_cells(
-    study: Study, name: str, dataset: str, corpus: Corpus, trained: Sequence[Cell], runs: Runs
+    study: Study,
+    name: str,
+    dataset: str,
+    corpus: Corpus,
+    trained: Sequence[Cell],
+    awaited: Collection[str],
+    runs: Runs,
 ) -> list[DerivedCell]:
-    """Returns the row's cell in each fold. A combined row has none if no member has one."""
+    """Returns the row's cell in each fold; a combined row's, also in each of its members' searches.
+
+    `awaited` names the rows that have no cells until their weights are downloaded.
+    """
     row, cells = study.derived[name], list[DerivedCell]()
     if isinstance(row, Predictions):
         answers = read_answers(row.file)
@@ -30,15 +39,23 @@ def derived_cells(
                 f"{study.metric} needs class scores, and {answers.name} holds only predictions."
             )
         answers.check(corpus)
+    members, by_key = study.members_of(name), {cell.spec.key: cell for cell in trained}
+    searches = sorted({k.search for k in by_key if k.dataset == dataset and k.model in members})
     for fold, part in corpus.by_fold().items():
         key = CellKey(dataset, name, fold)
-        shared: dict[str, Any] = {"key": key, "corpus": part, "metric": study.metric, "runs": runs}
-        wanted = {key._replace(model=member) for member in study.members_of(name)}
-        members = [cell for cell in trained if cell.spec.key in wanted]
+        shared: dict[str, Any] = {"corpus": part, "metric": study.metric, "runs": runs}
         if isinstance(row, Predictions):
-            cells.append(ImportedCell(row=row, answers=answers, whole=corpus, **shared))
-        elif isinstance(row, Combination) and members:
-            cells.append(CombinedCell(row=row, waits_for=members, **shared))
+            cells.append(ImportedCell(key=key, row=row, answers=answers, whole=corpus, **shared))
+        elif isinstance(row, Combination):
+            shared |= {"row": row, "awaits_more": any(member in awaited for member in members)}
+            firsts = [first for m in members if (first := key._replace(model=m)) in by_key]
+            for search in searches:
+                found = [
+                    by_key.get(first._replace(search=search), by_key[first]) for first in firsts
+                ]
+                cells.append(
+                    CombinedCell(key=key._replace(search=search), candidates=found, **shared)
+                )
     return cells
 
 
@@ -49,6 +66,6 @@ def origin_of(study: Study, name: str) -> str | None:
 
 
 def is_deterministic(study: Study, name: str) -> bool:
-    if isinstance(row := study.derived[name], Predictions):
-        return len(read_answers(row.file).seeds) == 1
-    return all(study.rows[member].deterministic for member in study.members_of(name))
+    """For a combined row it is true, until its cells show a member that is not."""
+    row = study.derived[name]
+    return not isinstance(row, Predictions) or len(read_answers(row.file).seeds) == 1

@@ -4,6 +4,8 @@ from typing import Any
 
 from gele_ray.common.units import listed
 from gele_ray.export.calibration import LEAST_TEXTS
+from gele_ray.export.checks import has_code
+from gele_ray.report.derived_notes import with_shares
 from gele_ray.report.formats.text import escape_markdown
 from gele_ray.stats.metrics import metric_title
 
@@ -62,32 +64,30 @@ def model_card(description: dict[str, Any], train_rows: int, onnx_files: list[st
     """`description` is what the export's model.json holds. Only ONNX has `onnx_files`."""
     origin, classes = description["origin"], description["classes"]
     several, names = description["multi_label"], listed(classes, most=SHOWN_CLASSES)
-    scores = listed(f"{100 * score:.1f} on {split}" for split, score in origin["scores"].items())
-    fold = f", fold {origin['fold']}" if origin["fold"] is not None else ""
     facts = [
         f"It gives a text {'any' if several else 'one'} of {len(classes):,} labels: {names}.",
-        f"It was trained on {train_rows:,} texts of {origin['dataset']}, in the study "
-        f"{origin['study']}{fold}, with seed {origin['seed']}, by gele-ray {origin['gele_ray']}.",
-        f"Its {metric_title(origin['metric'])} is {scores}. On other text it may do worse.",
+        *_training(origin, train_rows),
         *origin["warnings"],
         _confidence(description["calibration"]),
     ]
     if len(columns := description["text_columns"]) > 1 or "," in "".join(columns):
         facts.append(f"Its text is these columns, joined by spaces: {', '.join(columns)}.")
-    if description["code"]:
-        facts.append("Loading it runs the Python code in source/. Read that before you trust it.")
+    if has_code(description):
+        place = "members/*/source/" if origin["members"] else "source/"
+        facts.append(f"Loading it runs the Python code in {place}. Read that before you trust it.")
     if origin["pretrained"]:
         facts.append(f"It is built on {origin['pretrained']}, whose licence applies to it.")
     settings = ", ".join(
         f"{name} = {value}" for name, value in origin["settings"].items() if value is not None
     )
-    facts.append(f"Its family is {description['family']}, and its settings are: {settings}.")
+    if settings:
+        facts.append(f"Its family is {description['family']}, and its settings are: {settings}.")
     if onnx_files:
         needs = f"onnxruntime, tokenizers and numpy, with {listed(onnx_files)} in one folder"
         snippet = _ONNX.format(answer=_SEVERAL_LABELS if several else _ONE_LABEL)
     else:
         needs = "gele-ray"
-        snippet = _PYTHON.format(trust=", trust_code=True" if description["code"] else "")
+        snippet = _PYTHON.format(trust=", trust_code=True" if has_code(description) else "")
     return "\n".join(
         [
             f"# {escape_markdown(origin['model'])}: a text classifier\n",
@@ -95,6 +95,30 @@ def model_card(description: dict[str, Any], train_rows: int, onnx_files: list[st
             f"\n## Use\n\nIt needs only {needs}, and no network.\n\n```python\n{snippet}```\n",
         ]
     )
+
+
+def _training(origin: dict[str, Any], train_rows: int) -> list[str]:
+    """Says what the model was trained on, and whose its scores are."""
+    scores = listed(f"{100 * score:.1f} on {split}" for split, score in origin["scores"].items())
+    fold = f", fold {origin['fold']}" if origin["fold"] is not None else ""
+    run = f"the study {origin['study']}{fold}, with seed {origin['seed']}"
+    metric, version = metric_title(origin["metric"]), f"gele-ray {origin['gele_ray']}"
+    facts = [f"It combines {with_shares(origin['members'])}."] if origin["members"] else []
+    if rows := origin["refit_rows"]:
+        return [
+            *facts,
+            f"It was trained on all {rows:,} labelled texts of {origin['dataset']}, by {version}, "
+            f"with the settings and the number of steps found in {run}.",
+            "No text was left to test it, so the scores and the calibration here are the study's, "
+            f"of the model that was trained on fewer texts: its {metric} is {scores}. On other "
+            "text it may do worse.",
+        ]
+    also = ", and its quick members on validation too" if origin["members"] else ""
+    return [
+        *facts,
+        f"It was trained on {train_rows:,} texts of {origin['dataset']}{also}, in {run}, by {version}.",
+        f"Its {metric} is {scores}. On other text it may do worse.",
+    ]
 
 
 def _confidence(calibration: dict[str, float] | None) -> str:

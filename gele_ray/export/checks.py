@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -13,6 +14,11 @@ from gele_ray.store.migrations import records
 from gele_ray.store.runs import MODEL, WEIGHTS
 
 FORMAT = 2
+_READ_BY_LOADING = [
+    f"{place}{files}"
+    for place in ("", "members/*/")
+    for files in ("source/**/*.py", "pretrained/**/*")
+]
 
 
 def checked_description(home: Path, trust_code: bool) -> dict[str, Any]:
@@ -31,14 +37,14 @@ def checked_description(home: Path, trust_code: bool) -> dict[str, Any]:
         )
     changed = InputError(f"{home / MODEL} is changed. Copy or export the model again.")
     try:
-        hashes, needed = dict(about["sha256"]), [WEIGHTS, *source_files(about)]
+        hashes, needed = dict(about["sha256"]), [*weight_files(about), *source_files(about)]
         check_inside([*hashes, *needed, *pretrained_files(about)], str(home / MODEL))
     except (KeyError, TypeError, ValueError, AttributeError):
         raise changed from None
     _check_files(home, hashes, needed)
     if checked_json(content) is None:
         raise changed
-    if about["code"] and not trust_code:
+    if has_code(about) and not trust_code:
         files = listed([str(home / name) for name in source_files(about) or ["source"]])
         raise InputError(
             f"This model would run the Python code in {files}, which can do anything that you "
@@ -47,13 +53,41 @@ def checked_description(home: Path, trust_code: bool) -> dict[str, Any]:
     return records.export(about)
 
 
+def members_of(about: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """A combined model's members, by their folders. Each is laid out as a model by itself."""
+    members = {f"members/{n}/": member for n, member in enumerate(about.get("members", ()), 1)}
+    if any("members" in member for member in members.values()):
+        raise InputError("A member of a combined model cannot have members of its own.")
+    return members
+
+
+def _models_in(about: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    return {"": about, **members_of(about)}
+
+
+def has_code(about: dict[str, Any]) -> bool:
+    return any(model["code"] for model in _models_in(about).values())
+
+
+def weight_files(about: dict[str, Any]) -> list[str]:
+    return [f"{place}{WEIGHTS}" for place in _models_in(about)]
+
+
 def source_files(about: dict[str, Any]) -> list[str]:
-    codes = about["code"].items()
-    return [f"source/{setting}/{name}" for setting, code in codes for name in code["files"]]
+    return [
+        f"{place}source/{setting}/{name}"
+        for place, model in _models_in(about).items()
+        for setting, code in model["code"].items()
+        for name in code["files"]
+    ]
 
 
 def pretrained_files(about: dict[str, Any]) -> list[str]:
-    return [f"pretrained/{name}" for name in (about["pretrained"] or {}).get("names", ())]
+    return [
+        f"{place}pretrained/{name}"
+        for place, model in _models_in(about).items()
+        for name in (model["pretrained"] or {}).get("names", ())
+    ]
 
 
 def check_inside(names: Iterable[str], owner: str) -> None:
@@ -68,7 +102,7 @@ def _check_files(home: Path, hashes: dict[str, str], needed: list[str]) -> None:
     """Every file that loading could read must be in the list of checksums, and match it."""
     present = [
         path.relative_to(home).as_posix()
-        for path in (*home.glob("source/**/*.py"), *home.glob("pretrained/**/*"))
+        for path in chain.from_iterable(map(home.glob, _READ_BY_LOADING))
         # A link to a folder would hide its files. A file manager's notes start with a dot.
         if path.is_symlink() or (path.is_file() and not path.name.startswith("."))
     ]

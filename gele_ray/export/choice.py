@@ -43,7 +43,24 @@ def chosen_run(results: StudyResults, dataset: str, model: str) -> Run | None:
     )
 
 
-def choose(results: StudyResults, model: str | None, dataset: str | None) -> tuple[str, str, Run]:
+def trained_runs(results: StudyResults, dataset: str, model: str, run: Run) -> dict[str, Run]:
+    """Returns the runs whose weights predict for this one, by their rows: itself, or its members."""
+    if model in results.of_kind("trained"):
+        return {model: run}
+    found, runs = {}, Runs(results.folder)
+    for run_id in run.details["members"]:
+        stored = results.runs.filter(dataset=dataset, run_id=run_id, status="done")
+        if not (rows := [row for row in stored["model", "path"].rows() if row[0] not in found]):
+            raise InputError(
+                f"A member of {model} has been trained anew since. Sweep {model} again."
+            )
+        found[rows[0][0]] = runs.attempt(rows[0][1])
+    return found
+
+
+def choose(
+    results: StudyResults, model: str | None, dataset: str | None, may_be_combined: bool = True
+) -> tuple[str, str, Run]:
     if dataset is None and len(results.datasets) > 1:
         raise InputError(
             f"The study has several datasets: {', '.join(results.datasets)}. Give --dataset."
@@ -51,12 +68,10 @@ def choose(results: StudyResults, model: str | None, dataset: str | None) -> tup
     dataset = dataset or next(iter(results.datasets), "")
     if dataset not in results.datasets:
         raise unknown("dataset", dataset, results.datasets)
-    model = (
-        results.best(dataset, results.trained(dataset))
-        if model is None
-        else row_named(results, model)
-    )
-    if model and model not in results.of_kind("trained"):
+    combined = results.of_kind("combined") if may_be_combined else []
+    offered = [m for m in results.scored(dataset) if m in (*results.of_kind("trained"), *combined)]
+    model = results.best(dataset, offered) if model is None else row_named(results, model)
+    if model in results.of_kind("imported"):
         raise InputError(f"{model} was not trained here, so there is no model to export.")
     if model is None or model not in results.scored(dataset):
         raise InputError(

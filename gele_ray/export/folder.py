@@ -4,6 +4,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +12,15 @@ from gele_ray import __version__
 from gele_ray.common import checksums
 from gele_ray.common.errors import InputError, require_extra
 from gele_ray.common.hashing import hash_file
+from gele_ray.common.terminal import say
+from gele_ray.common.units import listed
 from gele_ray.export.calibration import LEAST_TEXTS, calibrated
 from gele_ray.export.card import CARD, model_card
-from gele_ray.export.checks import FORMAT, check_inside, pretrained_files, source_files
-from gele_ray.export.choice import as_reported, choose, run_scores
-from gele_ray.export.predictor import restored
-from gele_ray.features.pretrained import Pinned, content_key
+from gele_ray.export.checks import FORMAT, check_inside, members_of, pretrained_files, source_files
+from gele_ray.export.choice import as_reported, choose, run_scores, trained_runs
+from gele_ray.export.pretrained_files import with_its_files
+from gele_ray.export.refit import Refit
+from gele_ray.export.scorers import TrainedScorer
 from gele_ray.models import saved
 from gele_ray.models.capabilities import HasOnnxGraph
 from gele_ray.models.contract import Model
@@ -26,6 +30,8 @@ from gele_ray.results.stored import StudyResults
 from gele_ray.store.files import from_parquet
 from gele_ray.store.runs import MODEL, PREDICTIONS, WEIGHTS, Run, Runs
 from gele_ray.task.decision import Decision
+
+Contents = tuple[dict[str, Any], dict[str, bytes | Path]]  # a model's description, and its files
 
 
 def export(
@@ -37,53 +43,64 @@ def export(
     calibrate: bool | None = None,
     onnx: bool = False,
     metric: str | None = None,
+    refit: bool | None = None,
+    trust_code: bool = False,
 ) -> dict[str, Any]:
     """Writes the folder, and returns its description.
 
     The model is by default the best on validation, by `metric` or else by that of the study's
     latest report. It is calibrated if validation is large enough, unless `calibrate` decides.
+    After cross-validation it is trained again on all rows, unless `refit` decides.
     """
     results = as_reported(results, metric)
-    dataset, model, run = choose(results, model, dataset)
+    dataset, model, run = choose(results, model, dataset, may_be_combined=not onnx)
     place = to.resolve()
     if place.exists() and (not place.is_dir() or any(place.iterdir())):
         raise InputError(f"{to} is there already. Export to a new or empty folder.")
     runs, about = Runs(results.folder), results.index.datasets[dataset]
-    stored = runs.model(run)
-    check_inside([*source_files(stored), *pretrained_files(stored)], f"The stored run of {model}")
+    is_combined, trained = (
+        model in results.of_kind("combined"),
+        trained_runs(results, dataset, model, run),
+    )
+    for stored in map(runs.model, trained.values()):
+        check_inside(
+            [*source_files(stored), *pretrained_files(stored)], f"The stored run of {model}"
+        )
+    if onnx:
+        _check_converts(model, None if is_combined else saved.from_json(runs.model(run)))
     decision, errors = run.decision(about.multi_label), dict[str, float]()
     if calibrate is not False:
         predictions = from_parquet(runs.file(run, PREDICTIONS))
         least_texts = 1 if calibrate else LEAST_TEXTS
         decision, errors = calibrated(decision, predictions, run.classes, least_texts)
+    origin = _origin(results, dataset, model, run)
+    if refit or (refit is None and about.folds):
+        again = Refit(runs, (about.folds or [about.splits])[origin["fold"] or 0], data)
+        if (obstacle := again.obstacle(list(trained.values()), trust_code)) is None:
+            trained = {name: again.of(stored_run, name) for name, stored_run in trained.items()}
+            origin["refit_rows"] = again.rows
+        elif refit:
+            raise InputError(obstacle)
+        else:
+            say(f"This export is one fold's model, and not one trained on all rows. {obstacle}")
+    parts = [_trained_model(runs, member, data) for member in trained.values()]
+    stored, files = _combined_model(runs, run, parts) if is_combined else parts[0]
+    if is_combined:
+        origin["members"] = dict(zip(trained, run.details["shares"] or repeat(None), strict=False))
+        encoders = (results.index.models[name].pretrained_name for name in trained)
+        origin["pretrained"] = listed(dict.fromkeys(filter(None, encoders))) or None
     description = {
         "format": FORMAT,
         "classes": run.classes,
         "multi_label": about.multi_label,
         **decision.to_json(),
         "text_columns": about.text_columns,
-        "origin": _origin(results, dataset, model, run),
+        "origin": origin,
         **stored,
     }
     if errors:
         description["calibration"] |= errors
-    built = saved.from_json(stored)
-    if onnx and (not isinstance(built, HasOnnxGraph) or built.codes()):
-        raise InputError(
-            f"--onnx is for Embeddings and FineTuned rows without preprocessing, and {model} is "
-            "not one. Leave out --onnx, or choose another --model."
-        )
-    if onnx:
-        require_extra("onnx", "--onnx", "onnxscript")
-    files: dict[str, bytes | Path] = {WEIGHTS: runs.file(run, WEIGHTS)}
-    if built.pinned and built.predicts_with_pretrained:
-        found = _pretrained_files(built, built.pinned, data)
-        files.update({f"pretrained/{name}": path for name, path in found.items()})
-    for setting, code in stored["code"].items():
-        sources, code["files"] = code["files"], list(code["files"])
-        files.update({f"source/{setting}/{name}": text.encode() for name, text in sources.items()})
-
-    train_rows = results.index.training_rows(dataset, model, description["origin"]["fold"] or 0)
+    train_rows = results.index.training_rows(dataset, model, origin["fold"] or 0)
     with _new_folder(place) as home:
         _write(home, description, files)
         if onnx:
@@ -92,6 +109,35 @@ def export(
         card = model_card(description, train_rows, onnx_files)
         (home / CARD).write_text(card, encoding="utf-8")
     return description
+
+
+def _check_converts(name: str, model: Model | None) -> None:
+    if not isinstance(model, HasOnnxGraph) or model.codes():
+        raise InputError(
+            f"--onnx is for Embeddings and FineTuned rows without preprocessing, and {name} is "
+            "not one. Leave out --onnx, or choose another --model."
+        )
+    require_extra("onnx", "--onnx", "onnxscript")
+
+
+def _trained_model(runs: Runs, run: Run, data: Path | None) -> Contents:
+    stored, files = runs.model(run), dict[str, bytes | Path]({WEIGHTS: runs.file(run, WEIGHTS)})
+    built = saved.from_json(stored)
+    if built.predicts_with_pretrained and (pinned := with_its_files(built, data).pinned):
+        files |= {f"pretrained/{name}": pinned.folder / name for name in pinned.names}
+    for setting, code in stored["code"].items():
+        sources, code["files"] = code["files"], list(code["files"])
+        files |= {f"source/{setting}/{name}": text.encode() for name, text in sources.items()}
+    return stored, files
+
+
+def _combined_model(runs: Runs, run: Run, members: list[Contents]) -> Contents:
+    about = {"family": run.family, "settings": run.settings, "code": {}, "pretrained": None}
+    stored = about | {"members": [member for member, _ in members]}
+    files = dict[str, bytes | Path]({WEIGHTS: runs.file(run, WEIGHTS)})
+    for place, (_, member_files) in zip(members_of(stored), members, strict=True):
+        files |= {f"{place}{name}": content for name, content in member_files.items()}
+    return stored, files
 
 
 def _origin(results: StudyResults, dataset: str, model: str, run: Run) -> dict[str, Any]:
@@ -111,6 +157,8 @@ def _origin(results: StudyResults, dataset: str, model: str, run: Run) -> dict[s
         # Without the encoder, which may be a path on this machine.
         "settings": {**resolved_row(about, run.settings).settings, "encoder": None},
         "pretrained": about.pretrained_name,
+        "members": {},
+        "refit_rows": None,
         "gele_ray": __version__,
     }
 
@@ -119,19 +167,6 @@ def _unlearnt(results: StudyResults, dataset: str, model: str) -> list[str]:
     if Comparisons(results).chance[dataset].has_learnt(model):
         return []
     return [f"{model} does not beat guessing on test, so the study does not recommend it."]
-
-
-def _pretrained_files(model: Model, pinned: Pinned, data: Path | None) -> dict[str, Path]:
-    """The very files that the run was trained with: from the cache, or from where they came."""
-    if pinned.is_intact:
-        return {name: pinned.folder / name for name in pinned.names}
-    source = model.source()
-    assert source
-    for download in source.downloads(data):
-        download.fetch()
-    if content_key(found := source.files(data)) != pinned.key:
-        raise InputError(f"The files of {pinned.origin} have changed since this run was trained.")
-    return found
 
 
 @contextmanager
@@ -170,5 +205,5 @@ def _convert_to_onnx(home: Path, description: dict[str, Any], decision: Decision
     ordinary = home.rename(home.with_name("ordinary"))
     home.mkdir()
     model = saved.from_json(description, str(ordinary / "pretrained"))
-    classifier = restored(model, (ordinary / WEIGHTS).read_bytes(), decision.task)
+    classifier = TrainedScorer(model, (ordinary / WEIGHTS).read_bytes(), decision.task).classifier
     write_onnx(home, model, classifier, decision, description["classes"])

@@ -10,18 +10,16 @@ from typing import Any
 import numpy as np
 
 from gele_ray.common.errors import InputError
-from gele_ray.common.hardware import CALLERS_CPU
 from gele_ray.common.terminal import say
-from gele_ray.export.checks import checked_description
+from gele_ray.export.checks import checked_description, members_of
 from gele_ray.export.explanation import Explanation
+from gele_ray.export.scorers import CombinedScorer, Scorer, TrainedScorer
 from gele_ray.export.text_columns import texts_of
-from gele_ray.features.featurizer import Features
 from gele_ray.features.tokenizers import split_words
 from gele_ray.models import saved
-from gele_ray.models.classifier import Attribution, Classifier
-from gele_ray.models.contract import Model
+from gele_ray.models.classifier import Attribution
+from gele_ray.models.derived import COMBINATIONS
 from gele_ray.store.arrays import from_safetensors
-from gele_ray.store.migrations import records
 from gele_ray.store.migrations.code import allow_old_imports
 from gele_ray.store.runs import MODEL, WEIGHTS
 from gele_ray.task.decision import Decision
@@ -42,8 +40,7 @@ class Predictor:
 
     def __init__(
         self,
-        model: Model,
-        weights: bytes,
+        scorer: Scorer,
         classes: list[str],
         decision: Decision,
         text_columns: Iterable[str] = (),
@@ -51,13 +48,14 @@ class Predictor:
         self.classes, self.text_columns = classes, list(text_columns)
         self.multi_label = decision.task.multi_label
         self.calibrated = decision.calibration is not None
-        self._decision, self._featurizer = decision, model.text_featurizer()
-        self._classifier = restored(model, weights, decision.task)
+        self._decision, self._scorer = decision, scorer
 
     def probabilities(self, texts: Iterable[Any]) -> Scores:
         """Returns the class scores, (texts, classes), which are probabilities if the model is
         `calibrated`. A missing text counts as an empty one."""
-        parts = [self._decision.confidences(self._scores(chunk)) for chunk in self._chunks(texts)]
+        parts = [
+            self._decision.confidences(self._scorer.scores(chunk)) for chunk in self._chunks(texts)
+        ]
         return np.concatenate([np.empty((0, len(self.classes)), dtype=np.float32), *parts])
 
     def predict(self, texts: Iterable[Any]) -> list[Any]:
@@ -79,7 +77,7 @@ class Predictor:
         ((text,),) = self._chunks([text])
         if not text:
             return Explanation.of(None, None, Attribution(OMISSION, [], {}, None))
-        scores = self._scores([text])
+        scores = self._scorer.scores([text])
         labels = (
             np.arange(len(self.classes))[self._decision.answers(scores)[0]].reshape(-1).tolist()
         )
@@ -88,9 +86,7 @@ class Predictor:
         labels.sort(key=lambda label: -scores[0, label])
         reasons = {}
         # A model's own account is of its highest score, which a high threshold may rule out.
-        if scores.argmax() in labels and (
-            account := self._classifier.attribution(self._features([text]))
-        ):
+        if scores.argmax() in labels and (account := self._scorer.attribution(text)):
             reasons[int(scores.argmax())] = account
         reasons |= self._by_omission(text, [label for label in labels if label not in reasons])
         (shown,) = self._decision.confidences(scores).tolist()
@@ -108,7 +104,7 @@ class Predictor:
     def _answers(self, texts: list[str]) -> list[tuple[Any, Any]]:
         if not texts:
             return []
-        predicted = self._decision.answers(scores := self._scores(texts))
+        predicted = self._decision.answers(scores := self._scorer.scores(texts))
         labels = label_names(predicted, self.classes).to_pylist()
         if not self.calibrated:
             return [(label, None) for label in labels]
@@ -116,17 +112,13 @@ class Predictor:
         confidence = [row[places].tolist() for row, places in zip(shown, predicted, strict=True)]
         return list(zip(labels, confidence, strict=True))
 
-    def _scores(self, texts: list[str]) -> Scores:
-        """The scores before calibration, on which every prediction rests."""
-        return self._classifier.probabilities(self._features(texts))
-
     def _by_omission(self, text: str, labels: list[int]) -> dict[int, Attribution]:
         if not labels:
             return {}
         words = split_words(text)
         shown = range(min(len(words), OMITTED_WORDS))
         versions = [words, *(words[:i] + words[i + 1 :] for i in shown)]
-        scores, found = self._scores([" ".join(version) for version in versions]), {}
+        scores, found = self._scorer.scores([" ".join(version) for version in versions]), {}
         for label in labels:
             odds = self._decision.task.log_odds(scores, label)
             if calibration := self._decision.calibration:
@@ -135,19 +127,30 @@ class Predictor:
             found[label] = Attribution(OMISSION, words[: len(shown)], spans, None)
         return found
 
-    def _features(self, texts: list[str]) -> Features:
-        return Features.of(self._featurizer, texts, CALLERS_CPU)
-
-
-def restored(model: Model, weights: bytes, task: Task) -> Classifier:
-    arrays = records.weights(model.family, from_safetensors(weights))
-    return model.restore(arrays, task, CALLERS_CPU)
-
 
 def load_model(folder: str | os.PathLike[str], *, trust_code: bool = False) -> Predictor:
     """Opens what `gele-ray export` wrote. A model with Python source needs `trust_code`."""
     home = Path(folder).absolute()
     about = checked_description(home, trust_code)
+    decision = Decision.from_json(task_of(about["classes"], about["multi_label"]), about)
+    try:
+        scorer = _scorer(home, about, decision.task)
+    except SyntaxError as error:
+        raise InputError(
+            f"The source in {folder} was written for a newer Python ({error.msg}). Load it with "
+            "the Python that trained it."
+        ) from None
+    return Predictor(scorer, about["classes"], decision, about["text_columns"])
+
+
+def _scorer(home: Path, about: dict[str, Any], task: Task) -> Scorer:
+    weights = (home / WEIGHTS).read_bytes()
+    if members := members_of(about):
+        if about["family"] not in COMBINATIONS:
+            raise InputError(f"This gele-ray cannot combine models as {about['family']!r}.")
+        scorers = [_scorer(home / place, member, task) for place, member in members.items()]
+        row = COMBINATIONS[about["family"]](**about["settings"])
+        return CombinedScorer(row, from_safetensors(weights), scorers, task)
     for setting, code in about["code"].items():
         sources = home / "source" / setting
         code["files"] = {name: (sources / name).read_bytes().decode() for name in code["files"]}
@@ -157,12 +160,4 @@ def load_model(folder: str | os.PathLike[str], *, trust_code: bool = False) -> P
         model = saved.from_json(about, str(home / "pretrained"))
     except TypeError as error:  # such as a family that needs code, and none listed
         raise InputError(f"{home / MODEL} does not describe a model: {error}") from None
-    weights = (home / WEIGHTS).read_bytes()
-    decision = Decision.from_json(task_of(about["classes"], about["multi_label"]), about)
-    try:
-        return Predictor(model, weights, about["classes"], decision, about["text_columns"])
-    except SyntaxError as error:
-        raise InputError(
-            f"The source in {folder} was written for a newer Python ({error.msg}). Load it with "
-            "the Python that trained it."
-        ) from None
+    return TrainedScorer(model, weights, task)

@@ -74,8 +74,12 @@ class Features:
         cls, featurizer: Featurizer, texts: list[str], hardware: Hardware | None = None
     ) -> "Features":
         """Computes the features in this process, without the cache."""
-        rows = np.arange(len(texts), dtype=np.int32)
-        return cls([featurizer.compute(texts, hardware or Hardware())], np.zeros_like(rows), rows)
+        return cls.of_table(featurizer.compute(texts, hardware or Hardware()))
+
+    @classmethod
+    def of_table(cls, table: pa.Table) -> "Features":
+        rows = np.arange(len(table), dtype=np.int32)
+        return cls([table], np.zeros_like(rows), rows)
 
     @classmethod
     def joined(cls, parts: Sequence["Features"]) -> "Features":

@@ -86,6 +86,10 @@ class Learner(Classifier):
     def load_progress(self, progress: Arrays) -> None:
         return
 
+    def plan_for(self, steps: int) -> None:
+        """Called first if the run takes this many steps, in place of its schedule's epochs."""
+        return
+
     def before_check(self) -> None:
         return
 

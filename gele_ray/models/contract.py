@@ -32,6 +32,11 @@ class Schedule:
     check_every: int | None = None  # steps; the end of an epoch is always a check
     patience: int | None = None  # checks without a gain before stopping
 
+    @property
+    def is_one_step(self) -> bool:
+        """Whether it is a single fit, which needs no early stopping. The others are networks."""
+        return self.batch_size is None and self.max_epochs == 1
+
 
 FAMILIES: dict[str, type["Model"]] = {}
 

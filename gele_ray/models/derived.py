@@ -12,6 +12,7 @@ from gele_ray.models.settings import Settings, setting
 from gele_ray.task.tasks import Scores, Targets, Task
 
 RowKind = Literal["trained", "imported", "combined"]
+COMBINATIONS: dict[str, type["Combination"]] = {}
 NO_CLASS = "(no class)"  # what is stored for an imported answer that is none of the classes
 
 
@@ -48,8 +49,18 @@ class Combination(Derived, ABC):
     """A row whose scores come from those of the named `rows`; by default, all that are trained."""
 
     kind = "combined"
+    # Whether members that are fitted in one step also learn from validation before they predict.
+    refits_members: ClassVar[bool] = False
 
     rows: tuple[str, ...] | None = None
+
+    def __init_subclass__(cls) -> None:
+        if "family" in vars(cls):
+            COMBINATIONS[cls.family] = cls
+
+    def shares(self, fitted: Arrays) -> list[float] | None:
+        """Each member's part in the result, if they are weighted. One with 0 is left out."""
+        return None
 
     def fit(self, members: Sequence[Scores], labels: Targets, task: Task) -> Arrays:
         """Returns what `scores` needs, from the members' scores on validation."""

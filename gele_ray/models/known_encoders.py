@@ -3,10 +3,12 @@
 DISTILBERT = "distilbert/distilbert-base-uncased"
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 E5 = "intfloat/e5-small-v2"
+MPNET = "sentence-transformers/all-mpnet-base-v2"
+E5_BASE = "intfloat/e5-base-v2"
 MULTILINGUAL_DISTILBERT = "distilbert/distilbert-base-multilingual-cased"
 MULTILINGUAL_MINILM = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
-ENGLISH_ONLY = (DISTILBERT, MINILM, E5)
+ENGLISH_ONLY = (DISTILBERT, MINILM, E5, MPNET, E5_BASE)
 MULTILINGUAL = (MULTILINGUAL_DISTILBERT, MULTILINGUAL_MINILM)
 KNOWN_ENCODERS = (*ENGLISH_ONLY, *MULTILINGUAL)
 

@@ -56,7 +56,7 @@ def _suits_onednn(inputs: Tensor, outputs: int) -> bool:
     return (
         onednn_is_faster()
         and not torch.compiler.is_compiling()  # an ONNX graph holds only stock operations
-        and not torch.jit.is_tracing()
+        and not torch.onnx.is_in_onnx_export()
         and inputs.is_cpu
         and inputs.dtype == torch.float32
         and not torch.is_autocast_enabled("cpu")

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from itertools import count
 
 from gele_ray.planning.cost import QUICK_RUN_FLOPS, run_flops
+from gele_ray.planning.plan import Plan
 from gele_ray.search.cell import Cell
 from gele_ray.store.runs import Run
 from gele_ray.training.job import Job
@@ -14,9 +15,10 @@ from gele_ray.training.job import Job
 class Backlog:
     """A priority queue of ready jobs. A job that two cells share is handed out once."""
 
-    def __init__(self, cells: list[Cell]) -> None:
-        self.cells = cells
-        self.ready: list[tuple[bool, float, int, Job]] = []
+    def __init__(self, cells: list[Cell], plan: Plan) -> None:
+        self.cells, self.plan = cells, plan
+        self.ranks = {cell: rank if plan.row_by_row else 0 for rank, cell in enumerate(cells)}
+        self.ready: list[tuple[int, bool, float, int, Job]] = []
         self.wanted_by: defaultdict[tuple[object, ...], list[Cell]] = defaultdict(list)
         self.arrivals = count()
         for cell in cells:
@@ -39,6 +41,9 @@ class Backlog:
     def finish(self, job: Job, run: Run) -> None:
         for cell in self.wanted_by.pop(_key(job)):
             self._add(cell, cell.finish(job, run))
+        for cell in self.plan.promote():
+            if cell in self.ranks:
+                self._add(cell, cell.waiting.values())
 
     def _add(self, cell: Cell, jobs: Iterable[Job]) -> None:
         for job in jobs:
@@ -47,7 +52,7 @@ class Backlog:
                 flops = run_flops(job)
                 slow = flops > QUICK_RUN_FLOPS
                 order = slow, -flops * cell.runs_left if slow else flops, next(self.arrivals)
-                heapq.heappush(self.ready, (*order, job))
+                heapq.heappush(self.ready, (self.ranks[cell], *order, job))
             self.wanted_by[_key(job)].append(cell)
 
 

@@ -12,7 +12,7 @@ RUN_FLOPS = 0.3 * CORE_FLOPS
 STEP_FLOPS = 0.008 * CORE_FLOPS
 OUTPUT_FLOPS = 4e3  # of a network's last layer, for one text and class
 QUICK_RUN_FLOPS = 5 * CORE_FLOPS  # shorter runs go first, so that a baseline shows early
-RAY_SECONDS, POOL_SECONDS, RUN_SECONDS = 10, 14, 0.1  # to start each
+RAY_SECONDS, POOL_SECONDS, PROCESS_SECONDS, RUN_SECONDS = 10, 14, 2, 0.1  # to start each
 
 
 def text_flops(model: Model, words: float, classes: int) -> float:

@@ -1,6 +1,6 @@
 """Finds the texts whose features some cells need and the cache lacks."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +13,8 @@ from gele_ray.data.corpus import Split
 from gele_ray.features.cache import FeatureCache, compute_shard, save_shard
 from gele_ray.features.featurizer import Featurizer
 from gele_ray.search.cell import Cell
+
+ENCODED_BYTES, MOST_SHARDS = 1 << 16, 256  # a shard of long texts has so many bytes, or that share
 
 
 @dataclass(frozen=True)
@@ -30,12 +32,18 @@ class MissingFeatures:
     def shards(self) -> Iterator[tuple[NDArray[np.uint64], list[str]]]:
         """Yields keys and texts in shards, shortest first so that batches need little padding."""
         table = cache.read_table(self.split.texts_file)
-        lengths = pc.binary_length(table["text"]).to_numpy()[self.rows]
-        rows = self.rows[np.argsort(lengths, kind="stable")]
-        keys, texts = table["key"].to_numpy(), table["text"]
-        for first in range(0, len(rows), self.featurizer.shard_rows):
-            part = rows[first : first + self.featurizer.shard_rows]
+        lengths = pc.binary_length(table["text"]).to_numpy()
+        rows = self.rows[np.argsort(lengths[self.rows], kind="stable")]
+        keys, texts, ends = table["key"].to_numpy(), table["text"], np.cumsum(lengths[rows])
+        # An encoder is slow, and a pause loses the shard that it is on.
+        is_encoder = self.featurizer.gpu_share > 0
+        most_bytes = max(ENCODED_BYTES, lengths.sum() / MOST_SHARDS) if is_encoder else np.inf
+        first = 0
+        while first < len(rows):
+            fitting = np.searchsorted(ends, ends[first] + most_bytes, side="right")
+            part = rows[first : min(first + self.featurizer.shard_rows, int(fitting))]
             yield keys[part], [texts[int(row)].as_py() for row in part]
+            first += len(part)
 
 
 def compute_here(missing: MissingFeatures, hardware: Hardware) -> Iterator[int]:
@@ -58,12 +66,16 @@ def find_missing_features(cells: list[Cell]) -> list[MissingFeatures]:
         for featurizer in cell.spec.featurizers():
             splits = cell.spec.corpus.splits.values()
             wanted.setdefault(featurizer, {}).update({s.fingerprint: s for s in splits})
+    return missing_among({featurizer: splits.values() for featurizer, splits in wanted.items()})
+
+
+def missing_among(wanted: Mapping[Featurizer, Iterable[Split]]) -> list[MissingFeatures]:
     found: list[MissingFeatures] = []
     planned: list[tuple[Featurizer, NDArray[np.uint64]]] = []
     # Those with most columns first, as their shards serve the others too.
     for featurizer in sorted(wanted, key=lambda featurizer: -len(featurizer.columns())):
         cached = FeatureCache(featurizer)
-        for split in wanted[featurizer].values():
+        for split in wanted[featurizer]:
             keys, rows = np.unique(split.text_keys(), return_index=True)
             missing = cached.lacks(keys)
             for other, coming in planned:

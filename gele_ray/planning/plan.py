@@ -2,24 +2,24 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from itertools import product
 
 from gele_ray.common.errors import InputError, UnavailableError, unknown
-from gele_ray.data.corpus import Corpus, Split, load_corpus
+from gele_ray.data.corpus import Corpus, load_corpus
 from gele_ray.data.dataset import Dataset
 from gele_ray.data.download import Download, Fetchable
 from gele_ray.derived.cell import DerivedCell
 from gele_ray.derived.kinds import derived_cells
-from gele_ray.models.capabilities import AdaptsToData
 from gele_ray.models.contract import Model
+from gele_ray.planning.cells import cell_specs, halving_of
 from gele_ray.search.cell import Cell
-from gele_ray.search.cell_spec import Budget, CellSpec
+from gele_ray.search.cell_spec import Budget
+from gele_ray.search.halving import Halving
 from gele_ray.stats.factors import row_title
 from gele_ray.stats.metrics import check_metric_applies
 from gele_ray.store.checked_runs import prefetched
 from gele_ray.store.files import DamagedError
 from gele_ray.store.folder import OUTAGE_SECONDS, Folder
-from gele_ray.store.index import CellKey, Params, StudyIndex
+from gele_ray.store.index import Params, StudyIndex
 from gele_ray.store.runs import Run, Runs
 from gele_ray.store.studies import check_study_name, read_study
 from gele_ray.study.options import Options
@@ -50,7 +50,11 @@ class Plan:
             options.seeds or study.seeds,
             search.prune,
             options.searches or search.repeats,
+            search.halving,
         )
+        # Whether one row is finished before the next, so that a pause leaves whole rows.
+        self.row_by_row = bool(options.time) or search.halving is True
+        self.is_paused = False
         self.folds = options.folds or study.folds
         for dataset in self.datasets:  # before anything is downloaded
             if self.folds and not dataset.info().foldable:
@@ -72,14 +76,12 @@ class Plan:
         self.corpora: dict[str, Corpus] = {}
         self.cells: list[Cell] = []
         self.derived_cells: list[DerivedCell] = []
+        self.halvings: dict[str, Halving] = {}  # by dataset
         self.earlier = self.stored_study()  # the index as this command found it
-        recorded = self._recorded_trials()
         with prefetched(self.runs, self.folder_name, self.earlier):
             for dataset in available:
-                self._add_cells(dataset, recorded)
-        for cell in self.derived_cells:
-            cell.settle(store=False)
-        self._restore_speeds()
+                self.corpora[dataset.name] = self._read(dataset)
+            self._add_cells(self.located)
 
     @property
     def has_work(self) -> bool:
@@ -88,14 +90,30 @@ class Plan:
 
     @property
     def unfinished(self) -> list[Cell]:
-        return [cell for cell in self.cells if cell.waiting]
+        return [cell for cell in self.cells if cell.waiting or cell.is_held]
+
+    @property
+    def awaited_rows(self) -> list[str]:
+        """The rows that have no cells until their weights are downloaded."""
+        return [name for name in self.rows if name not in self.located | self.unavailable]
 
     @property
     def failures(self) -> list[Run]:
         return [run for cell in self.cells for run in cell.failures]
 
+    def add_downloaded(self, unfetched: dict[str, str]) -> None:
+        """Adds the cells of the rows whose weights have come. `unfetched` is as for a new plan."""
+        self.model_downloads, awaited = {}, self.awaited_rows
+        for name in awaited:
+            self._locate(name, unfetched)
+        self._add_cells([name for name in awaited if name in self.located])
+
+    def promote(self) -> list[Cell]:
+        """Takes the decisions of halving that are due. Returns the cells that have new jobs."""
+        return [cell for halving in self.halvings.values() for cell in halving.decide()]
+
     def settle_derived_cells(self) -> None:
-        """Computes and stores the runs of each derived cell that waits for nothing."""
+        """Computes and stores the runs that the derived cells can have by now."""
         for cell in self.derived_cells:
             cell.settle(store=True)
 
@@ -131,45 +149,39 @@ class Plan:
         except UnavailableError as error:
             self.unavailable[name] = str(error)
 
-    def _add_cells(self, dataset: Dataset, recorded: dict[str, list[Params]]) -> None:
-        options, study = self.options, self.study
+    def _read(self, dataset: Dataset) -> Corpus:
+        options = self.options
         scale = options.max_train, options.max_test
         corpus = load_corpus(dataset, options.data_folder, *scale, self.folds)
         train = corpus.splits["train"]
-        check_metric_applies(study.metric, list(train.labels), dataset.name, train.multi_label)
-        self.corpora[dataset.name] = corpus
-        for name, model in self.located.items():
-            row, space = self.rows[name], study.spaces[name]
-            if not train.multi_label and row.training_rows.within(train.rows) < len(train.labels):
-                raise InputError(
-                    f"{name} trains on {row.train_rows} rows, fewer than the "
-                    f"{len(train.labels):,} classes of {dataset.name}."
-                )
-            searches = range(self.budget.searches_for(row.deterministic, space))
-            for (fold, part), search in product(corpus.by_fold().items(), searches):
-                spec = CellSpec(
-                    key=CellKey(dataset.name, name, fold, search),
-                    model=_adapted(model, part.splits["train"], f"{name} on {dataset.name}"),
-                    defaults=dataset.defaults(),
-                    space=space,
-                    corpus=part,
-                    metric=study.metric,
-                    budget=self.budget,
-                    rows=row.training_rows,
-                    max_epochs=options.max_epochs,
-                    keep_weights=options.keep_weights,
-                )
-                self.cells.append(Cell(spec, self.runs, recorded.get(spec.search_key())))
-        for name in (name for name in self.models if name in study.derived):
-            about = name, dataset.name, corpus, self.cells, self.runs
-            self.derived_cells += derived_cells(study, *about)
+        check_metric_applies(self.study.metric, list(train.labels), dataset.name, train.multi_label)
+        return corpus
+
+    def _add_cells(self, names: Iterable[str]) -> None:
+        """Adds these rows' cells, and builds anew all that rests on the list of cells."""
+        recorded, derived = self._recorded_trials(), []
+        for dataset in (dataset for dataset in self.datasets if dataset.name in self.corpora):
+            corpus = self.corpora[dataset.name]
+            for name in names:
+                specs = cell_specs(self, dataset, name)
+                self.cells += [Cell(s, self.runs, recorded.get(s.search_key())) for s in specs]
+            if self.budget.halving is True:
+                self.halvings[dataset.name] = halving_of(self, dataset.name)
+            for name in (name for name in self.models if name in self.study.derived):
+                about = name, dataset.name, corpus, self.cells, self.awaited_rows, self.runs
+                derived += derived_cells(self.study, *about)
+        self.derived_cells = derived
+        self.promote()
+        for cell in derived:
+            cell.settle(store=False)
+        self._restore_speeds()
 
     def _restore_speeds(self) -> None:
-        earlier = self.earlier.cells if self.earlier else []
+        earlier = self.earlier.cells + self.earlier.unfinished if self.earlier else []
         speeds = {cell.speed.run_id: cell.speed for cell in earlier if cell.speed}
         for cell in self.cells:
             known = (speeds[run.run_id] for run in cell.final_results() if run.run_id in speeds)
-            cell.speed = next(known, None)
+            cell.speed = cell.speed or next(known, None)
 
     def _recorded_trials(self) -> dict[str, list[Params]]:
         """Returns each search's longest list of trials, except for enumerated searches."""
@@ -179,13 +191,6 @@ class Plan:
             for cell in sorted(cells, key=lambda cell: len(cell.trials))
             if not cell.enumerated
         }
-
-
-def _adapted(model: Model, train: Split, title: str) -> Model:
-    try:
-        return model.for_data(train) if isinstance(model, AdaptsToData) else model
-    except InputError as error:
-        raise InputError(f"There can be no {title}: {error}. Leave that row out.") from None
 
 
 def _names_by_title(study: Study) -> dict[str, str]:

@@ -52,7 +52,11 @@ def _merged(plan: Plan) -> StudyIndex:
     def in_order(cells: dict[CellKey, CellEntry]) -> list[CellEntry]:
         return sorted(cells.values(), key=lambda c: (order[c.dataset, c.model], c.search, c.fold))
 
-    return replace(new, cells=in_order(finished), unfinished=in_order(unfinished))
+    models = dict(new.models)
+    for cell in (*finished.values(), *unfinished.values()):
+        if not all(models[member].deterministic for member in cell.members):
+            models[cell.model] = replace(models[cell.model], deterministic=False)
+    return replace(new, models=models, cells=in_order(finished), unfinished=in_order(unfinished))
 
 
 def _row_keys(plan: Plan, name: str) -> list[str]:
@@ -87,6 +91,7 @@ def describe_study(plan: Plan, old: StudyIndex | None) -> StudyIndex:
         datasets=datasets,
         margin=margin and margin / 100,
         has_texts=not plan.options.no_texts,
+        paused_after=plan.options.time.seconds if plan.is_paused and plan.options.time else None,
     )
 
 
@@ -105,7 +110,7 @@ def describe_row(plan: Plan, name: str, model: Model | None = None) -> RowEntry:
     else:
         declared, unused, space, origin = study.derived[name], set(), {}, origin_of(study, name)
         about = {"kind": study.derived[name].kind, "deterministic": is_deterministic(study, name)}
-        extras = [describe_row(plan, member).key for member in study.members_of(name)]
+        extras = [(member, describe_row(plan, member).key) for member in study.members_of(name)]
     settings, code = declared.hashed_settings(without=unused), declared.code_keys()
     hashed = declared.family, declared.revision, settings, code, origin, space, study.metric
     return RowEntry(
@@ -116,7 +121,6 @@ def describe_row(plan: Plan, name: str, model: Model | None = None) -> RowEntry:
         space=space,
         pretrained=origin,
         code=code,
-        members=study.members_of(name),
         unavailable=plan.unavailable.get(name),
         key=digest(*hashed, *extras),
     )

@@ -50,8 +50,13 @@ def _timed_runs(work: Work) -> list[tuple[Run, float]]:
     """Returns a cell's finished runs, each with the seconds that are counted for its settings."""
     if (cell := work.cell) is None:
         return []
+
+    def counted(run_id: str) -> float:
+        model = cell.spec.with_params(cell.params_of(run_id))
+        return replace(work, model=model, rows=cell.rows_of(run_id)).counted
+
     return [
-        (run, replace(work, model=cell.spec.with_params(cell.params_of(run_id))).counted)
+        (run, counted(run_id))
         for run_id, run in cell.results.items()
         if run.status == "done" and _alike(run.device, work)
     ]

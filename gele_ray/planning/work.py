@@ -1,6 +1,7 @@
 """The work left in each cell, in runs and in seconds."""
 
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, replace
 
 from gele_ray.models.contract import Model
 from gele_ray.models.spaces import size
@@ -37,8 +38,10 @@ class Work:
 
     @property
     def seconds(self) -> float:
-        """The expected time of one run."""
-        return self.factor * self.counted
+        """The expected time of one run, on average: those of a low rung are shorter."""
+        sizes = Counter(self.cell.rows_left if self.cell else ()) or Counter([self.rows])
+        counted = sum(runs * replace(self, rows=rows).counted for rows, runs in sizes.items())
+        return self.factor * counted / sizes.total()
 
 
 def work_left(plan: Plan, capacity: Capacity, options: Options) -> list[Work]:

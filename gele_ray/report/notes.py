@@ -1,14 +1,15 @@
 """The notes under a table: its seeds, trials, data and missing runs."""
 
-import json
 from collections.abc import Iterable
 from itertools import product
 from pathlib import PurePath
 
 import polars as pl
 
-from gele_ray.common.units import listed, plural, some
+from gele_ray.common.units import listed, plural
 from gele_ray.models.known_encoders import TRAINED_ON
+from gele_ray.report.derived_notes import derived_notes
+from gele_ray.report.unfinished import halving_notes, pause_notes, why_no_score
 from gele_ray.results.stored import StudyResults
 from gele_ray.results.stored_study import Place
 from gele_ray.stats.metrics import metric_title
@@ -26,8 +27,10 @@ def table_notes(
     trained = [place for place in shown if place[1] in results.of_kind("trained")]
     return [
         *(_budget(results, trained) if with_budget else []),
-        *_derived(results, shown),
-        *([DASH_NOTE] if any(results.score(*place) is None for place in wanted) else []),
+        *derived_notes(results, shown),
+        *halving_notes(results, shown),
+        *pause_notes(results),
+        *([DASH_NOTE] if any(_is_a_dash(results, place) for place in wanted) else []),
         *(_design(results, shown) if with_budget else []),
         *data_notes(results, datasets),
         *_lost_runs(results, shown),
@@ -35,24 +38,8 @@ def table_notes(
     ]
 
 
-def _derived(results: StudyResults, places: list[Place]) -> list[str]:
-    notes = []
-    for dataset, model in places:
-        if members := results.index.models[model].members:
-            notes.append(f"{model} combines {listed(members)}.")
-        if model in results.of_kind("imported") and model in results.scored(dataset):
-            finals = results.finals(dataset, model)
-            runs = finals["seed"].n_unique()
-            covers = ", so its verdicts are about these answers alone" if runs == 1 else ""
-            notes.append(f"{model} was not tuned here: its file is {plural(runs, 'run')}{covers}.")
-            details = list(map(json.loads, finals["details"]))
-            if count := sum(run["no_class"] for run in details):
-                answers = dict.fromkeys(a for run in details for a in run["no_class_answers"])
-                notes.append(
-                    f"{model} gave {plural(count, 'answer')} that {'is' if count == 1 else 'are'} "
-                    f"no class, each counted as an error: {some(answers)}."
-                )
-    return notes
+def _is_a_dash(results: StudyResults, place: Place) -> bool:
+    return results.score(*place) is None and why_no_score(results, *place) is None
 
 
 def _design(results: StudyResults, places: list[Place]) -> list[str]:
@@ -132,7 +119,7 @@ def data_notes(results: StudyResults, datasets: list[str]) -> list[str]:
 
 
 def _budget(results: StudyResults, places: list[Place]) -> list[str]:
-    if not places:
+    if not (places := [place for place in places if not why_no_score(results, *place)]):
         return []
     cells = [cell for place in places for cell in results.cells_by_place[place]]
     seeds = sorted({cell.budget.seeds for cell in cells})

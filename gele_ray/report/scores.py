@@ -4,6 +4,7 @@ from gele_ray.report.coverage import coverage_notes
 from gele_ray.report.formats.table import MARKS, BoldNote, Column, Entry, Table
 from gele_ray.report.learning import COMMONEST_ROW, commonest_row_note, failure_notes
 from gele_ray.report.notes import table_notes
+from gele_ray.report.unfinished import why_no_score
 from gele_ray.results.comparisons import Comparisons
 from gele_ray.results.findings import Measure
 from gele_ray.results.score import Score
@@ -47,7 +48,9 @@ def score_table(study: Comparisons) -> Table:
             title = "Drop" if measure.drop and dataset_drops == 1 else measure.title
             columns.append(Column(title, results.title(dataset), right=True))
             for row, model in zip(rows, results.models, strict=True):
-                row.append(study.marked(dataset, model, measure))
+                row.append(
+                    study.marked(dataset, model, measure) or why_no_score(results, dataset, model)
+                )
             guessed = None if measure.drop else study.chance[dataset].scores.get(measure.split)
             commonest.append(None if guessed is None else Score(100 * guessed, None, 1, 1))
     caption = f"{results.index.name}: {metric_title(results.metric)} (%)."

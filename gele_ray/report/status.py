@@ -60,7 +60,9 @@ def scores_text(results: StudyResults) -> list[str]:
                 stored.filter(dataset=dataset, model=model),
             )
             trials, finals = runs.filter(stage="search"), runs.filter(stage="final")
-            searching = budget.trials and any(one.chosen is None for one in cells)
+            searching = budget.trials and any(
+                one.chosen is None and not one.dropped for one in cells
+            )
             best = trials.select(100 * pl.max("validation_score")).item()
             rows.append(
                 [
@@ -70,7 +72,7 @@ def scores_text(results: StudyResults) -> list[str]:
                     if searching
                     else str(len(trials)),
                     None if best is None else f"{best:.1f}",
-                    f"{len(finals)} of {budget.seeds * len(cells)}",
+                    "dropped" if cell.dropped else f"{len(finals)} of {budget.seeds * len(cells)}",
                     *(results.score(dataset, model, split) for split in ("validation", "test")),
                 ]
             )

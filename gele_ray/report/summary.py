@@ -3,10 +3,12 @@
 from itertools import groupby
 
 from gele_ray.report.advice import advice
+from gele_ray.report.export_command import export_command
 from gele_ray.report.learning import failures
 from gele_ray.report.notes import rescoring_notes
 from gele_ray.report.recommendation import against_the_leader, headline
 from gele_ray.report.sentences import sentences
+from gele_ray.report.unfinished import pause_notes
 from gele_ray.results.comparisons import Comparisons
 from gele_ray.results.findings import Finding
 from gele_ray.results.row_titles import confound_warnings
@@ -19,6 +21,7 @@ def statements(
     """Returns headings with their sentences. A sentence that stands above is not repeated."""
     found = [("recommendation", against_the_leader(study, dataset))]
     if with_warnings:
+        found.append(("unfinished", pause_notes(study.results)))
         found.append(("failure", failures(study, dataset)))
         found.append(("warning", study.results.support_warnings(dataset)))
     stated: list[Finding] = []
@@ -46,4 +49,6 @@ def summary_text(study: Comparisons, under_table: bool = False) -> str:
         lines.append(f"{study.results.title(dataset)}: {headline(study, dataset)}")
         found = statements(study, dataset, with_warnings=not under_table)
         lines += [f"  {heading}: {' '.join(said)}" for heading, said in found]
+        if command := export_command(study, dataset, study.results.folder.shown):
+            lines.append(f"  to take it away: {command}")
     return "\n".join(lines if under_table else lines + rescoring_notes(study.results))

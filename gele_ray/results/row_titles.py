@@ -10,7 +10,7 @@ from gele_ray.common.errors import unknown
 from gele_ray.results.stored import StudyResults
 from gele_ray.stats.confounds import ResolvedRow, confounds
 from gele_ray.stats.factors import row_title
-from gele_ray.store.index import RowEntry
+from gele_ray.store.index import CellEntry, RowEntry
 
 
 def row_titles(results: StudyResults) -> dict[str, str]:
@@ -33,14 +33,19 @@ def row_named(results: StudyResults, given: str) -> str:
 def titled(results: StudyResults) -> StudyResults:
     """Returns the results with each row's name replaced by its display title."""
     titles, index = row_titles(results), results.index
+
+    def titled_cell(cell: CellEntry) -> CellEntry:
+        members = {titles[name]: share for name, share in cell.members.items()}
+        return replace(cell, model=titles[cell.model], members=members)
+
     levels = {titles[name]: row_levels for name, row_levels in index.factors.levels.items()}
     titled = replace(
         index,
         models={titles[name]: row for name, row in index.models.items()},
         comparisons=[(titles[model], titles[baseline]) for model, baseline in index.comparisons],
         factors=replace(index.factors, levels=levels),
-        cells=[replace(cell, model=titles[cell.model]) for cell in index.cells],
-        unfinished=[replace(cell, model=titles[cell.model]) for cell in index.unfinished],
+        cells=list(map(titled_cell, index.cells)),
+        unfinished=list(map(titled_cell, index.unfinished)),
     )
     runs = results.runs.with_columns(pl.col("model").replace(titles))
     return replace(results, index=titled, runs=runs)

@@ -2,7 +2,6 @@
 
 import math
 
-import numpy as np
 import polars as pl
 
 from gele_ray.results.findings import Finding
@@ -15,6 +14,8 @@ LEAST_LUCK = 0.005  # the s.d. between searches that is assumed, however alike t
 def depends_on_luck(results: StudyResults, dataset: str, model: str) -> bool:
     """Whether another search with the same budget could have chosen other settings."""
     cell = results.cell(dataset, model)
+    if cell and cell.members:
+        return any(depends_on_luck(results, dataset, member) for member in cell.members)
     if cell is None or len(cell.trials) < 2:
         return False
     return not (cell.enumerated and results.index.models[model].deterministic)
@@ -42,6 +43,6 @@ def could_undo(results: StudyResults, finding: Finding) -> bool:
         if is_uncovered(results, dataset, model):
             trials = results.runs.filter(dataset=dataset, model=model, stage="search")
             better = pl.col("validation_score") >= pl.median("validation_score")
-            spread = float(np.std(trials.filter(better)["validation_score"].to_numpy()))
+            spread = trials.filter(better).select(pl.std("validation_score", 0)).item() or 0
             variance += (weight * max(LEAST_LUCK, spread)) ** 2
     return min(abs(verdict.low), abs(verdict.high)) < 2 * math.sqrt(variance)

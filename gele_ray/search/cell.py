@@ -1,11 +1,16 @@
 """A cell is one model on one dataset: a search, then final runs. Stored runs are reused."""
 
-from gele_ray.search.cell_spec import CellSpec
+from collections import ChainMap
+from itertools import repeat, takewhile
+
+from gele_ray.search.cell_spec import CellSpec, with_validation_rows
+from gele_ray.search.rungs import promoted_count, runs_by_rung
 from gele_ray.search.suggestions import Suggestions
 from gele_ray.store.folder import FORMAT
 from gele_ray.store.index import (
     BudgetEntry,
     CellEntry,
+    DropEntry,
     FailureEntry,
     Params,
     SpeedEntry,
@@ -32,30 +37,56 @@ class Cell:
             in_batches=spec.budget.prune,
         )
         self.trials: dict[str, Params] = {}  # by run id, in order
+        self.rungs: list[dict[str, Params]] = []  # the search's runs; the first holds the trials
         self.chosen: Params | None = None
         self.finals: list[str] = []
+        self.refits: list[str] = []  # for each final run, the one that also saw validation
         self.results: dict[str, Run] = {}
         self.failures: list[Run] = []
         self.waiting: dict[str, Job] = {}
+        self.dropped: DropEntry | None = None
         self.speed: SpeedEntry | None = None
         self._told = 0
+        self._passed_rung = -1
         self._advance()
 
     @property
+    def seeds_done(self) -> int:
+        """Counts the seeds, from the first on, that have all their runs."""
+        pairs = zip(self.finals, self.refits or self.finals, strict=True)
+        return len(list(takewhile(lambda pair: self.results.keys() >= set(pair), pairs)))
+
+    @property
     def complete(self) -> bool:
-        return self.chosen is not None and not self.waiting and not self.failures
+        return self.seeds_done == self.spec.budget.seeds
+
+    @property
+    def is_held(self) -> bool:
+        """Whether it stands at the end of a rung, until it is promoted or dropped."""
+        is_idle = not (self.waiting or self.failures or self.dropped)
+        return self.spec.competes and is_idle and self._passed_rung < len(self.rungs)
+
+    @property
+    def rows_left(self) -> list[int]:
+        """The training rows of each run that may be left. Later trials may be stored already."""
+        if self.failures or self.dropped:
+            return [job.rows.count(job.splits) for job in self.waiting.values()]
+        spec, splits = self.spec, self.spec.corpus.splits
+        counts = runs_by_rung(self.suggestions.budget, len(spec.rungs), spec.competes)
+        search = [
+            spec.rows_at(n).count(splits) for n, count in enumerate(counts) for _ in range(count)
+        ]
+        return [*search, *repeat(spec.rows.count(splits), self.final_runs)][len(self.results) :]
 
     @property
     def runs_left(self) -> int:
-        """An upper bound on the runs left: trials not yet suggested may be stored already."""
-        if self.failures:
-            return len(self.waiting)
-        return self.suggestions.budget + self.final_runs - len(self.results)
+        return len(self.rows_left)
 
     @property
     def final_runs(self) -> int:
         """The number of distinct final runs. A deterministic model needs one for all its seeds."""
-        return len(set(self.finals)) or (1 if self.spec.deterministic else self.spec.budget.seeds)
+        seeds = 1 if self.spec.deterministic else self.spec.budget.seeds
+        return len({*self.finals, *self.refits}) or (2 * seeds if self.spec.refit else seeds)
 
     @property
     def width(self) -> int:
@@ -63,6 +94,19 @@ class Cell:
         searching = self.waiting and self.chosen is None
         next_batch = min(self.spec.budget.batch, self.runs_left) if searching else 0
         return max(len(self.waiting), next_batch)
+
+    def score_at(self, rung: int) -> float | None:
+        """The best validation score of a rung, counted from 1, once all its runs have ended."""
+        if rung > len(self.rungs) or not self.results.keys() >= self.rungs[rung - 1].keys():
+            return None
+        return max(self.results[run_id].validation_score for run_id in self.rungs[rung - 1])
+
+    def promote(self) -> None:
+        self._passed_rung = len(self.rungs)
+        self._advance()
+
+    def drop(self, score: float) -> None:
+        self.dropped = DropEntry(len(self.rungs), score)
 
     def finish(self, job: Job, run: Run) -> list[Job]:
         """Records a job's result, and returns the jobs that become ready."""
@@ -80,15 +124,22 @@ class Cell:
         return [self.results[run_id] for run_id in self.finals if run_id in self.results]
 
     def params_of(self, run_id: str) -> Params:
-        return self.trials.get(run_id, self.chosen or {})
+        return ChainMap(self.trials, *self.rungs).get(run_id, self.chosen or {})
+
+    def rows_of(self, run_id: str) -> int:
+        """Counts the rows that one of its runs trains on."""
+        rungs = enumerate(self.rungs or [self.trials])
+        found = (self.spec.rows_at(number) for number, runs in rungs if run_id in runs)
+        return next(found, self.spec.rows).count(self.spec.corpus.splits)
 
     def entry(self) -> CellEntry:
         """This cell's entry in the study's index."""
         numbers, budget = {run_id: n for n, run_id in enumerate(self.trials)}, self.spec.budget
+        promoted = [run_id for runs in self.rungs for run_id in runs if run_id not in self.trials]
         return CellEntry(
             **self.spec.key._asdict(),
             format=FORMAT,
-            outcome="finished" if self.complete else "paused",
+            outcome="dropped" if self.dropped else "finished" if self.complete else "paused",
             search_key=self.spec.search_key(),
             budget=BudgetEntry(budget.trials if self.spec.space else 0, budget.seeds),
             enumerated=bool(self.trials) and self.suggestions.enumerated,
@@ -98,6 +149,10 @@ class Cell:
             finals=list(map(self._stored_id, self.finals)),
             failures=[FailureEntry(run.path, numbers.get(run.run_id)) for run in self.failures],
             speed=self.speed,
+            rungs=list(self.spec.rungs[: max(len(self.rungs), 1 if self.trials else 0)]),
+            promoted=list(map(self._trial_entry, promoted)),
+            dropped=self.dropped,
+            refits=list(map(self._stored_id, self.refits)),
         )
 
     def _stored_id(self, run_id: str) -> str:
@@ -107,10 +162,10 @@ class Cell:
         pruned = None
         if (run := self.results.get(run_id)) and run.status == "pruned":
             pruned = {"path": run.path, "status": run.status, "scores": run.scores}
-        return TrialEntry(self._stored_id(run_id), self.trials[run_id], pruned)
+        return TrialEntry(self._stored_id(run_id), self.params_of(run_id), pruned)
 
     def _advance(self) -> None:
-        while self.chosen is None and not self.waiting and not self.failures:
+        while self.chosen is None and not (self.waiting or self.failures or self.is_held):
             for job in self._next_jobs():
                 if run := stored_result(self.runs, job):
                     self.results[job.run_id] = run
@@ -118,6 +173,21 @@ class Cell:
                     self.waiting[job.run_id] = job
 
     def _next_jobs(self) -> list[Job]:
+        if not self.rungs and (jobs := self._next_trials()):
+            return jobs
+        if not self.rungs and self.trials:
+            self.rungs.append(self.trials)
+            return []
+        best, rung = self._best_settings(), len(self.rungs)
+        if rung >= len(self.spec.rungs) or not (self.spec.competes or len(best) > 1):
+            return self._final_jobs(best[0])
+        jobs = [
+            self.spec.search_job(params, number, rung=rung) for number, params in enumerate(best)
+        ]
+        self.rungs.append({job.run_id: params for job, params in zip(jobs, best, strict=True)})
+        return jobs
+
+    def _next_trials(self) -> list[Job]:
         # In the order asked, not the order finished, so that the number of workers cannot matter.
         for run_id in list(self.trials)[self._told :]:
             self.suggestions.tell(self.trials[run_id], self.results[run_id].validation_score)
@@ -128,18 +198,28 @@ class Cell:
         for params in self.suggestions.ask():
             jobs.append(self.spec.search_job(params, len(self.trials), floor))
             self.trials[jobs[-1].run_id] = params
-        if jobs:
-            return jobs
+        return jobs
+
+    def _best_settings(self) -> list[Params]:
+        """Those that the last rung promotes, the best first; with no search, the written ones."""
 
         def merit(run_id: str) -> tuple[bool, float]:
             return self.results[run_id].status == "done", self.results[run_id].validation_score
 
-        self.chosen = self.trials[max(self.trials, key=merit)] if self.trials else {}
-        jobs = [self.spec.final_job(self.chosen, n + 1) for n in range(self.spec.budget.seeds)]
+        ranked = sorted(self.rungs[-1] if self.rungs else (), key=merit, reverse=True)
+        return list(map(self.params_of, ranked[: promoted_count(len(ranked))])) or [{}]
+
+    def _final_jobs(self, chosen: Params) -> list[Job]:
+        jobs = [self.spec.final_job(chosen, n + 1) for n in range(self.spec.budget.seeds)]
+        refits = list(map(with_validation_rows, jobs)) if self.spec.refit else []
         if self.spec.deterministic:
-            jobs = self._without_repeats(jobs)
-        self.finals = [job.run_id for job in jobs]
-        return jobs
+            jobs, refits = self._without_repeats(jobs), refits and self._without_repeats(refits)
+        self.chosen, self.finals, self.refits = (
+            chosen,
+            [job.run_id for job in jobs],
+            [job.run_id for job in refits],
+        )
+        return jobs + refits
 
     def _without_repeats(self, jobs: list[Job]) -> list[Job]:
         """Reuses the first seed's run for every seed that has no stored run of its own."""

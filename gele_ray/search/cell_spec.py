@@ -1,8 +1,8 @@
 """What determines a cell's jobs: its model, data, search space and budget."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
-from typing import Any
+from typing import Any, Literal
 
 from gele_ray.common.errors import InputError
 from gele_ray.common.hashing import digest
@@ -27,6 +27,7 @@ class Budget:
     seeds: int
     prune: bool = False
     searches: int = 1
+    halving: bool | Literal["trials"] = False
 
     def searches_for(self, is_deterministic: bool, space: Space) -> int:
         """Returns the searches to run: one, where every search would end in the same run."""
@@ -48,6 +49,10 @@ class CellSpec:
     rows: TrainingRows = field(default_factory=TrainingRows)
     max_epochs: int | None = None
     keep_weights: str = "first"
+    checkpoint_seconds: float | None = None
+    rungs: tuple[int, ...] = ()  # with halving, the training rows of each
+    competes: bool = False  # whether halving may drop it
+    refit: bool = False  # whether a combined row wants it trained with the validation rows too
 
     @property
     def deterministic(self) -> bool:
@@ -62,16 +67,26 @@ class CellSpec:
         defaults = {**self.defaults, "classes": list(self.corpus.splits["train"].labels)}
         return capped(self.model.but(**params).resolved(defaults), self.max_epochs)
 
-    def search_job(self, params: Params, trial: int = 0, floor: tuple[float, ...] = ()) -> Job:
+    def rows_at(self, rung: int) -> TrainingRows:
+        """What a search run trains on, in the rung with this number, from 0."""
+        if self.rungs and self.rungs[rung] < self.rows.count(self.corpus.splits):
+            return TrainingRows(limit=self.rungs[rung])
+        return self.rows
+
+    def search_job(
+        self, params: Params, trial: int = 0, floor: tuple[float, ...] = (), rung: int = 0
+    ) -> Job:
+        on_rung = f", rung {rung + 1}" if self.rungs else ""
         return Job(
             model=self.with_params(params),
             stage="search",
             seed=self.search_seed,
             metric=self.metric,
             splits={name: self.corpus.splits[name] for name in ("train", "validation")},
-            rows=self.rows,
+            rows=self.rows_at(rung),
             stop=StoppingRule(floor),
-            title=f"{self.key.title}, trial {trial}",
+            title=f"{self.key.title}{on_rung}, trial {trial}",
+            checkpoint_seconds=self.checkpoint_seconds,
         )
 
     def final_job(self, params: Params, number: int) -> Job:
@@ -86,6 +101,7 @@ class CellSpec:
             rows=self.rows,
             title=f"{self.key.title}, seed {seed}",
             keep_weights=self.keep_weights == "all" or (self.keep_weights == "first" and is_first),
+            checkpoint_seconds=self.checkpoint_seconds,
         )
 
     def featurizers(self) -> set[Featurizer]:
@@ -116,6 +132,11 @@ class CellSpec:
         """Returns a key that is equal for searches with the same trials, whatever their budgets."""
         extras = filter(None, [self.budget.prune and "pruned", self.key.search])
         return digest(self.search_job({}).run_id, describe(self.space), self.budget.batch, *extras)
+
+
+def with_validation_rows(job: Job) -> Job:
+    """Returns the job that trains on validation too. Its score there means nothing."""
+    return replace(job, rows=TrainingRows(("train", "validation")), title=f"{job.title}, refit")
 
 
 def capped(model: Model, max_epochs: int | None) -> Model:

@@ -26,6 +26,7 @@ TITLES = {
 METRICS = (*TITLES, "f1:<label>")
 SINGLE_LABEL_ONLY = ("balanced_accuracy", "mcc")
 ALL_SCORES_UP_TO_CLASSES = 256  # a run stores every class's score, which ROC AUC needs, up to here
+HIGHEST_SCORES = 32  # with more classes, a text's other scores are stored as 0 and pack away
 
 Floats = NDArray[np.float64]
 Numbers = NDArray[Any]

@@ -38,7 +38,8 @@ def write_checked_runs(runs: Runs, study: str) -> None:
 def prefetched(runs: Runs, study: str, index: StudyIndex | None) -> Iterator[None]:
     """Within it, finding a run of the study's index takes no request."""
     cells = index.cells + index.unfinished if index else []
-    ids = {run_id for cell in cells for run_id in (*cell.finals, *(t.run_id for t in cell.trials))}
+    ids = {run_id for cell in cells for run_id in cell.finals + cell.refits}
+    ids |= {trial.run_id for cell in cells for trial in cell.trials + cell.promoted}
     if not runs.folder.is_uri or len(ids) < LEAST_RUNS:
         yield
         return

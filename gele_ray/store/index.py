@@ -59,6 +59,12 @@ class SpeedEntry:
 
 
 @dataclass(frozen=True)
+class DropEntry:
+    rung: int  # 0 is before any run of its own: it was judged by its encoder, frozen
+    score: float  # on validation
+
+
+@dataclass(frozen=True)
 class OutdatedChoice:
     """Says that a cell's settings and epochs were chosen by a rule that has since changed."""
 
@@ -84,6 +90,12 @@ class CellEntry:
     failures: list[FailureEntry]
     speed: SpeedEntry | None = None
     outdated: OutdatedChoice | None = None
+    rungs: list[int] = field(default_factory=list)  # with halving, the rows of each that it reached
+    promoted: list[TrialEntry] = field(default_factory=list)  # its search runs that are no trials
+    dropped: DropEntry | None = None
+    refits: list[str] = field(default_factory=list)  # the finals, trained on validation too
+    # Of a combined row: the rows that it had, each with its share if they are weighted.
+    members: dict[str, float | None] = field(default_factory=dict)
 
     @property
     def key(self) -> CellKey:
@@ -101,7 +113,6 @@ class RowEntry:
     code: dict[str, str]  # the hashes of the user's code, by setting
     preprocess: str | None = None  # the function's name
     train_rows: int | None = None
-    members: list[str] = field(default_factory=list)  # of a combined row
     deterministic: bool
     unavailable: str | None  # why its pretrained files could not be had
     key: str  # changes whenever its cells would
@@ -149,7 +160,8 @@ class StudyIndex:
     datasets: dict[str, DatasetEntry]
     margin: float | None = None  # from 0 to 1
     has_texts: bool = False  # whether `examples/` holds every test text
-    cells: list[CellEntry] = field(default_factory=list)  # the finished ones
+    paused_after: float | None = None  # the time limit in seconds, if the last sweep reached it
+    cells: list[CellEntry] = field(default_factory=list)  # the finished and the dropped ones
     unfinished: list[CellEntry] = field(default_factory=list)
 
     def requirements(self) -> list[str]:
@@ -158,6 +170,7 @@ class StudyIndex:
         used = {
             "folds": any(dataset.folds for dataset in datasets),
             "searches": any(cell.search for cell in self.cells + self.unfinished),
+            "halving": any(cell.rungs or cell.dropped for cell in self.cells + self.unfinished),
             "groups": any(s.grouping for dataset in datasets for s in dataset.splits.values()),
             **{f"{row.kind} rows": row.kind != "trained" for row in self.models.values()},
             "multi-label": any(dataset.multi_label for dataset in datasets),

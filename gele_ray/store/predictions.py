@@ -4,10 +4,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gele_ray.stats.metrics import ALL_SCORES_UP_TO_CLASSES
+from gele_ray.stats.metrics import ALL_SCORES_UP_TO_CLASSES, HIGHEST_SCORES
 from gele_ray.task.tasks import Scores, Task
 
-HIGHEST_SCORES = 32  # with very many classes, a text's other scores are stored as 0 and pack away
 _SCORES_TYPE = pa.list_(pa.float32())
 
 

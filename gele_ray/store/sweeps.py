@@ -13,7 +13,7 @@ from gele_ray.store.folder import Folder
 BEAT_SECONDS = 3
 SILENT_SECONDS = 90  # without a beat for this long, a sweep is taken for killed
 
-State = Literal["running", "done", "failed", "stopped"]
+State = Literal["running", "done", "failed", "stopped", "paused"]
 
 
 @dataclass(frozen=True, kw_only=True)

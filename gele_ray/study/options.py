@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from gele_ray.common.errors import InputError, require_count, unknown
+from gele_ray.common.time_limit import TimeLimit
 
 MAX_FOLDS, MAX_SEARCHES = 100, 1000
 
@@ -30,6 +31,7 @@ class Options:
     data: str | None = None
     models: list[str] | None = None
     datasets: list[str] | None = None
+    time: TimeLimit | None = None
     trials: int | None = None
     seeds: int | None = None
     searches: int | None = None
@@ -98,6 +100,8 @@ class Options:
             values[name] = (
                 [value] if name in ("models", "datasets") and isinstance(value, str) else value
             )
+        if values.get("time") is not None:
+            values["time"] = TimeLimit.of(values["time"])
         return cls(**values)
 
     @property

@@ -53,6 +53,10 @@ class Row:
     def deterministic(self) -> bool:
         return self.training_rows.repeats_exactly(self.model)
 
+    @property
+    def is_one_step(self) -> bool:
+        return self.model.resolved({}).schedule().is_one_step
+
     def data_settings(self) -> dict[str, Any]:
         """Its ablations of the data, as settings; None where it has none."""
         code = self.ablated.preprocess_code

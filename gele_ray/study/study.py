@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations
-from typing import Any
+from typing import Any, Literal
 
 from gele_ray.common.errors import InputError, require_count, unknown
 from gele_ray.data.dataset import Dataset
@@ -25,7 +25,8 @@ class Search:
     `batch` suggestions are asked for at a time. A larger batch keeps more workers busy on one
     cell, and gives TPE less to go on. With `prune`, a trial stops once it lags behind the median
     of its cell's earlier batches. `repeats` is the number of independent searches; from three on,
-    verdicts cover luck in the search too.
+    verdicts cover luck in the search too. With `halving`, networks' trials start on part of the
+    train split, and only the better ones and the better rows go on; with "trials", every row does.
     """
 
     space: Mapping[str, Any] = field(default_factory=dict)
@@ -33,6 +34,7 @@ class Search:
     batch: int = 2
     prune: bool = False
     repeats: int = 1
+    halving: bool | Literal["trials"] = False
 
     def __post_init__(self) -> None:
         read_space(self.space)
@@ -41,6 +43,10 @@ class Search:
         require_count("Search's repeats", self.repeats, 1, MAX_SEARCHES)
         if not isinstance(self.prune, bool):
             raise InputError(f"Search's prune must be True or False, not {self.prune!r}.")
+        if not isinstance(self.halving, bool) and self.halving != "trials":
+            raise InputError(
+                f"Search's halving must be True, False or 'trials', not {self.halving!r}."
+            )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,7 +105,7 @@ class Study:
     def members_of(self, name: str) -> list[str]:
         """The trained rows whose scores this row is made of."""
         row = self.models[name]
-        return list(row.rows or self.rows) if isinstance(row, Combination) else []
+        return list(dict.fromkeys(row.rows or self.rows)) if isinstance(row, Combination) else []
 
     def needed_rows(self, names: Collection[str]) -> dict[str, Row]:
         """The trained rows that have these names, or are members of a row that has."""
@@ -160,6 +166,8 @@ class Study:
                 )
             for member in set(self.members_of(name)) - self.rows.keys():
                 raise unknown("trained row", member, self.rows, f"the rows of {name!r}")
+            if isinstance(row, Combination) and len(set(self.members_of(name))) < 2:
+                raise InputError(f"{name!r} needs two or more trained rows to combine.")
         # Functions that were made in a loop all see its variable's last value.
         rows = {name: row for name, row in self.rows.items() if row.preprocess}
         for (name, row), (other_name, other) in combinations(rows.items(), 2):

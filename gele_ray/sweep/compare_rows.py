@@ -4,6 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import gele_ray.models
@@ -17,23 +18,33 @@ from gele_ray.models.contract import Model
 from gele_ray.models.derived import Derived
 
 MULTILINGUAL_ROW, MULTILINGUAL_DBERT_ROW = "MiniLM-multilingual", "DBERT-multilingual"
-SLOW_ROWS = ["CNN", "RNN-CNN-S", "DBERT"]  # in the default study, but not with --quick
+BLEND_ROW = "Blend"
+# The default study takes its rows in order of gain a second: see benchmarks/ladder.py.
+LARGER_ENCODERS, TUNINGS = ["MPNet", "E5-base"], ["top", "lora"]
+PAPERS_ROWS = ["CNN", "RNN-CNN-S", "DBERT"]
+FEW_LABELS = 64  # training texts of the median class, up to which SetFit is tried
 SMALL_ROWS = 20_000  # below this, smaller batches give enough steps
 
 _SPACES = {
     "Gele": '{"lr": tune.loguniform(0.1, 1.5), "dropout": tune.uniform(0, 0.5)}',
     "frozen": '{"lr": tune.loguniform(1e-4, 1e-2), "dropout": tune.uniform(0, 0.5)}',
     "tuned": '{"lr": tune.loguniform(1e-5, 1e-4), "dropout": tune.uniform(0, 0.5)}',
+    "top": '{"lr": tune.choice([2e-4, 5e-4, 1e-3])}',
+    "lora": '{"lr": tune.choice([5e-4, 1e-3, 2e-3])}',
 }
 _SUFFIXES: dict[str, tuple[str, dict[str, Any]]] = {
     "": ("Embeddings", {}),
     "ft": ("FineTuned", {}),
     "lora": ("FineTuned", {"lora": 8}),
+    "top": ("FineTuned", {"top_layers": 3}),
+    "setfit": ("SetFit", {}),
     "zero-shot": ("ZeroShot", {}),
 }
 _SENTENCE_ENCODERS = {
     "MiniLM": known_encoders.MINILM,
     "E5": known_encoders.E5,
+    "MPNet": known_encoders.MPNET,
+    "E5-base": known_encoders.E5_BASE,
     MULTILINGUAL_ROW: known_encoders.MULTILINGUAL_MINILM,
 }
 
@@ -64,26 +75,41 @@ class RowSource:
 
 
 def row_sources(
-    names: list[str] | None, rows: int, languages: Languages, quick: bool = False
+    names: list[str] | None, class_sizes: list[int], languages: Languages, quick: bool = False
 ) -> dict[str, RowSource]:
     """The rows that were named, or else the default ones. With `quick`, names add to its rows."""
-    default, english = _default_rows(languages, quick), languages.mostly_english
-    menu = _menu(rows, english)
-    wanted = [*default, *(names or [])] if quick else names or default
+    english = languages.mostly_english
+    menu = _menu(sum(class_sizes), english)
+    if quick:
+        wanted = [*_quick_rows(languages), *(names or []), BLEND_ROW]
+    elif names:
+        wanted = names
+    else:
+        wanted = [*_quick_rows(languages), *_ladder(languages, class_sizes), BLEND_ROW]
     chosen = {name: menu.get(name) or _encoder_row(name, menu, english) for name in wanted}
     for name, row in chosen.items():
         if quick and isinstance(model := row.model(), Model) and model.schedule().batch_size:
             raise InputError(f"{name} trains a network, so it is not quick. Leave out --quick.")
+        if not names and (suffix := name.partition(":")[2]) in TUNINGS:
+            chosen[name] = replace(row, space=_SPACES[suffix])  # few trials, for an early answer
     return chosen
 
 
-def _default_rows(languages: Languages, quick: bool) -> list[str]:
-    names = ["LSVM", "MNB", "NGRAM"] if quick else ["LSVM", "MNB", *SLOW_ROWS, "NGRAM"]
-    if languages.has_english:
-        names += ["MiniLM", "E5"]
-    if languages.has_foreign:
-        names.append(MULTILINGUAL_ROW)
-    if languages.has_foreign and languages.mostly_english and not quick:  # else DBERT is that
+def _quick_rows(languages: Languages) -> list[str]:
+    return ["LSVM", "MNB", "NGRAM", *_small_encoders(languages)]
+
+
+def _small_encoders(languages: Languages) -> list[str]:
+    english = ["MiniLM", "E5"] if languages.has_english else []
+    return [*english, MULTILINGUAL_ROW] if languages.has_foreign else english
+
+
+def _ladder(languages: Languages, class_sizes: list[int]) -> list[str]:
+    """The rows that more time buys. Of the tuned encoders, halving keeps only the leading one."""
+    tunings = ["setfit", *TUNINGS] if median(class_sizes) <= FEW_LABELS else TUNINGS
+    tuned = [f"{encoder}:{how}" for how in tunings for encoder in _small_encoders(languages)]
+    names = [*(LARGER_ENCODERS if languages.has_english else []), *tuned, *PAPERS_ROWS]
+    if languages.has_foreign and languages.mostly_english:  # else DBERT is that
         names.append(MULTILINGUAL_DBERT_ROW)
     return names
 
@@ -103,11 +129,15 @@ def outside_rows(entries: list[str], taken: Collection[str]) -> dict[str, RowSou
 
 def at_sizes(rows: dict[str, RowSource], sizes: list[int]) -> dict[str, RowSource]:
     """Returns each row that trains at each size of the train split, and then with all of it."""
-    return {
+    sized = {
         _sized(name, size): replace(row, train_rows=size)
         for name, row in rows.items()
         for size in ([*sizes, None] if row.trains else [None])
     }
+    if sizes and BLEND_ROW in rows:  # it has no use for a row's smaller copies
+        whole = [name for name, row in rows.items() if isinstance(row.model(), Model)]
+        sized[BLEND_ROW] = RowSource("Blend", {"rows": whole})
+    return sized
 
 
 def curve_comparisons(
@@ -130,7 +160,7 @@ def _sized(name: str, size: int | None) -> str:
 
 def _menu(rows: int, english: bool) -> dict[str, RowSource]:
     menu = {"LSVM": RowSource("LinearSvm", {}), "MNB": RowSource("NaiveBayes", {})}
-    menu["NGRAM"] = RowSource("NgramSvm", {})
+    menu |= {"NGRAM": RowSource("NgramSvm", {}), BLEND_ROW: RowSource("Blend", {})}
     for name, encoder in _SENTENCE_ENCODERS.items():
         menu[name] = RowSource("Embeddings", {"encoder": encoder})
     short: dict[str, Any] = {"max_epochs": 10, "patience": 3}

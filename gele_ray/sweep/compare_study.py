@@ -1,70 +1,32 @@
-"""The study that `gele-ray compare` writes: its source, and a budget that suits the machine."""
+"""The study that `gele-ray compare` writes: its source and its file."""
 
 import os
 from collections.abc import Mapping
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from gele_ray.common.hardware import DEFAULT_GPU_SHARE
 from gele_ray.common.hashing import digest
-from gele_ray.data.corpus import Corpus
-from gele_ray.models.contract import Model
-from gele_ray.models.spaces import size
-from gele_ray.planning import cost
-from gele_ray.planning.resources import Capacity
-from gele_ray.search.cell_spec import capped
 from gele_ray.study.options import Options
-from gele_ray.study.row import Row
 from gele_ray.sweep.compare_rows import RowSource
 
-BUDGETS = [(20, 5), (12, 5), (8, 5), (6, 5), (4, 5), (4, 3)]  # trials, seeds
-LEAST_BUDGET = (0, 3)
-AIM_SECONDS = {"cpu": 300, "gpu": 1800}
-TUNE_UP_TO_SECONDS = 3600
+TRIALS, SEEDS = 12, 3
 _MARK = "# Written by gele-ray compare, which will not overwrite it once it is edited: "
-
-
-def fitting_budget(
-    chosen: Mapping[str, RowSource], corpus: Corpus, capacity: Capacity, options: Options
-) -> tuple[int, int]:
-    """The most trials and seeds that should take five minutes on CPUs, or half an hour on GPUs."""
-    train, share = corpus.splits["train"], capacity.share(DEFAULT_GPU_SHARE, options)
-    rows = [
-        Row(model, train_rows=row.train_rows)
-        for row in chosen.values()
-        if isinstance(model := row.model(), Model)
-    ]
-
-    def seconds(trials: int, seeds: int) -> float:
-        flops = 0.0
-        for row in rows:
-            model = capped(row.model.resolved({}), options.max_epochs)
-            space = model.default_space()
-            runs = trials if space is None else min(trials, size(space))
-            runs += 1 if row.deterministic else seeds
-            data = row.training_rows.within(train.rows), train.mean_words, len(train.labels)
-            flops += runs * cost.training_flops(model, *data)
-        # Not times the searches: more of them must not shrink the first, whose runs are stored.
-        return cost.seconds(flops * (len(corpus.folds) or 1), share, capacity.workers(share))
-
-    for budget in BUDGETS:
-        if seconds(*budget) <= AIM_SECONDS["gpu" if share.gpus else "cpu"]:
-            return budget
-    return BUDGETS[-1] if seconds(*BUDGETS[-1]) <= TUNE_UP_TO_SECONDS else LEAST_BUDGET
 
 
 def study_source(
     data: Mapping[str, Any],
     chosen: Mapping[str, RowSource],
     metric: str,
-    budget: tuple[int, int],
+    halving: bool | Literal["trials"],
     compared: str | list[tuple[str, str]],
     options: Options,
 ) -> str:
     """`compared` is a baseline or a list of pairs. Users' text appears only through repr."""
     kinds = ", ".join(sorted({row.kind for row in chosen.values()}))
-    repeats = f", repeats={options.searches}" if options.searches else ""
+    trials = TRIALS if options.trials is None else options.trials
+    extras = {"repeats": options.searches, "halving": halving}
+    search = "".join(f", {name}={value!r}" for name, value in extras.items() if value)
     design = {"folds": options.folds, "margin": options.margin}
     lines = [
         *(["from ray import tune", ""] if any(row.space for row in chosen.values()) else []),
@@ -82,8 +44,8 @@ def study_source(
         *(f"        {name!r}: {row.source()}," for name, row in chosen.items()),
         "    },",
         f"    metric={metric!r},",
-        f"    search=Search(trials={budget[0]}{repeats}),",
-        f"    seeds={budget[1]},",
+        f"    search=Search(trials={trials}{search}),",
+        f"    seeds={options.seeds or SEEDS},",
         f"    {'baseline' if isinstance(compared, str) else 'comparisons'}={compared!r},",
         *(f"    {name}={value!r}," for name, value in design.items() if value),
         ")",

@@ -1,8 +1,8 @@
 """Runs a sweep: plans it, downloads, fills the feature cache, trains and records the results."""
 
-import sys
 from collections.abc import Callable
-from contextlib import ExitStack, redirect_stdout
+from concurrent.futures import BrokenExecutor
+from contextlib import AbstractContextManager, ExitStack, nullcontext, redirect_stdout
 from functools import partial
 from itertools import chain
 
@@ -10,26 +10,26 @@ from gele_ray.cluster.job_protocol import refuse_temporary
 from gele_ray.common import terminal
 from gele_ray.common.errors import InputError, NoSuchModelError
 from gele_ray.common.terminal import LogStream, say
-from gele_ray.planning import cost, resources
+from gele_ray.common.time_limit import TimeIsUp
+from gele_ray.planning import resources
 from gele_ray.planning.executor import Executor
 from gele_ray.planning.forecast import Forecast
 from gele_ray.planning.missing_features import find_missing_features
 from gele_ray.planning.plan import Plan
 from gele_ray.planning.record import record_study
 from gele_ray.planning.resources import Capacity
+from gele_ray.planning.stages import Stage
 from gele_ray.search.cell import Cell
 from gele_ray.store.folder import Folder
 from gele_ray.store.sweeps import SweepProgress, sweeps_in
 from gele_ray.study.options import Options
 from gele_ray.study.study import Study
 from gele_ray.sweep.examples import record_examples
-from gele_ray.sweep.heartbeat import Heartbeat, stop_on_sigterm
+from gele_ray.sweep.executors import Executors
+from gele_ray.sweep.heartbeat import Heartbeat
 from gele_ray.sweep.plan_text import describe_plan
 from gele_ray.sweep.progress import Progress
-from gele_ray.sweep.serial import SerialExecutor
 from gele_ray.sweep.speed import measure_speeds
-
-LONG_FEATURES_SECONDS = 60  # above this, quick cells train first, in a stage of their own
 
 
 def sweep(study: Study, name: str, options: Options, show: Callable[[str], None] = say) -> Plan:
@@ -42,9 +42,8 @@ def sweep(study: Study, name: str, options: Options, show: Callable[[str], None]
         capacity = _find_machines(plan, stack) if plan.has_work else None
 
         def shown(plan: Plan) -> Forecast:
-            forecast = Forecast(
-                plan, find_missing_features(plan.unfinished), capacity() if capacity else None
-            )
+            missing = find_missing_features(plan.unfinished)
+            forecast = Forecast(plan, missing, capacity() if capacity else None)
             show(describe_plan(forecast))
             return forecast
 
@@ -59,26 +58,76 @@ def sweep(study: Study, name: str, options: Options, show: Callable[[str], None]
 
                 stack.enter_context(redirect_stdout(LogStream()))
                 check_from_every_node(heartbeat.files)
-        if plan.downloads or plan.model_downloads:
-            forecast = shown(plan := Plan(study, name, options, unfetched=_download(plan)))
+        titles = [] if plan.row_by_row else list(plan.model_downloads)  # else in their turn
+        if plan.downloads or titles:
+            try:
+                with _time_limit(plan):
+                    for download in chain(*plan.downloads.values()):
+                        download.fetch()
+                    unfetched = _download_weights(plan, titles)
+                forecast = shown(plan := Plan(study, name, options, unfetched))
+            except TimeIsUp:
+                plan.is_paused = True
         plan.settle_derived_cells()
         record_examples(plan)
         record_study(plan)
-        if capacity and plan.unfinished:
-            executor = _start_executor(forecast, capacity, heartbeat, stack)
-            # A live bar would paint over a debugger's prompt.
-            progress = Progress(plan, heartbeat, live=not forecast.serial)
-            for cells in _stages(forecast):
-                try:
-                    executor.compute_features(find_missing_features(cells))
-                    with progress:
-                        executor.train(cells, progress)
-                    plan.settle_derived_cells()
-                finally:
-                    record_study(plan)
+        if capacity:
+            if forecast.work and not plan.is_paused:
+                _train(forecast, capacity, heartbeat)
+            heartbeat.is_paused = plan.is_paused
     if measure_speeds(plan):  # once the workers are gone, so that nothing else takes the CPU
         record_study(plan)
     return plan
+
+
+def _time_limit(plan: Plan) -> AbstractContextManager[None]:
+    return plan.options.time.enforced() if plan.options.time else nullcontext()
+
+
+def _train(forecast: Forecast, capacity: Callable[[], Capacity], heartbeat: Heartbeat) -> None:
+    """Works through the stages, until the last has ended or the time is up."""
+    plan = forecast.plan
+    progress = Progress(plan, heartbeat, live=not forecast.serial)  # a bar would hide a debugger
+    try:
+        with Executors(plan, capacity, heartbeat.files) as executors, _time_limit(plan):
+            for stage, place in [(stage, forecast.place_of(stage)) for stage in forecast.stages()]:
+                if not (cells := _cells_of(stage, plan)):
+                    continue
+                try:
+                    _train_cells(cells, executors.at(place), progress)
+                except BrokenExecutor:
+                    say("A worker's process died. Going on with Ray, which restarts workers.")
+                    _train_cells(cells, executors.at("ray"), progress)
+                plan.settle_derived_cells()
+                if plan.options.time:  # or all rows would be timed after the limit
+                    measure_speeds(plan)
+                record_study(plan)
+    except TimeIsUp:
+        plan.settle_derived_cells()
+        plan.is_paused = plan.has_work
+    finally:
+        record_study(plan)
+
+
+def _cells_of(stage: Stage, plan: Plan) -> list[Cell]:
+    """Returns the stage's cells that have work left, after downloading what they wait for."""
+    sources = (plan.rows[name].model.source() for name in stage.rows if name in plan.awaited_rows)
+    if titles := [source.title for source in sources if source]:
+        plan.add_downloaded(_download_weights(plan, titles))
+        for name in plan.unavailable.keys() & stage.rows:
+            say(f"{name} is left as a dash. {plan.unavailable[name]}")
+    plan.promote()
+    places = dict.fromkeys((work.dataset, work.name) for work in stage.work)
+    order = {place: rank for rank, place in enumerate(places)}
+    cells = [cell for cell in plan.unfinished if cell.spec.key[:2] in order]
+    return sorted(cells, key=lambda cell: order[cell.spec.key[:2]])
+
+
+def _train_cells(cells: list[Cell], executor: Executor, progress: Progress) -> None:
+    executor.compute_features(find_missing_features(cells))
+    while any(cell.waiting for cell in cells):  # one pool's results may promote another's cells
+        with progress:
+            executor.train(cells, progress)
 
 
 def _find_machines(plan: Plan, stack: ExitStack) -> Callable[[], Capacity] | None:
@@ -102,39 +151,6 @@ def _find_machines(plan: Plan, stack: ExitStack) -> Callable[[], Capacity] | Non
     return capacity
 
 
-def _start_executor(
-    forecast: Forecast, capacity: Callable[[], Capacity], heartbeat: Heartbeat, stack: ExitStack
-) -> Executor:
-    if forecast.serial:
-        stack.enter_context(redirect_stdout(sys.stderr))  # what a user's model prints is no result
-        return SerialExecutor(forecast.plan, capacity())
-    # Imported here, so that a command that needs no Ray does not wait for it.
-    from gele_ray.cluster import embedded
-    from gele_ray.cluster.executor import RayExecutor
-
-    if not forecast.plan.options.cluster_address:
-        stack.enter_context(redirect_stdout(LogStream()))
-        stack.enter_context(embedded.started(capacity()))
-        stop_on_sigterm()
-    return RayExecutor(forecast.plan, capacity, heartbeat.files)
-
-
-def _stages(forecast: Forecast) -> list[list[Cell]]:
-    """Groups the cells into stages, so that a long encoder pass does not delay the quick ones."""
-    cells = forecast.plan.unfinished
-    if not forecast.serial and forecast.feature_wall_seconds < LONG_FEATURES_SECONDS:
-        return [cells]
-    encoders = {part.featurizer for part in forecast.missing if part.featurizer.gpu_share}
-
-    def is_quick(cell: Cell) -> bool:
-        flops = cost.run_flops(cell.spec.search_job({}))
-        keys = {featurizer.key() for featurizer in cell.spec.featurizers()}
-        return flops <= cost.QUICK_RUN_FLOPS and not any(e.key() in keys for e in encoders)
-
-    quick = list(filter(is_quick, cells))
-    return list(filter(None, [quick, [cell for cell in cells if cell not in quick]]))
-
-
 def _heartbeat(plan: Plan) -> Heartbeat:
     for other in sweeps_in(plan.runs.folder):
         if other.alive and other.study == plan.folder_name:
@@ -149,14 +165,12 @@ def _heartbeat(plan: Plan) -> Heartbeat:
     )
 
 
-def _download(plan: Plan) -> dict[str, str]:
-    """Downloads data and weights. Raises if data fails; returns the errors of weights, by title."""
-    for download in chain(*plan.downloads.values()):
-        download.fetch()
+def _download_weights(plan: Plan, titles: list[str]) -> dict[str, str]:
+    """Returns the errors, by title. A name that the Hub does not know is raised."""
     unfetched = {}
-    for title, downloads in plan.model_downloads.items():
+    for title in titles:
         try:
-            for wanted in downloads:
+            for wanted in plan.model_downloads[title]:
                 wanted.fetch()
         except NoSuchModelError:
             raise

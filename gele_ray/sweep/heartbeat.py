@@ -36,6 +36,7 @@ class Heartbeat:
         self.study, self.progress, self.started = study, progress, time.time()
         # A heartbeat that cannot be written is skipped, not retried.
         self._no_retry = SweepFiles(Folder(folder.given), self.files.id)
+        self.is_paused = False
         self._logged: list[str] = []
         self._ended = threading.Event()
         self._thread = threading.Thread(target=self._beat, daemon=True)
@@ -63,6 +64,8 @@ class Heartbeat:
             message = str(error) or repr(error)
         elif self.progress.failed:
             message = f"{plural(self.progress.failed, 'run')} failed; the same command tries again."
+        elif self.is_paused:
+            state, message = "paused", "Its time is up; the same command goes on."
         else:
             state, message = "done", ""
         terminal.log(f"Sweep {state}. {message}")

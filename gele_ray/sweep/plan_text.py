@@ -34,6 +34,7 @@ def describe_plan(forecast: Forecast) -> str:
         f"{plural(len(plan.datasets), 'dataset')}, compared on {metric_title(plan.study.metric)}. "
         f"Each gets {tuning} and {plural(budget.seeds, 'seed')}{folds}.",
         *_runs(plan, forecast),
+        *(_pace(plan) if plan.has_work else []),
         *(_spaces(plan) if tuned else []),
     ]
     for name, downloads in {**plan.downloads, **plan.model_downloads}.items():
@@ -75,6 +76,22 @@ def _runs(plan: Plan, forecast: Forecast) -> list[str]:
     columns = [Column("dataset"), *(Column(t, right=True) for t in titles)]
     table = [f"  {line}" for line in aligned(Table("", columns, rows))]
     return [*table, f"Runs: {all_to_train:,} to train, {all_reused:,} reused."]
+
+
+def _pace(plan: Plan) -> list[str]:
+    """What halving and the time limit mean for the study."""
+    lines = []
+    if plan.budget.halving and not all(row.is_one_step for row in plan.rows.values()):
+        which = "trials and rows" if plan.budget.halving is True else "trials"
+        lines.append(
+            f"Halving: networks start on part of train, and only the better {which} go on."
+        )
+    if plan.options.time:
+        lines.append(
+            f"Time limit: {plan.options.time}, which --time sets. Cheap rows run first, and the "
+            "same command goes on where this one pauses."
+        )
+    return lines
 
 
 def _spaces(plan: Plan) -> list[str]:

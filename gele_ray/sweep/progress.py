@@ -9,6 +9,7 @@ from gele_ray.common.units import duration
 from gele_ray.planning.cost import run_flops
 from gele_ray.planning.plan import Plan
 from gele_ray.planning.record import record_study
+from gele_ray.search.cell import Cell
 from gele_ray.store.runs import Run
 from gele_ray.store.sweeps import SweepProgress
 from gele_ray.sweep.heartbeat import Heartbeat
@@ -26,7 +27,7 @@ class Progress:
     def __init__(self, plan: Plan, heartbeat: Heartbeat, live: bool = True) -> None:
         self.plan, self.heartbeat, self.bar = plan, heartbeat, ProgressBar("Training", live=live)
         self.open_cells = plan.unfinished
-        self.flops_each = [run_flops(cell.spec.search_job({})) for cell in plan.cells]
+        self.flops_by_row: dict[Cell, float] = {}  # of a run, for each row that it trains on
         self.trained = self.failed = self.texts = 0
         self.finished_flops = 0.0
         self.resumed_flops = 0.0  # came from checkpoints, and so took none of this sweep's time
@@ -77,8 +78,9 @@ class Progress:
         if not at_work and not self.trained and not self.shares:
             self.bar.restart_clock()  # start-up time would distort the estimate
             self.texts_so_far.clear()
-        left = [cell.runs_left for cell in self.plan.cells]
-        flops_left = sum(runs * each for runs, each in zip(left, self.flops_each, strict=True))
+        rows_left = {cell: cell.rows_left for cell in self.plan.cells if not cell.complete}
+        left = list(map(len, rows_left.values()))
+        flops_left = sum(sum(rows) * self._flops_by_row(cell) for cell, rows in rows_left.items())
         finished = self.finished_flops - self.resumed_flops
         self.bar.total = finished + flops_left
         status = f"{self.trained:,} of {self.trained + sum(left):,} runs"
@@ -109,16 +111,24 @@ class Progress:
 
         return self.heartbeat.progress
 
+    def _flops_by_row(self, cell: Cell) -> float:
+        if cell not in self.flops_by_row:
+            job = cell.spec.final_job({}, 1)
+            self.flops_by_row[cell] = run_flops(job) / job.rows.count(job.splits)
+        return self.flops_by_row[cell]
+
     def _show_finished_cells(self) -> None:
         """Prints the score of each newly finished cell, unless the final table comes next."""
         rows = {cell.spec.key[:2]: None for cell in self.open_cells}
-        self.open_cells = [cell for cell in self.open_cells if not cell.complete]
+        self.open_cells = [c for c in self.plan.cells if not (c.complete or c.dropped)]
         finished = rows.keys() - {cell.spec.key[:2] for cell in self.open_cells}
-        for row in sorted(finished) if any(cell.waiting for cell in self.open_cells) else ():
+        for row in sorted(finished) if self.plan.unfinished else ():
             cells = [cell for cell in self.plan.cells if cell.spec.key[:2] == row]
             runs = [run for cell in cells for run in cell.final_results()]
             if scores := [100 * run.validation_score for run in runs if run.scores]:
                 say(f"{row[1]} on {row[0]} is done: {fmean(scores):.1f} on validation.")
+            elif cells[0].dropped:
+                say(f"{row[1]} on {row[0]} is dropped at rung {cells[0].dropped.rung}.")
 
     def _running(self, at_work: list[tuple[Job, str]], now: float) -> list[dict[str, str | float]]:
         keys = [(job.run_id, worker) for job, worker in at_work]

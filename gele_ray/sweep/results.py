@@ -128,17 +128,14 @@ class Results:
         calibrate: bool | None = None,
         onnx: bool = False,
         metric: str | None = None,
+        refit: bool | None = None,
+        trust_code: bool = False,
     ) -> None:
-        """Writes a folder for `gele_ray.load_model`.
-
-        The model is by default the best on validation, by `metric` or else by that of the study's
-        latest report. It is calibrated if validation is large enough, unless `calibrate` decides.
-        """
+        """Writes a folder for `gele_ray.load_model`. The arguments are the command's flags."""
         from gele_ray.export.folder import export
 
-        description = export(
-            self._stored, Path(to), model, dataset, calibrate=calibrate, onnx=onnx, metric=metric
-        )
+        flags = calibrate, onnx, metric, refit, trust_code
+        description = export(self._stored, Path(to), model, dataset, None, *flags)
         origin = description["origin"]
         if not (model or metric) and origin["metric"] != self._stored.metric:
             say(f"Exported {origin['model']}, the best by the latest report's {origin['metric']}.")

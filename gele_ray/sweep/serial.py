@@ -54,7 +54,7 @@ class SerialExecutor(Executor):
             with self.lock:
                 monitor.advanced(job, event["share"], event["texts"])
 
-        backlog, features = Backlog(cells), FeatureFiles()
+        backlog, features = Backlog(cells, self.plan), FeatureFiles()
         with self._refreshing(monitor), limited_threads(self._hardware(0).threads):
             while taken := backlog.take():
                 job = replace(taken[0], features=features.of(taken[0]))

@@ -9,6 +9,7 @@ import numpy as np
 
 from gele_ray.common.terminal import ProgressBar, log
 from gele_ray.export.predictor import Predictor
+from gele_ray.export.scorers import TrainedScorer
 from gele_ray.models.contract import Model
 from gele_ray.planning.plan import Plan
 from gele_ray.search.cell import Cell
@@ -26,7 +27,7 @@ def measure_speeds(plan: Plan) -> bool:
     wanted = [
         (cell, run)
         for cell in plan.cells
-        if cell.complete and not (cell.spec.key.fold or cell.spec.key.search)
+        if cell.seeds_done and not (cell.spec.key.fold or cell.spec.key.search)
         if cell.speed is None or cell.speed.passes < PASSES
         if (run := next((r for r in cell.final_results() if WEIGHTS in r.files), None))
     ]
@@ -59,7 +60,7 @@ def _measure(
     model: Model, runs: Runs, run: Run, decision: Decision, texts: list[str]
 ) -> SpeedEntry:
     weights = runs.file(run, WEIGHTS)
-    predictor = Predictor(model, weights, run.classes, decision)
+    predictor = Predictor(TrainedScorer(model, weights, decision.task), run.classes, decision)
     predictor.predict(texts[:2])  # loads the tokenizer and the encoder
     count = FIRST_BATCH
     while count < len(texts) and _seconds(predictor, texts[:count]) < PASS_SECONDS / 2:

@@ -27,7 +27,7 @@ class Calibration:
     def apply(self, scores: Numbers, multi_label: bool) -> Floats:
         from scipy import special
 
-        logits = _logits(scores, multi_label) / self.temperature + self.bias
+        logits = logits_of(scores, multi_label) / self.temperature + self.bias
         return np.asarray(special.expit(logits) if multi_label else special.softmax(logits, -1))
 
 
@@ -49,7 +49,7 @@ def fit_temperature(scores: Numbers, labels: Numbers) -> float:
     """
     from scipy import optimize, special
 
-    logits, doubt = _logits(scores, multi_label=False), 1 / (len(labels) + 2)
+    logits, doubt = logits_of(scores, multi_label=False), 1 / (len(labels) + 2)
     is_true = np.arange(logits.shape[1]) == labels[:, None]
     rival = np.where(is_true, np.log(LEAST_SCORE), logits).max(axis=1)
     target = (1 - doubt) * logits[is_true] + doubt * rival
@@ -66,7 +66,7 @@ def fit_platt(scores: Numbers, applies: Numbers) -> Calibration:
     """Fits Platt's scaling to scores of labels, and whether each of those labels applies."""
     from scipy import optimize, special
 
-    logits, positives = _logits(scores, multi_label=True), applies.sum()
+    logits, positives = logits_of(scores, multi_label=True), applies.sum()
     targets = np.where(applies, (positives + 1) / (positives + 2), 1 / ((~applies).sum() + 2))
 
     def loss_and_gradient(scale_and_bias: Floats) -> tuple[float, Floats]:
@@ -80,7 +80,7 @@ def fit_platt(scores: Numbers, applies: Numbers) -> Calibration:
     return Calibration(float(1 / scale), float(bias))
 
 
-def _logits(scores: Numbers, multi_label: bool) -> Floats:
+def logits_of(scores: Numbers, multi_label: bool) -> Floats:
     from scipy import special
 
     scores = np.asarray(scores, dtype=np.float64).clip(LEAST_SCORE)

@@ -1,6 +1,7 @@
 """A long run's state, kept in the results folder until the run is committed."""
 
 import json
+import math
 import os
 import time
 from typing import Any
@@ -16,13 +17,13 @@ EVERY_SECONDS = float(os.environ.get("GELE_RAY_CHECKPOINT_SECONDS") or 300)
 
 
 class Checkpoints:
-    def __init__(self, folder: Folder, run_id: str) -> None:
+    def __init__(self, folder: Folder, run_id: str, seconds: float | None = None) -> None:
         self.folder, self.name = folder, f"checkpoints/{run_id}.safetensors"
-        self.saved_at = time.monotonic()
+        self.saved_at, self.seconds = time.monotonic(), min(seconds or math.inf, EVERY_SECONDS)
 
     @property
     def due(self) -> bool:
-        return time.monotonic() - self.saved_at >= EVERY_SECONDS
+        return time.monotonic() - self.saved_at >= self.seconds
 
     def save(self, state: dict[str, Any], groups: dict[str, Arrays]) -> None:
         arrays = {f"{group}/{k}": v for group, named in groups.items() for k, v in named.items()}

@@ -53,6 +53,7 @@ class Job:
     # None of these changes the result.
     title: str = ""
     keep_weights: bool = False
+    checkpoint_seconds: float | None = None  # where a pause calls for more than the usual
     features: dict[str, list[str]] = field(default_factory=dict)  # split -> index, then shards
 
     @cached_property

@@ -55,6 +55,8 @@ class Loop:
 
     def run(self) -> None:
         """Trains. A final run then predicts with the weights of its best check."""
+        if self.stop.steps:
+            self.learner.plan_for(self.stop.steps)
         self._resume()
         start: Check = {"step": 0, "examples": 0, "train_seconds": 0.0}
         last = self.checks[-1] if self.checks else start

@@ -43,7 +43,7 @@ def execute(job: Job, runs: Runs, hardware: Hardware, report: Report) -> Run:
         return found
     hardware.has_usable_gpu()  # its refusal ends the sweep, and is not held against this run
     started = time.monotonic()
-    checkpoints = Checkpoints(runs.folder, job.run_id)
+    checkpoints = Checkpoints(runs.folder, job.run_id, job.checkpoint_seconds)
     files: dict[str, bytes] = {}
     try:
         run = _train(job, hardware, checkpoints, report, files)

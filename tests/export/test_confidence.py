@@ -16,6 +16,7 @@ from gele_ray.cli.main import main
 from gele_ray.data import labelled_texts
 from gele_ray.export.onnx_files import _LabelScores
 from gele_ray.export.predictor import Predictor
+from gele_ray.export.scorers import TrainedScorer
 from gele_ray.models import LinearSvm, saved
 from gele_ray.task.calibration import Calibration, fit_platt, fit_temperature
 from gele_ray.task.decision import Decision
@@ -108,9 +109,9 @@ def test_a_label_with_the_highest_score_and_a_higher_threshold_is_not_explained(
     thresholds = [0.0 if label == lowest else 1.0 for label in range(3)]
     settings = saved.from_json(json.loads((tmp_path / "m/model.json").read_text()))
     weights = (tmp_path / "m/weights.safetensors").read_bytes()
-    why = Predictor(
-        settings, weights, model.classes, Decision(MultiLabel(len(thresholds)), thresholds)
-    ).explain(text)
+    decision = Decision(MultiLabel(len(thresholds)), thresholds)
+    scorer = TrainedScorer(settings, weights, decision.task)
+    why = Predictor(scorer, model.classes, decision).explain(text)
     assert (why.predicted, why.others) == (model.classes[lowest], [])
     assert why.method == "leaving out one word at a time"
 

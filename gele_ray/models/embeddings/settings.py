@@ -1,4 +1,4 @@
-"""The rows on a frozen sentence encoder: `Embeddings` and `ZeroShot`."""
+"""The rows on a sentence encoder: `Embeddings` and `ZeroShot` freeze it, and `SetFit` tunes it."""
 
 import re
 from collections.abc import Mapping
@@ -8,10 +8,11 @@ from typing import Any, Self
 import numpy as np
 
 from gele_ray.common.errors import InputError, unknown
-from gele_ray.common.hardware import Hardware
+from gele_ray.common.hardware import FINE_TUNING_GPU_SHARE, Hardware
 from gele_ray.data.corpus import Split
 from gele_ray.features.featurizer import Features, Featurizer
 from gele_ray.features.pretrained import Source
+from gele_ray.features.tokenizers import WholeText
 from gele_ray.models.capabilities import (
     AdaptsToData,
     FittedPerClass,
@@ -19,8 +20,8 @@ from gele_ray.models.capabilities import (
     HasOnnxGraph,
     LearnsNothing,
 )
-from gele_ray.models.classifier import Classifier
-from gele_ray.models.contract import Model
+from gele_ray.models.classifier import Arrays, Classifier, Learner
+from gele_ray.models.contract import Model, Schedule
 from gele_ray.models.embeddings.classifiers import (
     COSINE_SCALE,
     LogisticClassifier,
@@ -29,6 +30,7 @@ from gele_ray.models.embeddings.classifiers import (
 from gele_ray.models.embeddings.library import facts_of, load_encoder
 from gele_ray.models.embeddings.prompts import prompt_of
 from gele_ray.models.embeddings.vectors import SentenceVectors
+from gele_ray.models.hub.config import TYPICAL_TOKEN_FLOPS
 from gele_ray.models.hub.files import MODULES, SentenceEncoderFiles, located
 from gele_ray.models.known_encoders import MINILM
 from gele_ray.models.linear.base import LinearClassifier, LinearModel
@@ -42,7 +44,7 @@ _NUMBER = re.compile(r"(label[ _-]?)?[-+]?\d+(\.\d*)?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class SentenceEncoder(LinearModel):
+class SentenceEncoder(Model):
     """A row on a Hub model's or a folder's sentence vectors. docs/models.md has the settings."""
 
     predicts_with_pretrained = True
@@ -92,7 +94,7 @@ class SentenceEncoder(LinearModel):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Embeddings(SentenceEncoder, FittedPerClass, HasOnnxGraph):
+class Embeddings(SentenceEncoder, LinearModel, FittedPerClass, HasOnnxGraph):
     """Logistic regression on a frozen sentence encoder's vectors."""
 
     family = "embeddings"
@@ -125,7 +127,7 @@ class Embeddings(SentenceEncoder, FittedPerClass, HasOnnxGraph):
 
 
 @dataclass(frozen=True)
-class ZeroShot(SentenceEncoder, AdaptsToData, LearnsNothing):
+class ZeroShot(SentenceEncoder, LinearModel, AdaptsToData, LearnsNothing):
     """Gives each text the class whose description is nearest by embedding. It trains nothing.
 
     `labels` maps classes to descriptions. A class without one is described by its name.
@@ -187,3 +189,48 @@ class ZeroShot(SentenceEncoder, AdaptsToData, LearnsNothing):
 
     def flops(self, words: float) -> float:
         return 1e5
+
+
+@dataclass(frozen=True, kw_only=True)
+class SetFit(SentenceEncoder):
+    """Tunes the encoder so that texts of one class lie close, and fits a linear head on it."""
+
+    family = "setfit"
+    revision = 1
+    feature_settings = ()
+
+    lr: float = setting(5e-5, above=0)
+    batch_size: int = setting(16, least=2)
+    max_epochs: int = setting(10, least=1)
+    patience: int = setting(4, least=1)
+    C: float = setting(3.0, above=0)
+    class_weight: ClassWeight = None
+
+    def default_space(self) -> Space:
+        return {"lr": Choice([2e-5, 5e-5, 2e-4])}
+
+    def featurizer(self) -> Featurizer:
+        return WholeText()
+
+    def schedule(self) -> Schedule:
+        return Schedule(self.batch_size, self.max_epochs, patience=self.patience)
+
+    def start(self, train: TrainingSet, seed: int, hardware: Hardware) -> Learner:
+        from gele_ray.models.embeddings.setfit import SetFitLearner
+
+        return SetFitLearner(self, train, seed, hardware)
+
+    def restore(self, weights: Arrays, task: Task, hardware: Hardware) -> Classifier:
+        from gele_ray.models.embeddings.setfit import SetFitClassifier
+
+        return SetFitClassifier(self, task, None, hardware).loaded(weights)
+
+    def flops(self, words: float) -> float:
+        # In an epoch, a text and its partner each take three passes, and the head's fit one more.
+        return 7 * (
+            super().featurizer().flops(words) if self.pinned else TYPICAL_TOKEN_FLOPS * words
+        )
+
+    @property
+    def gpu_share(self) -> float:
+        return FINE_TUNING_GPU_SHARE

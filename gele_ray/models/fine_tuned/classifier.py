@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from transformers import AutoConfig, AutoModelForSequenceClassification
 from transformers.pytorch_utils import Conv1D
 
+from gele_ray.common.errors import InputError
 from gele_ray.common.hardware import Hardware
 from gele_ray.features.featurizer import Features
 from gele_ray.models.classifier import Arrays
@@ -96,7 +97,21 @@ def _network(model: FineTuned, classes: int) -> Any:
     network = load_pretrained(AutoModelForSequenceClassification, folder, **options)
     if model.lora:
         _add_lora(network.base_model, model.lora)
+    if model.top_layers:
+        _freeze_below(network.base_model, model.top_layers)
     return network
+
+
+def _freeze_below(encoder: Any, top_layers: int) -> None:
+    """Freezes the embeddings and all layers but the top ones, so that no gradient goes there."""
+    depth = encoder.config.num_hidden_layers
+    stacks = [m for m in encoder.modules() if isinstance(m, nn.ModuleList) and len(m) == depth]
+    if not stacks:
+        raise InputError("top_layers needs a model with a list of layers, and this one has none.")
+    trained = set(stacks[-1][-top_layers:].parameters())
+    for name, parameter in encoder.named_parameters():
+        if parameter not in trained and "pooler" not in name:
+            parameter.requires_grad = False
 
 
 def _add_lora(encoder: Any, rank: int) -> None:

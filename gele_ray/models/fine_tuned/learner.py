@@ -46,6 +46,9 @@ class FineTunedLearner(FineTunedClassifier, AdamLearner):
         self.steps += 1
         return self.reported(total)
 
+    def plan_for(self, steps: int) -> None:
+        self.all_steps = steps
+
     def _learning_rate(self) -> float:
         assert self.model.lr
         warmup = math.ceil(self.model.warmup * self.all_steps)

@@ -26,7 +26,8 @@ USUAL_RANK = 8
 class FineTuned(Model, HasOnnxGraph):
     """A Hub model or a folder, fine-tuned with AdamW, warm-up, linear decay and clipping.
 
-    `lora` is the rank of the adapters that train in place of the model's own weights.
+    `lora` is the rank of the adapters that train in place of the model's own weights. With
+    `top_layers`, only so many layers below the head train.
     docs/models.md has the other settings.
     """
 
@@ -38,6 +39,7 @@ class FineTuned(Model, HasOnnxGraph):
     encoder: str = setting(DISTILBERT, locates=True)
     lora: int | None = setting(None, least=1)
     _: KW_ONLY
+    top_layers: int | None = setting(None, least=1, added_later=True)
     max_length: int | None = setting(None, least=3)
     lr: float | None = setting(None, above=0)
     warmup: float = setting(0.1, least=0, below=1)
@@ -64,10 +66,11 @@ class FineTuned(Model, HasOnnxGraph):
             architecture = Architecture.of(self.pinned)
             longest = architecture.within_limit(longest)
             architecture.check_length(self.max_length or longest)
-        return super().resolved({"max_length": longest, "lr": 5e-4 if self.lora else 5e-5})
+        lr = 5e-4 if self.lora else 2e-4 if self.top_layers else 5e-5
+        return super().resolved({"max_length": longest, "lr": lr})
 
     def default_space(self) -> Space:
-        low, high = (1e-4, 2e-3) if self.lora else (1e-5, 1e-4)
+        low, high = (1e-4, 2e-3) if self.lora else (5e-5, 1e-3) if self.top_layers else (1e-5, 1e-4)
         return {"lr": Range(low, high, log=True, step=None, integer=False)}
 
     def featurizer(self) -> Featurizer:
@@ -96,7 +99,9 @@ class FineTuned(Model, HasOnnxGraph):
 
     def flops(self, words: float) -> float:
         forward = Architecture.of(self.pinned).token_flops if self.pinned else TYPICAL_TOKEN_FLOPS
-        passes = 2 if self.lora else 3  # frozen weights need no gradient
+        depth = Architecture.of(self.pinned).depth if self.pinned else 0
+        trained = min(self.top_layers / depth, 1) if self.top_layers and depth else 1
+        passes = 1 + trained * (1 if self.lora else 2)  # frozen weights need no gradient
         return passes * forward * min(1.2 * words + 2, self.max_length or words)
 
     @property

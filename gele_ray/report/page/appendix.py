@@ -31,7 +31,7 @@ def lost_runs(results: StudyResults) -> Table | None:
         [
             results.title(run["dataset"]),
             run["model"],
-            f"seed {run['seed']}" if run["stage"] == "final" else f"trial {run['trial']}",
+            f"seed {run['seed']}" if run["trial"] is None else f"trial {run['trial']}",
             run["status"],
             (run["cause"] or "")[:500],
             run["path"],
@@ -84,7 +84,9 @@ def budgets(results: StudyResults) -> Table:
                 "UNEQUAL: less than another model": unequal,
                 "whole space tried": whole,
                 "nothing to tune": not space and most_trials,
-                "unfinished": seeds < cell.budget.seeds,
+                "successive halving": cell.rungs,
+                "dropped": cell.dropped,
+                "unfinished": seeds < cell.budget.seeds and not cell.dropped,
             }
             chosen = None if cell.chosen is None else _settings(cell.chosen) or "as written"
             remark = "; ".join(flag for flag, holds in flags.items() if holds)
@@ -112,8 +114,8 @@ def compute(results: StudyResults) -> Table:
     ).items():
         parameters = results.detail(dataset, model, "parameters")
         seconds = [
-            float(runs.filter(stage=stage).unique("path", maintain_order=True)["seconds"].sum())
-            for stage in ("search", "final")
+            float(runs.filter(pl.col("stage").is_in(stages)).unique("path")["seconds"].sum())
+            for stages in (["search", "rung"], ["final", "refit"])
         ]
         rows.append(
             [

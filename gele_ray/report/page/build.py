@@ -15,6 +15,7 @@ from gele_ray import __version__
 from gele_ray.common import checksums
 from gele_ray.common.hashing import digest
 from gele_ray.report import recommendation, summary
+from gele_ray.report.export_command import export_command
 from gele_ray.report.figures import canvas, outcomes, training
 from gele_ray.report.formats.files import table_files, write_files
 from gele_ray.report.formats.latex import latex_paragraph
@@ -33,7 +34,7 @@ from gele_ray.results.comparisons import Comparisons
 from gele_ray.results.score import Score
 from gele_ray.stats.metrics import metric_title
 
-REVISION = 1  # raise it when the same runs would give another report
+REVISION = 2  # raise it when the same runs would give another report
 PAGE = "report.html"
 CONTENTS = "report.json"  # which runs the report shows, and the checksums of its files
 
@@ -87,6 +88,7 @@ def report_files(
             "title": results.title(dataset),
             "headline": recommendation.headline(study, dataset),
             "statements": summary.statements(study, dataset),
+            "export": export_command(study, dataset, "RESULTS"),  # a page is shared; a path is not
             "errors": error_tables(study, dataset),
             "confusions": _confusions(study, dataset),
         }

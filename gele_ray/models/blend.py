@@ -1,0 +1,92 @@
+"""`Blend`: a weighted sum of other rows' logits."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from gele_ray.models.classifier import SCORES_AT_ONCE, Arrays
+from gele_ray.models.derived import Combination
+from gele_ray.stats.metrics import ALL_SCORES_UP_TO_CLASSES, HIGHEST_SCORES, Floats
+from gele_ray.task.calibration import logits_of
+from gele_ray.task.tasks import Scores, Targets, Task
+
+# On the summed loss, for weights of logits with unit spread. It matters only where validation is
+# so small or so easy that the loss alone would drive some weight without bound.
+PENALTY = 0.1
+LEAST_SHARE = 0.02  # a member with less is not worth its time and size
+
+
+@dataclass(frozen=True)
+class Blend(Combination):
+    """Adds up the rows' logits, with the non-negative weights of least log loss on validation."""
+
+    family = "blend"
+    revision = 1
+    refits_members = True
+
+    def fit(self, members: Sequence[Scores], labels: Targets, task: Task) -> Arrays:
+        from scipy.optimize import minimize
+
+        every = max(len(labels) * task.classes // SCORES_AT_ONCE, 1)  # bounds the memory
+        targets = _as_marks(labels[::every], task)
+        # A text of a class that train lacks says nothing about the weights.
+        known = np.ones(len(targets), dtype=bool) if task.multi_label else targets.any(axis=1)
+        if not known.any():
+            return _fitted(np.ones(len(members)), np.ones(len(members)), 0)
+        logits = np.stack([_logits(scores[::every][known], task) for scores in members])
+        spreads = logits.std(axis=(1, 2)).clip(1e-9)
+        logits /= spreads[:, None, None]  # (members, texts, classes)
+
+        def loss_and_gradient(point: Floats) -> tuple[float, Floats]:
+            weights, bias = point[:-1], point[-1]
+            loss, slopes = _log_loss(np.tensordot(weights, logits, 1) + bias, targets[known], task)
+            gradient = np.tensordot(logits, slopes, 2) + PENALTY * weights
+            return loss + PENALTY * (weights**2).sum() / 2, np.r_[gradient, slopes.sum()]
+
+        start = np.r_[np.full(len(members), 1 / len(members)), 0]
+        bounds = [*((0, None) for _ in members), (None, None) if task.multi_label else (0, 0)]
+        found = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", bounds=bounds).x
+        # Where no member helps, all weights are 0, and an even blend is as good as any.
+        weights = found[:-1] if found[:-1].any() else np.full(len(members), 1e-3)
+        return _fitted(weights, spreads, found[-1])
+
+    def shares(self, fitted: Arrays) -> list[float]:
+        least = min(LEAST_SHARE, fitted["shares"].max())
+        return [share if share >= least else 0 for share in fitted["shares"].tolist()]
+
+    def scores(self, members: Sequence[Scores], fitted: Arrays, task: Task) -> Scores:
+        weighted = zip(fitted["weights"], members, strict=True)
+        total = sum(weight * _logits(scores, task) for weight, scores in weighted)
+        return task.probabilities(total + fitted["bias"])
+
+
+def _fitted(weights: Floats, spreads: Floats, bias: float) -> Arrays:
+    shares = weights / weights.sum()
+    return {"weights": weights / spreads, "bias": np.array([bias], float), "shares": shares}
+
+
+def _logits(scores: Scores, task: Task) -> Floats:
+    if (
+        task.classes > ALL_SCORES_UP_TO_CLASSES
+    ):  # a run stores only these, so an export reads no more
+        scores = np.maximum(scores, np.partition(scores, -HIGHEST_SCORES)[:, [-HIGHEST_SCORES]])
+    logits = logits_of(scores, task.multi_label)
+    return logits if task.multi_label else np.asarray(logits - logits.mean(axis=1, keepdims=True))
+
+
+def _as_marks(labels: Targets, task: Task) -> Targets:
+    """(texts, classes), true where the text has that class."""
+    if task.multi_label:
+        return labels[:, : task.classes]
+    return np.asarray(labels[:, None] == np.arange(task.classes))
+
+
+def _log_loss(logits: Floats, marks: Targets, task: Task) -> tuple[float, Floats]:
+    """The summed loss, and its slope in each logit."""
+    from scipy.special import expit, log_softmax
+
+    if task.multi_label:
+        return float((np.logaddexp(0, logits) - marks * logits).sum()), expit(logits) - marks
+    logs = log_softmax(logits, axis=1)
+    return float(-logs[marks].sum()), np.exp(logs) - marks
