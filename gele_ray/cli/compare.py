@@ -41,9 +41,9 @@ def register(add_parser: AddParser) -> None:
     add_reading_flags(parser)
     sweep.add_sweep_flags(
         parser,
-        models=f"default: the quick rows, their Blend, and what else {DEFAULT_TIME} or --time allows. "
-        "Names such as NGRAM, E5, CNN or Blend; or any Hugging Face name or folder, alone for its "
-        "embeddings or with :ft, :lora, :top, :setfit or :zero-shot",
+        models=f"default: the quick rows, their Blend, and what else {DEFAULT_TIME} or --time "
+        "allows. Names such as NGRAM, E5, CNN or Blend; or any Hugging Face name or folder, alone "
+        "for its embeddings or with :ft, :lora, :top, :setfit or :zero-shot",
     )
 
 

@@ -3,6 +3,7 @@
 import math
 import re
 import signal
+import sys
 import threading
 import time
 import traceback
@@ -62,10 +63,10 @@ class TimeLimit:
             raise TimeIsUp
         if threading.current_thread() is not threading.main_thread():
             raise InputError("Only Python's main thread can keep a time limit in this process.")
-        ended = threading.Event()
+        ended, callers = threading.Event(), _stack(sys._getframe())
 
         def interrupt(_: int, frame: FrameType | None) -> None:
-            if not ended.is_set() and _can_be_interrupted(frame):
+            if not ended.is_set() and all(map(_can_be_interrupted, _stack(frame) - callers)):
                 ended.set()
                 raise TimeIsUp
 
@@ -86,10 +87,10 @@ class TimeLimit:
             signal.signal(signal.SIGALRM, handler)
 
 
-def _can_be_interrupted(frame: FrameType | None) -> bool:
+def _stack(innermost: FrameType | None) -> set[FrameType]:
+    return {frame for frame, _ in traceback.walk_stack(innermost)}
+
+
+def _can_be_interrupted(frame: FrameType) -> bool:
     """A half-imported library could not write the report, and a finalizer swallows exceptions."""
-    return not any(
-        caller.f_code.co_name in ("<module>", "__del__")
-        and caller.f_globals.get("__name__") != "__main__"
-        for caller, _ in traceback.walk_stack(frame)
-    )
+    return frame.f_code.co_name not in ("<module>", "__del__")

@@ -116,7 +116,8 @@ def _training(origin: dict[str, Any], train_rows: int) -> list[str]:
     also = ", and its quick members on validation too" if origin["members"] else ""
     return [
         *facts,
-        f"It was trained on {train_rows:,} texts of {origin['dataset']}{also}, in {run}, by {version}.",
+        f"It was trained on {train_rows:,} texts of {origin['dataset']}{also}, in {run}, by "
+        f"{version}.",
         f"Its {metric} is {scores}. On other text it may do worse.",
     ]
 

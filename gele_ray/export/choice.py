@@ -44,7 +44,7 @@ def chosen_run(results: StudyResults, dataset: str, model: str) -> Run | None:
 
 
 def trained_runs(results: StudyResults, dataset: str, model: str, run: Run) -> dict[str, Run]:
-    """Returns the runs whose weights predict for this one, by their rows: itself, or its members."""
+    """Returns the runs whose weights predict for this one, by row: itself, or its members."""
     if model in results.of_kind("trained"):
         return {model: run}
     found, runs = {}, Runs(results.folder)

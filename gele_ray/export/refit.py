@@ -29,7 +29,7 @@ class Refit:
 
     @property
     def rows(self) -> int:
-        """Counts the rows, less those of a class that train lacks: the model has no place for it."""
+        """Counts the rows, less those of a class that train lacks, which the model cannot give."""
         train = self.splits["train"]
         if train.multi_label:
             return sum(split.rows for split in self.splits.values())

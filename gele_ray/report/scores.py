@@ -17,6 +17,8 @@ DROP_NOTE = "Drop is the share of the test score lost on the other domain, per s
 def marking_rule(study: Comparisons) -> list[str]:
     """Returns the notes that explain bold and the marks of `Comparisons.marked`."""
     bold = "the best model on validation."
+    if not any(map(study.results.scored, study.results.datasets)):
+        return []
     if all(finding.verdict.p is None for finding in study.verdicts):
         needs = "two models that have learnt, with three seeds each"
         return [BoldNote(bold), f"No difference was tested: that takes {needs}."]

@@ -20,7 +20,8 @@ def why_no_score(results: StudyResults, dataset: str, model: str) -> str | None:
 
 
 def halving_notes(results: StudyResults, places: list[Place]) -> list[str]:
-    notes, tuned = [], {}
+    notes: list[str] = []
+    tuned: dict[str, None] = {}
     for dataset, model in places:
         cell = results.cells_by_place[dataset, model][0]
         if cell.dropped:
@@ -41,7 +42,8 @@ def halving_notes(results: StudyResults, places: list[Place]) -> list[str]:
 def pause_notes(results: StudyResults) -> list[str]:
     if not (seconds := results.index.paused_after):
         return []
-    unscored, partial = [], []
+    unscored: list[str] = []
+    partial: list[str] = []
     for dataset, about in results.index.datasets.items():
         where = f" on {about.title}" if len(results.index.datasets) > 1 else ""
         for model in results.models:

@@ -18,7 +18,7 @@ from gele_ray.store.runs import Runs
 
 # What a study may list under `requires`: things that a reader must know of, or it would misread.
 KNOWN_REQUIREMENTS = frozenset(
-    {"folds", "searches", "groups", "multi-label", "imported rows", "combined rows"}
+    {"folds", "searches", "halving", "groups", "multi-label", "imported rows", "combined rows"}
 )
 
 _INDEX = TypeAdapter(StudyIndex)

@@ -41,9 +41,13 @@ class ProcessExecutor(Executor):
         self.plan, self.hardware, self.workers = plan, share.hardware, capacity.workers(share)
 
     def __enter__(self) -> Self:
-        threads = {"OMP_NUM_THREADS": str(self.hardware.threads), "TOKENIZERS_PARALLELISM": "false"}
+        environment = {
+            "OMP_NUM_THREADS": str(self.hardware.threads),
+            "TOKENIZERS_PARALLELISM": "false",
+            "LOKY_MAX_MEMORY_LEAK_SIZE": str(sys.maxsize),  # it takes a loaded encoder for a leak
+        }
         self.pool = loky.ProcessPoolExecutor(
-            self.workers, initializer=_serve, initargs=(os.getpid(),), env=threads
+            self.workers, initializer=_serve, initargs=(os.getpid(),), env=environment
         )
         return self
 

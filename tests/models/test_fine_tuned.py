@@ -83,3 +83,18 @@ def test_a_batchs_pieces_hold_every_text_once_within_the_limit(lengths):
     found = pieces(lengths, "cpu")
     assert sorted(np.concatenate(found)) == list(range(len(lengths)))
     assert all(len(own) * lengths[own].max() <= MOST_TOKENS["cpu"] for own in found)
+
+
+def test_with_top_layers_the_lower_ones_are_neither_trained_nor_stored(tiny_bert):
+    texts, labels = zip(*labelled(8, 0), strict=True)
+    model = FineTuned(tiny_bert, top_layers=1, warmup=0).located(None).resolved({})
+    features = Features.of(model.featurizer(), list(texts))
+    train = TrainingSet(features, np.array(labels, dtype=int), SingleLabel(2))
+    learner = model.start(train, 0, CALLERS_CPU)
+    before = {name: p.clone() for name, p in learner.network.named_parameters()}
+    learner.step(np.arange(8))
+    after = dict(learner.network.named_parameters())
+    changed = {name for name in before if not torch.equal(before[name], after[name])}
+    assert any("layer.2." in name for name in changed) and "classifier.weight" in changed
+    lower = ("embeddings", "layer.0.", "layer.1.")
+    assert not [name for name in (*changed, *learner.weights()) if any(w in name for w in lower)]

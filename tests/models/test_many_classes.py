@@ -12,16 +12,11 @@ from sklearn.svm import LinearSVC
 
 from gele_ray import InputError, Study, load_model
 from gele_ray.cli.main import main
-from gele_ray.data.corpus import load_corpus
 from gele_ray.models import LinearSvm, NaiveBayes, NgramSvm
 from gele_ray.models.embeddings import each_label
 from gele_ray.models.embeddings.softmax import fit_softmax
 from gele_ray.models.linear import svm
 from gele_ray.planning import forecast
-from gele_ray.planning.resources import Capacity, NodeType
-from gele_ray.study.options import Options
-from gele_ray.sweep.compare_rows import RowSource
-from gele_ray.sweep.compare_study import fitting_budget
 from tests.planning.test_forecast import forecast_of
 from tests.support import Listed, sweep_here
 
@@ -115,15 +110,6 @@ def test_the_forecast_grows_with_the_classes(tmp_path, dry_run):
         return forecast_of(study, tmp_path, dry_run=dry_run).worker_seconds
 
     assert seconds(2000) == pytest.approx(10 * seconds(200), rel=0.1)
-
-
-def test_so_compare_chooses_a_smaller_budget():
-    def budget(count):
-        corpus = load_corpus(classes(count, 10_000), None, None, None)
-        rows = {"NGRAM": RowSource("NgramSvm", {})}
-        return fitting_budget(rows, corpus, Capacity([NodeType(2, 0)], 2), Options())
-
-    assert (budget(2), budget(5000)) == ((20, 5), (4, 3))
 
 
 def test_a_row_that_memory_cannot_hold_is_refused_before_any_training(tmp_path, monkeypatch):

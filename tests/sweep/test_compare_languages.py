@@ -38,7 +38,8 @@ CHINESE = sentences(
 )
 NUMBERS = sentences("1|2|3|4|5", "10|20|30|40", "7|8|9")
 
-OF_ENGLISH = {"DBERT": False, "MiniLM": False, "E5": False}  # whether each is multilingual
+# Whether each row is multilingual.
+OF_ENGLISH = dict.fromkeys(["DBERT", "MiniLM", "E5", "MPNet", "E5-base"], False)
 OF_OTHERS = {"DBERT": True, "MiniLM-multilingual": True}
 BOTH = {**OF_ENGLISH, "MiniLM-multilingual": True, "DBERT-multilingual": True}
 
@@ -73,7 +74,7 @@ def test_the_rows_follow_the_language(tmp_path, monkeypatch, rows, cross, encode
     assert main(["compare", write(tmp_path / "t.csv", rows), *flags, "--dry-run"]) == 0
     models = {name: getattr(row, "model", row) for name, row in studies[0].models.items()}
     found = {name: model.encoder for name, model in models.items() if hasattr(model, "encoder")}
-    assert {name: "multilingual" in encoder for name, encoder in found.items()} == encoders
+    assert {name.partition(":")[0]: "multilingual" in found[name] for name in found} == encoders
     corpus = load_corpus(studies[0].datasets[0], None, None, None)
     assert said in language_lines({"t": corpus}, models)[0]
 

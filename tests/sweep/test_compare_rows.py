@@ -17,13 +17,18 @@ from tests.support import Listed, python
 from tests.tiny import labelled
 
 
-def models(names=None, quick=False):
-    english = Languages({"train": Counter(en=1000)})
-    return {name: row.model() for name, row in row_sources(names, 1000, english, quick).items()}
+def models(names=None, quick=False, class_sizes=(500, 500)):
+    rows = row_sources(names, list(class_sizes), Languages({"train": Counter(en=1000)}), quick)
+    return {name: row.model() for name, row in rows.items()}
+
+
+def test_setfit_joins_the_default_rows_only_where_classes_are_small():
+    assert "MiniLM:setfit" in models(class_sizes=[8, 30, 900])
+    assert "MiniLM:setfit" not in models(class_sizes=[8, 300, 900])
 
 
 def test_quick_keeps_the_cheap_rows():
-    assert list(models(quick=True)) == ["LSVM", "MNB", "NGRAM", "MiniLM", "E5"]
+    assert list(models(quick=True)) == ["LSVM", "MNB", "NGRAM", "MiniLM", "E5", "Blend"]
     with pytest.raises(InputError, match="not quick"):
         models(["E5:lora"], quick=True)
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -48,7 +48,7 @@ class SentenceEncoder(Model):
     """A row on a Hub model's or a folder's sentence vectors. docs/models.md has the settings."""
 
     predicts_with_pretrained = True
-    feature_settings = ("prefix", "max_length")
+    feature_settings: ClassVar[tuple[str, ...]] = ("prefix", "max_length")
 
     encoder: str = setting(MINILM, locates=True)
     _: KW_ONLY
