@@ -2,7 +2,7 @@
 
 python -m benchmarks.calibration [PART ...] [--scale 0.2] [--csv FILE]
 
-The part `seeds` is here, and the others are in `study_designs.py`. A simulated example has a
+The part `seeds` is here, and the others are in `RULES` and `study_designs.py`. An example has a
 difficulty that all models share, and one that is each model's own. A seed shifts its model's
 accuracy and adds noise to each example. Equal models differ in all of that but not in expectation.
 Exits with 1 if a target is missed by more than simulation error.
@@ -26,7 +26,7 @@ import numpy as np
 import polars as pl
 from scipy import optimize, special, stats
 
-from benchmarks import leader
+from benchmarks import confirmation, failing_seeds, importance, intervals, selection
 from benchmarks.design_rates import design_rates
 from benchmarks.study_designs import DESIGNS
 from gele_ray.stats.contrast import ALPHA, Contrast, holm
@@ -41,6 +41,13 @@ REPEATS = {500: 2000, 1600: 2000, 5000: 1000, 50_000: 300}
 REPEATS_AGAIN = 4000  # for a setting that comes out above MOST_FALSE
 DESIGN_STUDIES = 1000
 PAPER_REPEATS, PAPER_SHUFFLES = 100, 200
+RULES = {
+    "one search": confirmation,
+    "failing seeds": failing_seeds,
+    "recommendation": selection,
+    "intervals": intervals,
+    "importance": importance,
+}
 
 
 @dataclass(frozen=True)
@@ -130,28 +137,20 @@ def check_designs(part, scale):
         f"a detectable gap is found {found.min():.0%} to {found.max():.0%} of the time.",
         flush=True,
     )
-    missed = max(false.mean(), no_worse.mean()) > 0.06 or false.max() > 0.08 or found.min() < 0.7
-    return missed and part != "one search"  # which shows what repeated searches mend
-
-
-def check_leader(scale):
-    missed = False
-    for setting in leader.SETTINGS:
-        ours, plain = leader.false_recommendations(10, *setting, math.ceil(DESIGN_STUDIES * scale))
-        print(f"leader, with (seeds, s.d., rows) {setting}: {ours:.1%}; uncorrected {plain:.1%}")
-        missed |= ours > 0.06
-    return missed
+    return max(false.mean(), no_worse.mean()) > 0.06 or false.max() > 0.08 or found.min() < 0.7
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "parts", nargs="*", help=f"by default all: seeds, leader, {', '.join(DESIGNS)}"
+        "parts", nargs="*", help=f"by default all: seeds, {', '.join([*RULES, *DESIGNS])}"
     )
     parser.add_argument("--scale", type=float, default=1.0, help="times the usual repeats")
     parser.add_argument("--csv", help="also write the rates of every setting of `seeds` here")
     args = parser.parse_args()
-    checks = {"seeds": partial(check_seeds, args), "leader": partial(check_leader, args.scale)}
+    checks = {"seeds": partial(check_seeds, args)}
+    studies = math.ceil(DESIGN_STUDIES * args.scale)
+    checks |= {part: partial(module.check, studies) for part, module in RULES.items()}
     checks |= {part: partial(check_designs, part, args.scale) for part in DESIGNS}
     missed = [checks[part]() for part in args.parts or checks]
     return int(any(missed))

@@ -57,7 +57,7 @@ def searches(count, seeds, ruggedness, seed_spread, rng):
     for weight in (1, -1):
         luck = np.repeat(rng.choice(winners(ruggedness, seed_spread), count), seeds)
         shifts = luck + rng.normal(0, seed_spread, len(luck))
-        by_search = np.repeat(np.arange(count), seeds) if count > 1 else None
+        by_search = np.repeat(np.arange(count), seeds)
         yield weight, answers(labels, ease, shifts, rng, replicates=by_search)
 
 
@@ -73,14 +73,14 @@ def groups(count, inequality, strength, seeds, rng):
         yield weight, answers(labels, ease + suits, shifts, rng, groups=group)
 
 
-def _ridge(inputs, labels, others):
+def ridge(inputs, labels, others):
     weights = np.linalg.solve(
         inputs.T @ inputs + np.eye(inputs.shape[1]), inputs.T @ (labels - 0.5)
     )
     return others @ weights > 0
 
 
-def _tree(inputs, labels, others):
+def tree(inputs, labels, others):
     return DecisionTreeClassifier(max_depth=4, random_state=0).fit(inputs, labels).predict(others)
 
 
@@ -92,7 +92,7 @@ def folds(count, rows, learner, width, rng):
         noise = 0.7 * (shared + rng.standard_normal(shared.shape))
         inputs, predicted = np.c_[labels - 0.5] * 1.8 / width**0.5 + noise, np.zeros(rows, int)
         for test in fold == np.c_[:count]:
-            fit = {"ridge": _ridge, "tree": _tree}[learner]
+            fit = {"ridge": ridge, "tree": tree}[learner]
             predicted[test] = fit(inputs[~test], labels[~test], inputs[test])
         yield weight, Predictions(labels, predicted[None], "ab", True, cross_validated=True)
 
@@ -153,7 +153,6 @@ NEW_METRICS = ["micro_f1", "weighted_f1", "balanced_accuracy", "mcc", "roc_auc"]
 SHARES = [(0.5, 0.5), (0.95, 0.05), (0.6, 0.2, 0.1, 0.07, 0.03)]
 RATES = [(0.4, 0.2, 0.1), (0.3, 0.1, 0.05, 0.03, 0.02, 0.01, 0.01, 0.005)]
 DESIGNS = {
-    "one search": _settings(searches, ["accuracy"], [1], [5], [0.1], [0.003]),
     "searches": _settings(searches, ["accuracy"], [3, 5], [1, 3], [0.03, 0.1], [0.003, 0.01]),
     "groups": _settings(groups, ["accuracy"], [10, 30, 200], [0.5, 1.2], [0, 1], [1, 3])
     + _settings(groups, ["macro_f1"], [6, 10, 50], [1], [1], [3]),

@@ -37,6 +37,7 @@ def register(add_parser: AddParser) -> None:
         metavar="NAME=FILE",
         help="a row of predictions made elsewhere, such as an LLM's; may be repeated",
     )
+    add("--no-folds", action="store_true", help="keep one split, even for a small file")
     add("--quick", action="store_true", help="only the rows that train in seconds, and their Blend")
     add_reading_flags(parser)
     sweep.add_sweep_flags(
@@ -87,6 +88,11 @@ def run(given: argparse.Namespace) -> int:
         compare_rows.curve_comparisons(chosen | outside, baseline, sizes) if sizes else None
     )
     chosen = compare_rows.at_sizes(chosen | outside, sizes)
+    if not (given.no_folds or options.folds or options.scale or sizes or outside) and (
+        compare_study.suits_folds(dataset, corpus, chosen)
+    ):
+        options = replace(options, folds=compare_study.FOLDS)
+        say("The file is small, so it is cross-validated. --no-folds keeps one split.")
     is_default = not (options.models or given.quick)
     if is_default and not options.time:
         options = replace(options, time=default_time)

@@ -56,6 +56,7 @@ def register(add_parser: AddParser) -> None:
 def export(given: argparse.Namespace) -> int:
     from gele_ray.export import folder
     from gele_ray.export.calibration import LEAST_TEXTS
+    from gele_ray.export.card import scores_text
     from gele_ray.export.checks import has_code
     from gele_ray.results.lookup import find_study, open_results
     from gele_ray.stats.metrics import metric_title
@@ -66,14 +67,13 @@ def export(given: argparse.Namespace) -> int:
     chosen = given.model, given.dataset, data, given.calibrate, given.onnx, given.metric
     description = folder.export(results, given.to, *chosen, given.refit, given.trust_code)
     origin = description["origin"]
-    scores = ", ".join(f"{split} {100 * score:.1f}" for split, score in origin["scores"].items())
+    scores = f"Its {metric_title(origin['metric'])} is {scores_text(origin)}."
     run = f"{origin['model']}, seed {origin['seed']}, of {origin['study']}"
-    print(printable(f"Exported {run} to {given.to} ({origin['metric']}: {scores})."))
+    print(printable(f"Exported {run} to {given.to}. {scores}"))
     if origin["refit_rows"]:
-        whose = "the study's" if origin["fold"] is None else f"those of fold {origin['fold']}"
         print(
             f"It was trained again on all {origin['refit_rows']:,} labelled rows, so none is left "
-            f"to test it: the scores are {whose}."
+            "to test it: the scores are the study's."
         )
     if given.model is None:
         as_reported = not given.metric and origin["metric"] != results.metric
@@ -92,10 +92,7 @@ def export(given: argparse.Namespace) -> int:
     if has_code(description):
         print("It holds Python source, so predict and explain need --trust-code.")
     if origin["fold"] is not None and not origin["refit_rows"]:
-        print(
-            f"It is the model of fold {origin['fold']}: it was trained on that fold's train split, "
-            "and those scores are that fold's alone."
-        )
+        print(f"It is the model of fold {origin['fold']}, trained on that fold's train split.")
     for warning in origin["warnings"]:
         print(printable(f"Warning: {warning}"))
     return 0

@@ -7,11 +7,22 @@ import sys
 from collections.abc import Callable, Sequence
 
 from gele_ray import __version__
-from gele_ray.cli import cache, compare, data, export, monitor, report, significance, sweep, track
+from gele_ray.cli import (
+    cache,
+    compare,
+    data,
+    export,
+    monitor,
+    report,
+    significance,
+    suspects,
+    sweep,
+    track,
+)
 from gele_ray.common.errors import InputError, SweepError
 from gele_ray.common.terminal import restart_in_utf8, say
 
-COMMANDS = [compare, sweep, monitor, report, significance, export, track, data, cache]
+COMMANDS = [compare, sweep, monitor, report, significance, suspects, export, track, data, cache]
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

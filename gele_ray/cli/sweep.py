@@ -44,7 +44,8 @@ def add_sweep_flags(parser: argparse.ArgumentParser, models: str) -> None:
     )
     add("--seeds", type=int, metavar="N", help="final runs for each model")
     add = parser.add_argument_group("what a verdict covers").add_argument
-    add("--searches", type=int, metavar="N", help="repeat each search; 3 or more cover its luck")
+    add("--searches", type=int, metavar="N", help="of each model; default: 3 where one finds a gap")
+    add("--no-confirm", action="store_true", help="add no searches or seeds to confirm a gap")
     add("--folds", type=int, metavar="K", help="cross-validate, so that every row is tested")
     add("--margin", type=float, metavar="POINTS", help='also test for "no worse" and "equivalent"')
 

@@ -21,6 +21,8 @@ class DatasetInfo:
     typical_words: float = 100
     text_columns: list[str] = field(default_factory=list)  # of the train file, once it is read
     foldable: bool = False  # we make all its splits, so it can be cross-validated
+    files: dict[str, str] = field(default_factory=dict)  # a user's own, by split
+    reading: dict[str, Any] = field(default_factory=dict)  # the user's options for those
 
 
 class Dataset(ABC):

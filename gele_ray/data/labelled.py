@@ -36,7 +36,11 @@ class LabelledTexts(Dataset):
 
     def info(self) -> DatasetInfo:
         foldable = not {"validation", "test"} & self.sources.keys()
-        return DatasetInfo(self.name, foldable=foldable)
+        if not all(isinstance(source, Path) for source in self.sources.values()):
+            return DatasetInfo(self.name, foldable=foldable)
+        files = {split: paths.original(str(path)) for split, path in self.sources.items()}
+        reading = asdict(self.reading) | {"text": list(self.reading.text)}
+        return DatasetInfo(self.name, foldable=foldable, files=files, reading=reading)
 
     def signature(self, folder: Path | None) -> object:
         contents = [[split, _content(source)] for split, source in self.sources.items()]

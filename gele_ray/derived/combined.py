@@ -31,7 +31,7 @@ class Member:
 class CombinedCell(DerivedCell):
     """Its seed n combines each member's seed n, unless that one diverged.
 
-    While a study is paused, it combines the members that have come farthest.
+    While a study is paused, its first search combines the members that have come farthest.
     """
 
     row: Combination
@@ -46,11 +46,11 @@ class CombinedCell(DerivedCell):
 
     def settle(self, store: bool) -> None:
         ready = [cell for cell in self.candidates if cell.seeds_done]
-        seeds = max((cell.seeds_done for cell in ready if not cell.spec.deterministic), default=0)
-        is_whole = all(cell.complete or cell.dropped for cell in self.candidates)
+        seeds = max((_seeds(cell) for cell in ready if not cell.spec.deterministic), default=0)
+        is_whole = all(_seeds(c) == c.spec.budget.seeds or c.dropped for c in self.candidates)
         self.finals, self.is_whole = [], is_whole and not self.awaits_more
-        self.combined = [cell for cell in ready if cell.seeds_done >= seeds]
-        if len(self.combined) > 1 or (self.combined and self.is_whole):
+        self.combined = [cell for cell in ready if _seeds(cell) >= seeds]
+        if self.combined and (self.is_whole or (len(self.combined) > 1 and not self.key.search)):
             super().settle(store)
 
     def members(self, seed: int) -> list[Member]:
@@ -63,7 +63,7 @@ class CombinedCell(DerivedCell):
         return found
 
     def identities(self) -> list[dict[str, Any]]:
-        seeds = [cell.seeds_done for cell in self.combined if not cell.spec.deterministic]
+        seeds = [_seeds(cell) for cell in self.combined if not cell.spec.deterministic]
         settings = self.row.hashed_settings(without=["rows"])
         return [
             {
@@ -141,3 +141,8 @@ class CombinedCell(DerivedCell):
         rate = 1 / sum(1 / speed.texts_per_second for speed in known)
         size, passes = sum(speed.bytes for speed in known), min(speed.passes for speed in known)
         return SpeedEntry(self.finals[0].run_id, rate, size, passes)
+
+
+def _seeds(member: Cell) -> int:
+    """Counts its finished seeds, less those that only this member was given, for confirmation."""
+    return min(member.seeds_done, member.spec.budget.seeds)

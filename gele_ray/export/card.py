@@ -6,6 +6,7 @@ from gele_ray.common.units import listed
 from gele_ray.export.calibration import LEAST_TEXTS
 from gele_ray.export.checks import has_code
 from gele_ray.report.derived_notes import with_shares
+from gele_ray.report.formats.table import interval_text, points
 from gele_ray.report.formats.text import escape_markdown
 from gele_ray.stats.metrics import metric_title
 
@@ -97,9 +98,18 @@ def model_card(description: dict[str, Any], train_rows: int, onnx_files: list[st
     )
 
 
+def scores_text(origin: dict[str, Any]) -> str:
+    parts = []
+    for split, score in origin["scores"].items():
+        ends = origin["intervals"].get(split)
+        interval = f" (95% interval {interval_text(*ends)})" if ends else ""
+        parts.append(f"{points(100 * score)} on {split}{interval}")
+    return listed(parts) + ("" if origin["fold"] is None else ", over all folds")
+
+
 def _training(origin: dict[str, Any], train_rows: int) -> list[str]:
     """Says what the model was trained on, and whose its scores are."""
-    scores = listed(f"{100 * score:.1f} on {split}" for split, score in origin["scores"].items())
+    scores = scores_text(origin)
     fold = f", fold {origin['fold']}" if origin["fold"] is not None else ""
     run = f"the study {origin['study']}{fold}, with seed {origin['seed']}"
     metric, version = metric_title(origin["metric"]), f"gele-ray {origin['gele_ray']}"

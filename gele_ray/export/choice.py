@@ -2,7 +2,8 @@
 
 import json
 
-from gele_ray.common.errors import InputError, unknown
+from gele_ray.common.errors import InputError
+from gele_ray.results.lookup import find_dataset
 from gele_ray.results.pooling import StoredRun, pool
 from gele_ray.results.row_titles import row_named
 from gele_ray.results.stored import StudyResults
@@ -16,7 +17,7 @@ def as_reported(results: StudyResults, metric: str | None) -> StudyResults:
     return results.rescored(metric or read_report_metric(results.folder, results.name))
 
 
-def run_scores(results: StudyResults, dataset: str, run: Run) -> dict[str, float]:
+def _run_scores(results: StudyResults, dataset: str, run: Run) -> dict[str, float]:
     """Returns one run's score on each split, by the results' metric."""
     if results.rescored_by is None:
         return {split: scores[run.metric] for split, scores in run.scores.items()}
@@ -38,7 +39,7 @@ def chosen_run(results: StudyResults, dataset: str, model: str) -> Run | None:
     first_fold = min((fold for fold, _ in kept), default=0)
     return max(
         (run for fold, run in kept if fold == first_fold),
-        key=lambda run: run_scores(results, dataset, run)["validation"],
+        key=lambda run: _run_scores(results, dataset, run)["validation"],
         default=None,
     )
 
@@ -61,13 +62,7 @@ def trained_runs(results: StudyResults, dataset: str, model: str, run: Run) -> d
 def choose(
     results: StudyResults, model: str | None, dataset: str | None, may_be_combined: bool = True
 ) -> tuple[str, str, Run]:
-    if dataset is None and len(results.datasets) > 1:
-        raise InputError(
-            f"The study has several datasets: {', '.join(results.datasets)}. Give --dataset."
-        )
-    dataset = dataset or next(iter(results.datasets), "")
-    if dataset not in results.datasets:
-        raise unknown("dataset", dataset, results.datasets)
+    dataset = find_dataset(results, dataset)
     combined = results.of_kind("combined") if may_be_combined else []
     offered = [m for m in results.scored(dataset) if m in (*results.of_kind("trained"), *combined)]
     model = results.best(dataset, offered) if model is None else row_named(results, model)
@@ -81,7 +76,7 @@ def choose(
         for details in map(json.loads, results.finals(dataset, model)["details"]):
             if problem := details.get("weights_error"):
                 raise InputError(f"The weights of {model} could not be saved: {problem}")
-        seeds = results.cells_by_place[dataset, model][0].budget.seeds
+        seeds = results.cells_by_place[dataset, model][0].seeds
         raise InputError(
             f"No run of {model} kept its weights. Sweep again with --seeds {seeds + 1} "
             "--keep-weights all to train one that does."

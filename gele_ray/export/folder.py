@@ -17,10 +17,11 @@ from gele_ray.common.units import listed
 from gele_ray.export.calibration import LEAST_TEXTS, calibrated
 from gele_ray.export.card import CARD, model_card
 from gele_ray.export.checks import FORMAT, check_inside, members_of, pretrained_files, source_files
-from gele_ray.export.choice import as_reported, choose, run_scores, trained_runs
+from gele_ray.export.choice import as_reported, choose, trained_runs
 from gele_ray.export.pretrained_files import with_its_files
 from gele_ray.export.refit import Refit
 from gele_ray.export.scorers import TrainedScorer
+from gele_ray.export.scores import stated_scores
 from gele_ray.models import saved
 from gele_ray.models.capabilities import HasOnnxGraph
 from gele_ray.models.contract import Model
@@ -152,7 +153,7 @@ def _origin(results: StudyResults, dataset: str, model: str, run: Run) -> dict[s
         "search": row["search"],
         "run_id": run.run_id,
         "metric": results.metric,
-        "scores": run_scores(results, dataset, run),
+        **stated_scores(results, dataset, model, row["seed"]),
         "warnings": [*_unlearnt(results, dataset, model), *results.support_warnings(dataset)],
         # Without the encoder, which may be a path on this machine.
         "settings": {**resolved_row(about, run.settings).settings, "encoder": None},

@@ -129,3 +129,8 @@ class Model(Settings, ABC):
     def deterministic(self) -> bool:
         """Whether fitting on given rows has no randomness."""
         return False
+
+    @property
+    def may_fail(self) -> bool:
+        """Whether such models are known to learn nothing on some seeds."""
+        return False

@@ -8,6 +8,8 @@ from typing import Any
 
 from gele_ray.common.errors import InputError
 
+EDGE_SHARE = 0.05  # of a range, at each end
+
 
 @dataclass(frozen=True)
 class Choice:
@@ -24,6 +26,15 @@ class Choice:
 
     def holds(self, value: Any) -> bool:
         return value in self.values
+
+    def edge_at(self, value: Any) -> float | None:
+        """The end that the value is, of three or more numbers."""
+        is_ordered = len(self.values) > 2 and all(type(v) in (int, float) for v in self.values)
+        return value if is_ordered and value in (min(self.values), max(self.values)) else None
+
+    def position(self, value: Any) -> float:
+        """From 0 at the first value to 1 at the last."""
+        return self.values.index(value) / max(len(self.values) - 1, 1)
 
 
 @dataclass(frozen=True)
@@ -54,6 +65,18 @@ class Range:
         steps = (value - self.low) / self.step if self.step else 0
         return math.isclose(steps, round(steps), abs_tol=1e-9)
 
+    def edge_at(self, value: float) -> float | None:
+        """The end that the value lies close to, if any."""
+        position = self.position(value)
+        if self.size() < 3 or EDGE_SHARE < position < 1 - EDGE_SHARE:
+            return None
+        return self.low if position < 0.5 else self.high
+
+    def position(self, value: float) -> float:
+        """From 0 at `low` to 1 at `high`, on the range's own scale."""
+        low, high, value = map(math.log if self.log else float, (self.low, self.high, value))
+        return (value - low) / ((high - low) or 1)
+
     def snap(self, value: float) -> float:
         """Six digits: readable, and the same on machines whose `exp` differs in the last bit."""
         if self.integer:
@@ -79,11 +102,19 @@ def describe(space: Space) -> dict[str, Any]:
     return {name: asdict(dimension) for name, dimension in space.items()}
 
 
-def size_of_described(described: dict[str, Any]) -> float:
-    kinds = {
-        name: Choice if "values" in dimension else Range for name, dimension in described.items()
+def from_described(described: dict[str, Any]) -> Space:
+    return {
+        name: Choice(**dimension) if "values" in dimension else Range(**dimension)
+        for name, dimension in described.items()
     }
-    return size({name: kind(**described[name]) for name, kind in kinds.items()})
+
+
+def value_in_words(value: Any) -> str:
+    return f"{value:.3g}" if isinstance(value, float) else str(value)
+
+
+def settings_in_words(params: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name} {value_in_words(value)}" for name, value in params.items())
 
 
 def in_words(described: dict[str, Any]) -> str:

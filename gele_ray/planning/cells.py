@@ -1,6 +1,7 @@
 """Makes a row's cells on a dataset, and says which of them halving compares."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import product
 from typing import TYPE_CHECKING
 
@@ -13,7 +14,7 @@ from gele_ray.models.derived import Combination
 from gele_ray.search.cell_spec import CellSpec
 from gele_ray.search.halving import Contender, Halving
 from gele_ray.search.rungs import rung_rows
-from gele_ray.store.index import CellKey
+from gele_ray.store.index import CellKey, Confirmation
 
 if TYPE_CHECKING:
     from gele_ray.planning.plan import Plan
@@ -33,10 +34,9 @@ def cell_specs(plan: "Plan", dataset: Dataset, name: str) -> Iterator[CellSpec]:
     rungs: tuple[int, ...] = ()
     if budget.halving and not row.is_one_step:
         rungs = rung_rows(row.training_rows.within(train.rows), len(train.labels))
-    searches = range(budget.searches_for(row.deterministic, space))
-    for (fold, part), search in product(corpus.by_fold().items(), searches):
-        yield CellSpec(
-            key=CellKey(dataset.name, name, fold, search),
+    firsts = [
+        CellSpec(
+            key=CellKey(dataset.name, name, fold),
             model=_adapted(plan.located[name], part.splits["train"], f"{name} on {dataset.name}"),
             defaults=dataset.defaults(),
             space=space,
@@ -48,15 +48,38 @@ def cell_specs(plan: "Plan", dataset: Dataset, name: str) -> Iterator[CellSpec]:
             keep_weights=plan.options.keep_weights,
             checkpoint_seconds=TIMED_CHECKPOINT_SECONDS if plan.options.time else None,
             rungs=rungs,
-            competes=_competes(plan, name),
             refit=_is_refitted(plan, name),
         )
+        for fold, part in corpus.by_fold().items()
+    ]
+    planned = budget.searches_for(row.deterministic, space)
+    confirmation = plan.confirmations.get((dataset.name, name)) or _begun_earlier(plan, firsts[0])
+    for spec, search in product(firsts, range(max(planned, confirmation.searches))):
+        yield replace(
+            spec,
+            key=spec.key._replace(search=search),
+            competes=_competes(plan, name) and search < planned,
+            confirmation=confirmation,
+        )
+
+
+def _begun_earlier(plan: "Plan", first: CellSpec) -> Confirmation:
+    """The confirmation that an earlier command gave this very cell. Where there is to be none, a
+    finished one is kept."""
+    cell = plan.earlier_cells.get(first.key)
+    if not cell or (cell.search_key, cell.budget) != (first.search_key(), first.budget_entry):
+        return Confirmation()
+    assert plan.earlier
+    if not plan.confirms and any(c.key[:2] == first.key[:2] for c in plan.earlier.unfinished):
+        return Confirmation()
+    return replace(cell.confirmation, searches=0) if plan.fixes_searches else cell.confirmation
 
 
 def halving_of(plan: "Plan", dataset: str) -> Halving:
     def contender(name: str) -> Contender:
         source = plan.rows[name].model.source()
         cells = [cell for cell in plan.cells if cell.spec.key[:2] == (dataset, name)]
+        cells = [cell for cell in cells if cell.spec.key.search < plan.budget.searches]
         return Contender(cells, source.title if source else None)
 
     names = [name for name in plan.rows if name not in plan.unavailable]

@@ -19,7 +19,7 @@ from gele_ray.stats.metrics import check_metric_applies
 from gele_ray.store.checked_runs import prefetched
 from gele_ray.store.files import DamagedError
 from gele_ray.store.folder import OUTAGE_SECONDS, Folder
-from gele_ray.store.index import Params, StudyIndex
+from gele_ray.store.index import Confirmation, Params, StudyIndex
 from gele_ray.store.runs import Run, Runs
 from gele_ray.store.studies import check_study_name, read_study
 from gele_ray.study.options import Options
@@ -49,9 +49,12 @@ class Plan:
             search.batch,
             options.seeds or study.seeds,
             search.prune,
-            options.searches or search.repeats,
+            options.searches or search.repeats or 1,
             search.halving,
         )
+        self.confirms = study.confirm and not options.no_confirm
+        self.fixes_searches = bool(options.searches or search.repeats)
+        self.confirmations: dict[tuple[str, str], Confirmation] = {}  # by dataset and row
         # Whether one row is finished before the next, so that a pause leaves whole rows.
         self.row_by_row = bool(options.time) or search.halving is True
         self.is_paused = False
@@ -77,7 +80,7 @@ class Plan:
         self.cells: list[Cell] = []
         self.derived_cells: list[DerivedCell] = []
         self.halvings: dict[str, Halving] = {}  # by dataset
-        self.earlier = self.stored_study()  # the index as this command found it
+        self._read_index()
         with prefetched(self.runs, self.folder_name, self.earlier):
             for dataset in available:
                 self.corpora[dataset.name] = self._read(dataset)
@@ -108,6 +111,14 @@ class Plan:
             self._locate(name, unfetched)
         self._add_cells([name for name in awaited if name in self.located])
 
+    def confirm(self, wanted: dict[tuple[str, str], Confirmation]) -> None:
+        """Gives these rows more searches or seeds. The stored index must be up to date."""
+        self.confirmations |= wanted
+        names = [name for name in self.rows if any(name == row for _, row in wanted)]
+        self.cells = [cell for cell in self.cells if cell.spec.key.model not in names]
+        self._read_index()
+        self._add_cells(names)
+
     def promote(self) -> list[Cell]:
         """Takes the decisions of halving that are due. Returns the cells that have new jobs."""
         return [cell for halving in self.halvings.values() for cell in halving.decide()]
@@ -122,6 +133,11 @@ class Plan:
             return read_study(self.runs.folder, self.folder_name)
         except DamagedError:  # it is only an index of the runs, and this command writes it anew
             return None
+
+    def _read_index(self) -> None:
+        self.earlier = self.stored_study()
+        cells = self.earlier.cells + self.earlier.unfinished if self.earlier else []
+        self.earlier_cells = {cell.key: cell for cell in cells}  # as each was last planned
 
     def _is_available(self, dataset: Dataset) -> bool:
         try:

@@ -105,7 +105,8 @@ def describe_row(plan: Plan, name: str, model: Model | None = None) -> RowEntry:
             model.source(),
         )
         origin = paths.original(source.title) if source else None
-        about = {"kind": "trained", "deterministic": row.deterministic, **row.data_settings()}
+        about = {"kind": "trained", "deterministic": row.deterministic, "may_fail": model.may_fail}
+        about |= row.data_settings()
         extras: list[Any] = [row.train_rows] if row.train_rows else []
     else:
         declared, unused, space, origin = study.derived[name], set(), {}, origin_of(study, name)

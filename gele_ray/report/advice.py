@@ -3,23 +3,21 @@
 from gele_ray.report.sentences import which
 from gele_ray.results.comparisons import Comparisons
 from gele_ray.results.findings import IN_DOMAIN, Finding, Measure
-from gele_ray.results.search_luck import could_undo, is_uncovered
 from gele_ray.stats.contrast import Obstacle
 
 
 def advice(study: Comparisons, dataset: str, findings: list[Finding]) -> list[str]:
     results, sentences = study.results, []
-    fragile = [
-        finding
-        for finding in findings
-        if finding.verdict.word in ("better", "worse")
-        and any(is_uncovered(results, dataset, model) for model in finding.question.weights)
-        and (finding.question.change or could_undo(results, finding))
-    ]
-    if fragile:
+    if unconfirmed := [finding for finding in findings if finding.searched_once]:
         sentences.append(
-            f"Luck in the search could undo the verdict {which(fragile)}. To settle that, run the "
-            "same command with --searches 5 --seeds 1, which reuses the stored runs."
+            f"Luck in the search could explain the result {which(unconfirmed)}. A sweep settles "
+            "that with two more searches, unless --time, --no-confirm or --searches stops it."
+        )
+    if wanting := [finding for finding in findings if finding.runs_needed]:
+        runs = max(runs for finding in wanting for runs in finding.runs_needed.values())
+        sentences.append(
+            f"Up to {runs} seeds could give a verdict {which(wanting)}. A sweep adds them, unless "
+            "--time or --no-confirm stops it."
         )
     unclear = [finding for finding in findings if finding.verdict.word == "no evidence"]
     for repeats in ("seeds", "searches"):

@@ -2,23 +2,24 @@
 
 from gele_ray.results.clusters import FIRST_COPY
 from gele_ray.results.comparisons import Comparisons
-from gele_ray.results.search_luck import by_search, is_uncovered
+from gele_ray.results.search_luck import by_search, searched_once
 from gele_ray.stats.evidence import FOLD_INFLATION
 
-AS_TUNED = "A verdict compares the models as tuned here; luck in the search is not in its interval."
-UNDER_BUDGET = "A verdict is about each model under this tuning budget"
+QUESTION = "A verdict is about the method, tuned and trained anew, and not about one trained model."
+AS_TUNED = (
+    "Where a row had one search, luck in that search is not in the interval, and a difference is "
+    'only "ahead" or "behind as tuned here".'
+)
 
 
 def coverage_notes(study: Comparisons) -> list[str]:
     results = study.results
     places = [(dataset, model) for dataset in results.datasets for model in results.scored(dataset)]
-    notes = []
-    if any(is_uncovered(results, *place) for place in places):
+    notes = [QUESTION]
+    if any(searched_once(results, *place) for place in places):
         notes.append(AS_TUNED)
     elif any(by_search(results, *place) for place in places):
-        notes.append(f"{UNDER_BUDGET}: its interval covers luck in the search too.")
-    elif any(cell.trials for cell in results.cells.values()):
-        notes.append(f"{UNDER_BUDGET}, as no search here depends on luck.")
+        notes.append("Its interval covers luck in the search too, under this tuning budget.")
     for dataset in results.datasets:
         where = results.where(dataset)
         splits = results.index.datasets[dataset].splits

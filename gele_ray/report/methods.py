@@ -109,6 +109,11 @@ def _tests(study: Comparisons) -> list[str]:
         "due to random seeds (as in Welch's test) to the part due to the paired test examples, and "
         "with Holm's correction within each dataset and split."
     ]
+    if any(cell.confirmation.searches for cell in study.results.cells.values()):
+        sentences.append(
+            "Where one search showed a difference, we repeated the searches of those models, and "
+            "claim the difference only if it held with each search as one observation."
+        )
     if study.margin:
         sentences.append(
             f"Non-inferiority and equivalence were tested one-sided, with a margin of "

@@ -13,6 +13,7 @@ from gele_ray.report.unfinished import halving_notes, pause_notes, why_no_score
 from gele_ray.results.stored import StudyResults
 from gele_ray.results.stored_study import Place
 from gele_ray.stats.metrics import metric_title
+from gele_ray.store.index import CellEntry, Confirmation
 
 DASH_NOTE = "A dash marks a model that was not run on that data."
 _LIMITS = {"train": "training row", "test": "validation or test row", "epochs": "epoch"}
@@ -44,16 +45,37 @@ def _is_a_dash(results: StudyResults, place: Place) -> bool:
 
 def _design(results: StudyResults, places: list[Place]) -> list[str]:
     notes = []
-    if (searches := max((results.searches(*place) for place in places), default=1)) > 1:
+    cells = {place: results.cells_by_place[place][0] for place in places}
+    searches = [
+        results.searches(*place)
+        for place, cell in cells.items()
+        if not (cell.confirmation.searches or cell.members)
+    ]
+    if (most := max(searches, default=1)) > 1:
         notes.append(
-            f"A score is the mean over {searches} independent searches, each with its own seeds."
+            f"A score is the mean over {most} independent searches, each with its own seeds."
         )
+    notes += _confirmation(results, cells)
     if folds := max((results.folds(dataset) for dataset, _ in places), default=0):
         notes.append(
             f"Cross-validated in {folds} folds, each with its own search: a seed's test score is "
             "over all folds' examples together."
         )
     return notes + rescoring_notes(results)
+
+
+def _confirmation(results: StudyResults, cells: dict[Place, CellEntry]) -> list[str]:
+    by_amount: dict[str, list[str]] = {}
+    for (dataset, model), cell in cells.items():
+        if cell.confirmation != Confirmation():
+            amount = plural(len(results.seed_scores(dataset, model)), "seed")
+            if (searches := results.searches(dataset, model)) > 1:
+                amount += f" from {searches} searches"
+            by_amount.setdefault(amount, []).append(model + results.where(dataset))
+    return [
+        f"To confirm a difference, {listed(rows, most=20)} had {amount}, and a score is their mean."
+        for amount, rows in by_amount.items()
+    ]
 
 
 def rescoring_notes(results: StudyResults) -> list[str]:

@@ -5,8 +5,20 @@ from gele_ray.report.verdict_tables import in_points
 from gele_ray.results.findings import Finding
 
 NAMED_UP_TO = 4  # comparisons with one outcome; more are counted instead
-_OF_EFFECTS = {"better": "Better after", "worse": "Worse after"}
-_OF_INTERACTIONS = {"better": "A larger gain from", "worse": "A smaller gain from"}
+_OPENINGS = {  # of a sentence on pairs of rows, on effects, and on interactions
+    "better": ("Better than {}:", "Better after", "A larger gain from"),
+    "worse": ("Worse than {}:", "Worse after", "A smaller gain from"),
+    "ahead as tuned here": (
+        "Ahead of {} as tuned here:",
+        "Ahead as tuned here after",
+        "As tuned here, a larger gain from",
+    ),
+    "behind as tuned here": (
+        "Behind {} as tuned here:",
+        "Behind as tuned here after",
+        "As tuned here, a smaller gain from",
+    ),
+}
 
 
 def sentences(
@@ -16,16 +28,17 @@ def sentences(
         return [finding for finding in findings if finding.verdict.word == word]
 
     said = []
-    for word, opening in (_OF_INTERACTIONS if interactions else _OF_EFFECTS).items():
+    for word, (of_pairs, of_effects, of_interactions) in _OPENINGS.items():
+        opening = of_interactions if interactions else of_effects
         by_opening: dict[str, list[str]] = {}
         for finding in sorted(with_word(word), key=lambda f: -abs(f.verdict.difference or 0)):
             question, gap = finding.question, 100 * (finding.verdict.difference or 0)
-            start = opening if question.change else f"{word.capitalize()} than {question.against}:"
+            start = opening if question.change else of_pairs.format(question.against)
             by_opening.setdefault(start, []).append(
                 f"{question.change or question.subject} ({gap:+.1f})"
             )
         said += [f"{start} {listed(names)}." for start, names in by_opening.items()]
-    for within in ("equivalent", "no worse"):
+    for within in ("equivalent", "no worse", "no worse as tuned here"):
         if margin and (shown := [f for f in findings if f.verdict.within_margin == within]):
             said.append(f"{within.capitalize()}, within {in_points(margin)}: {_named(shown)}.")
     if unclear := with_word("no evidence"):

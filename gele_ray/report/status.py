@@ -1,5 +1,6 @@
 """The text of `gele-ray status`: each sweep's progress, and the scores so far."""
 
+import json
 import time
 from datetime import UTC, datetime
 
@@ -7,6 +8,7 @@ import polars as pl
 
 from gele_ray.common import units
 from gele_ray.common.units import plural
+from gele_ray.models.spaces import settings_in_words
 from gele_ray.report.formats.table import Column, Entry, Table
 from gele_ray.report.formats.text import aligned
 from gele_ray.results.stored import StudyResults
@@ -50,6 +52,7 @@ def scores_text(results: StudyResults) -> list[str]:
     """Tabulates each cell's best trial so far, and the mean of the seeds that it has."""
     titles = ("Trials", "Best trial", "Seeds", "Validation", "Test")
     columns = [Column("Dataset"), Column("Model"), *(Column(t, right=True) for t in titles)]
+    columns.append(Column("The best trial's settings"))
     stored = results.runs.filter(pl.col("status") != "failed")
     rows: list[list[Entry]] = []
     for dataset in results.datasets:
@@ -64,6 +67,7 @@ def scores_text(results: StudyResults) -> list[str]:
                 one.chosen is None and not one.dropped for one in cells
             )
             best = trials.select(100 * pl.max("validation_score")).item()
+            top = trials["validation_score"].arg_max() or 0
             rows.append(
                 [
                     dataset,
@@ -72,8 +76,9 @@ def scores_text(results: StudyResults) -> list[str]:
                     if searching
                     else str(len(trials)),
                     None if best is None else f"{best:.1f}",
-                    "dropped" if cell.dropped else f"{len(finals)} of {budget.seeds * len(cells)}",
+                    "dropped" if cell.dropped else f"{len(finals)} of {cell.seeds * len(cells)}",
                     *(results.score(dataset, model, split) for split in ("validation", "test")),
+                    "" if best is None else settings_in_words(json.loads(trials["params"][top])),
                 ]
             )
     failed = len(results.runs) - len(stored)

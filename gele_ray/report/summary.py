@@ -2,17 +2,22 @@
 
 from itertools import groupby
 
+from gele_ray.common.units import listed
 from gele_ray.report.advice import advice
 from gele_ray.report.export_command import export_command
 from gele_ray.report.learning import failures
 from gele_ray.report.notes import rescoring_notes
 from gele_ray.report.recommendation import against_the_leader, headline
 from gele_ray.report.sentences import sentences
+from gele_ray.report.tuning import tuning_sentences
 from gele_ray.report.unfinished import pause_notes
+from gele_ray.results.across_datasets import AcrossDatasets, scored_datasets
 from gele_ray.results.comparisons import Comparisons
 from gele_ray.results.findings import Finding
 from gele_ray.results.row_titles import confound_warnings
+from gele_ray.results.stored import StudyResults
 from gele_ray.stats.contrast import Obstacle
+from gele_ray.stats.ranks import LEAST_DATASETS
 
 
 def statements(
@@ -37,9 +42,29 @@ def statements(
                     shown, study.difference, study.margin, findings is study.interactions
                 )
                 found.append((f"{kind}{measure.title}", [s for s in said if s not in found[0][1]]))
+    found.append(("tuning", tuning_sentences(study.results, dataset, study.searches)))
     found.append(("to be surer", advice(study, dataset, stated)))
     found.append(("warning on the factors", confound_warnings(study.results)))
     return [(heading, said) for heading, said in found if said]
+
+
+def over_datasets(results: StudyResults) -> str | None:
+    """Says what holds over all the datasets, if the study has several."""
+    if (datasets := len(scored_datasets(results))) < 2 or len(results.models) < 2:
+        return None
+    if datasets < LEAST_DATASETS:
+        return (
+            f"With {datasets} datasets, no claim can be made that a model is better in general. "
+            f"That takes {LEAST_DATASETS} or more."
+        )
+    if (found := AcrossDatasets.of(results)) is None:
+        return "No two rows have a score on every dataset, so they cannot be ranked."
+    behind = [model for n, model in enumerate(found.models) if found.ranking.differ(0, n)]
+    rest = f"{listed(behind, most=8)} fell" if behind else "No row fell"
+    return (
+        f"Over {datasets} datasets, {found.models[0]} has the best mean rank, "
+        f"{found.ranking.mean_ranks[0]:.2f}. {rest} behind it by more than luck explains."
+    )
 
 
 def summary_text(study: Comparisons, under_table: bool = False) -> str:
@@ -51,4 +76,5 @@ def summary_text(study: Comparisons, under_table: bool = False) -> str:
         lines += [f"  {heading}: {' '.join(said)}" for heading, said in found]
         if command := export_command(study, dataset, study.results.folder.shown):
             lines.append(f"  to take it away: {command}")
+    lines += filter(None, [over_datasets(study.results)])
     return "\n".join(lines if under_table else lines + rescoring_notes(study.results))

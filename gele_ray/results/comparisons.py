@@ -1,5 +1,6 @@
 """The verdicts of a stored study: on its comparisons, and on its factors."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, cached_property, partial
 
@@ -9,10 +10,12 @@ from gele_ray.results.clusters import with_clusters
 from gele_ray.results.findings import DatasetTests, Finding, Measure, Question
 from gele_ray.results.row_titles import row_titles, titled
 from gele_ray.results.score import Score
-from gele_ray.results.search_luck import by_search
+from gele_ray.results.search_luck import by_search, searched_once
 from gele_ray.results.stored import StudyResults
+from gele_ray.results.trials import RowSearch, row_searches
 from gele_ray.stats.evidence import Predictions
 from gele_ray.stats.factors import Effect, Interaction, effects, interactions
+from gele_ray.stats.intervals import score_interval
 from gele_ray.stats.verdicts import DEFAULT_DIFFERENCE
 from gele_ray.store.files import DamagedError
 from gele_ray.store.index import SEEDS_PER_SEARCH
@@ -32,11 +35,15 @@ class Comparisons:
         self.pairs, self.margin = results.index.comparisons, margin or results.index.margin
         self.examples = cache(results.examples)
         self.chance: dict[str, Chance] = {}
-        self.tests: dict[str, DatasetTests] = {}
+        self.tests: dict[str, DatasetTests] = {}  # of the methods, with their seeds
+        self.tests_as_trained: dict[str, DatasetTests] = {}  # of the stored models
         for dataset in results.datasets:
             load = cache(partial(self._predictions, dataset))
             self.chance[dataset] = chance = Chance(results, dataset, load)
             self.tests[dataset] = DatasetTests(dataset, results.metric, load, chance.has_failed)
+            self.tests_as_trained[dataset] = DatasetTests(
+                dataset, results.metric, partial(_as_trained, load), chance.has_failed
+            )
 
     def titled(self) -> "Comparisons":
         """Returns the comparisons with each row's name replaced by its display title."""
@@ -47,6 +54,15 @@ class Comparisons:
     def measures(self, dataset: str) -> list[Measure]:
         splits = self.results.test_splits(dataset)
         return [*map(Measure, splits), *(Measure(split, drop=True) for split in splits[1:])]
+
+    def interval(self, dataset: str, model: str, split: str) -> tuple[float, float] | None:
+        """The 95% interval of a score on a test split, from 0 to 1."""
+        found = self.tests[dataset].load(model).get(split)
+        return score_interval(self.results.metric, found) if found else None
+
+    @cached_property
+    def searches(self) -> list[RowSearch]:
+        return row_searches(self.results)
 
     @cached_property
     def verdicts(self) -> list[Finding]:
@@ -99,13 +115,20 @@ class Comparisons:
     ) -> list[Finding]:
         tests, margin = self.tests[dataset], self.margin if with_margin else None
         searched = {m for m in self.results.models if by_search(self.results, dataset, m)}
-        return [
-            replace(finding, repeats="searches")
-            if searched & finding.question.weights.keys()
-            else finding
-            for measure in self.measures(dataset)
-            for finding in tests.findings(questions, measure, self.difference, margin)
-        ]
+        found = []
+        for measure in self.measures(dataset):
+            for finding in tests.findings(questions, measure, self.difference, margin):
+                if searched & finding.question.weights.keys():
+                    finding = replace(finding, repeats="searches")
+                found.append(self._allowing_for_the_search(finding))
+        return found
+
+    def _allowing_for_the_search(self, finding: Finding) -> Finding:
+        models, dataset = finding.question.weights, finding.dataset
+        rows = [row for model in models for row in searched_once(self.results, dataset, model)]
+        if not (rows and finding.verdict.claims_something):
+            return finding
+        return replace(finding, verdict=finding.verdict.as_tuned_here(), searched_once=tuple(rows))
 
     def _question(self, dataset: str, effect: Effect) -> Question:
         scored = [pair for pair in effect.pairs if all(map(self.tests[dataset].load, pair))]
@@ -126,13 +149,17 @@ class Comparisons:
     def _predictions(self, dataset: str, model: str) -> dict[str, Predictions]:
         results, found = self.results, {}
         searched = by_search(results, dataset, model)
-        for split, pooled in results.pooled(dataset, model, results.test_splits(dataset)).items():
+        beside = ["validation"] if results.folds(dataset) else []  # for the folds' instability
+        splits = results.pooled(dataset, model, [*beside, *results.test_splits(dataset)])
+        splits.pop("validation", None)
+        for split, pooled in splits.items():
             seeds = pooled.predictions.replicates
             assert seeds is not None
             predictions = replace(
                 pooled.predictions,
                 deterministic=results.index.models[model].deterministic and not searched,
                 replicates=seeds // SEEDS_PER_SEARCH if searched else seeds,
+                may_fail=results.index.models[model].may_fail,
             )
             stored = self.examples(dataset).filter(split=split)
             found[split] = with_clusters(predictions, pooled.examples, stored)
@@ -143,6 +170,12 @@ class Comparisons:
                     "sweep again to store them."
                 )
         return found
+
+
+def _as_trained(
+    load: Callable[[str], dict[str, Predictions]], model: str
+) -> dict[str, Predictions]:
+    return {split: predictions.as_trained() for split, predictions in load(model).items()}
 
 
 def _interaction_question(interaction: Interaction) -> Question:

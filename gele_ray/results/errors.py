@@ -19,6 +19,10 @@ from gele_ray.task.labels import label_numbers
 
 KINDS = ("examples", "suspects", "classes", "confusions", "changes", "lengths")
 LENGTH_BINS = 5
+KEEP_TEST_ROWS = (
+    "Correct a label only where it is wrong, and do not delete test rows that the models miss: "
+    "the score would rise with no better model."
+)
 
 
 class ErrorAnalysis:

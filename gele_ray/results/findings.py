@@ -1,11 +1,14 @@
 """Verdicts on named models, from predictions made here or anywhere else."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cache
 
-from gele_ray.stats.contrast import Contrast, Obstacle
+from gele_ray.stats.contrast import ALPHA, Contrast, Obstacle
 from gele_ray.stats.evidence import ModelScores, Predictions, of_drop, of_metric
+from gele_ray.stats.failing_seeds import FailureTest, Unstable
+from gele_ray.stats.selection import beaten_by
 from gele_ray.stats.verdicts import Verdict, verdicts_of
 
 IN_DOMAIN = "test"  # the split that Drop is measured from
@@ -48,6 +51,9 @@ class Finding:
     deterministic: bool  # every model in it is, so seeds do not matter
     repeats: str = "seeds"  # or "searches": what the verdict's numbers of seeds count
     failed_row: str | None = None  # the first in it that answers one class
+    # What would confirm it: more searches of these rows, and so many runs of those.
+    searched_once: tuple[str, ...] = ()
+    runs_needed: Mapping[str, int] = field(default_factory=dict)
 
     @property
     def reason(self) -> str:
@@ -72,7 +78,8 @@ class DatasetTests:
     ) -> None:
         self.dataset, self.metric, self.load = dataset, metric, cache(load)
         self.has_failed = has_failed
-        self.evidence = cache(self._evidence)
+        self.evidence, self.unstable = cache(self._evidence), cache(self._unstable)
+        self.beaten_by = cache(self._beaten_by)
 
     def findings(
         self,
@@ -85,7 +92,7 @@ class DatasetTests:
         """Tests the questions, as one family for Holm's correction."""
         contrasts = [self._contrast(question, measure) for question in questions]
         verdicts = verdicts_of(contrasts, difference, measure.drop, margin, unseen)
-        return [
+        findings = [
             Finding(
                 self.dataset,
                 measure,
@@ -97,12 +104,44 @@ class DatasetTests:
             )
             for question, contrast, verdict in zip(questions, contrasts, verdicts, strict=True)
         ]
+        return findings if measure.drop else self._allowing_for_failures(findings)
 
     def splits(self, model: str, measure: Measure) -> list[Predictions]:
         """Returns the model's predictions on the measure's splits; empty if any is missing."""
         names = [IN_DOMAIN, measure.split] if measure.drop else [measure.split]
         by_split = self.load(model)
         return [by_split[name] for name in names] if set(names) <= by_split.keys() else []
+
+    def _beaten_by(self, models: tuple[str, ...]) -> dict[str, list[str]]:
+        found = {model: self.evidence(model, Measure(IN_DOMAIN)) for model in models}
+        return beaten_by({m: s for m, s in found.items() if s and not self.has_failed(m)})
+
+    def _unstable(self, model: str, split: str) -> Unstable | None:
+        return Unstable.of(self.metric, self.load(model)[split])
+
+    def _allowing_for_failures(self, findings: list[Finding]) -> list[Finding]:
+        """Withholds each verdict that luck in the number of failed seeds could explain."""
+        tests: dict[int, tuple[FailureTest, list[str]]] = {}
+        for place, finding in enumerate(findings):
+            if finding.verdict.word in ("better", "worse"):
+                weights, split = finding.question.weights, finding.measure.split
+                rows = {model: found for model in weights if (found := self.unstable(model, split))}
+                terms = [(weights[model], found) for model, found in rows.items()]
+                if test := FailureTest.of(finding.verdict.difference or 0, terms):
+                    tests[place] = test, list(rows)
+        allowed, alpha = list(findings), ALPHA / max(len(tests), 1)
+        for place, (test, models) in tests.items():
+            if not test.passes(alpha):
+                runs = test.runs_needed(alpha)
+                allowed[place] = replace(
+                    findings[place],
+                    verdict=replace(findings[place].verdict, word="no verdict", within_margin=None),
+                    obstacle=Obstacle.MAY_FAIL,
+                    runs_needed=dict.fromkeys(models, math.ceil(runs / len(models)))
+                    if runs
+                    else {},
+                )
+        return allowed
 
     def _evidence(self, model: str, measure: Measure) -> ModelScores | None:
         if not (splits := self.splits(model, measure)):

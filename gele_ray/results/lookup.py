@@ -54,3 +54,13 @@ def find_study(folder: Folder, name: str | None) -> StudyResults:
         folder,
         next((folder_name for folder_name in known if without_scale(folder_name) == name), name),
     )
+
+
+def find_dataset(results: StudyResults, wanted: str | None) -> str:
+    if wanted is None and len(results.datasets) > 1:
+        raise InputError(
+            f"The study has several datasets: {', '.join(results.datasets)}. Give --dataset."
+        )
+    if (dataset := wanted or next(iter(results.datasets), "")) not in results.datasets:
+        raise unknown("dataset", dataset, results.datasets)
+    return dataset

@@ -9,7 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gele_ray.stats.evidence import Predictions
-from gele_ray.stats.metrics import Numbers
+from gele_ray.stats.intervals import instability
+from gele_ray.stats.metrics import Numbers, is_right
 from gele_ray.store.predictions import class_scores, rows_of_split
 from gele_ray.task.labels import label_numbers
 
@@ -46,7 +47,22 @@ def pool(
             rows = rows_of_split(run.predictions, split)
             if len(rows):  # predictions from elsewhere may leave a split out
                 by_seed.setdefault(run.seed, []).append(_part(rows, run.classes, classes))
-    return {split: _pooled(split, by_seed, classes) for split, by_seed in parts.items() if by_seed}
+    found = {split: _pooled(split, seeds, classes) for split, seeds in parts.items() if seeds}
+    if found.keys() >= set(POOLED_SPLITS) and found["test"].predictions.cross_validated:
+        found["test"] = _with_instability(found["test"], found["validation"])
+    return found
+
+
+def _with_instability(test: Pooled, validation: Pooled) -> Pooled:
+    """One fold's validation rows are another's test rows, so two models have answered those."""
+    _, *places = np.intersect1d(test.examples, validation.examples, return_indices=True)
+    right = [
+        is_right(split.predictions.labels, split.predictions.predicted)[:, shared]
+        for split, shared in zip((test, validation), places, strict=True)
+    ]
+    if not right[0].size or right[0].shape != right[1].shape:
+        return test
+    return test._replace(predictions=replace(test.predictions, instability=instability(*right)))
 
 
 def _part(rows: pa.Table, run_classes: Sequence[str], classes: Sequence[str]) -> _Part:

@@ -1,4 +1,7 @@
-"""Which model to use: the leader on validation, tested against every other row."""
+"""Which model to use: the leader on validation, and the rows that test does not rule out.
+
+It is about the models as they were trained, so only the test examples' luck counts.
+"""
 
 from dataclasses import dataclass
 
@@ -17,29 +20,44 @@ class Recommendation:
     dataset: str
     leader: str
     findings: list[Finding]  # every other row against the leader, on each test split
+    beaten_by: dict[str, list[str]]  # on test, for each row that did not fail to learn
     speeds: dict[str, SpeedEntry]
     has_learnt: bool  # the leader beats guessing; if not, nothing is recommended
 
-    def with_verdict(self, word: str, split: str = IN_DOMAIN) -> list[Finding]:
-        found = [f for f in self.findings if f.verdict.word == word and f.measure.split == split]
-        return sorted(found, key=lambda finding: -(finding.verdict.difference or 0))
+    def on(self, split: str = IN_DOMAIN) -> dict[str, Finding]:
+        """The other rows' findings on a split, the highest score first."""
+        found = [finding for finding in self.findings if finding.measure.split == split]
+        found.sort(key=lambda finding: -(finding.verdict.difference or 0))
+        return {finding.question.subject: finding for finding in found}
 
     @property
     def contenders(self) -> list[str]:
-        """The leader, and the rows that were tested against it and not found worse."""
-        if not self.has_learnt:
-            return []
-        found = self.with_verdict("better") + self.with_verdict("no evidence")
-        return [self.leader, *(finding.question.subject for finding in found)]
+        """The rows that could be the best."""
+        return [row for row in (self.leader, *self.on()) if self.beaten_by.get(row) == []]
+
+    def word(self, model: str) -> str:
+        if model == self.leader:
+            return "leader"
+        if self.beaten_by.get(model):
+            return "worse"
+        if model in self.beaten_by.get(self.leader, ()):
+            return "better"
+        return "no verdict" if self.on()[model].obstacle else "no evidence"
+
+    @property
+    def choices(self) -> list[str]:
+        """The leader, and the contenders that could be tested."""
+        tested = [row for row in self.contenders if self.word(row) not in ("leader", "no verdict")]
+        return [self.leader, *tested] if self.has_learnt else []
 
     @property
     def timed(self) -> list[str]:
-        """The contenders whose speed and size were measured."""
-        return [model for model in self.contenders if model in self.speeds]
+        """The choices whose speed and size were measured."""
+        return [model for model in self.choices if model in self.speeds]
 
     @property
     def fastest(self) -> list[str]:
-        """The contenders that none is clearly faster than, the fastest first."""
+        """The choices that none is clearly faster than, the fastest first."""
         if any(self.speeds[model].passes < 2 for model in self.timed):
             return []
         rates = {model: self.speeds[model].texts_per_second for model in self.timed}
@@ -56,14 +74,10 @@ def recommend(study: Comparisons, dataset: str) -> Recommendation | None:
     results, models = study.results, study.results.scored(dataset)
     if (leader := results.best(dataset, models)) is None:
         return None
-    # A seed's luck shows on validation and on test alike, and folds validate on each other's test
-    # rows. Then the leader is a lucky one, so the correction is for every pair that it could be in.
-    tests = study.tests[dataset]
-    fixed = all(
-        predictions.deterministic for model in models for predictions in tests.load(model).values()
-    )
-    may_be_lucky = not fixed or results.folds(dataset)
-    unseen = pairs_without_the_leader(len(models)) if may_be_lucky else 0
+    # Folds validate on each other's test rows. Then the leader is a lucky one, so the correction
+    # is for every pair that it could be in.
+    tests = study.tests_as_trained[dataset]
+    unseen = pairs_without_the_leader(len(models)) if results.folds(dataset) else 0
     questions = [Question.pair(model, leader) for model in models if model != leader]
     findings = [
         finding
@@ -73,18 +87,19 @@ def recommend(study: Comparisons, dataset: str) -> Recommendation | None:
         )
     ]
     speeds = {model: speed for model in models if (speed := results.speed(dataset, model))}
-    return Recommendation(
-        dataset, leader, findings, speeds, study.chance[dataset].has_learnt(leader)
-    )
+    has_learnt = study.chance[dataset].has_learnt(leader)
+    beaten_by = tests.beaten_by(tuple(models))
+    return Recommendation(dataset, leader, findings, beaten_by, speeds, has_learnt)
 
 
 SCHEMA = {
-    **dict.fromkeys(("dataset", "model", "verdict"), pl.String),
-    **dict.fromkeys(("validation", "test", "difference", "p_holm", "largest_gap"), pl.Float64),
+    **dict.fromkeys(("dataset", "model", "verdict", "ruled_out_by"), pl.String),
+    **dict.fromkeys(("validation", "test", "low", "high"), pl.Float64),
+    **dict.fromkeys(("difference", "p_holm", "largest_gap"), pl.Float64),
     "within_margin": pl.String,
     "texts_per_second": pl.Float64,
     "bytes": pl.Int64,
-    **dict.fromkeys(("leader", "recommended", "fastest", "smallest"), pl.Boolean),
+    **dict.fromkeys(("leader", "recommended", "contender", "fastest", "smallest"), pl.Boolean),
 }
 
 
@@ -92,19 +107,15 @@ def recommendation_frame(study: Comparisons) -> pl.DataFrame:
     """Returns a row for each model, the leader first. Differences are from the leader, on test."""
     rows = []
     for advice in filter(None, (recommend(study, dataset) for dataset in study.results.datasets)):
-        verdicts = {
-            f.question.subject: f.verdict for f in advice.findings if f.measure.split == IN_DOMAIN
-        }
-        for model in (
-            advice.leader,
-            *sorted(verdicts, key=lambda m: -(verdicts[m].difference or 0)),
-        ):
+        others, contenders, fastest = advice.on(), advice.contenders, advice.fastest
+        for model in (advice.leader, *others):
             scores = {
                 s: study.results.score(advice.dataset, model, s) for s in ("validation", IN_DOMAIN)
             }
+            low, high = study.interval(advice.dataset, model, IN_DOMAIN) or (None, None)
             rows.append(
                 {
-                    **(vars(verdicts[model]) if model in verdicts else {}),
+                    **(vars(others[model].verdict) if model in others else {}),
                     **(vars(advice.speeds[model]) if model in advice.speeds else {}),
                     **{
                         split: s.mean / 100
@@ -113,10 +124,14 @@ def recommendation_frame(study: Comparisons) -> pl.DataFrame:
                     },
                     "dataset": advice.dataset,
                     "model": model,
-                    "verdict": verdicts[model].word if model in verdicts else "leader",
+                    "low": low,
+                    "high": high,
+                    "verdict": advice.word(model),
+                    "ruled_out_by": next(iter(advice.beaten_by.get(model, ())), None),
                     "leader": model == advice.leader,
                     "recommended": model == advice.leader and advice.has_learnt,
-                    "fastest": advice.fastest == [model],
+                    "contender": model in contenders,
+                    "fastest": fastest == [model],
                     "smallest": model == advice.smallest,
                 }
             )

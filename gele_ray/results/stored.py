@@ -64,7 +64,7 @@ class StudyResults(FinalRuns):
         mean, spread = values.select(mean=pl.mean("value"), spread=pl.std("value")).row(0)
         if self.index.models[model].deterministic and self.searches(dataset, model) < 2:
             spread = None  # its seeds are one run
-        planned = {cell.search: cell.budget.seeds for cell in self.cells_by_place[dataset, model]}
+        planned = {cell.search: cell.seeds for cell in self.cells_by_place[dataset, model]}
         return Score(mean, spread, len(values), sum(planned.values()))
 
     def best(self, dataset: str, models: Iterable[str], worst: bool = False) -> str | None:

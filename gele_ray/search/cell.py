@@ -8,7 +8,6 @@ from gele_ray.search.rungs import promoted_count, runs_by_rung
 from gele_ray.search.suggestions import Suggestions
 from gele_ray.store.folder import FORMAT
 from gele_ray.store.index import (
-    BudgetEntry,
     CellEntry,
     DropEntry,
     FailureEntry,
@@ -58,7 +57,7 @@ class Cell:
 
     @property
     def complete(self) -> bool:
-        return self.seeds_done == self.spec.budget.seeds
+        return self.seeds_done == self.spec.seeds
 
     @property
     def is_held(self) -> bool:
@@ -85,7 +84,7 @@ class Cell:
     @property
     def final_runs(self) -> int:
         """The number of distinct final runs. A deterministic model needs one for all its seeds."""
-        seeds = 1 if self.spec.deterministic else self.spec.budget.seeds
+        seeds = 1 if self.spec.deterministic else self.spec.seeds
         return len({*self.finals, *self.refits}) or (2 * seeds if self.spec.refit else seeds)
 
     @property
@@ -134,14 +133,14 @@ class Cell:
 
     def entry(self) -> CellEntry:
         """This cell's entry in the study's index."""
-        numbers, budget = {run_id: n for n, run_id in enumerate(self.trials)}, self.spec.budget
+        numbers = {run_id: n for n, run_id in enumerate(self.trials)}
         promoted = [run_id for runs in self.rungs for run_id in runs if run_id not in self.trials]
         return CellEntry(
             **self.spec.key._asdict(),
             format=FORMAT,
             outcome="dropped" if self.dropped else "finished" if self.complete else "paused",
             search_key=self.spec.search_key(),
-            budget=BudgetEntry(budget.trials if self.spec.space else 0, budget.seeds),
+            budget=self.spec.budget_entry,
             enumerated=bool(self.trials) and self.suggestions.enumerated,
             trials=list(map(self._trial_entry, self.trials)),
             tpe_trials=self.suggestions.tpe_trials,
@@ -153,6 +152,7 @@ class Cell:
             promoted=list(map(self._trial_entry, promoted)),
             dropped=self.dropped,
             refits=list(map(self._stored_id, self.refits)),
+            confirmation=self.spec.confirmation,
         )
 
     def _stored_id(self, run_id: str) -> str:
@@ -210,7 +210,7 @@ class Cell:
         return list(map(self.params_of, ranked[: promoted_count(len(ranked))])) or [{}]
 
     def _final_jobs(self, chosen: Params) -> list[Job]:
-        jobs = [self.spec.final_job(chosen, n + 1) for n in range(self.spec.budget.seeds)]
+        jobs = [self.spec.final_job(chosen, n + 1) for n in range(self.spec.seeds)]
         refits = list(map(with_validation_rows, jobs)) if self.spec.refit else []
         if self.spec.deterministic:
             jobs, refits = self._without_repeats(jobs), refits and self._without_repeats(refits)

@@ -9,10 +9,12 @@ from gele_ray.common.hashing import digest
 from gele_ray.data.corpus import Corpus
 from gele_ray.features.featurizer import Featurizer
 from gele_ray.models.contract import Model
-from gele_ray.models.spaces import Space, describe, size
+from gele_ray.models.spaces import Space, describe, settings_in_words, size
 from gele_ray.store.index import (
     SEEDS_PER_SEARCH,
+    BudgetEntry,
     CellKey,
+    Confirmation,
     Params,
 )
 from gele_ray.training.job import Job, StoppingRule, TrainingRows
@@ -53,6 +55,15 @@ class CellSpec:
     rungs: tuple[int, ...] = ()  # with halving, the training rows of each
     competes: bool = False  # whether halving may drop it
     refit: bool = False  # whether a combined row wants it trained with the validation rows too
+    confirmation: Confirmation = field(default_factory=Confirmation)
+
+    @property
+    def seeds(self) -> int:
+        return self.budget.seeds + self.confirmation.added_seeds
+
+    @property
+    def budget_entry(self) -> BudgetEntry:
+        return BudgetEntry(self.budget.trials if self.space else 0, self.budget.seeds)
 
     @property
     def deterministic(self) -> bool:
@@ -77,6 +88,7 @@ class CellSpec:
         self, params: Params, trial: int = 0, floor: tuple[float, ...] = (), rung: int = 0
     ) -> Job:
         on_rung = f", rung {rung + 1}" if self.rungs else ""
+        settings = f" ({settings_in_words(params)})" if params else ""
         return Job(
             model=self.with_params(params),
             stage="search",
@@ -85,7 +97,7 @@ class CellSpec:
             splits={name: self.corpus.splits[name] for name in ("train", "validation")},
             rows=self.rows_at(rung),
             stop=StoppingRule(floor),
-            title=f"{self.key.title}{on_rung}, trial {trial}",
+            title=f"{self.key.title}{on_rung}, trial {trial}{settings}",
             checkpoint_seconds=self.checkpoint_seconds,
         )
 

@@ -4,14 +4,12 @@ import math
 from collections.abc import Callable
 from functools import cached_property
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from gele_ray.common.hashing import digest
-from gele_ray.models.spaces import Choice, Range, Space, size
+from gele_ray.models.spaces import Space, size
+from gele_ray.search.optuna_space import distributions_of, new_study, scored_trial, settings_of
 from gele_ray.store.index import RANDOM_TRIALS, Params
-
-if TYPE_CHECKING:
-    import optuna
 
 TPE_ASKS, RANDOM_ASKS = 8, 200  # for something new, before giving up
 
@@ -81,12 +79,11 @@ class Suggestions:
 
     def _draw(self, attempt: int) -> Params:
         from optuna.samplers import RandomSampler, TPESampler
-        from optuna.trial import TrialState, create_trial
+        from optuna.trial import TrialState
 
-        study, distributions = self._optuna, self._distributions
+        study = self._optuna
         for params, score in self.untold:
-            point = {name: _to_optuna(self.space[name], params[name]) for name in self.space}
-            study.add_trial(create_trial(params=point, distributions=distributions, value=score))
+            study.add_trial(scored_trial(self.space, params, score))
         self.untold.clear()
 
         # Seeded by its place in the search, so that recorded trials need no replay of the sampler.
@@ -98,38 +95,10 @@ class Suggestions:
             if attempt < TPE_ASKS
             else RandomSampler(seed)
         )
-        trial = study.ask(distributions)
+        trial = study.ask(distributions_of(self.space))
         study.tell(trial, state=TrialState.FAIL)  # TPE ignores it; the scored trial comes above
-        return {name: _from_optuna(self.space[name], trial.params[name]) for name in self.space}
+        return settings_of(self.space, trial.params)
 
     @cached_property
-    def _optuna(self) -> "optuna.Study":
-        import optuna
-
-        optuna.logging.set_verbosity(optuna.logging.ERROR)
-        return optuna.create_study(direction="maximize")
-
-    @cached_property
-    def _distributions(self) -> dict[str, Any]:
-        from optuna import distributions as kinds
-
-        def convert(dimension: Choice | Range) -> kinds.BaseDistribution:
-            if isinstance(dimension, Choice):
-                return kinds.CategoricalDistribution(range(len(dimension.values)))
-            if dimension.integer:
-                return kinds.IntDistribution(
-                    int(dimension.low), int(dimension.high), dimension.log, int(dimension.step or 1)
-                )
-            return kinds.FloatDistribution(
-                dimension.low, dimension.high, dimension.log, dimension.step
-            )
-
-        return {name: convert(dimension) for name, dimension in self.space.items()}
-
-
-def _to_optuna(dimension: Choice | Range, value: Any) -> Any:
-    return dimension.values.index(value) if isinstance(dimension, Choice) else value
-
-
-def _from_optuna(dimension: Choice | Range, value: Any) -> Any:
-    return dimension.values[value] if isinstance(dimension, Choice) else dimension.snap(value)
+    def _optuna(self) -> Any:
+        return new_study()

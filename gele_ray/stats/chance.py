@@ -18,7 +18,7 @@ def always(answer: str, like: Predictions) -> Predictions:
     marks = np.broadcast_to(np.arange(len(like.classes)) == number, (examples, len(like.classes)))
     predicted = marks if like.labels.ndim == 2 else np.full(examples, number)
     scores = None if like.scores is None else marks[None].astype(np.float32)
-    return _as_one_run(replace(like, predicted=predicted[None], scores=scores))
+    return replace(like, predicted=predicted[None], scores=scores).as_trained()
 
 
 def shuffled(model: Predictions) -> Predictions:
@@ -30,7 +30,7 @@ def shuffled(model: Predictions) -> Predictions:
     orders = np.array([rng.permutation(len(model.labels)) for _ in runs])
     scores = None if model.scores is None else model.scores[runs[:, None], orders]
     predicted = model.predicted[runs[:, None], orders]
-    return _as_one_run(replace(model, predicted=predicted, scores=scores))
+    return replace(model, predicted=predicted, scores=scores).as_trained()
 
 
 def mean_score(metric: str, model: Predictions) -> float:
@@ -48,7 +48,7 @@ def beats(metric: str, model: Predictions, guess: Predictions, alpha: float) -> 
 
 
 def _contrast(metric: str, model: Predictions, guess: Predictions) -> Contrast:
-    sides = [(1.0, of_metric(metric, _as_one_run(model))), (-1.0, of_metric(metric, guess))]
+    sides = [(1.0, of_metric(metric, model.as_trained())), (-1.0, of_metric(metric, guess))]
     return Contrast.of(sides)
 
 
@@ -66,8 +66,3 @@ def _beside_the_commonest(answers: Numbers) -> int:
     """Counts the answers that are not the commonest one."""
     rows = np.packbits(answers, axis=1) if answers.ndim == 2 else answers
     return len(answers) - int(np.unique(rows, axis=0, return_counts=True)[1].max())
-
-
-def _as_one_run(model: Predictions) -> Predictions:
-    """Averages over the runs, so that only the examples' luck remains."""
-    return replace(model, deterministic=True, replicates=np.zeros(len(model.predicted), np.int64))

@@ -39,6 +39,7 @@ class Obstacle(Enum):
     NOT_RUN = "not run"
     ZERO_SCORE = "a test score of 0"
     ONE_CLASS = "answers one class"
+    MAY_FAIL = "too few seeds to tell how often training fails"
 
 
 class SeedPart(NamedTuple):
@@ -134,6 +135,10 @@ class Contrast:
         most = min(abs(self.estimate) / math.sqrt(spread), _LARGEST_Z) if spread else _LARGEST_Z
         z = most if beyond(most) >= 0 else optimize.brentq(beyond, 0, most, xtol=1e-9)
         return max(alpha(z), self._least_p)
+
+    def is_positive(self, alpha: float) -> bool:
+        """Whether it is above 0 in a one-sided test."""
+        return self.estimate > self.margin(2 * alpha) and self._least_p < 2 * alpha
 
     def p_above(self, bound: float) -> float:
         """Returns the one-sided p against a true difference of `bound` or less.

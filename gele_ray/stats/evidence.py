@@ -6,7 +6,7 @@ A cluster is one independent draw from the data: a text with its copies, or a gr
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -36,6 +36,12 @@ class Predictions:
     groups: Numbers | None = None  # (examples,), numbered from 0; by default each is its own
     texts: Numbers | None = None  # the same, equal for copies of one text
     cross_validated: bool = False
+    instability: float = 0.0  # with folds: see `intervals.instability`
+    may_fail: bool = False  # its family is known for seeds that fail to learn
+
+    def as_trained(self) -> "Predictions":
+        """Returns the runs as one fixed model, so that only the examples' luck remains."""
+        return replace(self, deterministic=True, replicates=np.zeros(len(self.predicted), np.int64))
 
     @property
     def clusters(self) -> Numbers | None:

@@ -1,10 +1,10 @@
-"""Statistics of a search's trials: the expected best score, and each setting's importance."""
+"""Statistics of a search's trials: the expected best score, and whether a setting matters."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy.stats import hypergeom, rankdata
+from scipy.stats import beta, hypergeom, rankdata
 
 from gele_ray.stats.metrics import Floats
 
@@ -18,20 +18,19 @@ def expected_best(scores: Sequence[float]) -> Floats:
     return np.array([np.diff(chances) @ ordered for chances in within])
 
 
-def importance(values: Sequence[Any], scores: Sequence[float], ordered: bool) -> float | None:
-    """Returns the share of the scores' variance that one setting explains: adjusted R squared.
+def p_of_no_effect(values: Sequence[Any], scores: Sequence[float], ordered: bool) -> float:
+    """Tests whether the trials' ranks depend on one setting, by the F test of a fit.
 
     The fit is a parabola in the values' ranks if they are `ordered`, else a mean for each value.
-    None where the trials are too few or all alike.
     """
     if ordered:
         design = np.vander(rankdata(values) / len(values), 3)
     else:
         spellings = np.array([repr(value) for value in values])
         design = 1.0 * (spellings[:, None] == np.unique(spellings))
-    observed = np.asarray(scores, dtype=np.float64)
-    coefficients, _, rank, _ = np.linalg.lstsq(design, observed)
-    if rank < 2 or len(observed) - rank < 2 or not np.ptp(observed):
-        return None
-    unexplained = ((observed - design @ coefficients) ** 2).sum() / (len(observed) - rank)
-    return max(1 - float(unexplained / observed.var(ddof=1)), 0.0)
+    ranks = rankdata(scores)
+    coefficients, _, terms, _ = np.linalg.lstsq(design, ranks)
+    if terms < 2 or len(ranks) - terms < 2 or not np.ptp(ranks):
+        return 1.0
+    unexplained = ((ranks - design @ coefficients) ** 2).mean() / ranks.var()
+    return float(beta.cdf(unexplained, (len(ranks) - terms) / 2, (terms - 1) / 2))

@@ -1,13 +1,16 @@
 """Turns a family of contrasts into verdicts."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from gele_ray.stats.contrast import ALPHA, Contrast, holm
 
-Word = Literal["better", "worse", "no evidence", "no verdict"]
-WithinMargin = Literal["equivalent", "no worse"] | None
+Word = Literal[
+    "better", "worse", "ahead as tuned here", "behind as tuned here", "no evidence", "no verdict"
+]
+WithinMargin = Literal["equivalent", "no worse", "no worse as tuned here"] | None
+AS_TUNED: dict[Word, Word] = {"better": "ahead as tuned here", "worse": "behind as tuned here"}
 DEFAULT_DIFFERENCE = 0.01
 WORTHWHILE = 0.8  # twice the seeds are advised if they bring Detectable down to this share
 
@@ -27,6 +30,15 @@ class Verdict:
     within_margin: WithinMargin = None
     helpful_seeds: int | None = None  # a few more, if they would make the test clearly sharper
     largest_gap: float | None = None  # either way, that the data allow at the family's level
+
+    @property
+    def claims_something(self) -> bool:
+        return (self.p_holm is not None and self.p_holm < ALPHA) or bool(self.within_margin)
+
+    def as_tuned_here(self) -> "Verdict":
+        """Returns what can be said while luck in the search is not in the interval."""
+        within: WithinMargin = "no worse as tuned here" if self.within_margin else None
+        return replace(self, word=AS_TUNED.get(self.word, self.word), within_margin=within)
 
 
 def verdicts_of(

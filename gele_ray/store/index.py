@@ -65,6 +65,14 @@ class DropEntry:
 
 
 @dataclass(frozen=True)
+class Confirmation:
+    """What a row was given on a dataset, beyond the study's budget, to confirm a difference."""
+
+    searches: int = 0  # in all; 0 if it has only the study's
+    added_seeds: int = 0  # for each search
+
+
+@dataclass(frozen=True)
 class OutdatedChoice:
     """Says that a cell's settings and epochs were chosen by a rule that has since changed."""
 
@@ -96,6 +104,11 @@ class CellEntry:
     refits: list[str] = field(default_factory=list)  # the finals, trained on validation too
     # Of a combined row: the rows that it had, each with its share if they are weighted.
     members: dict[str, float | None] = field(default_factory=dict)
+    confirmation: Confirmation = field(default_factory=Confirmation)
+
+    @property
+    def seeds(self) -> int:
+        return self.budget.seeds + self.confirmation.added_seeds
 
     @property
     def key(self) -> CellKey:
@@ -114,6 +127,7 @@ class RowEntry:
     preprocess: str | None = None  # the function's name
     train_rows: int | None = None
     deterministic: bool
+    may_fail: bool = False  # its family is known for seeds that fail to learn
     unavailable: str | None  # why its pretrained files could not be had
     key: str  # changes whenever its cells would
 

@@ -35,6 +35,7 @@ class Options:
     trials: int | None = None
     seeds: int | None = None
     searches: int | None = None
+    no_confirm: bool = False
     folds: int | None = None
     margin: float | None = None  # in points
     max_train: int | None = None

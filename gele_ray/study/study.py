@@ -24,8 +24,8 @@ class Search:
 
     `batch` suggestions are asked for at a time. A larger batch keeps more workers busy on one
     cell, and gives TPE less to go on. With `prune`, a trial stops once it lags behind the median
-    of its cell's earlier batches. `repeats` is the number of independent searches; from three on,
-    verdicts cover luck in the search too. With `halving`, networks' trials start on part of the
+    of its cell's earlier batches. `repeats` is the number of independent searches; by default one,
+    and three for rows that seem to differ. With `halving`, networks' trials start on part of the
     train split, and only the better ones and the better rows go on; with "trials", every row does.
     """
 
@@ -33,14 +33,15 @@ class Search:
     trials: int = 12
     batch: int = 2
     prune: bool = False
-    repeats: int = 1
+    repeats: int | None = None
     halving: bool | Literal["trials"] = False
 
     def __post_init__(self) -> None:
         read_space(self.space)
         require_count("Search's trials", self.trials, 0)
         require_count("Search's batch", self.batch, 1)
-        require_count("Search's repeats", self.repeats, 1, MAX_SEARCHES)
+        if self.repeats is not None:
+            require_count("Search's repeats", self.repeats, 1, MAX_SEARCHES)
         if not isinstance(self.prune, bool):
             raise InputError(f"Search's prune must be True or False, not {self.prune!r}.")
         if not isinstance(self.halving, bool) and self.halving != "trials":
@@ -57,7 +58,8 @@ class Study:
     and its baseline, take the place of that. `factors` names the settings that the models form a
     grid of, as a list or as a dict from a title to the setting; `family` counts as a setting.
     `folds` cross-validates. With a `margin`, in points, verdicts also say "no worse" or
-    "equivalent".
+    "equivalent". Unless `confirm` is False, rows that seem to differ get the searches and seeds
+    that a verdict needs.
     """
 
     datasets: Sequence[Dataset]
@@ -70,6 +72,7 @@ class Study:
     factors: Sequence[str] | Mapping[str, str] = ()
     folds: int | None = None
     margin: float | None = None
+    confirm: bool = True
 
     def __post_init__(self) -> None:
         self._check_datasets()
@@ -83,6 +86,8 @@ class Study:
             require_count("Study's folds", self.folds, 2, MAX_FOLDS)
         if self.margin is not None:
             check_margin("Study's margin", self.margin)
+        if not isinstance(self.confirm, bool):
+            raise InputError(f"Study's confirm must be True or False, not {self.confirm!r}.")
         self._check_rows()
         if self.baseline is not None and self.baseline not in self.models:
             raise unknown("baseline", self.baseline, self.models)

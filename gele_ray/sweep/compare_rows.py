@@ -66,6 +66,10 @@ class RowSource:
     def trains(self) -> bool:
         return not isinstance(self.model(), Derived | LearnsNothing)
 
+    @property
+    def is_quick(self) -> bool:
+        return not isinstance(model := self.model(), Model) or model.schedule().is_one_step
+
     def source(self) -> str:
         call = f"{self.kind}({', '.join(f'{k}={v!r}' for k, v in self.settings.items())})"
         extras = {"space": self.space, "train_rows": self.train_rows}
@@ -88,7 +92,7 @@ def row_sources(
         wanted = [*_quick_rows(languages), *_ladder(languages, class_sizes), BLEND_ROW]
     chosen = {name: menu.get(name) or _encoder_row(name, menu, english) for name in wanted}
     for name, row in chosen.items():
-        if quick and isinstance(model := row.model(), Model) and model.schedule().batch_size:
+        if quick and not row.is_quick:
             raise InputError(f"{name} trains a network, so it is not quick. Leave out --quick.")
         if not names and (suffix := name.partition(":")[2]) in TUNINGS:
             chosen[name] = replace(row, space=_SPACES[suffix])  # few trials, for an early answer

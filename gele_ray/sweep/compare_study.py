@@ -6,12 +6,31 @@ from itertools import count
 from pathlib import Path
 from typing import Any, Literal
 
+from gele_ray.common.errors import InputError
 from gele_ray.common.hashing import digest
+from gele_ray.data.corpus import Corpus, load_corpus
+from gele_ray.data.dataset import Dataset
+from gele_ray.data.labelled import OWN_SPLITS
 from gele_ray.study.options import Options
 from gele_ray.sweep.compare_rows import RowSource
 
-TRIALS, SEEDS = 12, 3
+TRIALS, SEEDS, FOLDS = 12, 3, 5
+SMALL_FILE_ROWS = 3000  # up to here, one test split leaves a score open by 3 points or more
 _MARK = "# Written by gele-ray compare, which will not overwrite it once it is edited: "
+
+
+def suits_folds(dataset: Dataset, corpus: Corpus, chosen: Mapping[str, RowSource]) -> bool:
+    """Whether to cross-validate unasked: the file is small, and every row is quick."""
+    splits = [corpus.splits[name] for name in OWN_SPLITS]
+    if not dataset.info().foldable or sum(split.rows for split in splits) > SMALL_FILE_ROWS:
+        return False
+    if not all(row.is_quick for row in chosen.values()):
+        return False
+    try:
+        load_corpus(dataset, None, None, None, FOLDS)
+    except InputError:  # too few texts, groups or classes for so many folds
+        return False
+    return True
 
 
 def study_source(
@@ -48,6 +67,7 @@ def study_source(
         f"    seeds={options.seeds or SEEDS},",
         f"    {'baseline' if isinstance(compared, str) else 'comparisons'}={compared!r},",
         *(f"    {name}={value!r}," for name, value in design.items() if value),
+        *(["    confirm=False,"] if options.no_confirm else []),
         ")",
     ]
     body = "\n".join(lines).encode(errors="backslashreplace").decode() + "\n"

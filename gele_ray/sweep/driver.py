@@ -24,6 +24,7 @@ from gele_ray.store.folder import Folder
 from gele_ray.store.sweeps import SweepProgress, sweeps_in
 from gele_ray.study.options import Options
 from gele_ray.study.study import Study
+from gele_ray.sweep.confirmation import add_confirmation
 from gele_ray.sweep.examples import record_examples
 from gele_ray.sweep.executors import Executors
 from gele_ray.sweep.heartbeat import Heartbeat
@@ -38,6 +39,11 @@ def sweep(study: Study, name: str, options: Options, show: Callable[[str], None]
     terminal.progress_lines.clear()
     refuse_temporary(Folder(options.out))
     plan = Plan(study, name, options)
+    if not plan.has_work and (plan.earlier or not options.dry_run):
+        if not options.dry_run:
+            _record(plan)
+        while not plan.has_work and add_confirmation(plan, show) and not options.dry_run:
+            record_study(plan)
     with ExitStack() as stack:
         capacity = _find_machines(plan, stack) if plan.has_work else None
 
@@ -50,8 +56,8 @@ def sweep(study: Study, name: str, options: Options, show: Callable[[str], None]
         forecast = shown(plan)
         if options.dry_run:
             return plan
-        plan.runs.folder.create()
         if capacity:
+            plan.runs.folder.create()
             heartbeat = stack.enter_context(_heartbeat(plan))
             if options.cluster_address:
                 from gele_ray.cluster.shared_folder import check_from_every_node
@@ -68,11 +74,9 @@ def sweep(study: Study, name: str, options: Options, show: Callable[[str], None]
                 forecast = shown(plan := Plan(study, name, options, unfetched))
             except TimeIsUp:
                 plan.is_paused = True
-        plan.settle_derived_cells()
-        record_examples(plan)
-        record_study(plan)
         if capacity:
-            if forecast.work and not plan.is_paused:
+            _record(plan)
+            if not plan.is_paused:
                 _train(forecast, capacity, heartbeat)
             heartbeat.is_paused = plan.is_paused
     if measure_speeds(plan):  # once the workers are gone, so that nothing else takes the CPU
@@ -80,33 +84,50 @@ def sweep(study: Study, name: str, options: Options, show: Callable[[str], None]
     return plan
 
 
+def _record(plan: Plan) -> None:
+    plan.runs.folder.create()
+    plan.settle_derived_cells()
+    record_examples(plan)
+    record_study(plan)
+
+
 def _time_limit(plan: Plan) -> AbstractContextManager[None]:
     return plan.options.time.enforced() if plan.options.time else nullcontext()
 
 
 def _train(forecast: Forecast, capacity: Callable[[], Capacity], heartbeat: Heartbeat) -> None:
-    """Works through the stages, until the last has ended or the time is up."""
+    """Works through the stages and any confirmation, until all has ended or the time is up."""
     plan = forecast.plan
     progress = Progress(plan, heartbeat, live=not forecast.serial)  # a bar would hide a debugger
     try:
         with Executors(plan, capacity, heartbeat.files) as executors, _time_limit(plan):
-            for stage, place in [(stage, forecast.place_of(stage)) for stage in forecast.stages()]:
-                if not (cells := _cells_of(stage, plan)):
-                    continue
-                try:
-                    _train_cells(cells, executors.at(place), progress)
-                except BrokenExecutor:
-                    say("A worker's process died. Going on with Ray, which restarts workers.")
-                    _train_cells(cells, executors.at("ray"), progress)
-                plan.settle_derived_cells()
-                if plan.options.time:  # or all rows would be timed after the limit
-                    measure_speeds(plan)
-                record_study(plan)
+            _train_stages(forecast, executors, progress)
+            while add_confirmation(plan, say):
+                missing = find_missing_features(plan.unfinished)
+                _train_stages(Forecast(plan, missing, capacity()), executors, progress)
     except TimeIsUp:
         plan.settle_derived_cells()
         plan.is_paused = plan.has_work
     finally:
         record_study(plan)
+
+
+def _train_stages(forecast: Forecast, executors: Executors, progress: Progress) -> None:
+    plan = forecast.plan
+    for stage, place in [(stage, forecast.place_of(stage)) for stage in forecast.stages()]:
+        if not (cells := _cells_of(stage, plan)):
+            continue
+        try:
+            _train_cells(cells, executors.at(place), progress)
+        except BrokenExecutor:
+            say("A worker's process died. Going on with Ray, which restarts workers.")
+            _train_cells(cells, executors.at("ray"), progress)
+        plan.settle_derived_cells()
+        if plan.options.time:  # or all rows would be timed after the limit
+            measure_speeds(plan)
+        record_study(plan)
+    if not forecast.work:
+        _record(plan)
 
 
 def _cells_of(stage: Stage, plan: Plan) -> list[Cell]:

@@ -5,7 +5,7 @@ from gele_ray.common.units import listed, plural
 from gele_ray.data.inspection import cut_note
 from gele_ray.models.capabilities import LearnsNothing
 from gele_ray.models.saved import export_obstacle
-from gele_ray.models.spaces import describe, in_words
+from gele_ray.models.spaces import describe, in_words, size
 from gele_ray.planning.changes import changes
 from gele_ray.planning.forecast import Forecast
 from gele_ray.planning.languages import language_lines
@@ -79,12 +79,17 @@ def _runs(plan: Plan, forecast: Forecast) -> list[str]:
 
 
 def _pace(plan: Plan) -> list[str]:
-    """What halving and the time limit mean for the study."""
+    """What halving, confirmation and the time limit mean for the study."""
     lines = []
     if plan.budget.halving and not all(row.is_one_step for row in plan.rows.values()):
         which = "trials and rows" if plan.budget.halving is True else "trials"
         lines.append(
             f"Halving: networks start on part of train, and only the better {which} go on."
+        )
+    if plan.confirms and len(plan.models) > 1 and any(_may_need_more(plan, n) for n in plan.rows):
+        lines.append(
+            "Confirmation: rows that seem to differ may then get more searches or seeds, beyond "
+            "the forecast. --no-confirm leaves that out."
         )
     if plan.options.time:
         lines.append(
@@ -92,6 +97,13 @@ def _pace(plan: Plan) -> list[str]:
             "same command goes on where this one pauses."
         )
     return lines
+
+
+def _may_need_more(plan: Plan, name: str) -> bool:
+    row, space = plan.rows[name], plan.study.spaces[name]
+    is_searched = space and plan.budget.trials > 1 and not plan.fixes_searches
+    is_exact = row.deterministic and size(space) <= plan.budget.trials
+    return row.model.may_fail or bool(is_searched and not is_exact)
 
 
 def _spaces(plan: Plan) -> list[str]:

@@ -10,6 +10,7 @@ from gele_ray.common.terminal import say
 from gele_ray.report.formats.text import to_terminal
 from gele_ray.report.scores import score_table
 from gele_ray.report.summary import summary_text
+from gele_ray.results.across_datasets import ranks_frame
 from gele_ray.results.comparisons import Comparisons
 from gele_ray.results.errors import KINDS, ErrorAnalysis
 from gele_ray.results.lookup import find_study, open_results
@@ -17,6 +18,7 @@ from gele_ray.results.recommendation import recommendation_frame
 from gele_ray.results.row_titles import row_named
 from gele_ray.results.significance import as_frame
 from gele_ray.results.stored import StudyResults
+from gele_ray.results.trials import importance_frame, trials_frame
 from gele_ray.store.runs import EPOCHS
 
 
@@ -33,7 +35,8 @@ class Results:
 
     @property
     def scores(self) -> pl.DataFrame:
-        """The study's metric: dataset, model, split, mean, sd and seeds."""
+        """The study's metric: dataset, model, split, mean, sd and seeds. On a test split, `low`
+        and `high` are the 95% interval over its examples."""
         stored, columns = self._stored, pl.selectors.ends_with("_score")
         parts = [
             stored.seed_scores(dataset, model).select(
@@ -47,9 +50,12 @@ class Results:
         )
         long = seeds.unpivot(columns, index=["dataset", "model"], variable_name="split")
         named = long.drop_nulls().with_columns(pl.col("split").str.strip_suffix("_score"))
-        return named.group_by("dataset", "model", "split", maintain_order=True).agg(
+        means = named.group_by("dataset", "model", "split", maintain_order=True).agg(
             mean=pl.mean("value"), sd=pl.std("value"), seeds=pl.len()
         )
+        places = means.select("dataset", "model", "split").rows()
+        ends = [self._compared.interval(*place) or (None, None) for place in places]
+        return means.hstack(pl.DataFrame(ends, {"low": float, "high": float}, orient="row"))
 
     @property
     def verdicts(self) -> pl.DataFrame:
@@ -72,6 +78,20 @@ class Results:
     def recommendation(self) -> pl.DataFrame:
         """Every row against the leader on validation, which comes first, with speed and size."""
         return recommendation_frame(self._compared)
+
+    @property
+    def ranks(self) -> pl.DataFrame:
+        """Each row's mean rank and mean difference over datasets; empty with fewer than five."""
+        return ranks_frame(self._stored)
+
+    @property
+    def importance(self) -> pl.DataFrame:
+        """Each setting's importance in a row's first search, where it had trials enough."""
+        return importance_frame(self._stored)
+
+    def trials(self, model: str | None = None) -> pl.DataFrame:
+        """Returns the searches' trials, with a column for each searched setting."""
+        return trials_frame(self._stored, model and row_named(self._stored, model))
 
     def errors(
         self,

@@ -7,7 +7,6 @@ import polars as pl
 import pytest
 from sklearn import metrics
 
-from benchmarks.leader import false_recommendations
 from gele_ray import InputError, Study, read_results
 from gele_ray.cli.main import main
 from gele_ray.data import labelled_texts
@@ -31,27 +30,28 @@ def test_the_leader_is_tested_against_every_row_and_a_better_one_is_named(tmp_pa
     sweep_here(Study(datasets=[numbered(512)], models=models, seeds=5), tmp_path)
     results = read_results(tmp_path)
     frame = results.recommendation
-    expected = {"lead": "leader", "best": "better", "near": "no evidence", "base": "worse"}
+    expected = {"lead": "leader", "best": "better", "near": "worse", "base": "worse"}
     assert frame.select("model", "verdict").rows() == list(expected.items())
     assert "Use lead, which leads on validation" in str(results)
     assert "Validation and test disagree, as test favours best (+15.0)" in str(results)
-    assert "Cannot be told apart from lead: near (-0.2, within " in str(results)
+    assert frame["contender"].to_list() == [False, True, False, False]
+    assert frame["ruled_out_by"].to_list() == ["best", None, "best", "best"]
+    assert "Ruled out: near (-0.2) and base (-15.0)." in str(results)
+    assert "about these trained models" in str(results) and "about the method" in str(results)
     assert frame["texts_per_second"].min() > 0 and frame["bytes"].min() > 0
-    assert frame.filter("smallest")["model"].item() != "base"
+    assert frame.filter("smallest")["model"].item() in ("lead", "best")
     assert results.verdicts["baseline"].to_list() == ["base"] * 3
     assert not sweep_here(Study(datasets=[numbered(512)], models=models, seeds=5), tmp_path).trained
     assert read_results(tmp_path).recommendation.equals(frame)  # nothing is timed twice
 
 
-def test_a_cheap_row_that_is_far_behind_but_not_found_worse_comes_with_what_it_may_cost(
-    tmp_path, monkeypatch
-):
+def test_a_cheap_row_that_is_not_ruled_out_comes_with_what_it_may_cost(tmp_path, monkeypatch):
     models = {
         "lead": Scripted(curve=[0.8], seed_effect=0.05),
         "cheap": Scripted(curve=[0.72], seed_effect=0.05),
         "other": Scripted(curve=[0.79], seed_effect=0.05),
     }
-    sweep_here(Study(datasets=[numbered(512)], models=models, seeds=3), tmp_path)
+    sweep_here(Study(datasets=[numbered(24)], models=models, seeds=1), tmp_path)
 
     def speed(results, dataset, model):
         cheap = model == "cheap"
@@ -62,14 +62,10 @@ def test_a_cheap_row_that_is_far_behind_but_not_found_worse_comes_with_what_it_m
     cheap = results.recommendation.row(by_predicate=pl.col("model") == "cheap", named=True)
     assert cheap["verdict"] == "no evidence" and cheap["largest_gap"] > -cheap["difference"] > 0.07
     printed = " ".join(str(results).split())
+    assert "Could also be the best: other (+0.0, within " in printed
     assert "cheap is the smallest (9 B). cheap is the fastest" in printed
     assert f"cheap instead of lead may cost up to {100 * cheap['largest_gap']:.1f} " in printed
     assert printed.count("may cost") == 1
-
-
-def test_a_lucky_leader_is_allowed_for():
-    corrected, plain = false_recommendations(10, 10, 0.03, 300, 150)
-    assert corrected < 0.03 < 0.05 < plain
 
 
 FLIPPED = [3, 20, 41]

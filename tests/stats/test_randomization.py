@@ -8,7 +8,7 @@ from sklearn.metrics import accuracy_score, f1_score
 
 from gele_ray.stats.evidence import Predictions
 from gele_ray.stats.randomization import Randomized, only_class, randomize
-from gele_ray.stats.tuning import expected_best, importance
+from gele_ray.stats.tuning import expected_best, p_of_no_effect
 
 SCORERS = {
     "accuracy": accuracy_score,
@@ -106,12 +106,12 @@ def test_expected_best_is_the_mean_over_all_subsets():
     np.testing.assert_allclose(expected_best(scores), expected)
 
 
-def test_importance_is_adjusted_r_squared():
+def test_whether_a_setting_matters_is_the_f_test_on_ranks():
     rng = np.random.default_rng(0)
     matters, idle = rng.choice(3, 30), rng.random(30)
-    scores = (matters == 1) + rng.normal(0, 0.3, 30)
-    fit = sm.OLS(scores, np.eye(3)[matters]).fit()
-    assert importance(matters.tolist(), scores, ordered=False) == pytest.approx(fit.rsquared_adj)
-    assert importance(idle, scores, ordered=True) < 0.15
-    assert importance(idle, -((idle - 0.5) ** 2), ordered=True) > 0.85
-    assert importance([1, 2, 3], [0.1, 0.2, 0.4], ordered=True) is None
+    scores = (matters == 1) + rng.normal(0, 1, 30)
+    fit = sm.OLS(scores.argsort().argsort(), np.eye(3)[matters]).fit()
+    assert p_of_no_effect(matters.tolist(), scores, ordered=False) == pytest.approx(fit.f_pvalue)
+    assert p_of_no_effect(idle, scores, ordered=True) > 0.05
+    assert p_of_no_effect(idle, -((idle - 0.5) ** 2), ordered=True) < 1e-6
+    assert p_of_no_effect([1, 2, 3], [0.1, 0.2, 0.4], ordered=True) == 1

@@ -178,9 +178,9 @@ def test_equal_models_are_rarely_called_different(setting):
     assert not any(too_high(found[metric], 300) for metric in METRICS), found
 
 
-@pytest.mark.parametrize("seeds", [3, 5])
-def test_models_whose_seeds_fail_equally_often_are_rarely_called_different(seeds):
-    assert not too_high(failing_seeds.rate(seeds, False, 0.5, repeats=300), 300)
+@pytest.mark.parametrize("baseline", ["deterministic", "fails as often"])
+def test_models_whose_seeds_fail_are_rarely_called_different(baseline):
+    assert not too_high(failing_seeds.rates(3, 0.3, baseline, True, 100)[0], 100)
 
 
 def test_a_real_gap_is_found_and_the_papers_rule_finds_ones_that_are_not_there():

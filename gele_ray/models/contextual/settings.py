@@ -129,6 +129,10 @@ class Transformer(Contextual):
         remark = f"Its last {self.layers} layers differ in scale, so each is normalised first."
         return [remark] if self.normalise_layers else []
 
+    @property
+    def may_fail(self) -> bool:
+        return self.fine_tune
+
 
 @dataclass(frozen=True, kw_only=True)
 class Elmo(Contextual):

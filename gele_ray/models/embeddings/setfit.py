@@ -116,6 +116,5 @@ def _share_a_label(first: Targets, second: Targets) -> Targets:
 
 def _partner(labels: Targets, row: int) -> int:
     """Draws another text that shares a label with this one; itself, if there is none."""
-    alike = _share_a_label(labels[[row]], labels).ravel()
-    alike[row] = False
-    return int(np.random.choice(np.flatnonzero(alike))) if alike.any() else row
+    alike = np.flatnonzero(_share_a_label(labels[[row]], labels))
+    return int(np.random.choice(alike[alike != row])) if len(alike) > 1 else row

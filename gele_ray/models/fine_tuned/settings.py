@@ -105,5 +105,9 @@ class FineTuned(Model, HasOnnxGraph):
         return passes * forward * min(1.2 * words + 2, self.max_length or words)
 
     @property
+    def may_fail(self) -> bool:
+        return not (self.lora or self.top_layers)
+
+    @property
     def gpu_share(self) -> float:
         return FINE_TUNING_GPU_SHARE

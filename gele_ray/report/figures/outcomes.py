@@ -14,6 +14,8 @@ MOST_SPEED_DATASETS = 3
 _STYLES = {
     "better": {"color": canvas.BLUE, "marker": "o"},
     "worse": {"color": canvas.RED, "marker": "s"},
+    "ahead as tuned here": {"color": canvas.SKY, "marker": "o", "markerfacecolor": "white"},
+    "behind as tuned here": {"color": canvas.ORANGE, "marker": "s", "markerfacecolor": "white"},
     "no evidence": {"color": canvas.GREY, "marker": "o", "markerfacecolor": "white"},
     "no verdict": {"color": canvas.GREY, "marker": "x", "linestyle": ""},
 }

@@ -1,14 +1,12 @@
 """Figures of training and tuning: learning curves, search budget and importance of settings."""
 
-import json
-
 import numpy as np
-import polars as pl
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from gele_ray.report.figures import canvas
 from gele_ray.results.stored import StudyResults
+from gele_ray.results.trials import RowSearch
 from gele_ray.stats import tuning
 
 
@@ -43,31 +41,16 @@ def learning_curves(results: StudyResults) -> Figure | None:
     return figure
 
 
-def _searches(results: StudyResults) -> dict[str, dict[str, pl.DataFrame]]:
-    """Returns each model's trials in its first fold and search, if it has two or more."""
-    first = pl.col("fold").fill_null(0) + pl.col("search") == 0
-    trials = results.runs.filter(pl.col("status") != "failed", first, stage="search")
-    # A trial that diverged scores 0, as for TPE.
-    trials = trials.with_columns(pl.col("validation_score").fill_null(0))
-    found: dict[str, dict[str, pl.DataFrame]] = {}
-    for (dataset, model), row_trials in trials.partition_by(
-        "dataset", "model", as_dict=True
-    ).items():
-        if len(row_trials) > 1:
-            found.setdefault(dataset, {})[model] = row_trials
-    return found
-
-
-def tuning_budget(results: StudyResults) -> Figure | None:
-    if not (searches := _searches(results)):
+def tuning_budget(results: StudyResults, searches: list[RowSearch]) -> Figure | None:
+    if not (datasets := list(dict.fromkeys(search.dataset for search in searches))):
         return None
-    figure, axes = canvas.panels([results.title(dataset) for dataset in searches], 2.3)
+    figure, axes = canvas.panels([results.title(dataset) for dataset in datasets], 2.3)
     styles = {}
-    for panel, cells in zip(axes, searches.values(), strict=True):
+    for panel, dataset in zip(axes, datasets, strict=True):
         panel.set(xlabel="trials", ylabel=canvas.axis_title(results, "best validation"))
         panel.xaxis.set_major_locator(MaxNLocator(integer=True))
-        for model, trials in cells.items():
-            best = 100 * tuning.expected_best(trials["validation_score"].to_list())
+        for search in (search for search in searches if search.dataset == dataset):
+            model, best = search.model, 100 * tuning.expected_best(search.scores)
             styles[model] = canvas.style_of(results, model)
             budgets = np.arange(len(best)) + 1
             panel.plot(
@@ -77,16 +60,13 @@ def tuning_budget(results: StudyResults) -> Figure | None:
     return figure
 
 
-def importances(results: StudyResults) -> Figure | None:
-    shares = {}
-    for dataset, cells in _searches(results).items():
-        for model, trials in cells.items():
-            params = [json.loads(text) for text in trials["params"]]
-            for setting, dimension in results.index.models[model].space.items():
-                values, scores = [p[setting] for p in params], trials["validation_score"].to_list()
-                share = tuning.importance(values, scores, ordered="values" not in dimension)
-                if share is not None:
-                    shares[dataset, model, setting] = share
+def importances(results: StudyResults, searches: list[RowSearch]) -> Figure | None:
+    shares = {
+        (search.dataset, search.model, setting): share
+        for search in searches
+        if search.importance
+        for setting, share in search.importance.shares.items()
+    }
     if not shares:
         return None
     datasets, present, settings = (list(dict.fromkeys(part)) for part in zip(*shares, strict=True))

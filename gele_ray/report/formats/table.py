@@ -74,3 +74,8 @@ class Table:
 def points(value: float) -> str:
     """Formats a score with one decimal, the same in every format."""
     return f"{round(value, 1) + 0.0:.1f}"
+
+
+def interval_text(low: float, high: float) -> str:
+    """Formats an interval of scores from 0 to 1, in points."""
+    return f"{points(100 * low)} to {points(100 * high)}"

@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from gele_ray.common import units
-from gele_ray.models.spaces import in_words, size_of_described
+from gele_ray.models.spaces import from_described, in_words, size
 from gele_ray.report.formats.table import Column, Entry, Table
 from gele_ray.results.row_titles import resolved_row
 from gele_ray.results.stored import StudyResults
@@ -77,7 +77,7 @@ def budgets(results: StudyResults) -> Table:
             if results.searches(dataset, cell.model) > 1:
                 model += f", search {cell.search}"
             trials, seeds = (len(runs.filter(stage=stage)) for stage in ("search", "final"))
-            whole = space and trials == size_of_described(space)
+            whole = space and trials == size(from_described(space))
             unequal = cell.budget.seeds < most_seeds
             unequal |= bool(space) and not whole and cell.budget.trials < most_trials
             flags = {
@@ -86,7 +86,8 @@ def budgets(results: StudyResults) -> Table:
                 "nothing to tune": not space and most_trials,
                 "successive halving": cell.rungs,
                 "dropped": cell.dropped,
-                "unfinished": seeds < cell.budget.seeds and not cell.dropped,
+                "to confirm a difference": cell.confirmation.searches and cell.search,
+                "unfinished": seeds < cell.seeds and not cell.dropped,
             }
             chosen = None if cell.chosen is None else _settings(cell.chosen) or "as written"
             remark = "; ".join(flag for flag, holds in flags.items() if holds)

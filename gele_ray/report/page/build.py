@@ -15,6 +15,7 @@ from gele_ray import __version__
 from gele_ray.common import checksums
 from gele_ray.common.hashing import digest
 from gele_ray.report import recommendation, summary
+from gele_ray.report.across_datasets import ranks_figure, ranks_table
 from gele_ray.report.export_command import export_command
 from gele_ray.report.figures import canvas, outcomes, training
 from gele_ray.report.formats.files import table_files, write_files
@@ -25,6 +26,7 @@ from gele_ray.report.methods import methods_paragraph
 from gele_ray.report.page.appendix import appendix, lost_runs
 from gele_ray.report.page.confusion import MOST_CLASSES, Confusion
 from gele_ray.report.page.errors import error_tables
+from gele_ray.report.page.searches import SearchSection
 from gele_ray.report.replication import replication_table
 from gele_ray.report.scores import score_table
 from gele_ray.report.searches import searches_table
@@ -34,7 +36,7 @@ from gele_ray.results.comparisons import Comparisons
 from gele_ray.results.score import Score
 from gele_ray.stats.metrics import metric_title
 
-REVISION = 2  # raise it when the same runs would give another report
+REVISION = 3  # raise it when the same runs would give another report
 PAGE = "report.html"
 CONTENTS = "report.json"  # which runs the report shows, and the checksums of its files
 
@@ -49,6 +51,7 @@ def report_files(
         "recommendation": recommendation.recommendation_table(study),
         "train_sizes": train_size_table(study),
         "scores": score_table(study),
+        "ranks": ranks_table(results),
         "verdicts": verdict_table(study),
         "effects": effect_table(study),
         "interactions": interaction_table(study),
@@ -65,12 +68,13 @@ def report_files(
     drawings: dict[str, Callable[[], Figure | None]] = {
         "speed": partial(outcomes.speed_and_size, results),
         "train_sizes": partial(train_size_figure, study),
+        "ranks": partial(ranks_figure, results),
         "differences": partial(outcomes.differences, results, study.verdicts),
         "effects": partial(outcomes.differences, results, study.effects),
         "domains": partial(outcomes.domains, results),
         "learning_curves": partial(training.learning_curves, results),
-        "tuning_budget": partial(training.tuning_budget, results),
-        "importance": partial(training.importances, results),
+        "tuning_budget": partial(training.tuning_budget, results, study.searches),
+        "importance": partial(training.importances, results, study.searches),
         "cost": partial(outcomes.cost, results),
     }
     images = {}
@@ -106,6 +110,8 @@ def report_files(
         methods=methods,
         used_tpe=any(cell.tpe_trials for cell in results.cells.values()),
         datasets=datasets,
+        over_datasets=summary.over_datasets(results),
+        searches=list(map(SearchSection.of, study.searches)),
         tables=_without_repeated_notes(tables),
         images=images,
         lost=lost_runs(results),

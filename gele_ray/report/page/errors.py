@@ -7,7 +7,7 @@ import polars as pl
 from gele_ray.common.units import plural
 from gele_ray.report.formats.table import Column, Entry, Table, points
 from gele_ray.results.comparisons import Comparisons
-from gele_ray.results.errors import ErrorAnalysis
+from gele_ray.results.errors import KEEP_TEST_ROWS, ErrorAnalysis
 from gele_ray.stats.metrics import metric_title
 
 MOST_CLASSES, MOST_CONFUSIONS, MOST_CHANGES, MOST_SUSPECTS = 100, 12, 5, 20
@@ -102,7 +102,8 @@ def _suspects(errors: ErrorAnalysis, leader: str) -> Table:
     titles = {"example": "Example", "label": "Its label", "predicted": leader, "text": "Text"}
     caption = f"Every model gets {plural(len(frame), 'example')} wrong. Check these labels first."
     note = "The likeliest come first. Examples are numbered from 0 in their file."
-    return _table(caption, frame.head(MOST_SUSPECTS), titles, note)
+    whole = "gele-ray suspects lists the likely errors among all labelled rows."
+    return _table(caption, frame.head(MOST_SUSPECTS), titles, note, KEEP_TEST_ROWS, whole)
 
 
 def _lengths(errors: ErrorAnalysis) -> Table:

@@ -20,6 +20,9 @@ def index(stored: Json) -> Json:
     stored["requires"] = set(stored.get("requires", ())) - {"outside predictions"}
     for row in stored["models"].values():
         row.setdefault("kind", "imported" if row.get("outside") else "trained")
+        is_fully_tuned = row["family"] == "fine_tuned" and not row["settings"].get("lora")
+        is_tuned_transformer = row["family"] == "transformer" and row["settings"].get("fine_tune")
+        row.setdefault("may_fail", bool(is_fully_tuned or is_tuned_transformer))
         if row.get("unused") is None:  # format 1 only left them out of `settings`
             names = fields(FAMILIES[row["family"]]) if row["family"] in FAMILIES else ()
             row["unused"] = sorted({item.name for item in names} - {*row["settings"]})

@@ -1,0 +1,124 @@
+"""A study's searches: their trials, which settings mattered, and where a limit was reached."""
+
+import json
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+
+import polars as pl
+
+from gele_ray.models.spaces import Space, from_described
+from gele_ray.results.stored import StudyResults
+from gele_ray.search.importance import Importance, importance
+from gele_ray.store.files import from_parquet
+from gele_ray.store.index import Params
+from gele_ray.store.runs import EPOCHS, Runs
+
+_COLUMNS = "dataset model fold search trial status validation_score best_epoch seconds"
+_IMPORTANCE = {
+    **dict.fromkeys(("dataset", "model", "setting"), pl.String),
+    "importance": pl.Float64,
+    "stands_out": pl.Boolean,
+}
+
+
+@dataclass(frozen=True)
+class RowSearch:
+    """A row's first search on a dataset, in its first fold."""
+
+    results: StudyResults
+    dataset: str
+    model: str
+    trials: pl.DataFrame
+
+    @cached_property
+    def space(self) -> Space:
+        return from_described(self.results.index.models[self.model].space)
+
+    @cached_property
+    def params(self) -> list[Params]:
+        return list(map(json.loads, self.trials["params"]))
+
+    @property
+    def scores(self) -> list[float]:
+        """A trial that diverged scores 0, as for TPE."""
+        return self.trials["validation_score"].fill_null(0).to_list()
+
+    @property
+    def chosen(self) -> Params | None:
+        return self.results.cells_by_place[self.dataset, self.model][0].chosen
+
+    @property
+    def has_epochs(self) -> bool:
+        return any(json.loads(text).get("max_epochs") for text in self.trials["settings"])
+
+    @cached_property
+    def importance(self) -> Importance | None:
+        return importance(self.space, self.params, self.scores)
+
+    def curves(self) -> list[list[float]]:
+        """Each trial's validation scores, check by check, up to where it ended."""
+        runs, curves = Runs(self.results.folder), []
+        for run in map(runs.attempt, self.trials["path"]):
+            checks = from_parquet(runs.file(run, EPOCHS)) if EPOCHS in run.files else None
+            curves.append(checks["validation_score"].to_pylist() if checks else [])
+        return curves
+
+
+def row_searches(results: StudyResults) -> list[RowSearch]:
+    """Those with two or more trials."""
+    first = pl.col("fold").fill_null(0) + pl.col("search") == 0
+    trials = results.runs.filter(pl.col("status") != "failed", first, stage="search")
+    return [
+        RowSearch(results, dataset, model, rows)
+        for (dataset, model), rows in trials.partition_by("dataset", "model", as_dict=True).items()
+        if len(rows) > 1
+    ]
+
+
+def edges_reached(results: StudyResults, dataset: str, model: str) -> dict[str, float]:
+    """The settings that most of the row's searches chose at one end of their range, with that end.
+
+    An end of 0 is left out, as nothing lies beyond it, and so is a choice among equal trials.
+    """
+    cells, found = results.cells_by_place[dataset, model], Counter[tuple[str, float]]()
+    space = from_described(results.index.models[model].space)
+    trials = results.runs.filter(dataset=dataset, model=model, stage="search")
+    for cell in cells if trials["validation_score"].n_unique() > 1 else ():
+        for name, value in (cell.chosen or {}).items():
+            if edge := space[name].edge_at(value):
+                found[name, edge] += 1
+    return {name: edge for (name, edge), count in found.items() if count > len(cells) / 2}
+
+
+def peaks_in_its_last_epoch(results: StudyResults, dataset: str, model: str) -> bool:
+    """Whether most of the row's final runs were best in the last epoch that they were allowed."""
+    finals = results.finals(dataset, model).select("best_epoch", "settings").rows()
+    last = [1 < (best or 0) == json.loads(settings).get("max_epochs") for best, settings in finals]
+    return sum(last) > len(last) / 2
+
+
+def trials_frame(results: StudyResults, model: str | None) -> pl.DataFrame:
+    """Returns every trial, with a column for each searched setting."""
+    trials = results.runs.filter(stage="search")
+    trials = trials.filter(model=model) if model else trials
+    frame, params = trials.select(_COLUMNS.split()), list(map(json.loads, trials["params"]))
+    for name in dict.fromkeys(name for trial in params for name in trial):
+        values = [trial.get(name) for trial in params]
+        kinds = {type(value) for value in values if value is not None}
+        if kinds == {int, float}:
+            values = [value if value is None else float(value) for value in values]
+        elif len(kinds) > 1 or kinds & {list, dict}:
+            values = [value if value is None else json.dumps(value) for value in values]
+        frame = frame.with_columns(pl.Series(f"{name}_setting" if name in frame else name, values))
+    return frame
+
+
+def importance_frame(results: StudyResults) -> pl.DataFrame:
+    rows = [
+        (search.dataset, search.model, setting, share, setting == found.standing_out)
+        for search in row_searches(results)
+        if (found := search.importance)
+        for setting, share in found.shares.items()
+    ]
+    return pl.DataFrame(rows, _IMPORTANCE, orient="row")

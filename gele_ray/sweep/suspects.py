@@ -1,0 +1,89 @@
+"""Finds likely label errors among all rows. Each is scored by models that never saw it."""
+
+import csv
+import tempfile
+from pathlib import Path
+
+import polars as pl
+
+from gele_ray.common.errors import SweepError
+from gele_ray.data.input_rows import InputRows
+from gele_ray.data.labelled import labelled_texts
+from gele_ray.data.readers.sheet import as_text
+from gele_ray.export.choice import chosen_run
+from gele_ray.export.outputs import output_file
+from gele_ray.models import Blend, NaiveBayes, NgramSvm, saved
+from gele_ray.models.capabilities import LearnsNothing
+from gele_ray.models.contract import Model
+from gele_ray.report.formats.spreadsheet import inert
+from gele_ray.results.comparisons import Comparisons
+from gele_ray.results.errors import ErrorAnalysis
+from gele_ray.results.stored import StudyResults
+from gele_ray.store.runs import Runs
+from gele_ray.study.options import Options
+from gele_ray.study.study import Study
+from gele_ray.sweep.driver import sweep
+from gele_ray.task.labels import is_multi_label
+
+FOLDS, MOST_JUDGES = 5, 3
+_BLEND = "(blend)"
+
+
+def judges_of(results: StudyResults, dataset: str) -> dict[str, Model]:
+    """The study's best rows that fit in one step, with their chosen settings. A row with the
+    user's code is left out, as that would run what the results folder holds."""
+    judges: dict[str, Model] = {}
+    left = [name for name in results.trained(dataset) if not results.index.models[name].code]
+    while len(judges) < MOST_JUDGES and (name := results.best(dataset, left)):
+        left.remove(name)
+        if run := chosen_run(results, dataset, name):
+            model = saved.from_json(Runs(results.folder).model(run)).but(pinned=None)
+            is_new = model not in judges.values() and not isinstance(model, LearnsNothing)
+            if is_new and model.schedule().is_one_step:
+                judges[name] = model
+    for name, model in {"NGRAM": NgramSvm(), "MNB": NaiveBayes()}.items():
+        if len(judges) < 2:
+            judges.setdefault(name, model)
+    return judges
+
+
+def input_rows(results: StudyResults, dataset: str) -> InputRows:
+    about = results.index.datasets[dataset]
+    if about.files:
+        return InputRows.of_files(about)
+    return InputRows.of_splits((about.folds or [about.splits])[0])
+
+
+def out_of_fold(rows: InputRows, judges: dict[str, Model]) -> pl.DataFrame:
+    """Returns each row's `example`, `predicted` and `doubt`, the likeliest label error first."""
+    is_multi = is_multi_label(rows.labelled["label"])
+    reading = {"exact_labels": True, "label_separator": None if is_multi else "none"}
+    data = labelled_texts(rows.labelled, text="text", label="label", name="all rows", **reading)
+    metric = "micro_f1" if is_multi else "accuracy"
+    models: dict[str, Model | Blend] = {**judges, _BLEND: Blend()}
+    study = Study(datasets=[data], models=models, metric=metric, seeds=1, folds=FOLDS)
+    with tempfile.TemporaryDirectory() as scratch:
+        options = Options(out=scratch, address="local", keep_weights="none", no_texts=True)
+        plan = sweep(study, "suspects", options, show=lambda text: None)
+        if plan.failures:
+            raise SweepError(f"A model could not be fitted: {plan.failures[0].cause}")
+        compared = Comparisons(StudyResults.read(plan.runs.folder, plan.folder_name))
+        answers = ErrorAnalysis(compared, data.name).answers(_BLEND)
+    return answers.sort("right", "doubt", "example", descending=[False, True, False])
+
+
+def write_suspects(path: Path, rows: InputRows, answers: pl.DataFrame) -> None:
+    titles = [*rows.places[0], "text", "label", "suggested", "doubt"]
+    others = list(dict.fromkeys(title for values in rows.others for title in values))
+    for title in others:
+        while title in titles:
+            title += "_input"
+        titles.append(title)
+    texts = rows.labelled["text"].to_pylist()
+    with output_file(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(map(inert, titles))
+        for row, *labels, doubt in answers["example", "label", "predicted", "doubt"].iter_rows():
+            values = [*rows.places[row].values(), texts[row], *map(as_text, labels), f"{doubt:.2f}"]
+            values += [rows.others[row].get(title, "") for title in others]
+            writer.writerow(inert(value.encode(errors="replace").decode()) for value in values)
