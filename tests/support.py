@@ -23,6 +23,7 @@ from gele_ray.models.contract import Model, Schedule
 from gele_ray.planning import backlog
 from gele_ray.planning.plan import Plan
 from gele_ray.results.stored import StudyResults
+from gele_ray.store.index import SEEDS_PER_SEARCH
 from gele_ray.study.options import Options
 from gele_ray.sweep import serial
 from gele_ray.sweep.driver import sweep
@@ -125,7 +126,7 @@ class _ScriptedLearner(Learner):
                 share = model.curve[self.epoch - 1]
                 if split != "validation" and model.on_test is not None:
                     share = model.on_test
-                share += model.seed_effect * self.seed - abs(model.x - 0.7)
+                share += model.seed_effect * (self.seed % SEEDS_PER_SEARCH) - abs(model.x - 0.7)
                 right = int(number) < round(share * len(features))
                 out[text, "ab".index(label) ^ (not right)] = 1
         return out
@@ -178,8 +179,9 @@ def out_of_order(study, out, rng):
 
 
 def untimed(printed):
-    """What a study prints, less the sentence with measured speeds."""
-    return [line for line in str(printed).splitlines() if "texts a second" not in line]
+    """What a study prints, less the lines with measured speeds and with its folder."""
+    lines = str(printed).splitlines()
+    return [line for line in lines if "texts a second" not in line and "take it away" not in line]
 
 
 def read_table(path, *keys):

@@ -4,9 +4,10 @@ import logging
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+import psutil
 import ray
 
 from gele_ray.cluster import ray_settings
@@ -28,7 +29,8 @@ def started(capacity: Capacity) -> Iterator[str]:
         for name in ("TMPDIR", "RAY_TMPDIR"):  # Ray's processes open sockets in both
             if len(os.fsencode(os.environ.get(name, ""))) > LONGEST_TEMPORARY_PATH:
                 stack.enter_context(_through_a_short_link(name))
-        stack.callback(ray.shutdown)
+        others, of_ray = psutil.Process().children(), list[psutil.Process]()
+        stack.callback(_shut_down, of_ray)
         with no_cloud_metadata_queries():
             context = ray.init(
                 address="local",
@@ -41,10 +43,25 @@ def started(capacity: Capacity) -> Iterator[str]:
                 logging_level=logging.ERROR,
                 log_to_driver=False,
             )
+        of_ray += [child for child in psutil.Process().children() if child not in others]
         token = os.environ["RAY_AUTH_TOKEN"]
         url = f"http://{context.dashboard_url}"
         say(f"Ray dashboard: {url} (when it asks, the token is {token})", logged=False)
         yield url
+
+
+def _shut_down(of_ray: list[psutil.Process]) -> None:
+    """Ends Ray, and any process that it started: now and then, Train's controller outlives it."""
+    descendants = []
+    for process in of_ray:
+        with suppress(psutil.NoSuchProcess):
+            descendants += process.children(recursive=True)
+    try:
+        ray.shutdown()
+    finally:
+        for process in descendants:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
 
 
 @contextmanager

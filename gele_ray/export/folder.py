@@ -17,7 +17,7 @@ from gele_ray.common.units import listed
 from gele_ray.export.calibration import LEAST_TEXTS, calibrated
 from gele_ray.export.card import CARD, model_card
 from gele_ray.export.checks import FORMAT, check_inside, members_of, pretrained_files, source_files
-from gele_ray.export.choice import as_reported, choose, trained_runs
+from gele_ray.export.choice import as_reported, choose, predictions_like, trained_runs
 from gele_ray.export.pretrained_files import with_its_files
 from gele_ray.export.refit import Refit
 from gele_ray.export.scorers import TrainedScorer
@@ -28,8 +28,7 @@ from gele_ray.models.contract import Model
 from gele_ray.results.comparisons import Comparisons
 from gele_ray.results.row_titles import resolved_row
 from gele_ray.results.stored import StudyResults
-from gele_ray.store.files import from_parquet
-from gele_ray.store.runs import MODEL, PREDICTIONS, WEIGHTS, Run, Runs
+from gele_ray.store.runs import MODEL, WEIGHTS, Run, Runs
 from gele_ray.task.decision import Decision
 
 Contents = tuple[dict[str, Any], dict[str, bytes | Path]]  # a model's description, and its files
@@ -71,7 +70,7 @@ def export(
         _check_converts(model, None if is_combined else saved.from_json(runs.model(run)))
     decision, errors = run.decision(about.multi_label), dict[str, float]()
     if calibrate is not False:
-        predictions = from_parquet(runs.file(run, PREDICTIONS))
+        predictions = predictions_like(results, dataset, model, run)
         least_texts = 1 if calibrate else LEAST_TEXTS
         decision, errors = calibrated(decision, predictions, run.classes, least_texts)
     origin = _origin(results, dataset, model, run)

@@ -1,9 +1,8 @@
 """Makes a row's cells on a dataset, and says which of them halving compares."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import product
-from typing import TYPE_CHECKING
 
 from gele_ray.common.errors import InputError
 from gele_ray.data.corpus import Split
@@ -11,21 +10,20 @@ from gele_ray.data.dataset import Dataset
 from gele_ray.models.capabilities import AdaptsToData, LearnsNothing
 from gele_ray.models.contract import Model
 from gele_ray.models.derived import Combination
+from gele_ray.planning.scope import Scope
+from gele_ray.search.cell import Cell
 from gele_ray.search.cell_spec import CellSpec
 from gele_ray.search.halving import Contender, Halving
 from gele_ray.search.rungs import rung_rows
 from gele_ray.store.index import CellKey, Confirmation
 
-if TYPE_CHECKING:
-    from gele_ray.planning.plan import Plan
-
 TIMED_CHECKPOINT_SECONDS = 15  # a pause loses the work since a run's last checkpoint
 
 
-def cell_specs(plan: "Plan", dataset: Dataset, name: str) -> Iterator[CellSpec]:
+def cell_specs(scope: Scope, dataset: Dataset, name: str) -> Iterator[CellSpec]:
     """Yields one for each fold and search."""
-    row, space, corpus = plan.rows[name], plan.study.spaces[name], plan.corpora[dataset.name]
-    train, budget = corpus.splits["train"], plan.budget
+    row, space, corpus = scope.rows[name], scope.study.spaces[name], scope.corpora[dataset.name]
+    train, budget = corpus.splits["train"], scope.budget
     if not train.multi_label and row.training_rows.within(train.rows) < len(train.labels):
         raise InputError(
             f"{name} trains on {row.train_rows} rows, fewer than the "
@@ -37,73 +35,75 @@ def cell_specs(plan: "Plan", dataset: Dataset, name: str) -> Iterator[CellSpec]:
     firsts = [
         CellSpec(
             key=CellKey(dataset.name, name, fold),
-            model=_adapted(plan.located[name], part.splits["train"], f"{name} on {dataset.name}"),
+            model=_adapted(scope.located[name], part.splits["train"], f"{name} on {dataset.name}"),
             defaults=dataset.defaults(),
             space=space,
             corpus=part,
-            metric=plan.study.metric,
+            metric=scope.study.metric,
             budget=budget,
             rows=row.training_rows,
-            max_epochs=plan.options.max_epochs,
-            keep_weights=plan.options.keep_weights,
-            checkpoint_seconds=TIMED_CHECKPOINT_SECONDS if plan.options.time else None,
+            max_epochs=scope.options.max_epochs,
+            keep_weights=scope.options.keep_weights,
+            checkpoint_seconds=TIMED_CHECKPOINT_SECONDS if scope.options.time else None,
             rungs=rungs,
-            refit=_is_refitted(plan, name),
+            refit=_is_refitted(scope, name),
         )
         for fold, part in corpus.by_fold().items()
     ]
     planned = budget.searches_for(row.deterministic, space)
-    confirmation = plan.confirmations.get((dataset.name, name)) or _begun_earlier(plan, firsts[0])
+    confirmation = scope.confirmations.get((dataset.name, name)) or _begun_earlier(scope, firsts[0])
     for spec, search in product(firsts, range(max(planned, confirmation.searches))):
         yield replace(
             spec,
             key=spec.key._replace(search=search),
-            competes=_competes(plan, name) and search < planned,
+            competes=_competes(scope, name) and search < planned,
             confirmation=confirmation,
         )
 
 
-def _begun_earlier(plan: "Plan", first: CellSpec) -> Confirmation:
+def _begun_earlier(scope: Scope, first: CellSpec) -> Confirmation:
     """The confirmation that an earlier command gave this very cell. Where there is to be none, a
     finished one is kept."""
-    cell = plan.earlier_cells.get(first.key)
+    if scope.earlier is None:
+        return Confirmation()
+    cells = scope.earlier.unfinished + scope.earlier.cells  # as it was last planned comes first
+    cell = next((cell for cell in cells if cell.key == first.key), None)
     if not cell or (cell.search_key, cell.budget) != (first.search_key(), first.budget_entry):
         return Confirmation()
-    assert plan.earlier
-    if not plan.confirms and any(c.key[:2] == first.key[:2] for c in plan.earlier.unfinished):
+    if not scope.confirms and any(c.key[:2] == first.key[:2] for c in scope.earlier.unfinished):
         return Confirmation()
-    return replace(cell.confirmation, searches=0) if plan.fixes_searches else cell.confirmation
+    return replace(cell.confirmation, searches=0) if scope.fixes_searches else cell.confirmation
 
 
-def halving_of(plan: "Plan", dataset: str) -> Halving:
+def halving_of(scope: Scope, planned: Sequence[Cell], dataset: str) -> Halving:
     def contender(name: str) -> Contender:
-        source = plan.rows[name].model.source()
-        cells = [cell for cell in plan.cells if cell.spec.key[:2] == (dataset, name)]
-        cells = [cell for cell in cells if cell.spec.key.search < plan.budget.searches]
+        source = scope.rows[name].model.source()
+        cells = [cell for cell in planned if cell.spec.key[:2] == (dataset, name)]
+        cells = [cell for cell in cells if cell.spec.key.search < scope.budget.searches]
         return Contender(cells, source.title if source else None)
 
-    names = [name for name in plan.rows if name not in plan.unavailable]
+    names = [name for name in scope.rows if name not in scope.unavailable]
     return Halving(
-        networks=[contender(name) for name in names if _competes(plan, name)],
-        quick=[contender(name) for name in names if plan.rows[name].is_one_step],
+        networks=[contender(name) for name in names if _competes(scope, name)],
+        quick=[contender(name) for name in names if scope.rows[name].is_one_step],
     )
 
 
-def _competes(plan: "Plan", name: str) -> bool:
+def _competes(scope: Scope, name: str) -> bool:
     """A row on part of the data is a point of a learning curve, and is meant to score lower."""
-    row = plan.rows[name]
-    return plan.budget.halving is True and not row.is_one_step and not row.train_rows
+    row = scope.rows[name]
+    return scope.budget.halving is True and not row.is_one_step and not row.train_rows
 
 
-def _is_refitted(plan: "Plan", name: str) -> bool:
-    row = plan.rows[name]
+def _is_refitted(scope: Scope, name: str) -> bool:
+    row = scope.rows[name]
     if not row.is_one_step or row.train_rows or isinstance(row.model, LearnsNothing):
         return False
     return any(
-        isinstance(combined := plan.study.models[other], Combination)
+        isinstance(combined := scope.study.models[other], Combination)
         and combined.refits_members
-        and name in plan.study.members_of(other)
-        for other in plan.models
+        and name in scope.study.members_of(other)
+        for other in scope.models
     )
 
 

@@ -1,86 +1,55 @@
 """What a command would do: its cells, what is stored already, and what must be downloaded."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 
-from gele_ray.common.errors import InputError, UnavailableError, unknown
+from gele_ray.common.errors import InputError, UnavailableError
 from gele_ray.data.corpus import Corpus, load_corpus
 from gele_ray.data.dataset import Dataset
 from gele_ray.data.download import Download, Fetchable
 from gele_ray.derived.cell import DerivedCell
 from gele_ray.derived.kinds import derived_cells
-from gele_ray.models.contract import Model
 from gele_ray.planning.cells import cell_specs, halving_of
+from gele_ray.planning.scope import Scope
 from gele_ray.search.cell import Cell
-from gele_ray.search.cell_spec import Budget
 from gele_ray.search.halving import Halving
-from gele_ray.stats.factors import row_title
 from gele_ray.stats.metrics import check_metric_applies
 from gele_ray.store.checked_runs import prefetched
 from gele_ray.store.files import DamagedError
 from gele_ray.store.folder import OUTAGE_SECONDS, Folder
 from gele_ray.store.index import Confirmation, Params, StudyIndex
 from gele_ray.store.runs import Run, Runs
-from gele_ray.store.studies import check_study_name, read_study
+from gele_ray.store.studies import read_study
 from gele_ray.study.options import Options
-from gele_ray.study.study import Search, Study
+from gele_ray.study.study import Study
 
 
-class Plan:
+class Plan(Scope):
     """The cells and downloads of one command. Planning writes nothing but the cache."""
 
     def __init__(
         self, study: Study, name: str, options: Options, unfetched: dict[str, str] | None = None
     ) -> None:
         """Makes the plan. `unfetched` holds the errors of failed weight downloads, by title."""
-        check_study_name(name)
-        study = replace(study)  # checked anew, as its dict of models may have been changed since
-        self.study, self.name, self.options = study, name, options
-        self.folder_name = options.folder_name(name)
-        names = _names_by_title(study) | {name: name for name in study.models}
-        wanted = options.models and [names.get(title, title) for title in options.models]
-        self.models = _select("model", study.models, wanted)
-        self.rows = study.needed_rows(self.models)
-        by_name = {dataset.name: dataset for dataset in study.datasets}
-        self.datasets = [by_name[key] for key in _select("dataset", by_name, options.datasets)]
-        search = study.search or Search(trials=0)
-        self.budget = Budget(
-            search.trials if options.trials is None else options.trials,
-            search.batch,
-            options.seeds or study.seeds,
-            search.prune,
-            options.searches or search.repeats or 1,
-            search.halving,
-        )
-        self.confirms = study.confirm and not options.no_confirm
-        self.fixes_searches = bool(options.searches or search.repeats)
-        self.confirmations: dict[tuple[str, str], Confirmation] = {}  # by dataset and row
-        # Whether one row is finished before the next, so that a pause leaves whole rows.
-        self.row_by_row = bool(options.time) or search.halving is True
+        super().__init__(study, name, options)
         self.is_paused = False
-        self.folds = options.folds or study.folds
-        for dataset in self.datasets:  # before anything is downloaded
-            if self.folds and not dataset.info().foldable:
-                raise dataset.not_foldable()
         self.runs = Runs(Folder(options.out))
         self.runs.folder.check_format()
         self.runs.folder.patience = OUTAGE_SECONDS  # not before: a wrong address must fail at once
         self.downloads: dict[str, list[Download]] = {}
         self.not_public: dict[str, str] = {}  # in a dry run: dataset -> how to obtain it
         available = [dataset for dataset in self.datasets if self._is_available(dataset)]
-        self.located: dict[str, Model] = {}
-        self.unavailable: dict[str, str] = {}  # model -> why, and the fix
         self.model_downloads: dict[str, Sequence[Fetchable]] = {}  # by title
         for model in self.rows:
             self._locate(model, unfetched or {})
-        is_imported = [name in study.derived and not study.members_of(name) for name in self.models]
+        is_imported = [
+            row in self.study.derived and not self.study.members_of(row) for row in self.models
+        ]
         if self.unavailable and len(self.unavailable) == len(self.rows) and not any(is_imported):
             raise InputError(next(iter(self.unavailable.values())))
-        self.corpora: dict[str, Corpus] = {}
         self.cells: list[Cell] = []
         self.derived_cells: list[DerivedCell] = []
         self.halvings: dict[str, Halving] = {}  # by dataset
-        self._read_index()
+        self.earlier = self.stored_study()
         with prefetched(self.runs, self.folder_name, self.earlier):
             for dataset in available:
                 self.corpora[dataset.name] = self._read(dataset)
@@ -116,7 +85,7 @@ class Plan:
         self.confirmations |= wanted
         names = [name for name in self.rows if any(name == row for _, row in wanted)]
         self.cells = [cell for cell in self.cells if cell.spec.key.model not in names]
-        self._read_index()
+        self.earlier = self.stored_study()
         self._add_cells(names)
 
     def promote(self) -> list[Cell]:
@@ -133,11 +102,6 @@ class Plan:
             return read_study(self.runs.folder, self.folder_name)
         except DamagedError:  # it is only an index of the runs, and this command writes it anew
             return None
-
-    def _read_index(self) -> None:
-        self.earlier = self.stored_study()
-        cells = self.earlier.cells + self.earlier.unfinished if self.earlier else []
-        self.earlier_cells = {cell.key: cell for cell in cells}  # as each was last planned
 
     def _is_available(self, dataset: Dataset) -> bool:
         try:
@@ -182,7 +146,7 @@ class Plan:
                 specs = cell_specs(self, dataset, name)
                 self.cells += [Cell(s, self.runs, recorded.get(s.search_key())) for s in specs]
             if self.budget.halving is True:
-                self.halvings[dataset.name] = halving_of(self, dataset.name)
+                self.halvings[dataset.name] = halving_of(self, self.cells, dataset.name)
             for name in (name for name in self.models if name in self.study.derived):
                 about = name, dataset.name, corpus, self.cells, self.awaited_rows, self.runs
                 derived += derived_cells(self.study, *about)
@@ -207,18 +171,3 @@ class Plan:
             for cell in sorted(cells, key=lambda cell: len(cell.trials))
             if not cell.enumerated
         }
-
-
-def _names_by_title(study: Study) -> dict[str, str]:
-    """The names of the rows in a grid, by the titles that a report shows for them."""
-    return {
-        row_title(name, levels, [study.rows[name].model.resolved({}).settings()]): name
-        for name, levels in study.grid.items()
-    }
-
-
-def _select(kind: str, known: Iterable[str], wanted: list[str] | None) -> list[str]:
-    for name in wanted or []:
-        if name not in known:
-            raise unknown(kind, name, known, f"--{kind}s")
-    return [name for name in known if wanted is None or name in wanted]

@@ -20,8 +20,8 @@ from gele_ray.models.derived import Derived
 MULTILINGUAL_ROW, MULTILINGUAL_DBERT_ROW = "MiniLM-multilingual", "DBERT-multilingual"
 BLEND_ROW = "Blend"
 # The default study takes its rows in order of gain a second: see benchmarks/ladder.py.
-LARGER_ENCODERS, TUNINGS = ["MPNet", "E5-base"], ["top", "lora"]
-PAPERS_ROWS = ["CNN", "RNN-CNN-S", "DBERT"]
+LARGER_ENCODERS, TUNINGS = ["E5-base", "MPNet"], ["lora", "top"]
+PAPERS_ROWS = ["CNN", "DBERT", "RNN-CNN-S"]
 FEW_LABELS = 64  # training texts of the median class, up to which SetFit is tried
 SMALL_ROWS = 20_000  # below this, smaller batches give enough steps
 

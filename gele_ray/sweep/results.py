@@ -35,8 +35,7 @@ class Results:
 
     @property
     def scores(self) -> pl.DataFrame:
-        """The study's metric: dataset, model, split, mean, sd and seeds. On a test split, `low`
-        and `high` are the 95% interval over its examples."""
+        """The study's metric: dataset, model, split, mean, sd and seeds."""
         stored, columns = self._stored, pl.selectors.ends_with("_score")
         parts = [
             stored.seed_scores(dataset, model).select(
@@ -50,12 +49,9 @@ class Results:
         )
         long = seeds.unpivot(columns, index=["dataset", "model"], variable_name="split")
         named = long.drop_nulls().with_columns(pl.col("split").str.strip_suffix("_score"))
-        means = named.group_by("dataset", "model", "split", maintain_order=True).agg(
+        return named.group_by("dataset", "model", "split", maintain_order=True).agg(
             mean=pl.mean("value"), sd=pl.std("value"), seeds=pl.len()
         )
-        places = means.select("dataset", "model", "split").rows()
-        ends = [self._compared.interval(*place) or (None, None) for place in places]
-        return means.hstack(pl.DataFrame(ends, {"low": float, "high": float}, orient="row"))
 
     @property
     def verdicts(self) -> pl.DataFrame:
@@ -76,7 +72,7 @@ class Results:
 
     @property
     def recommendation(self) -> pl.DataFrame:
-        """Every row against the leader on validation, which comes first, with speed and size."""
+        """Each row's standing, test score with its interval, speed and size; the leader first."""
         return recommendation_frame(self._compared)
 
     @property

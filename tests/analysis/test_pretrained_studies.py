@@ -65,7 +65,7 @@ def finals(folder, study, model):
 def test_every_cell_runs(swept, study, cells):
     results = StudyResults.read(Folder(swept), f"{study}@epochs1")
     assert set(results.runs["status"]) == {"done"}
-    assert len(results.index.cells) == cells
+    assert len(results.cells_by_place) == cells
 
 
 def test_every_row_that_can_be_ours_is_filled(swept):

@@ -170,16 +170,11 @@ def test_compare_writes_the_study_that_it_runs_and_never_overwrites_an_edit(tmp_
     (written,) = tmp_path.glob("*.py")
     study = load_study(written)
     assert study.datasets == studies[1].datasets and study.seeds == studies[1].seeds == 7
-    assert list(study.models) == [
-        "LSVM",
-        "MNB",
-        "CNN",
-        "RNN-CNN-S",
-        "DBERT",
-        "NGRAM",
-        "MiniLM",
-        "E5",
+    tuned = [
+        f"{encoder}:{how}" for how in ("setfit", "lora", "top") for encoder in ("MiniLM", "E5")
     ]
+    quick = ["LSVM", "MNB", "NGRAM", "MiniLM", "E5", "E5-base", "MPNet"]
+    assert list(study.models) == [*quick, *tuned, "CNN", "DBERT", "RNN-CNN-S", "Blend"]
     assert (
         list(study.datasets[0].sources) == ["train", "chats", "a b"] and study.metric == "macro_f1"
     )
@@ -188,10 +183,9 @@ def test_compare_writes_the_study_that_it_runs_and_never_overwrites_an_edit(tmp_
     assert written.read_text() == edited and len(list(tmp_path.glob("*.py"))) == 2
 
 
-def test_compare_fits_its_budget_to_the_data_and_a_dry_run_writes_nothing(tmp_path, capsys):
-    for rows, budget in ((60, "20 trials and 5 seeds"), (6000, "4 trials and 3 seeds")):
-        name = tickets(tmp_path, "t.csv", rows)
-        assert main(["compare", name, "--models", "MNB,CNN,DRNN", "--dry-run"]) == 0
-        assert budget in capsys.readouterr().out
+def test_a_dry_run_of_compare_states_its_budget_and_writes_nothing(tmp_path, capsys):
+    assert main(["compare", tickets(tmp_path, "t.csv"), "--models", "MNB,CNN", "--dry-run"]) == 0
+    assert "12 trials and 3 seeds" in (printed := capsys.readouterr().out)
+    assert "only the better trials go on" in printed and "Time limit" not in printed
     assert [path.name for path in tmp_path.iterdir()] == ["t.csv"]
     assert main(["compare", "t.csv", "--models", "SVM"]) == main(["compare", "nowhere.csv"]) == 2

@@ -65,7 +65,7 @@ def test_every_command_runs_and_prints_what_the_page_shows(
     assert re.search(r"^LLM .* 100\.0", printed, re.MULTILINE)
     assert "MNB &" in printed and "gele-ray sweep ./phones_study.py --name=phones" in printed
     assert re.search(r"^(positive|negative) \([\d.]+%\)$", printed, re.MULTILINE)  # from explain
-    assert "Of the timed rows that were not found worse" in printed  # the LLM's speed is unknown
+    assert "Of the timed rows that are left" in printed  # the LLM's speed is unknown
     labelled = pl.read_csv("labelled.csv")
     assert len(labelled) == 40 and (labelled["label"] == labelled["predicted"]).mean() > 0.7
 

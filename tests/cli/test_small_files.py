@@ -48,7 +48,7 @@ def test_the_terminal_the_page_and_the_card_give_one_interval(tmp_path, capsys, 
     )
     assert main(["export", "--to", "model"]) == 0
     results = read_results("results")
-    mean, low, high = results.scores.filter(split="test")["mean", "low", "high"].row(0)
+    mean, low, high = results.recommendation["test", "low", "high"].row(0)
     rows = len(results.predictions().filter(split="test", seed=1))
     wilson = proportion_confint(mean * rows, rows, method="wilson")
     assert (rows == 200) == (not flags) and (low, high) == pytest.approx(wilson, abs=0.015)

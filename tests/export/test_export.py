@@ -140,7 +140,7 @@ def test_explain_marks_the_word_that_decides(exported, name, cue, label):
 
 def test_the_credits_add_up_to_the_lead_over_a_text_of_median_windows(exported):
     model, seen = load_model(exported[0] / "own Encoder2", trust_code=True), []
-    network = model._classifier.network
+    network = model._scorer.classifier.network
     network.encoder2.own.module.register_forward_hook(lambda *call: seen.append(call[2][0]))
     why = model.explain(TEXTS[0])
     gain = network.head(seen[-1].amax(dim=0)) - network.head(seen[-1].median(dim=0).values)

@@ -39,7 +39,16 @@ def test_its_loss_is_sentence_transformers_cosine_loss_over_balanced_pairs(tmp_p
 @pytest.mark.usefixtures("no_timing")
 def test_it_learns_what_the_frozen_encoder_lacks_and_leaves_that_one_alone(tmp_path, tiny_bert):
     sizes = {"train": 100, "validation": 100, "test": 200}
-    data = Listed({split: labelled(size, split) for split, size in sizes.items()})
+    padded = " the film was so very" * 4  # which drowns the cues in a frozen mean
+    data = Listed(
+        {
+            split: [
+                (text + padded[: 5 * (n // 2 % 16)], y)
+                for n, (text, y) in enumerate(labelled(size, split))
+            ]
+            for split, size in sizes.items()
+        }
+    )
 
     def scores(folder, **rows):
         found = sweep_here(Study(datasets=[data], models=rows, seeds=1), tmp_path / folder).results
@@ -47,6 +56,6 @@ def test_it_learns_what_the_frozen_encoder_lacks_and_leaves_that_one_alone(tmp_p
 
     (frozen,) = scores("before", frozen=Embeddings(tiny_bert))
     (tuned,) = scores("tuned", tuned=SetFit(tiny_bert, lr=0.005, max_epochs=15, patience=15))
-    assert tuned > frozen + 5
+    assert 100 - tuned < (100 - frozen) / 2
     uncached = Embeddings(tiny_bert, max_length=100)
     assert scores("after", frozen=uncached) == [frozen]

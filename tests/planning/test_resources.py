@@ -109,5 +109,6 @@ def test_the_width_of_a_study_follows_its_work(tmp_path):
 
     search = Search({"x": tune.uniform(0, 1)}, trials=4)
     study = Study(datasets=[numbered()], models={"m": Scripted()}, search=search, seeds=3)
-    widths = [Backlog(sweep_here(study, tmp_path, stop_after=1).plan.cells).width for _ in range(7)]
+    plans = (sweep_here(study, tmp_path, stop_after=1).plan for _ in range(7))
+    widths = [Backlog(plan.cells, plan).width for plan in plans]
     assert widths == [2, 2, 2, 3, 2, 1, 0]

@@ -15,7 +15,7 @@ def test_the_choice_is_on_validation_even_where_test_disagrees(tmp_path):
     models = {"A": Scripted(curve=(0.9,), on_test=0.7), "B": Scripted(curve=(0.8,), on_test=0.95)}
     sweep_here(Study(datasets=[numbered()], models=models, seeds=3), tmp_path)
     printed = str(read_results(tmp_path))
-    assert "Use A, which leads on validation. Its accuracy is 70.0 on test." in printed
+    assert "Use A, which leads on validation. Its accuracy is 70.0 on test (95%" in printed
     assert "Validation and test disagree, as test favours B (+25.0)." in printed
 
 

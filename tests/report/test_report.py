@@ -81,7 +81,7 @@ def test_all_formats_carry_the_same_numbers(report, name):
 def test_a_rebuild_gives_the_same_bytes(report, tmp_path):
     assert main(["report", str(report.parents[1]), "--replication", "--out", str(tmp_path)]) == 0
     again = [path for path in (tmp_path / "study").rglob("*") if path.is_file()]
-    assert len(again) == 2 + 5 * 3 + 2 + 8 * 2  # the page, tables, the methods and figures
+    assert len(again) == 2 + 6 * 3 + 2 + 7 * 2  # the page, tables, the methods and figures
     for path in (path for path in again if path.name != "report.json"):
         assert path.read_bytes() == (report / path.relative_to(tmp_path / "study")).read_bytes()
 
@@ -129,23 +129,25 @@ def test_the_page_opens_with_no_error_and_no_request(report):
         page.on("request", lambda request: requests.append(request.url))
         page.goto((report / "report.html").as_uri())
         assert page.locator("section").evaluate_all("all => all.map(s => s.id)") == [
-            *("findings", "scores", "verdicts", "effects", "errors", "domains", "learning_curves"),
             *(
-                "tuning_budget",
-                "importance",
-                "cost",
-                "confusion",
-                "failures",
-                "methods",
-                "appendix",
+                "findings",
+                "scores",
+                "verdicts",
+                "effects",
+                "errors",
+                "trials",
+                "searches",
+                "domains",
             ),
+            *("learning_curves", "tuning_budget", "cost", "confusion", "failures", "methods"),
+            "appendix",
         ]
         assert f"Better than base: {AWKWARD} (+30.0)" in page.inner_text("#findings")
         assert HOSTILE in page.inner_text("#scores") and page.locator("script, i").count() == 0
         assert "RuntimeError: scripted fault" in page.inner_text("#failures")
         assert (
             page.locator("img").evaluate_all("all => all.map(i => i.naturalWidth > 0)")
-            == [True] * 8
+            == [True] * 7
         )
         assert page.locator(".confusion").first.locator("td").all_inner_texts() == [
             "62",

@@ -20,9 +20,10 @@ def network(share):
     return Row(Scripted(curve=[0.5, share], seed_effect=0.01), {"x": tune.uniform(0.5, 0.9)})
 
 
-def study(halving=True):
+def study(halving=True, repeats=1):
     rows = {"fair": network(0.8), "poor": network(0.6), "good": network(0.9), "weak": network(0.7)}
-    return Study(datasets=[DATA], models=rows, search=Search(trials=6, halving=halving), seeds=3)
+    search = Search(trials=6, halving=halving, repeats=repeats)
+    return Study(datasets=[DATA], models=rows, search=search, seeds=3)
 
 
 def sizes(trained, row):
@@ -39,15 +40,15 @@ def test_a_third_of_the_trials_climb_each_rung_and_the_best_is_trained_on_all(tm
 
 
 def test_a_dropped_row_is_shown_with_its_rung_and_score_and_gets_no_verdict(tmp_path):
-    trained = sweep_here(study(), tmp_path).trained
+    trained = sweep_here(study(repeats=None), tmp_path).trained
     assert sizes(trained, "poor") == sizes(trained, "weak") == {200: 6}
     results = read_results(tmp_path)
     assert set(results.scores["model"]) == {"fair", "good"}
     verdicts = dict(results.verdicts["model", "verdict"].rows())
-    assert verdicts["poor"] == verdicts["weak"] == "no verdict" != verdicts["good"]
+    assert verdicts["poor"] == verdicts["weak"] == "no verdict" and verdicts["good"] == "better"
     printed = " ".join(str(results).split())
     assert "poor was dropped at rung 1, with 60.0 on validation from 200 training rows" in printed
-    assert not sweep_here(study(), tmp_path).plan.has_work
+    assert not sweep_here(study(repeats=None), tmp_path).plan.has_work
 
 
 def test_a_study_file_keeps_equal_budgets_unless_it_asks(tmp_path):

@@ -57,7 +57,7 @@ def write(path, rows):
         (SHORT_ENGLISH, None, OF_ENGLISH, "English."),
         (ENGLISH + GERMAN[:2], None, OF_ENGLISH, "English."),
         (NUMBERS, None, OF_ENGLISH, "not recognised."),
-        (GERMAN, None, OF_OTHERS, "German. Multilingual: DBERT, MiniLM-multilingual."),
+        (GERMAN, None, OF_OTHERS, "German. Multilingual: MiniLM-multilingual, "),
         (INDONESIAN, None, OF_OTHERS, "Indonesian"),
         (CHINESE, None, OF_OTHERS, "Chinese"),
         (ENGLISH + GERMAN[:20], None, BOTH, "% German"),

@@ -28,7 +28,7 @@ class LuckyOnce(Scripted):
 class Fragile(Scripted):
     family, may_fail = "fragile", True
 
-    failing_seeds: tuple[int, ...] = ()
+    failing_seeds: tuple[int, ...] = (0,)
 
     def start(self, train, seed, hardware):
         model = self.but(fate="diverge") if seed in self.failing_seeds else self
@@ -102,7 +102,7 @@ def test_a_blend_is_confirmed_through_its_members(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("failing", "verdict"), [((), "better"), ((4, 6, 7, 9, 10), "no evidence")]
+    ("failing", "verdict"), [((0,), "better"), ((4, 6, 7, 9, 10), "no evidence")]
 )
 def test_a_family_that_may_fail_gets_no_verdict_until_it_has_the_seeds(tmp_path, failing, verdict):
     unstable = replace(study(tuned=Fragile(failing_seeds=failing), Blend=Blend()), search=None)

@@ -63,7 +63,7 @@ def test_folds_test_every_row_once_and_give_one_score_verdict_and_export(tmp_pat
     assert ours["high"] - ours["low"] == pytest.approx(1.5**0.5 * width)
 
     to = tmp_path / "model"
-    assert main(["export", str(tmp_path / "out"), "--model", "MNB", "--to", str(to)]) == 0
+    assert main(["export", str(tmp_path / "out"), "--model=MNB", "--no-refit", f"--to={to}"]) == 0
     assert "the model of fold 0" in capsys.readouterr().out
     first = tested.filter(fold=0)
     texts = [noisy(150)[number]["text"] for number in first["example"]]
@@ -72,7 +72,7 @@ def test_folds_test_every_row_once_and_give_one_score_verdict_and_export(tmp_pat
 
 
 def test_more_searches_train_only_what_is_new_and_change_what_a_verdict_covers(tmp_path):
-    first = sweep_here(SEARCHED, tmp_path)
+    first = sweep_here(SEARCHED, tmp_path, no_confirm=True)
     assert "as tuned here" in str(read_results(tmp_path))
     more = sweep_here(SEARCHED, tmp_path, searches=3, seeds=1)
     assert len(more.trained) == 2 * 2 * (3 + 1)
@@ -86,7 +86,7 @@ def test_more_searches_train_only_what_is_new_and_change_what_a_verdict_covers(t
     spread = read_table(tmp_path / "studies/study/searches.csv")["low"]["s.d."]
     assert float(spread) == pytest.approx(100 * finals["test_score"].std(), abs=0.051)
     assert len(sweep_here(SEARCHED, tmp_path, searches=3, seeds=2).trained) == 2 * 2
-    assert not sweep_here(SEARCHED, tmp_path).trained
+    assert not sweep_here(SEARCHED, tmp_path, no_confirm=True).trained
     assert set(read_results(tmp_path).runs["search"]) == {0}
 
 
@@ -101,11 +101,11 @@ def test_a_deterministic_row_repeats_its_search_only_if_that_can_end_elsewhere(t
     }
 
 
-def test_an_effect_from_one_search_names_the_flags_that_would_settle_it(tmp_path):
+def test_an_effect_from_one_search_says_what_would_settle_it(tmp_path):
     models = grid(Scripted(), curve=[(0.6,), (0.9,)], on_test=[None, 0.7])
-    sweep_here(replace(SEARCHED, models=models), tmp_path)
+    sweep_here(replace(SEARCHED, models=models), tmp_path, no_confirm=True)
     results = read_results(tmp_path)
-    assert "--searches 5 --seeds 1" in str(results) and "A smaller gain from" in str(results)
+    assert "with two more searches" in str(results) and "As tuned here, a smaller" in str(results)
     assert results.interactions["difference"].item() == pytest.approx(-0.3, abs=0.02)
 
 

@@ -111,7 +111,8 @@ def _share_a_label(first: Targets, second: Targets) -> Targets:
     """(first, second). Two texts without any label are alike too."""
     if first.ndim == 1:
         return np.asarray(first[:, None] == second)
-    return np.asarray((first @ second.T) | (~first.any(axis=1)[:, None] & ~second.any(axis=1)))
+    unlabelled = np.outer(~first.any(axis=1), ~second.any(axis=1))
+    return np.asarray((first @ second.T) | unlabelled)
 
 
 def _partner(labels: Targets, row: int) -> int:
