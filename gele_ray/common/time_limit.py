@@ -81,6 +81,10 @@ class TimeLimit:
         try:
             watcher.start()
             yield
+        except KeyboardInterrupt:  # what Ray's waiting calls turn any such exception into
+            if ended.is_set():
+                raise TimeIsUp from None
+            raise
         finally:
             ended.set()
             watcher.join()

@@ -14,6 +14,7 @@ from gele_ray.store.files import from_parquet
 from gele_ray.store.index import Params
 from gele_ray.store.runs import EPOCHS, Runs
 
+LEAST_GAIN = 0.002  # on validation, of the trials at an edge over all others
 _COLUMNS = "dataset model fold search trial status validation_score best_epoch seconds"
 _IMPORTANCE = {
     **dict.fromkeys(("dataset", "model", "setting"), pl.String),
@@ -79,14 +80,22 @@ def row_searches(results: StudyResults) -> list[RowSearch]:
 def edges_reached(results: StudyResults, dataset: str, model: str) -> dict[str, float]:
     """The settings that most of the row's searches chose at one end of their range, with that end.
 
-    An end of 0 is left out, as nothing lies beyond it, and so is a choice among equal trials.
+    An end of 0 is left out, as nothing lies beyond it, and so is one that gained next to nothing.
     """
     cells, found = results.cells_by_place[dataset, model], Counter[tuple[str, float]]()
     space = from_described(results.index.models[model].space)
-    trials = results.runs.filter(dataset=dataset, model=model, stage="search")
-    for cell in cells if trials["validation_score"].n_unique() > 1 else ():
+    trials = results.runs.filter(dataset=dataset, model=model, stage="search", status="done")
+    for cell in cells:
+        rows = trials.filter(pl.col("fold").eq_missing(cell.fold), search=cell.search)
+        scored = [
+            (json.loads(text), score) for text, score in rows["params", "validation_score"].rows()
+        ]
         for name, value in (cell.chosen or {}).items():
-            if edge := space[name].edge_at(value):
+            edge = space[name].edge_at(value)
+            elsewhere = [
+                score for trial, score in scored if space[name].edge_at(trial[name]) != edge
+            ]
+            if edge and elsewhere and max(s for _, s in scored) > max(elsewhere) + LEAST_GAIN:
                 found[name, edge] += 1
     return {name: edge for (name, edge), count in found.items() if count > len(cells) / 2}
 

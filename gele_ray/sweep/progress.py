@@ -63,9 +63,11 @@ class Progress:
         self.trained += 1
         self.failed += run.status == "failed"
         self.unrecorded = True
-        if run.scores:
-            score, ended = 100 * run.validation_score, f"{run.status} in {duration(run.seconds)}"
-            log(f"{job.title}: {score:.1f} on validation, {ended}")
+        ended = f"{run.status} in {duration(run.seconds)}"
+        if run.scores and "validation" in job.rows.splits:
+            log(f"{job.title}: {ended}")
+        elif run.scores:
+            log(f"{job.title}: {100 * run.validation_score:.1f} on validation, {ended}")
         else:
             say(f"{job.title} {run.status}: {run.cause}")
         if problem := run.details.get("weights_error"):

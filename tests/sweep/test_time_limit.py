@@ -45,6 +45,14 @@ def test_it_ends_a_call_that_blocks():
         time.sleep(60)
 
 
+def test_a_library_cannot_turn_it_into_a_ctrl_c():
+    with pytest.raises(TimeIsUp), TimeLimit(CLOSING_SECONDS + 0.3).enforced():
+        try:
+            time.sleep(60)
+        except TimeIsUp:
+            raise KeyboardInterrupt from None
+
+
 @contextmanager
 def time_is_up_in_check(number):
     checks, check = iter(range(1, 1000)), Loop._check
