@@ -52,6 +52,7 @@ DESIGNS = [
     ("groups of 15", partial(grouped, 15), ["accuracy"]),
     ("folds, 5 features", partial(folded, ridge, 5), ["accuracy"]),
     ("folds, 40 features", partial(folded, ridge, 40), ["accuracy", "macro_f1"]),
+    ("three rare classes", partial(plain, (0.6, 0.28, 0.04, 0.04, 0.04)), ["macro_f1"]),
     ("folds, a tree", partial(folded, tree, 3), ["accuracy"]),
 ]
 

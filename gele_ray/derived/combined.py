@@ -126,7 +126,7 @@ class CombinedCell(DerivedCell):
         """Returns the places of the members that have a share, and the fit of those alone."""
         used = list(range(len(members)))
         while True:
-            fitted = self.row.fit([members[place] for place in used], labels, task)
+            fitted = self.row.fit([members[place] for place in used], labels, task, self.metric)
             if (shares := self.row.shares(fitted)) is None or all(shares):
                 return used, fitted
             used = [place for place, share in zip(used, shares, strict=True) if share]

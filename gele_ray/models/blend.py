@@ -15,6 +15,9 @@ from gele_ray.task.tasks import Scores, Targets, Task
 # so small or so easy that the loss alone would drive some weight without bound.
 PENALTY = 0.1
 LEAST_SHARE = 0.02  # a member with less is not worth its time and size
+# The likeliest class is seldom a rare one. Where the metric weighs all classes alike, each class's
+# probability is divided by this power of its frequency.
+RARITY_POWERS = {"macro_f1": 0.5, "f1": 0.5, "balanced_accuracy": 1.0}
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,7 @@ class Blend(Combination):
     revision = 1
     refits_members = True
 
-    def fit(self, members: Sequence[Scores], labels: Targets, task: Task) -> Arrays:
+    def fit(self, members: Sequence[Scores], labels: Targets, task: Task, metric: str) -> Arrays:
         from scipy.optimize import minimize
 
         every = max(len(labels) * task.classes // SCORES_AT_ONCE, 1)  # bounds the memory
@@ -49,7 +52,10 @@ class Blend(Combination):
         found = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", bounds=bounds).x
         # Where no member helps, all weights are 0, and an even blend is as good as any.
         weights = found[:-1] if found[:-1].any() else np.full(len(members), 1e-3)
-        return _fitted(weights, spreads, found[-1])
+        if task.multi_label:  # its thresholds follow the metric
+            return _fitted(weights, spreads, found[-1])
+        power = RARITY_POWERS.get(metric.partition(":")[0], 0)
+        return _fitted(weights, spreads, -power * np.log(targets.sum(axis=0) + 1))
 
     def shares(self, fitted: Arrays) -> list[float]:
         least = min(LEAST_SHARE, fitted["shares"].max())
@@ -61,9 +67,9 @@ class Blend(Combination):
         return task.probabilities(total + fitted["bias"])
 
 
-def _fitted(weights: Floats, spreads: Floats, bias: float) -> Arrays:
+def _fitted(weights: Floats, spreads: Floats, bias: Floats | float) -> Arrays:
     shares = weights / weights.sum()
-    return {"weights": weights / spreads, "bias": np.array([bias], float), "shares": shares}
+    return {"weights": weights / spreads, "bias": np.array(bias, float, ndmin=1), "shares": shares}
 
 
 def _logits(scores: Scores, task: Task) -> Floats:

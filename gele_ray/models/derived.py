@@ -62,7 +62,7 @@ class Combination(Derived, ABC):
         """Each member's part in the result, if they are weighted. One with 0 is left out."""
         return None
 
-    def fit(self, members: Sequence[Scores], labels: Targets, task: Task) -> Arrays:
+    def fit(self, members: Sequence[Scores], labels: Targets, task: Task, metric: str) -> Arrays:
         """Returns what `scores` needs, from the members' scores on validation."""
         return {}
 

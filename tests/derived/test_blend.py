@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import f1_score
 
 from gele_ray import InputError, Row, Study, load_model, read_results
 from gele_ray.models import Blend, LinearSvm, NaiveBayes, NgramSvm
@@ -24,10 +25,23 @@ def test_its_weights_are_those_of_logistic_regression_on_the_members_logits():
     labels = (rng.random(5000) < 1 / (1 + np.exp([2, 0.5, 1] @ -logits))).astype(int)
     members = [softmax(np.c_[0 * row, row], axis=1) for row in logits]
     expected = LogisticRegression(C=np.inf, fit_intercept=False).fit(logits.T, labels)
-    fitted = Blend().fit(members, labels, task := SingleLabel(2))
+    fitted = Blend().fit(members, labels, task := SingleLabel(2), "accuracy")
     np.testing.assert_allclose(fitted["weights"], expected.coef_[0], atol=0.01)
     found = Blend().scores(members, fitted, task)
     np.testing.assert_allclose(found, expected.predict_proba(logits.T), atol=0.01)
+
+
+def test_by_macro_f1_it_does_not_pass_over_a_rare_class():
+    rng, task = np.random.default_rng(0), SingleLabel(2)
+    labels = (rng.random(4000) < 0.05).astype(int)
+    logits = labels + rng.normal(size=(2, 4000)) - 2
+    members = [softmax(np.c_[0 * row, row], axis=1) for row in logits]
+
+    def macro_f1(metric):
+        scores = Blend().scores(members, Blend().fit(members, labels, task, metric), task)
+        return f1_score(labels, scores.argmax(axis=1), average="macro")
+
+    assert macro_f1("macro_f1") > macro_f1("accuracy") + 0.04
 
 
 def test_a_member_that_points_the_wrong_way_gets_no_share():
@@ -35,7 +49,7 @@ def test_a_member_that_points_the_wrong_way_gets_no_share():
     marks = rng.random((500, 3)) < 0.3
     right = np.where(marks, 0.7, 0.3) + rng.uniform(-0.25, 0.25, marks.shape)
     wrong = np.where(marks, 0.4, 0.6) + rng.uniform(-0.25, 0.25, marks.shape)
-    assert Blend().shares(Blend().fit([right, wrong], marks, MultiLabel(3))) == [1, 0]
+    assert Blend().shares(Blend().fit([right, wrong], marks, MultiLabel(3), "micro_f1")) == [1, 0]
 
 
 def test_cross_fitting_takes_back_what_the_weights_gain_on_noise():
@@ -44,7 +58,7 @@ def test_cross_fitting_takes_back_what_the_weights_gain_on_noise():
         labels, members = rng.integers(2, size=100), softmax(rng.normal(size=(12, 100, 2)), axis=2)
 
         def scores(fit_on, score_on, labels=labels, members=members):
-            fitted = Blend().fit(members[:, fit_on], labels[fit_on], task)
+            fitted = Blend().fit(members[:, fit_on], labels[fit_on], task, "accuracy")
             return Blend().scores(members[:, score_on], fitted, task)
 
         as_fitted.append(scores(slice(None), slice(None)).argmax(axis=1) == labels)

@@ -42,6 +42,12 @@ def test_an_accuracys_interval_is_wilsons(rows, share):
     assert score_interval("accuracy", answering(right)) == pytest.approx(expected, abs=1e-3)
 
 
+def test_small_classes_that_are_never_found_widen_it():
+    labels = np.repeat(range(4), [100, 100, 4, 4])
+    low, high = score_interval("macro_f1", Predictions(labels, labels.clip(max=1)[None], "abcd"))
+    assert low < 0.49 and high > 0.49 + 0.08  # finding one row of one such class adds 0.1
+
+
 def test_copies_and_groups_count_once():
     right = np.arange(100) < 80
     alone = score_interval("accuracy", answering(right))
@@ -50,7 +56,7 @@ def test_copies_and_groups_count_once():
         assert score_interval("accuracy", repeated) == pytest.approx(alone, abs=0.003)
 
 
-@pytest.mark.parametrize("number", [1, 3, 5])
+@pytest.mark.parametrize("number", [1, 3, 5, 6])
 def test_intervals_cover(number):
     _, design, metrics = intervals.DESIGNS[number]
     assert 0.92 < intervals.coverage(design, metrics[-1], 150, 400) < 0.98
