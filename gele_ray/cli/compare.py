@@ -37,6 +37,11 @@ def register(add_parser: AddParser) -> None:
         metavar="NAME=FILE",
         help="a row of predictions made elsewhere, such as an LLM's; may be repeated",
     )
+    add(
+        "--adapt", action="store_true", help="give each quick row a twin that sees unlabelled texts"
+    )
+    add("--unlabelled", metavar="FILE", help="the texts to adapt to; default: those of --cross")
+    add("--adapt-by", choices=["self-training", "class-shares"], help="default: self-training")
     add("--no-folds", action="store_true", help="keep one split, even for a small file")
     add("--quick", action="store_true", help="only the rows that train in seconds, and their Blend")
     add_reading_flags(parser)
@@ -68,6 +73,8 @@ def run(given: argparse.Namespace) -> int:
     from gele_ray.sweep import compare_rows, compare_study
 
     data = {**files_of(given), **reading_of(given)}
+    if given.unlabelled:
+        data["unlabelled"] = given.unlabelled
     dataset = labelled_texts(**data)
     check_study_name(name := options.name or safe_study_name(dataset.name))
     corpus = load_corpus(dataset, None, options.max_train, options.max_test, options.folds)
@@ -88,6 +95,10 @@ def run(given: argparse.Namespace) -> int:
         compare_rows.curve_comparisons(chosen | outside, baseline, sizes) if sizes else None
     )
     chosen = compare_rows.at_sizes(chosen | outside, sizes)
+    if given.adapt or given.unlabelled or given.adapt_by:
+        comparisons = comparisons or [(row, baseline) for row in chosen if row != baseline]
+        chosen, twins = compare_rows.with_twins(chosen, given.adapt_by or "self-training")
+        comparisons += twins
     if not (given.no_folds or options.folds or options.scale or sizes or outside) and (
         compare_study.suits_folds(dataset, corpus, chosen)
     ):

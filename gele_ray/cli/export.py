@@ -29,7 +29,17 @@ def register(add_parser: AddParser) -> None:
         action=argparse.BooleanOptionalAction,
         help="train the chosen settings on all labelled rows; the default after --folds",
     )
-    add("--trust-code", action="store_true", help="let --refit run a row's own Python source")
+    add(
+        "--max-error",
+        type=float,
+        metavar="POINTS",
+        help="leave unsure texts unanswered, so that at most so many in 100 answers are wrong",
+    )
+    add(
+        "--trust-code",
+        action="store_true",
+        help="let --refit or --max-error run a row's own source",
+    )
     add("--onnx", action="store_true", help="for onnxruntime; Embeddings and FineTuned rows only")
     add("--data", metavar="DIR", help="where ELMo's weights lie, if the cache has lost them")
 
@@ -55,6 +65,7 @@ def register(add_parser: AddParser) -> None:
 
 def export(given: argparse.Namespace) -> int:
     from gele_ray.export import folder
+    from gele_ray.export.abstention import promise_text
     from gele_ray.export.calibration import LEAST_TEXTS
     from gele_ray.export.card import scores_text
     from gele_ray.export.checks import has_code
@@ -65,7 +76,9 @@ def export(given: argparse.Namespace) -> int:
     results = find_study(open_results(given.results), given.study)
     data = Options(data=given.data).data_folder
     chosen = given.model, given.dataset, data, given.calibrate, given.onnx, given.metric
-    description = folder.export(results, given.to, *chosen, given.refit, given.trust_code)
+    description = folder.export(
+        results, given.to, *chosen, given.refit, given.trust_code, given.max_error
+    )
     origin = description["origin"]
     scores = f"Its {metric_title(origin['metric'])} is {scores_text(origin)}."
     run = f"{origin['model']}, seed {origin['seed']}, of {origin['study']}"
@@ -89,6 +102,8 @@ def export(given: argparse.Namespace) -> int:
         )
     elif given.calibrate is None:
         print(f"It gives no confidence, as calibrating takes {LEAST_TEXTS} validation texts.")
+    if promise := description.get("promise"):
+        print(promise_text(promise, bool(origin["refit_rows"])))
     if has_code(description):
         print("It holds Python source, so predict and explain need --trust-code.")
     if origin["fold"] is not None and not origin["refit_rows"]:

@@ -6,7 +6,10 @@ from typing import Any
 
 from gele_ray.common.errors import InputError
 
-_HOW = "text label label_separator exact_labels group format encoding separator quote header sheet"
+_HOW = (
+    "text label label_separator exact_labels group date date_order format encoding separator "
+    "quote header sheet"
+)
 
 
 def add_reading_flags(parser: argparse.ArgumentParser, labelled: bool = True) -> None:
@@ -41,6 +44,12 @@ def add_split_flags(parser: argparse.ArgumentParser) -> None:
     add("--validation", metavar="FILE", help="by default taken out of FILE")
     add("--test", metavar="FILE", help="by default taken out of FILE")
     add("--group", metavar="COL", help="rows with the same value stay in one split")
+    add("--date", metavar="COL", help="train on the past, and test on the latest rows")
+    add(
+        "--date-order",
+        metavar="ORDER",
+        help="dmy, mdy or ymd, where dates such as 03/04/21 leave it open",
+    )
     add(
         "--cross",
         action="append",

@@ -13,11 +13,14 @@ from gele_ray.common.errors import InputError
 from gele_ray.common.hashing import digest, digest_numbers, text_keys
 from gele_ray.data import inspection
 from gele_ray.data.dataset import Dataset
-from gele_ray.data.rows import text_columns_of
+from gele_ray.data.rows import fact_of
 from gele_ray.data.splits import sample
+from gele_ray.data.unlabelled import without_labels
 from gele_ray.task.labels import as_one_text, is_multi_label, label_counts
 
-REVISION = 7  # of the cached files; raise it when reading or splitting changes
+REVISION = 9  # of the cached files; raise it when reading or splitting changes
+TOKENS_PER_WORD = 1.15
+MARKS = ("near_key", "copied", "date")  # what the report needs to know of a row, and no run does
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,7 @@ class Split:
     numbering: str  # of the rows' numbers in their source
     grouping: str | None = None  # of the rows' groups, if they have any
     multi_label: bool = False
+    marking: str | None = None  # of the rows' `MARKS`, if they have any
 
     @property
     def texts_file(self) -> str:
@@ -45,6 +49,10 @@ class Split:
     def groups_file(self) -> str | None:
         return self.grouping and f"splits/{self.grouping}.groups.arrow"
 
+    @property
+    def marks_file(self) -> str | None:
+        return self.marking and f"splits/{self.marking}.marks.arrow"
+
     def examples(self) -> pa.Table:
         """Its rows: `example`, `text`, `label` and, if they have any, `group`."""
         rows, texts = cache.read_table(self.labels_file), cache.read_table(self.texts_file)
@@ -53,9 +61,21 @@ class Split:
             columns["group"] = cache.read_table(self.groups_file)["group"]
         return pa.table(columns)
 
+    def is_often_longer(self, tokens: int) -> bool:
+        """Whether one text in twenty has more than about so many subword tokens."""
+        return TOKENS_PER_WORD * self.length_percentiles[95] > tokens
+
     def text_keys(self) -> NDArray[np.uint64]:
         keys: NDArray[np.uint64] = cache.read_table(self.texts_file)["key"].to_numpy()
         return keys
+
+
+@dataclass(frozen=True)
+class Unlabelled:
+    """The texts that rows adapt to, and how many of them stand in each test split."""
+
+    texts: Split
+    also_in: dict[str, int]
 
 
 @dataclass(frozen=True)
@@ -66,6 +86,8 @@ class Corpus:
     notes: list[str]
     folds: list[dict[str, Split]] = field(default_factory=list)
     text_columns: list[str] = field(default_factory=list)  # of a user's train file, by name
+    shortcuts: list[str] = field(default_factory=list)  # sentences on its columns that tell a label
+    unlabelled: Unlabelled | None = None
 
     @classmethod
     def from_json(cls, about: dict[str, Any]) -> "Corpus":
@@ -73,17 +95,22 @@ class Corpus:
             {name: Split(**split) for name, split in fold.items()}
             for fold in (about["splits"], *about["folds"])
         )
-        return cls(splits, about["notes"], folds, about["text_columns"])
+        if unlabelled := about["unlabelled"]:
+            unlabelled = Unlabelled(Split(**unlabelled["texts"]), unlabelled["also_in"])
+        facts = about["text_columns"], about["shortcuts"]
+        return cls(splits, about["notes"], folds, *facts, unlabelled)
 
     @property
     def cached(self) -> bool:
         splits = [split for fold in (self.splits, *self.folds) for split in fold.values()]
-        files = {name for s in splits for name in (s.texts_file, s.labels_file, s.groups_file)}
-        return all(map(cache.has_table, filter(None, files)))
+        splits += [self.unlabelled.texts] if self.unlabelled else []
+        files = [(s.texts_file, s.labels_file, s.groups_file, s.marks_file) for s in splits]
+        return all(map(cache.has_table, filter(None, set().union(*files))))
 
     def by_fold(self) -> dict[int | None, "Corpus"]:
         """Returns each fold as a corpus of its own; without folds, this one under None."""
-        return {n: Corpus(fold, []) for n, fold in enumerate(self.folds)} or {None: self}
+        folds = (Corpus(fold, [], unlabelled=self.unlabelled) for fold in self.folds)
+        return dict(enumerate(folds)) or {None: self}
 
 
 def load_corpus(
@@ -109,13 +136,32 @@ def load_corpus(
         used.append({name: sample(r, limits.get(name, max_test)) for name, r in whole.items()})
         saved.append({name: _save(rows, len(whole[name])) for name, rows in used[-1].items()})
     notes += inspection.warnings(used[0])
-    corpus = Corpus(saved[0], notes, text_columns=text_columns_of(wholes[0]["train"]))
+    columns, shortcuts = (fact_of(wholes[0]["train"], n) for n in ("text_columns", "shortcuts"))
+    unlabelled = _unlabelled(dataset.read_unlabelled(notes), wholes, max_train)
+    corpus = Corpus(saved[0], notes, [], columns, shortcuts, unlabelled)
     if folds:
         tested = pa.concat_tables(fold["test"] for fold in used)
         pooled = _save(tested, sum(len(whole["test"]) for whole in wholes))
         corpus = replace(corpus, splits={**saved[0], "test": pooled}, folds=saved)
     cache.write_json(memo, asdict(corpus))
     return corpus
+
+
+def _unlabelled(
+    given: pa.Table | None, folds: list[dict[str, pa.Table]], limit: int | None
+) -> Unlabelled | None:
+    tested = {
+        name: [rows] for name, rows in folds[0].items() if name not in ("train", "validation")
+    }
+    cross = [rows for name, (rows,) in tested.items() if name != "test"]
+    if given is None and not cross:
+        return None
+    texts, also_in = without_labels(cross if given is None else [given], limit), {}
+    for name, parts in (tested | {"test": [fold["test"] for fold in folds]}).items():
+        keys = np.concatenate([rows["key"].to_numpy() for rows in parts])
+        if count := int(np.isin(texts["key"].to_numpy(), keys).sum()):
+            also_in[name] = count
+    return Unlabelled(_save(texts, len(texts)), also_in)
 
 
 def _check_classes(splits: dict[str, pa.Table], name: str, max_train: int | None) -> None:
@@ -135,6 +181,7 @@ def _save(rows: pa.Table, source_rows: int) -> Split:
     labels = as_one_text(rows["label"]).dictionary_encode()
     names, numbers = labels.dictionary.to_pylist(), labels.indices.to_numpy()
     lengths, grouped = inspection.lengths(rows), "group" in rows.column_names
+    marks = _marks(rows)
     split = Split(
         rows=len(rows),
         source_rows=source_rows,
@@ -145,10 +192,27 @@ def _save(rows: pa.Table, source_rows: int) -> Split:
         fingerprint=digest_numbers(rows["key"].to_numpy(), text_keys(names)[numbers]),
         numbering=digest_numbers(rows["example"].to_numpy()),
         grouping=digest_numbers(rows["group"].to_numpy()) if grouped else None,
+        marking=digest(list(marks), digest_numbers(*map(_as_numbers, marks.values())))
+        if marks
+        else None,
     )
     rows = rows.replace_schema_metadata()  # files with other column names share these tables
     if split.groups_file:
         cache.write_table(split.groups_file, pa.table({"group": rows["group_name"]}))
+    if split.marks_file:
+        cache.write_table(split.marks_file, pa.table(marks))
     cache.write_table(split.texts_file, rows.select(["text", "key"]))
     cache.write_table(split.labels_file, rows.select(["label", "example"]))
     return split
+
+
+def _marks(rows: pa.Table) -> dict[str, pa.ChunkedArray]:
+    """The rows' marks, less those that say nothing."""
+    marks = {name: rows[name] for name in MARKS if name in rows.column_names}
+    if "near_key" in marks and marks["near_key"].equals(rows["key"]):
+        del marks["near_key"]
+    return {name: column for name, column in marks.items() if _as_numbers(column).any()}
+
+
+def _as_numbers(column: pa.ChunkedArray) -> NDArray[np.int64]:
+    return np.asarray(column.cast(pa.int64(), safe=False).fill_null(0))

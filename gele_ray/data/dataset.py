@@ -53,6 +53,10 @@ class Dataset(ABC):
     def read(self, folder: Path | None, notes: list[str]) -> dict[str, pa.Table]:
         """Reads `train`, `validation`, `test` and any other test sets. Warnings go to `notes`."""
 
+    def read_unlabelled(self, notes: list[str]) -> pa.Table | None:
+        """Reads the texts to adapt to, if it has any besides its cross-domain sets."""
+        return None
+
     def read_folds(self, count: int, notes: list[str]) -> list[dict[str, pa.Table]]:
         """Reads the same splits for each fold of a cross-validation, if the dataset is foldable."""
         raise self.not_foldable()

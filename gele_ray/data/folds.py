@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from gele_ray.common.errors import InputError
 from gele_ray.common.units import plural
-from gele_ray.data.groups import kept_together
+from gele_ray.data.groups import copy_keys, kept_together
 from gele_ray.data.splits import class_numbers, held_out_size, hold_out, iterative_parts, scramble
 from gele_ray.task.labels import is_multi_label
 
@@ -18,13 +18,13 @@ _FOLD_SALT = 3
 def fold_splits(rows: pa.Table, count: int, notes: list[str]) -> list[dict[str, pa.Table]]:
     """Returns each fold's train, validation and test rows. Every row is in one fold's test."""
     together, crossing = kept_together(rows, len(rows) // count)
-    fold_of, keys = _fold_numbers(rows, together, count), rows["key"].to_numpy()
+    fold_of, keys = _fold_numbers(rows, together, count), copy_keys(rows)
     if crossing:
         notes.append("A text that stands in several groups is never trained on where it is tested.")
     folds, own_notes = [], list[str]()
     for fold in range(count):
         test = rows.filter(fold_of == fold)
-        rest = rows.filter((fold_of != fold) & ~np.isin(keys, test["key"].to_numpy()))
+        rest = rows.filter((fold_of != fold) & ~np.isin(keys, copy_keys(test)))
         # Each fold validates on other rows, so that no one sample steers all the searches.
         sizes, salt = {"validation": held_out_size(len(rest))}, _FOLD_SALT + 1 + fold
         folds.append({**hold_out(rest, sizes, own_notes if fold else notes, salt), "test": test})

@@ -16,8 +16,8 @@ from gele_ray.task.labels import as_one_text, label_counts
 LENGTH_SAMPLE = 20_000
 CUT_WORTH_A_WARNING = 0.05
 # A word, a punctuation mark, or one character of a script without spaces.
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
-_TOKEN = rf"[^\pP\pS\pZ\s{_UNSPACED}]+|[^\pZ\s]"
+UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_TOKEN = rf"[^\pP\pS\pZ\s{UNSPACED}]+|[^\pZ\s]"
 
 
 def lengths(rows: pa.Table) -> NDArray[np.int32]:
@@ -36,11 +36,11 @@ def percentiles(lengths: NDArray[np.int32]) -> list[int]:
     return found
 
 
-def cut_note(percentiles: Sequence[int], limit: int) -> str | None:
+def cut_note(percentiles: Sequence[int], setting: str, limit: int) -> str | None:
     share = float(np.mean(np.array(percentiles[1:]) > limit))
     if share < CUT_WORTH_A_WARNING:
         return None
-    return f"About {share:.0%} of the training texts are cut off at a max_length of {limit}."
+    return f"About {share:.0%} of the training texts are cut off at a {setting} of {limit}."
 
 
 def repeated_rows(rows: pa.Table) -> tuple[int, int]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
@@ -11,8 +12,11 @@ import pyarrow as pa
 
 from gele_ray.common import cache, paths
 from gele_ray.common.errors import InputError, unknown
+from gele_ray.common.units import plural
 from gele_ray.data.dataset import Dataset, DatasetInfo
+from gele_ray.data.date_splits import split_by_date
 from gele_ray.data.folds import fold_splits
+from gele_ray.data.near_copies import with_copies_marked, with_near_keys
 from gele_ray.data.overlap import without_overlap
 from gele_ray.data.readers.frames import to_arrow
 from gele_ray.data.readers.saved_dataset import has_splits, own_splits
@@ -20,6 +24,7 @@ from gele_ray.data.readers.sheet import Reading
 from gele_ray.data.source import Source, read_source
 from gele_ray.data.spellings import respelling_note, respellings, respelt
 from gele_ray.data.splits import held_out_size, hold_out
+from gele_ray.data.unlabelled import UNLABELLED, read_unlabelled
 from gele_ray.task.labels import label_counts
 
 OWN_SPLITS = ("train", "validation", "test")
@@ -33,9 +38,10 @@ class LabelledTexts(Dataset):
     sources: dict[str, Path | pa.Table]  # by split
     reading: Reading
     notes: tuple[str, ...] = ()  # on the choice of the sources
+    unlabelled: Path | pa.Table | None = None
 
     def info(self) -> DatasetInfo:
-        foldable = not {"validation", "test"} & self.sources.keys()
+        foldable = not {"validation", "test"} & self.sources.keys() and not self.reading.date
         if not all(isinstance(source, Path) for source in self.sources.values()):
             return DatasetInfo(self.name, foldable=foldable)
         files = {split: paths.original(str(path)) for split, path in self.sources.items()}
@@ -44,6 +50,8 @@ class LabelledTexts(Dataset):
 
     def signature(self, folder: Path | None) -> object:
         contents = [[split, _content(source)] for split, source in self.sources.items()]
+        if self.unlabelled is not None:
+            contents.append([UNLABELLED, _content(self.unlabelled)])
         return ["labelled", contents, asdict(self.reading), list(self.notes)]
 
     def read(self, folder: Path | None, notes: list[str]) -> dict[str, pa.Table]:
@@ -51,11 +59,31 @@ class LabelledTexts(Dataset):
 
     def read_folds(self, count: int, notes: list[str]) -> list[dict[str, pa.Table]]:
         with without_overlap(self._rows(notes), notes) as others:
-            return [{**fold, **others} for fold in fold_splits(others.pop("train"), count, notes)]
+            train = with_near_keys(others.pop("train"), notes)
+            others = _tested(others, [train], notes)
+            return [{**fold, **others} for fold in fold_splits(train, count, notes)]
+
+    def read_unlabelled(self, notes: list[str]) -> pa.Table | None:
+        if self.unlabelled is None:
+            return None
+        train = read_source(self.sources["train"], self.reading)
+        return read_unlabelled(self.unlabelled, self.reading, train, notes)
+
+    def not_foldable(self) -> InputError:
+        if self.reading.date:
+            return InputError(
+                "--folds would train on later rows than it tests. Leave out --date or --folds."
+            )
+        return super().not_foldable()
 
     def read_sources(self) -> dict[str, Source]:
         train = read_source(self.sources["train"], self.reading)
         train.notes.extend(self.notes)
+        if train.date_columns and not self.reading.date and "test" not in self.sources:
+            train.notes.append(
+                f"The column {train.date_columns[0]!r} holds dates. To train on the past and test "
+                f"on the latest rows, give --date {shlex.quote(train.date_columns[0])}."
+            )
         sources = {
             split: train if split == "train" else read_source(given, self.reading, train)
             for split, given in self.sources.items()
@@ -81,11 +109,40 @@ def _spelt_alike(sources: dict[str, Source]) -> dict[str, Source]:
 
 def with_held_out(given: dict[str, pa.Table], notes: list[str]) -> dict[str, pa.Table]:
     """Keeps the given sets apart, and takes any missing validation or test set out of train."""
+    missing = [split for split in OWN_SPLITS if split not in given]
+    if missing and "date" in given["train"].column_names:
+        given = given | split_by_date(_dated(given["train"], notes), missing, notes)
     with without_overlap(given, notes) as kept:
-        size = held_out_size(len(kept["train"]))
-        sizes = {split: size for split in OWN_SPLITS if split not in kept}
-        splits = {**kept, **(hold_out(kept["train"], sizes, notes) if sizes else {})}
+        seen = {split: kept.pop(split) for split in ("train", "validation") if split in kept}
+        size = held_out_size(len(seen["train"]))
+        sizes = {split: size for split in OWN_SPLITS if split not in seen | kept}
+        made = hold_out(with_near_keys(seen["train"], notes), sizes, notes) if sizes else {}
+        splits = seen | made
+        splits |= _tested(kept, [splits["train"], splits["validation"]], notes)
     return {split: splits[split] for split in dict.fromkeys([*OWN_SPLITS, *splits])}
+
+
+def _dated(rows: pa.Table, notes: list[str]) -> pa.Table:
+    if missing := rows["date"].null_count:
+        notes.append(
+            f"Left out {plural(missing, 'row')} with no date, as they may be later than the test "
+            "rows. To train on them, give them an early date."
+        )
+    return rows.filter(rows["date"].is_valid())
+
+
+def _tested(
+    given: dict[str, pa.Table], trained_on: list[pa.Table], notes: list[str]
+) -> dict[str, pa.Table]:
+    """Marks the near-copies of training texts in the test sets that were given, or cut by date."""
+    tables = with_copies_marked(list(map(with_near_keys, given.values())), trained_on)
+    for split, rows in (marked := dict(zip(given, tables, strict=True))).items():
+        if copied := int(rows["copied"].to_numpy().sum()):
+            notes.append(
+                f"Of the {plural(len(rows), 'row')} in {split}, {copied:,} nearly repeat a text "
+                "that models train on. The report gives the scores with and without them."
+            )
+    return marked
 
 
 def labelled_texts(
@@ -94,9 +151,11 @@ def labelled_texts(
     validation: Any = None,
     test: Any = None,
     cross: Any = None,
+    unlabelled: Any = None,
     text: Column | Sequence[Column] | None = None,
     label: Column | Sequence[Column] | None = None,
     group: Column | None = None,
+    date: Column | None = None,
     name: str | None = None,
     **reading: Any,
 ) -> LabelledTexts:
@@ -104,10 +163,13 @@ def labelled_texts(
 
     Validation and test sets that are not given are taken out of `train`, and so are the texts and
     groups of those that are. `cross` is a test set from another domain, or a dict of several by
-    name. A column is a name or a number from 1; several `text` columns are joined. Several `label`
-    columns hold a 0 or 1 for each label. Rows with the same `group` stay in one split. `reading`
-    overrides what is detected: `format`, `encoding`, `separator`, `quote`, `header`, `sheet`,
-    `label_separator`. With `exact_labels=True`, `Positive` and `positive` are two classes.
+    name. Adapted rows see the `unlabelled` texts, or else those of `cross`.
+
+    A column is a name or a number from 1; several `text` columns are joined. Several `label`
+    columns hold a 0 or 1 for each label. Rows with the same `group` stay in one split. With a
+    `date` column, the latest rows are held out. `reading` overrides what is detected: `format`,
+    `encoding`, `separator`, `quote`, `header`, `sheet`, `label_separator`, `date_order`. With
+    `exact_labels=True`, `Positive` and `positive` are two classes.
     """
     overrides = [item.name for item in fields(Reading) if item.name != "classes"]
     for argument in reading.keys() - overrides:
@@ -115,27 +177,32 @@ def labelled_texts(
     is_named = isinstance(cross, Mapping) and not any(isinstance(v, list) for v in cross.values())
     others = dict(cross) if is_named else {"cross": cross}
     for split in others:
-        if not isinstance(split, str) or not split.strip() or split in OWN_SPLITS:
+        if not isinstance(split, str) or not split.strip() or split in (*OWN_SPLITS, UNLABELLED):
             raise InputError(f"A cross-domain set cannot be named {split!r}. Choose another name.")
     given = {"train": train, "validation": validation, "test": test, **others}
     sources = {
-        split: paths.resolve(source) if isinstance(source, str | os.PathLike) else to_arrow(source)
+        split: _path_or_table(source)
         for split, source in given.items()
         if source is not None or split == "train"
     }
     columns = [] if text is None else [text] if isinstance(text, str | int) else list(text)
     if isinstance(label, Sequence) and not isinstance(label, str):
         label = ",".join(map(str, label))
-    label, group = (None if column is None else str(column) for column in (label, group))
+    label, group, date = (None if c is None else str(c) for c in (label, group, date))
     first, notes = sources["train"], list[str]()
     if isinstance(first, Path) and has_splits(first):
         sources |= own_splits(first, sources, notes)
     return LabelledTexts(
         name or (stem(first) if isinstance(first, Path) else "texts"),
         sources,
-        Reading(text=tuple(map(str, columns)), label=label, group=group, **reading),
+        Reading(text=tuple(map(str, columns)), label=label, group=group, date=date, **reading),
         tuple(notes),
+        None if unlabelled is None else _path_or_table(unlabelled),
     )
+
+
+def _path_or_table(source: Any) -> Path | pa.Table:
+    return paths.resolve(source) if isinstance(source, str | os.PathLike) else to_arrow(source)
 
 
 def stem(path: Path) -> str:

@@ -26,7 +26,7 @@ def overview(dataset: LabelledTexts, max_length: int) -> dict[str, Any]:
         splits[name]["labels_not_in_train"] = labels
     warnings = [note for source in sources.values() for note in source.notes]
     percentiles = inspection.percentiles(inspection.lengths(rows["train"]))
-    warnings += filter(None, [inspection.cut_note(percentiles, max_length)])
+    warnings += filter(None, [inspection.cut_note(percentiles, "max_length", max_length)])
     held_out = _as_split(rows, warnings)
     overall = {
         "max_length": max_length,

@@ -30,13 +30,13 @@ class Record(NamedTuple):
     line: int | str  # a line's number, or a place in words
 
 
-def with_text_columns(rows: pa.Table, titles: list[str]) -> pa.Table:
-    """Marks the rows with the columns that their texts came from. Any part of them keeps it."""
-    return rows.replace_schema_metadata({"text_columns": json.dumps(titles)})
+def with_facts(rows: pa.Table, **facts: list[str]) -> pa.Table:
+    """Marks the rows with facts about their source. Any part of them keeps those."""
+    return rows.replace_schema_metadata({name: json.dumps(fact) for name, fact in facts.items()})
 
 
-def text_columns_of(rows: pa.Table) -> list[str]:
-    return list(json.loads((rows.schema.metadata or {}).get(b"text_columns", "[]")))
+def fact_of(rows: pa.Table, name: str) -> list[str]:
+    return list(json.loads((rows.schema.metadata or {}).get(name.encode(), "[]")))
 
 
 def collect(records: Iterable[Record], source: str, notes: list[str]) -> pa.Table:

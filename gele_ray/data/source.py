@@ -9,7 +9,9 @@ import pyarrow as pa
 from gele_ray.common.errors import InputError
 from gele_ray.common.hashing import text_keys
 from gele_ray.common.units import place_name, place_names, plural
+from gele_ray.data.other_columns import OtherColumns
 from gele_ray.data.readers.columns import Columns, choose_columns, has_column
+from gele_ray.data.readers.dates import read_dates
 from gele_ray.data.readers.detect import open_sheet
 from gele_ray.data.readers.label_forms import (
     LabelForm,
@@ -18,7 +20,7 @@ from gele_ray.data.readers.label_forms import (
     refuse_joined_labels,
 )
 from gele_ray.data.readers.sheet import Reading, Sheet, as_text
-from gele_ray.data.rows import MAX_CLASSES, Record, collect, with_text_columns
+from gele_ray.data.rows import MAX_CLASSES, Record, collect, with_facts
 
 MAX_ROWS_TIMES_LABELS = 2_000_000_000  # multi-label targets take a byte for each
 
@@ -32,9 +34,12 @@ class Source:
     text_columns: list[str]
     label_column: str
     label_form: str  # empty unless it is multi-label
-    rows: pa.Table  # with a group column, also `group_name`, its hash `group`, and `place`
+    rows: (
+        pa.Table
+    )  # where the file has them, also `date`; and `group_name`, its hash `group`, `place`
     left_out: int
     notes: list[str]
+    date_columns: list[str]  # that could be given as --date
 
     @property
     def described(self) -> str:
@@ -46,7 +51,8 @@ class Source:
 
 
 def read_source(given: Path | pa.Table, reading: Reading, train: Source | None = None) -> Source:
-    """Reads a source. One that goes with `train` has its kind of labels, and may lack groups."""
+    """Reads a source. One that goes with `train` has its kind of labels; it may lack groups
+    and dates."""
     multi_label = bool(train and train.label_form)
     with open_sheet(given, reading, multi_label) as sheet:
         if reading.group and train and not has_column(sheet, reading.group):
@@ -55,6 +61,8 @@ def read_source(given: Path | pa.Table, reading: Reading, train: Source | None =
                 "and its groups cannot be kept out of train."
             )
             reading = replace(reading, group=None)
+        if reading.date and train and not has_column(sheet, reading.date):
+            reading = replace(reading, date=None)
         columns = choose_columns(sheet, reading)
         try:
             source = _read(
@@ -77,6 +85,9 @@ def _read(sheet: Sheet, columns: Columns, form: LabelForm, reading: Reading) -> 
     spilled: dict[int | str, list[str]] = {}  # the labels of each row that spills over
     groups: list[tuple[str, str]] = []  # each row's group, and what stands for it
     places: list[str] = []  # with groups, where each row is
+    dates: list[str] = []
+    date_lines: dict[str, int | str] = {}  # where each value first stands
+    others = OtherColumns(sheet, columns)
     without_labels: list[int | str] = []
     count, unspilled_labels = 0, set[str]()
 
@@ -103,6 +114,11 @@ def _read(sheet: Sheet, columns: Columns, form: LabelForm, reading: Reading) -> 
             if columns.group is not None:  # a row without a group is one by itself
                 groups.append((name := as_text(values[columns.group]), ascii(name or text)))
                 places.append(place_name(where).encode(errors="replace").decode())
+            if columns.date is not None:
+                dates.append(as_text(values[columns.date]) if text and label != "" else "")
+                date_lines.setdefault(dates[-1], where)
+            if text and label != "":
+                others.add(values, labels)
             if columns.spill and columns.spills(values):
                 spilled[where] = labels
             else:
@@ -125,10 +141,15 @@ def _read(sheet: Sheet, columns: Columns, form: LabelForm, reading: Reading) -> 
     if form.described:
         notes += _multi_label_notes(sheet.name, len(rows), len(first_seen), without_labels)
     titles = [sheet.columns[place] for place in columns.text]
-    rows = with_text_columns(_with_groups(rows, groups, places) if groups else rows, titles)
-    return Source(
-        sheet.name, sheet.format, titles, title, form.described, rows, count - len(rows), notes
-    )
+    if groups:
+        rows = _with_groups(rows, groups, places)
+    if dates:
+        time_of = read_dates(date_lines, reading.date_order, sheet.name)
+        times = pa.array([time_of[date] for date in dates], pa.timestamp("us"))
+        rows = rows.append_column("date", times.take(rows["example"]))
+    rows = with_facts(rows, text_columns=titles, shortcuts=others.shortcuts())
+    about = sheet.name, sheet.format, titles, title, form.described
+    return Source(*about, rows, count - len(rows), notes, others.with_dates())
 
 
 def _multi_label_notes(name: str, rows: int, labels: int, empty: list[int | str]) -> list[str]:

@@ -24,7 +24,7 @@ def hold_out(
 ) -> dict[str, pa.Table]:
     """Takes splits of these sizes out of `rows`; what remains is `train`.
 
-    Identical texts stay on one side, and so do the rows of one `group` where that column is there.
+    Copies of a text stay on one side, and so do the rows of one `group` where that column is there.
     A class with too few distinct texts to give every split one stays in train whole.
     """
     together, crossing = kept_together(rows, min(sizes.values()))

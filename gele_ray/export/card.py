@@ -3,6 +3,7 @@
 from typing import Any
 
 from gele_ray.common.units import listed
+from gele_ray.export.abstention import promise_text
 from gele_ray.export.calibration import LEAST_TEXTS
 from gele_ray.export.checks import has_code
 from gele_ray.report.derived_notes import with_shares
@@ -71,6 +72,12 @@ def model_card(description: dict[str, Any], train_rows: int, onnx_files: list[st
         *origin["warnings"],
         _confidence(description["calibration"]),
     ]
+    if promise := description.get("promise"):
+        facts.append(promise_text(promise, bool(origin["refit_rows"])))
+        facts.append(
+            "With each text it gives `unfamiliar`, the share of the study's validation texts that "
+            "look more like its training texts. Look at those over 0.95."
+        )
     if len(columns := description["text_columns"]) > 1 or "," in "".join(columns):
         facts.append(f"Its text is these columns, joined by spaces: {', '.join(columns)}.")
     if has_code(description):

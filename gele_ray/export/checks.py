@@ -14,6 +14,7 @@ from gele_ray.store.migrations import records
 from gele_ray.store.runs import MODEL, WEIGHTS
 
 FORMAT = 2
+FAMILIARITY = "familiarity.safetensors"
 _READ_BY_LOADING = [
     f"{place}{files}"
     for place in ("", "members/*/")

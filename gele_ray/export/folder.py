@@ -14,10 +14,19 @@ from gele_ray.common.errors import InputError, require_extra
 from gele_ray.common.hashing import hash_file
 from gele_ray.common.terminal import say
 from gele_ray.common.units import listed
+from gele_ray.export.abstention import abstaining
 from gele_ray.export.calibration import LEAST_TEXTS, calibrated
 from gele_ray.export.card import CARD, model_card
-from gele_ray.export.checks import FORMAT, check_inside, members_of, pretrained_files, source_files
+from gele_ray.export.checks import (
+    FAMILIARITY,
+    FORMAT,
+    check_inside,
+    members_of,
+    pretrained_files,
+    source_files,
+)
 from gele_ray.export.choice import as_reported, choose, predictions_like, trained_runs
+from gele_ray.export.fit_familiarity import fit_familiarity, require_texts, stored_scorer
 from gele_ray.export.pretrained_files import with_its_files
 from gele_ray.export.refit import Refit
 from gele_ray.export.scorers import TrainedScorer
@@ -28,7 +37,10 @@ from gele_ray.models.contract import Model
 from gele_ray.results.comparisons import Comparisons
 from gele_ray.results.row_titles import resolved_row
 from gele_ray.results.stored import StudyResults
-from gele_ray.store.runs import MODEL, WEIGHTS, Run, Runs
+from gele_ray.store.arrays import to_safetensors
+from gele_ray.store.files import from_parquet
+from gele_ray.store.predictions import class_scores, rows_of_split
+from gele_ray.store.runs import MODEL, PREDICTIONS, WEIGHTS, Run, Runs
 from gele_ray.task.decision import Decision
 
 Contents = tuple[dict[str, Any], dict[str, bytes | Path]]  # a model's description, and its files
@@ -45,12 +57,14 @@ def export(
     metric: str | None = None,
     refit: bool | None = None,
     trust_code: bool = False,
+    max_error: float | None = None,
 ) -> dict[str, Any]:
     """Writes the folder, and returns its description.
 
     The model is by default the best on validation, by `metric` or else by that of the study's
     latest report. It is calibrated if validation is large enough, unless `calibrate` decides.
-    After cross-validation it is trained again on all rows, unless `refit` decides.
+    After cross-validation it is trained again on all rows, unless `refit` decides. With
+    `max_error`, in points, it abstains where it is unsure.
     """
     results = as_reported(results, metric)
     dataset, model, run = choose(results, model, dataset, may_be_combined=not onnx)
@@ -74,8 +88,16 @@ def export(
         least_texts = 1 if calibrate else LEAST_TEXTS
         decision, errors = calibrated(decision, predictions, run.classes, least_texts)
     origin = _origin(results, dataset, model, run)
-    if refit or (refit is None and about.folds):
-        again = Refit(runs, (about.folds or [about.splits])[origin["fold"] or 0], data)
+    splits, promise = (about.folds or [about.splits])[origin["fold"] or 0], None
+    is_adapted = any(results.index.models[name].adapt for name in trained)
+    _check_flags(model, is_adapted, bool(refit), onnx, max_error is not None)
+    if max_error is not None:
+        stored_predictions = from_parquet(runs.file(run, PREDICTIONS))
+        examples = results.examples(dataset)
+        decision, promise = abstaining(decision, stored_predictions, examples, max_error)
+        require_texts(splits)
+    if refit or (refit is None and about.folds and not (promise or is_adapted)):
+        again = Refit(runs, splits, data)
         if (obstacle := again.obstacle(list(trained.values()), trust_code)) is None:
             trained = {name: again.of(stored_run, name) for name, stored_run in trained.items()}
             origin["refit_rows"] = again.rows
@@ -85,6 +107,13 @@ def export(
             say(f"This export is one fold's model, and not one trained on all rows. {obstacle}")
     parts = [_trained_model(runs, member, data) for member in trained.values()]
     stored, files = _combined_model(runs, run, parts) if is_combined else parts[0]
+    if promise:
+        scorer = stored_scorer(runs, run, list(trained.values()), decision.task, data, trust_code)
+        certainty = decision.certainty(
+            class_scores(rows_of_split(stored_predictions, "validation"))
+        )
+        familiarity = fit_familiarity(scorer, splits, certainty)
+        files[FAMILIARITY] = to_safetensors(familiarity.arrays)
     if is_combined:
         origin["members"] = dict(zip(trained, run.details["shares"] or repeat(None), strict=False))
         encoders = (results.index.models[name].pretrained_name for name in trained)
@@ -96,6 +125,7 @@ def export(
         **decision.to_json(),
         "text_columns": about.text_columns,
         "origin": origin,
+        **({"promise": promise} if promise else {}),
         **stored,
     }
     if errors:
@@ -109,6 +139,18 @@ def export(
         card = model_card(description, train_rows, onnx_files)
         (home / CARD).write_text(card, encoding="utf-8")
     return description
+
+
+def _check_flags(name: str, is_adapted: bool, refit: bool, onnx: bool, abstains: bool) -> None:
+    if is_adapted and refit:
+        raise InputError(
+            f"{name} is adapted to unlabelled texts, which a refit would undo. "
+            "Leave out --refit, or choose another --model."
+        )
+    if abstains and onnx:
+        raise InputError(
+            "An export for onnxruntime cannot abstain. Leave out --onnx or --max-error."
+        )
 
 
 def _check_converts(name: str, model: Model | None) -> None:

@@ -25,20 +25,25 @@ _SAMPLES = [
     "Another one, which is a good deal longer than the first: 12 words?",
     "é",
 ]
+_LONG_SAMPLE_WORDS = 10_000
 _TOLERANCE = 2e-3
 _LEAST_LOGIT, _MOST_LOGIT = math.log(LEAST_SCORE), math.log(MOST_SCORE / (1 - MOST_SCORE))
 _EDGE = 1e-6  # a threshold stays this far from 0 and 1
 
 
 class _Scores(nn.Module):
-    """Turns logits into scores as `Calibration.apply` does."""
+    """Turns logits into scores as `Decision.confidences` does."""
 
-    def __init__(self, logits: nn.Module, calibration: Calibration) -> None:
+    def __init__(
+        self, logits: nn.Module, calibration: Calibration, shift: tuple[float, ...]
+    ) -> None:
         super().__init__()
         self.logits, self.calibration = logits, calibration
+        self.shift = nn.Buffer(torch.tensor(shift))
 
     def forward(self, input_ids: Tensor, attention_mask: Tensor) -> Tensor:
-        logits: Tensor = self.logits(input_ids, attention_mask).log_softmax(dim=1)
+        logits: Tensor = self.logits(input_ids, attention_mask)
+        logits = (logits + self.shift).log_softmax(dim=1)
         return (logits.clamp(min=_LEAST_LOGIT) / self.calibration.temperature).softmax(dim=1)
 
 
@@ -86,16 +91,16 @@ def write_onnx(
         )
         return {"input_ids": np.array(ids, np.int64), "attention_mask": np.array(mask, np.int64)}
 
-    scores: nn.Module = _Scores(graph.module, calibration)
+    scores: nn.Module = _Scores(graph.module, calibration, decision.shift or (0.0,))
     thresholds = None
     if multi_label:
         scores = _LabelScores(graph.module, calibration, decision.thresholds or ())
         thresholds = scores.cuts.tolist()
     _export(scores.eval(), inputs(_SAMPLES[:2]), home / "model.onnx")
-    texts = [*_SAMPLES, "word " * graph.max_length]
+    texts = [*_SAMPLES, "word " * (graph.max_length or _LONG_SAMPLE_WORDS) + _SAMPLES[1]]
     found = onnxruntime.InferenceSession(home / "model.onnx").run(None, inputs(texts))[0]
     expected = classifier.probabilities(Features.of(model.featurizer(), texts, CALLERS_CPU))
-    if not np.allclose(found, calibration.apply(expected, multi_label), atol=_TOLERANCE):
+    if not np.allclose(found, decision.confidences(expected), atol=_TOLERANCE):
         raise InputError(
             "In ONNX this encoder gives other scores than in PyTorch. Leave out --onnx."
         )
@@ -113,7 +118,9 @@ def _tokenizer(graph: Graph) -> Any:
         Tokenizer.from_str(graph.tokenizer.backend_tokenizer.to_str()),
         graph.tokenizer,
     )
-    tokenizer.enable_truncation(graph.max_length)
+    tokenizer.no_truncation()
+    if graph.max_length:
+        tokenizer.enable_truncation(graph.max_length)
     padding = next(i for i in (theirs.pad_token_id, theirs.eos_token_id, 0) if i is not None)
     tokenizer.enable_padding(pad_id=padding, pad_token=tokenizer.id_to_token(padding))
     return tokenizer

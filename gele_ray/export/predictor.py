@@ -5,16 +5,17 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gele_ray.common.errors import InputError
 from gele_ray.common.terminal import say
-from gele_ray.export.checks import checked_description, members_of
+from gele_ray.data.readers.text_columns import texts_of
+from gele_ray.export.checks import FAMILIARITY, checked_description, members_of
 from gele_ray.export.explanation import Explanation
+from gele_ray.export.familiarity import Familiarity
 from gele_ray.export.scorers import CombinedScorer, Scorer, TrainedScorer
-from gele_ray.export.text_columns import texts_of
 from gele_ray.features.tokenizers import split_words
 from gele_ray.models import saved
 from gele_ray.models.classifier import Attribution
@@ -31,6 +32,14 @@ OMITTED_WORDS = 300  # explaining by leaving words out costs one prediction each
 OMISSION = "leaving out one word at a time"
 
 
+class Answer(NamedTuple):
+    """All are None for a row without a text."""
+
+    predicted: Any = None  # a label, or a list of labels; None where the model abstains
+    confidence: Any = None
+    unfamiliar: float | None = None
+
+
 class Predictor:
     """A trained classifier. `classes` gives the order of the columns of `probabilities`.
 
@@ -44,11 +53,13 @@ class Predictor:
         classes: list[str],
         decision: Decision,
         text_columns: Iterable[str] = (),
+        familiarity: Familiarity | None = None,
     ) -> None:
         self.classes, self.text_columns = classes, list(text_columns)
         self.multi_label = decision.task.multi_label
         self.calibrated = decision.calibration is not None
-        self._decision, self._scorer = decision, scorer
+        self.abstains = decision.least_certainty is not None
+        self._decision, self._scorer, self._familiarity = decision, scorer, familiarity
 
     def probabilities(self, texts: Iterable[Any]) -> Scores:
         """Returns the class scores, (texts, classes), which are probabilities if the model is
@@ -60,16 +71,21 @@ class Predictor:
 
     def predict(self, texts: Iterable[Any]) -> list[Any]:
         """Returns each text's label, or from a multi-label model its list of labels. Where there
-        is no text, it is None."""
+        is no text, or the model `abstains`, it is None."""
         return [label for label, _ in self.predict_with_confidence(texts)]
 
     def predict_with_confidence(self, texts: Iterable[Any]) -> list[tuple[Any, Any]]:
         """Returns each text's label and the probability that it is right; from a multi-label
         model, a list of each. The probability is None unless the model is `calibrated`."""
-        answers: list[tuple[Any, Any]] = []
+        return [answer[:2] for answer in self.answers(texts)]
+
+    def answers(self, texts: Iterable[Any]) -> list[Answer]:
+        """Returns each text's `predicted` and `confidence` and, from a model that `abstains`, how
+        `unfamiliar` it is: from 0, for the most usual of texts, to 1."""
+        answers: list[Answer] = []
         for chunk in self._chunks(texts):
             found = iter(self._answers([text for text in chunk if text]))
-            answers += [next(found) if text else (None, None) for text in chunk]
+            answers += [next(found) if text else Answer() for text in chunk]
         return answers
 
     def explain(self, text: str) -> Explanation:
@@ -78,6 +94,10 @@ class Predictor:
         if not text:
             return Explanation.of(None, None, Attribution(OMISSION, [], {}, None))
         scores = self._scorer.scores([text])
+        if self._decision.abstains(scores)[0]:
+            say(
+                "The model is unsure, and would leave this text unanswered. This is its best guess."
+            )
         labels = (
             np.arange(len(self.classes))[self._decision.answers(scores)[0]].reshape(-1).tolist()
         )
@@ -101,16 +121,26 @@ class Predictor:
         while chunk := list(islice(texts, CHUNK_ROWS)):
             yield chunk
 
-    def _answers(self, texts: list[str]) -> list[tuple[Any, Any]]:
+    def _answers(self, texts: list[str]) -> list[Answer]:
         if not texts:
             return []
-        predicted = self._decision.answers(scores := self._scorer.scores(texts))
+        scores = self._scorer.scores_of(features := self._scorer.features(texts))
+        predicted = self._decision.answers(scores)
         labels = label_names(predicted, self.classes).to_pylist()
-        if not self.calibrated:
-            return [(label, None) for label in labels]
-        shown = self._decision.confidences(scores).astype(np.float64).round(6)
-        confidence = [row[places].tolist() for row, places in zip(shown, predicted, strict=True)]
-        return list(zip(labels, confidence, strict=True))
+        confidence = unfamiliar = [None for _ in texts]
+        if self.calibrated:
+            shown = self._decision.confidences(scores).astype(np.float64).round(6)
+            confidence = [
+                row[places].tolist() for row, places in zip(shown, predicted, strict=True)
+            ]
+        if self._familiarity:
+            signs = self._scorer.vectors_of(features), self._decision.certainty(scores)
+            unfamiliar = self._familiarity.unfamiliar(texts, *signs).round(6).tolist()
+        answers = map(Answer, labels, confidence, unfamiliar)
+        return [
+            Answer(unfamiliar=answer.unfamiliar) if abstains else answer
+            for answer, abstains in zip(answers, self._decision.abstains(scores), strict=True)
+        ]
 
     def _by_omission(self, text: str, labels: list[int]) -> dict[int, Attribution]:
         if not labels:
@@ -140,7 +170,10 @@ def load_model(folder: str | os.PathLike[str], *, trust_code: bool = False) -> P
             f"The source in {folder} was written for a newer Python ({error.msg}). Load it with "
             "the Python that trained it."
         ) from None
-    return Predictor(scorer, about["classes"], decision, about["text_columns"])
+    familiarity = None
+    if FAMILIARITY in about["sha256"]:
+        familiarity = Familiarity(from_safetensors((home / FAMILIARITY).read_bytes()))
+    return Predictor(scorer, about["classes"], decision, about["text_columns"], familiarity)
 
 
 def _scorer(home: Path, about: dict[str, Any], task: Task) -> Scorer:

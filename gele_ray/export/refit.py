@@ -1,5 +1,6 @@
 """Trains a stored run's settings again, on every labelled row of its dataset."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -8,8 +9,9 @@ from gele_ray.common.hardware import Hardware
 from gele_ray.common.terminal import ProgressBar
 from gele_ray.data.corpus import Corpus, Split
 from gele_ray.export.pretrained_files import with_its_files
+from gele_ray.features.featurizer import Featurizer
 from gele_ray.models import saved
-from gele_ray.planning.missing_features import by_featurizer, compute_here, missing_among
+from gele_ray.planning.missing_features import compute_here, missing_among
 from gele_ray.planning.resources import this_machine
 from gele_ray.store.migrations.code import allow_old_imports
 from gele_ray.store.runs import WEIGHTS, Run, Runs
@@ -71,12 +73,7 @@ class Refit:
         return refitted
 
     def _trained(self, job: Job, title: str) -> Run:
-        missing = missing_among({job.model.text_featurizer(): self.splits.values()})
-        for featurizer, parts in by_featurizer(missing).items():
-            total, hardware = sum(len(part.rows) for part in parts), _hardware(featurizer.gpu_share)
-            with ProgressBar(featurizer.progress_title(total), total) as bar:
-                for done in (done for part in parts for done in compute_here(part, hardware)):
-                    bar.update(done)
+        compute_features(job.model.text_featurizer(), self.splits.values())
         with ProgressBar(f"Training {title} on {self.rows:,} rows", 1) as bar:
             return execute(
                 replace(job, features=FeatureFiles().of(job)),
@@ -84,6 +81,15 @@ class Refit:
                 _hardware(job.model.gpu_share),
                 lambda event: bar.show(event["share"], f"{event['share']:.0%}"),
             )
+
+
+def compute_features(featurizer: Featurizer, splits: Iterable[Split]) -> None:
+    """Computes on this machine those that the cache lacks."""
+    if missing := missing_among({featurizer: splits}):
+        total, hardware = sum(len(part.rows) for part in missing), _hardware(featurizer.gpu_share)
+        with ProgressBar(featurizer.progress_title(total), total) as bar:
+            for done in (done for part in missing for done in compute_here(part, hardware)):
+                bar.update(done)
 
 
 def _hardware(gpu_share: float) -> Hardware:

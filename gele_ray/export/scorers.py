@@ -14,9 +14,27 @@ from gele_ray.task.tasks import Scores, Task
 
 
 class Scorer(ABC):
+    @property
     @abstractmethod
-    def scores(self, texts: list[str]) -> Scores:
+    def trained(self) -> list["TrainedScorer"]:
+        """Itself, or its members."""
+
+    @abstractmethod
+    def scores_of(self, features: list[Features]) -> Scores:
         """The scores before calibration, on which every prediction rests."""
+
+    def features(self, texts: list[str]) -> list[Features]:
+        """What each of its trained models makes of the texts."""
+        return [Features.of(model.featurizer, texts, CALLERS_CPU) for model in self.trained]
+
+    def scores(self, texts: list[str]) -> Scores:
+        return self.scores_of(self.features(texts))
+
+    def vectors_of(self, features: list[Features]) -> list[Scores]:
+        """The texts' vectors, from each trained model that has some."""
+        pairs = zip(self.trained, features, strict=True)
+        found = (model.classifier.text_vectors(its_features) for model, its_features in pairs)
+        return [vectors for vectors in found if vectors is not None]
 
     def attribution(self, text: str) -> Attribution | None:
         """The model's own account of its highest score, where it has one."""
@@ -29,11 +47,15 @@ class TrainedScorer(Scorer):
         self.featurizer = model.text_featurizer()
         self.classifier = model.restore(arrays, task, CALLERS_CPU)
 
-    def scores(self, texts: list[str]) -> Scores:
-        return self.classifier.probabilities(Features.of(self.featurizer, texts, CALLERS_CPU))
+    @property
+    def trained(self) -> list["TrainedScorer"]:
+        return [self]
+
+    def scores_of(self, features: list[Features]) -> Scores:
+        return self.classifier.probabilities(*features)
 
     def attribution(self, text: str) -> Attribution | None:
-        return self.classifier.attribution(Features.of(self.featurizer, [text], CALLERS_CPU))
+        return self.classifier.attribution(*self.features([text]))
 
 
 @dataclass(frozen=True)
@@ -43,6 +65,12 @@ class CombinedScorer(Scorer):
     members: list[Scorer]
     task: Task
 
-    def scores(self, texts: list[str]) -> Scores:
-        found = [member.scores(texts) for member in self.members]
+    @property
+    def trained(self) -> list[TrainedScorer]:
+        return [model for member in self.members for model in member.trained]
+
+    def scores_of(self, features: list[Features]) -> Scores:
+        found = [
+            model.scores_of([part]) for model, part in zip(self.trained, features, strict=True)
+        ]
         return self.row.scores(found, self.fitted, self.task)

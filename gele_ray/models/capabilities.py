@@ -42,7 +42,7 @@ class Graph:
 
     module: Any  # maps `input_ids` and `attention_mask` to logits, (texts, classes)
     tokenizer: Any  # transformers' own
-    max_length: int
+    max_length: int | None  # None if the module cuts long texts itself
     prefix: str = ""
 
 

@@ -62,6 +62,10 @@ class Classifier(ABC):
         """For one text, where the model can tell from its own workings."""
         return None
 
+    def text_vectors(self, features: Features) -> NDArray[np.float32] | None:
+        """(texts, width), if it has vectors in which texts of like meaning lie close."""
+        return None
+
     def details(self) -> dict[str, Any]:
         """Returns facts to store with the run, such as `parameters` and `model_bytes`."""
         return {}

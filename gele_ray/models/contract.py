@@ -105,6 +105,11 @@ class Model(Settings, ABC):
         """Settings that this variant ignores. They stay out of run ids and cannot be searched."""
         return set()
 
+    def reading_limit(self) -> tuple[str, int] | None:
+        """The setting that limits how much of a text the resolved model reads, and its value."""
+        limit = self.settings().get("max_length")
+        return ("max_length", limit) if isinstance(limit, int) else None
+
     def remarks(self) -> list[str]:
         """What the plan should say about the resolved model, beyond its settings."""
         return []

@@ -46,7 +46,8 @@ class Predictions(Derived):
 
 @dataclass(frozen=True)
 class Combination(Derived, ABC):
-    """A row whose scores come from those of the named `rows`; by default, all that are trained."""
+    """A row whose scores come from those of the named `rows`; by default, all that are trained
+    and not adapted."""
 
     kind = "combined"
     # Whether members that are fitted in one step also learn from validation before they predict.

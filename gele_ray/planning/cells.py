@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import product
 
 from gele_ray.common.errors import InputError
-from gele_ray.data.corpus import Split
+from gele_ray.data.corpus import Corpus, Split
 from gele_ray.data.dataset import Dataset
 from gele_ray.models.capabilities import AdaptsToData, LearnsNothing
 from gele_ray.models.contract import Model
@@ -16,6 +16,8 @@ from gele_ray.search.cell_spec import CellSpec
 from gele_ray.search.halving import Contender, Halving
 from gele_ray.search.rungs import rung_rows
 from gele_ray.store.index import CellKey, Confirmation
+from gele_ray.study.row import Row
+from gele_ray.training.job import Adaptation
 
 TIMED_CHECKPOINT_SECONDS = 15  # a pause loses the work since a run's last checkpoint
 
@@ -35,13 +37,14 @@ def cell_specs(scope: Scope, dataset: Dataset, name: str) -> Iterator[CellSpec]:
     firsts = [
         CellSpec(
             key=CellKey(dataset.name, name, fold),
-            model=_adapted(scope.located[name], part.splits["train"], f"{name} on {dataset.name}"),
+            model=_for_data(scope.located[name], part.splits["train"], f"{name} on {dataset.name}"),
             defaults=dataset.defaults(),
             space=space,
             corpus=part,
             metric=scope.study.metric,
             budget=budget,
             rows=row.training_rows,
+            adaptation=_adaptation(row, corpus, f"{name} on {dataset.name}"),
             max_epochs=scope.options.max_epochs,
             keep_weights=scope.options.keep_weights,
             checkpoint_seconds=TIMED_CHECKPOINT_SECONDS if scope.options.time else None,
@@ -107,7 +110,20 @@ def _is_refitted(scope: Scope, name: str) -> bool:
     )
 
 
-def _adapted(model: Model, train: Split, title: str) -> Model:
+def _adaptation(row: Row, corpus: Corpus, title: str) -> Adaptation | None:
+    if row.adapt is None:
+        return None
+    if corpus.unlabelled is None:
+        raise InputError(
+            f"{title} has no texts to adapt to. Give --unlabelled FILE or --cross FILE; in a study "
+            "file, labelled_texts takes unlabelled= and cross=."
+        )
+    if corpus.splits["train"].multi_label:
+        raise InputError(f"There can be no {title}: adapting needs one class for each text.")
+    return Adaptation(row.adapt, corpus.unlabelled.texts)
+
+
+def _for_data(model: Model, train: Split, title: str) -> Model:
     try:
         return model.for_data(train) if isinstance(model, AdaptsToData) else model
     except InputError as error:

@@ -64,7 +64,8 @@ def find_missing_features(cells: list[Cell]) -> list[MissingFeatures]:
     wanted: dict[Featurizer, dict[str, Split]] = {}
     for cell in cells:
         for featurizer in cell.spec.featurizers():
-            splits = cell.spec.corpus.splits.values()
+            splits = list(cell.spec.corpus.splits.values())
+            splits += [cell.spec.adaptation.texts] if cell.spec.adaptation else []
             wanted.setdefault(featurizer, {}).update({s.fingerprint: s for s in splits})
     return missing_among({featurizer: splits.values() for featurizer, splits in wanted.items()})
 

@@ -108,6 +108,7 @@ def describe_row(plan: Plan, name: str, model: Model | None = None) -> RowEntry:
         about = {"kind": "trained", "deterministic": row.deterministic, "may_fail": model.may_fail}
         about |= row.data_settings()
         extras: list[Any] = [row.train_rows] if row.train_rows else []
+        extras += [row.adapt] if row.adapt else []
     else:
         declared, unused, space, origin = study.derived[name], set(), {}, origin_of(study, name)
         about = {"kind": study.derived[name].kind, "deterministic": is_deterministic(study, name)}

@@ -17,7 +17,7 @@ def export_command(study: Comparisons, dataset: str, folder: str) -> str | None:
         f"--study={results.name}",
         *([f"--dataset={dataset}"] if len(results.datasets) > 1 else []),
         f"--model={found.leader}",
-        "--refit",
+        "--no-refit" if any(results.index.models[name].adapt for name in rows) else "--refit",
         *(["--trust-code"] if any(results.index.models[name].code for name in rows) else []),
         "--to=model",
     ]

@@ -29,6 +29,7 @@ def table_notes(
     return [
         *(_budget(results, trained) if with_budget else []),
         *derived_notes(results, shown),
+        *_adapted(results, shown),
         *halving_notes(results, shown),
         *pause_notes(results),
         *([DASH_NOTE] if any(_is_a_dash(results, place) for place in wanted) else []),
@@ -62,6 +63,25 @@ def _design(results: StudyResults, places: list[Place]) -> list[str]:
             "over all folds' examples together."
         )
     return notes + rescoring_notes(results)
+
+
+def _adapted(results: StudyResults, places: list[Place]) -> list[str]:
+    rows: dict[tuple[str, str], list[str]] = {}
+    for dataset, model in places:
+        if method := results.index.models[model].adapt:
+            rows.setdefault((dataset, method), []).append(model)
+    notes = []
+    for (dataset, method), names in rows.items():
+        if unlabelled := results.index.datasets[dataset].unlabelled:
+            how = "self-training" if method == "self-training" else "estimating the classes' shares"
+            seen = plural(unlabelled.texts.rows, "unlabelled text")
+            notes.append(f"{listed(names)} saw {seen}{results.where(dataset)}, for {how}.")
+            notes += [
+                f"Of those texts, {count:,} stand in {split}, so an adapted row's {split} score is "
+                "about texts that it has seen, without their labels."
+                for split, count in unlabelled.also_in.items()
+            ]
+    return list(dict.fromkeys(notes))
 
 
 def _confirmation(results: StudyResults, cells: dict[Place, CellEntry]) -> list[str]:

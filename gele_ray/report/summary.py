@@ -7,6 +7,7 @@ from gele_ray.report.advice import advice
 from gele_ray.report.export_command import export_command
 from gele_ray.report.learning import failures
 from gele_ray.report.notes import rescoring_notes
+from gele_ray.report.outlook import Outlook
 from gele_ray.report.recommendation import against_the_leader, headline
 from gele_ray.report.sentences import sentences
 from gele_ray.report.tuning import tuning_sentences
@@ -42,6 +43,9 @@ def statements(
                     shown, study.difference, study.margin, findings is study.interactions
                 )
                 found.append((f"{kind}{measure.title}", [s for s in said if s not in found[0][1]]))
+    outlook = Outlook(study, dataset)
+    found += [("near-copies", outlook.copies()), ("shortcuts", outlook.shortcuts())]
+    found.append(("when not to answer", outlook.coverage()))
     found.append(("tuning", tuning_sentences(study.results, dataset, study.searches)))
     found.append(("to be surer", advice(study, dataset, stated)))
     found.append(("warning on the factors", confound_warnings(study.results)))

@@ -9,16 +9,30 @@ from itertools import islice
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from gele_ray.results.comparisons import Comparisons
+from gele_ray.results.outlook import coverage_curve, telling_words
 from gele_ray.stats.label_errors import doubts
 from gele_ray.stats.metrics import Counts, needs_scores, score
 from gele_ray.store.predictions import class_scores, rows_of_split
 from gele_ray.store.runs import PREDICTIONS
+from gele_ray.task.decision import certainty_of
 from gele_ray.task.labels import label_numbers
 
-KINDS = ("examples", "suspects", "classes", "confusions", "changes", "lengths")
-LENGTH_BINS = 5
+KINDS = (
+    "examples",
+    "suspects",
+    "classes",
+    "confusions",
+    "changes",
+    "lengths",
+    "dates",
+    "copies",
+    "coverage",
+    "shortcuts",
+)
+BINS = 5
 KEEP_TEST_ROWS = (
     "Correct a label only where it is wrong, and do not delete test rows that the models miss: "
     "the score would rise with no better model."
@@ -30,7 +44,7 @@ class ErrorAnalysis:
         self.study, self.results, self.dataset, self.split = study, study.results, dataset, split
         self.load = study.tests[dataset].load
         self.models = [m for m in self.results.scored(dataset) if split in self.load(m)]
-        self.stored = study.examples(dataset).filter(split=split).select("example", "text", "words")
+        self.stored = study.examples(dataset).filter(split=split)
         self.answers = cache(self._answers)
 
     def examples(self, model: str) -> pl.DataFrame:
@@ -106,29 +120,59 @@ class ErrorAnalysis:
 
     def lengths(self, model: str) -> pl.DataFrame:
         """The score in each fifth of the texts, from the shortest to the longest."""
-        predictions, rows = self.load(model)[self.split], []
-        words = self._with_texts(self.answers(model))["words"].fill_null(0).to_numpy()
-        edges = np.unique(
-            np.quantile(words, np.arange(1, LENGTH_BINS) / LENGTH_BINS, method="lower")
-        )
-        bins, metric = np.searchsorted(edges, words), self.results.metric
-        runs = (
-            predictions.scores
-            if needs_scores(metric) and predictions.scores is not None
-            else predictions.predicted
-        )
-        for kept in np.unique(bins)[:, None] == bins if words.any() else ():
-            mean = np.mean(
-                [
-                    score(metric, predictions.labels[kept], run[kept], predictions.classes)
-                    for run in runs
-                ]
-            )
-            rows.append((int(words[kept].min()), int(words[kept].max()), int(kept.sum()), mean))
-        return pl.DataFrame(rows, ["least_words", "most_words", "examples", "score"], orient="row")
+        return self._by_fifths(model, "words", ["least_words", "most_words"])
+
+    def dates(self, model: str) -> pl.DataFrame:
+        """The score in each fifth of the texts, from the earliest to the latest."""
+        return self._by_fifths(model, "date", ["first", "last"])
+
+    def copies(self, model: str) -> pl.DataFrame:
+        """The score on the texts that have a near-copy in the training data, and on the others."""
+        copied = self._column(model, "copied").fill_null(False).to_numpy()
+        parts = [(False, ~copied), (True, copied)]
+        rows = [
+            (kind, int(kept.sum()), self._score(model, kept)) for kind, kept in parts if kept.any()
+        ]
+        return pl.DataFrame(rows, ["copied", "examples", "score"], orient="row")
+
+    def coverage(self, model: str) -> pl.DataFrame:
+        """The error if the model answers only the texts of which it is surest."""
+        return coverage_curve(self.answers(model))
+
+    def shortcuts(self, model: str) -> pl.DataFrame:
+        """The words that nearly give a label away. They are the same for every model."""
+        return telling_words(self._with_texts(self.answers(model))).rename({"label": "tells"})
+
+    def _by_fifths(self, model: str, column: str, ends: list[str]) -> pl.DataFrame:
+        values, rows = self._column(model, column), []
+        known = values.is_not_null().to_numpy()
+        if known.any():
+            numbers = values.to_physical().fill_null(0).to_numpy()
+            edges = np.quantile(numbers[known], np.arange(1, BINS) / BINS, method="lower")
+            bins = np.searchsorted(np.unique(edges), numbers)
+            for kept in (np.unique(bins[known])[:, None] == bins) & known:
+                part = values.filter(kept)
+                rows.append((part.min(), part.max(), len(part), self._score(model, kept)))
+        return pl.DataFrame(rows, [*ends, "examples", "score"], orient="row")
+
+    def _score(self, model: str, kept: NDArray[np.bool_]) -> float:
+        predictions, metric = self.load(model)[self.split], self.results.metric
+        scores = predictions.scores if needs_scores(metric) else None
+        labels, classes = predictions.labels[kept], predictions.classes
+        runs = predictions.predicted if scores is None else scores
+        return float(np.mean([score(metric, labels, run[kept], classes) for run in runs]))
+
+    def _column(self, model: str, name: str) -> pl.Series:
+        """What is stored about the examples, in the order of the model's answers."""
+        examples = self.answers(model).select("example")
+        return examples.join(
+            self.stored["example", name], "example", "left", maintain_order="left"
+        )[name]
 
     def _with_texts(self, rows: pl.DataFrame) -> pl.DataFrame:
-        return rows.join(self.stored, "example", "left", maintain_order="left")
+        return rows.join(
+            self.stored["example", "text", "words"], "example", "left", maintain_order="left"
+        )
 
     def _answers(self, model: str) -> pl.DataFrame:
         """One seed's answers in the order of the verdicts' examples, fold after fold."""
@@ -143,7 +187,8 @@ class ErrorAnalysis:
             confidence = doubt = None
             if not rows["scores"].null_count:
                 names = list(dict.fromkeys([*trained, *self.results.classes(self.dataset)]))
-                confidence = (scores := class_scores(rows)).max(axis=1)
+                scores = class_scores(rows)
+                confidence = certainty_of(scores, label_numbers(rows["predicted"], names))
                 doubt = doubts(scores, label_numbers(rows["label"], names))
             parts.append(
                 frame.with_columns(

@@ -75,5 +75,7 @@ def resolved_row(row: RowEntry, settings: dict[str, Any]) -> ResolvedRow:
     """Returns the row with these resolved settings, without those that it ignores."""
     used = {name: value for name, value in settings.items() if name not in row.unused}
     return ResolvedRow(
-        {**used, "preprocess": row.preprocess, "train_rows": row.train_rows}, row.space, row.code
+        {**used, "preprocess": row.preprocess, "train_rows": row.train_rows, "adapt": row.adapt},
+        row.space,
+        row.code,
     )

@@ -17,7 +17,7 @@ from gele_ray.store.index import (
     Confirmation,
     Params,
 )
-from gele_ray.training.job import Job, StoppingRule, TrainingRows
+from gele_ray.training.job import Adaptation, Job, StoppingRule, TrainingRows
 
 MAX_FEATURIZERS = 16
 
@@ -49,6 +49,7 @@ class CellSpec:
     metric: str
     budget: Budget
     rows: TrainingRows = field(default_factory=TrainingRows)
+    adaptation: Adaptation | None = None  # of its final runs; its search is the plain row's
     max_epochs: int | None = None
     keep_weights: str = "first"
     checkpoint_seconds: float | None = None
@@ -111,6 +112,7 @@ class CellSpec:
             metric=self.metric,
             splits=self.corpus.splits,
             rows=self.rows,
+            adaptation=self.adaptation,
             title=f"{self.key.title}, seed {seed}",
             keep_weights=self.keep_weights == "all" or (self.keep_weights == "first" and is_first),
             checkpoint_seconds=self.checkpoint_seconds,
@@ -143,7 +145,10 @@ class CellSpec:
     def search_key(self) -> str:
         """Returns a key that is equal for searches with the same trials, whatever their budgets."""
         extras = filter(None, [self.budget.prune and "pruned", self.key.search])
-        return digest(self.search_job({}).run_id, describe(self.space), self.budget.batch, *extras)
+        adapted = [self.final_job({}, 1).run_id] if self.adaptation else []
+        return digest(
+            self.search_job({}).run_id, describe(self.space), self.budget.batch, *extras, *adapted
+        )
 
 
 def with_validation_rows(job: Job) -> Job:

@@ -1,4 +1,4 @@
-"""The test examples that are kept beside a study: their texts, lengths, groups and copies."""
+"""The test examples kept beside a study: their texts, lengths, groups, copies and dates."""
 
 from urllib.parse import quote
 
@@ -17,7 +17,9 @@ SCHEMA = pa.schema(
         "text": pa.large_string(),
         "group": pa.string(),
         "words": pa.int32(),
-        "copy_of": pa.int64(),  # the split's first example with the same text, if that is another
+        "copy_of": pa.int64(),  # the split's first example with nearly the same text, if another
+        "copied": pa.bool_(),  # whether models trained on a near-copy
+        "date": pa.timestamp("us"),
     }
 )
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import Any, Literal, NamedTuple
 
-from gele_ray.data.corpus import Split
+from gele_ray.data.corpus import Split, Unlabelled
 from gele_ray.data.dataset import DatasetInfo
 from gele_ray.models.derived import RowKind
 
@@ -126,6 +126,7 @@ class RowEntry:
     code: dict[str, str]  # the hashes of the user's code, by setting
     preprocess: str | None = None  # the function's name
     train_rows: int | None = None
+    adapt: str | None = None
     deterministic: bool
     may_fail: bool = False  # its family is known for seeds that fail to learn
     unavailable: str | None  # why its pretrained files could not be had
@@ -145,6 +146,8 @@ class DatasetEntry(DatasetInfo):
     splits: dict[str, Split] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     folds: list[dict[str, Split]] = field(default_factory=list)
+    shortcuts: list[str] = field(default_factory=list)
+    unlabelled: Unlabelled | None = None
     key: str | None = None  # changes whenever its cells would
 
     @property
@@ -187,6 +190,7 @@ class StudyIndex:
             "halving": any(cell.rungs or cell.dropped for cell in self.cells + self.unfinished),
             "groups": any(s.grouping for dataset in datasets for s in dataset.splits.values()),
             **{f"{row.kind} rows": row.kind != "trained" for row in self.models.values()},
+            "adapted rows": any(row.adapt for row in self.models.values()),
             "multi-label": any(dataset.multi_label for dataset in datasets),
         }
         return [feature for feature, is_used in used.items() if is_used]

@@ -18,7 +18,16 @@ from gele_ray.store.runs import Runs
 
 # What a study may list under `requires`: things that a reader must know of, or it would misread.
 KNOWN_REQUIREMENTS = frozenset(
-    {"folds", "searches", "halving", "groups", "multi-label", "imported rows", "combined rows"}
+    {
+        "folds",
+        "searches",
+        "halving",
+        "groups",
+        "multi-label",
+        "imported rows",
+        "combined rows",
+        "adapted rows",
+    }
 )
 
 _INDEX = TypeAdapter(StudyIndex)

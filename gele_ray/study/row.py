@@ -3,12 +3,13 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, get_args
 
-from gele_ray.common.errors import InputError, require_count
+from gele_ray.common.errors import InputError, require_count, unknown
+from gele_ray.models.capabilities import LearnsNothing
 from gele_ray.models.contract import Model
 from gele_ray.models.source.code import Code
-from gele_ray.training.job import TrainingRows
+from gele_ray.training.job import AdaptationMethod, TrainingRows
 
 LOOP_ADVICE = (
     "If a loop made them, give each its own value as a default argument, as in "
@@ -22,13 +23,15 @@ class Row:
 
     `space` takes the place of the study's; the budget stays equal. `preprocess` is a function from
     a text to a text, which the model sees in its place. `train_rows` trains on a stratified sample
-    of that size, which varies with the seed.
+    of that size, which varies with the seed. With `adapt`, "self-training" or "class-shares", its
+    final runs also see the dataset's unlabelled texts.
     """
 
     model: Model
     space: Mapping[str, Any] | None = None
     preprocess: Callable[[str], str] | None = None
     train_rows: int | None = None
+    adapt: AdaptationMethod | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.model, Model):
@@ -37,6 +40,15 @@ class Row:
             require_count("A row's train_rows", self.train_rows, 2)
         if self.preprocess is not None and not callable(self.preprocess):
             raise InputError(f"A row's preprocess must be a function, not {self.preprocess!r:.80}.")
+        if self.adapt not in (None, *get_args(AdaptationMethod)):
+            raise unknown("way to adapt", self.adapt, get_args(AdaptationMethod))
+        if self.adapt == "self-training" and (
+            not self.is_one_step or isinstance(self.model, LearnsNothing)
+        ):
+            raise InputError(
+                "Self-training is for models that learn in one step, such as NgramSvm and "
+                f"Embeddings. Give {type(self.model).__name__} adapt='class-shares', or none."
+            )
 
     @cached_property
     def ablated(self) -> Model:
@@ -60,4 +72,8 @@ class Row:
     def data_settings(self) -> dict[str, Any]:
         """Its ablations of the data, as settings; None where it has none."""
         code = self.ablated.preprocess_code
-        return {"preprocess": code and code.title, "train_rows": self.train_rows}
+        return {
+            "preprocess": code and code.title,
+            "train_rows": self.train_rows,
+            "adapt": self.adapt,
+        }

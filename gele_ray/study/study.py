@@ -110,7 +110,9 @@ class Study:
     def members_of(self, name: str) -> list[str]:
         """The trained rows whose scores this row is made of."""
         row = self.models[name]
-        return list(dict.fromkeys(row.rows or self.rows)) if isinstance(row, Combination) else []
+        if not isinstance(row, Combination):
+            return []
+        return list(dict.fromkeys(row.rows or [n for n, r in self.rows.items() if not r.adapt]))
 
     def needed_rows(self, names: Collection[str]) -> dict[str, Row]:
         """The trained rows that have these names, or are members of a row that has."""

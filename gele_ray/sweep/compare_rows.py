@@ -57,6 +57,7 @@ class RowSource:
     settings: dict[str, Any]
     space: str | None = None
     train_rows: int | None = None
+    adapt: str | None = None
 
     def model(self) -> Model | Derived:
         built: Model | Derived = getattr(gele_ray.models, self.kind)(**self.settings)
@@ -72,7 +73,11 @@ class RowSource:
 
     def source(self) -> str:
         call = f"{self.kind}({', '.join(f'{k}={v!r}' for k, v in self.settings.items())})"
-        extras = {"space": self.space, "train_rows": self.train_rows}
+        extras = {
+            "space": self.space,
+            "train_rows": self.train_rows,
+            "adapt": self.adapt and repr(self.adapt),
+        }
         arguments = [call, *(f"{name}={value}" for name, value in extras.items() if value)]
         lines = "".join(f"            {argument},\n" for argument in arguments)
         return f"Row(\n{lines}        )" if arguments[1:] else call
@@ -129,6 +134,23 @@ def outside_rows(entries: list[str], taken: Collection[str]) -> dict[str, RowSou
             raise InputError(f"Two rows would be named {name!r}. Use --predictions NAME={file}.")
         rows[name] = RowSource("Predictions", {"file": file})
     return rows
+
+
+def with_twins(
+    rows: dict[str, RowSource], method: str
+) -> tuple[dict[str, RowSource], list[tuple[str, str]]]:
+    """Puts an adapted twin after each quick row. Returns all rows, and each twin with its row."""
+    found, pairs = {}, []
+    for name, row in rows.items():
+        found[name] = row
+        if row.is_quick and row.trains and not row.train_rows:
+            found[twin := f"{name}+adapted"] = replace(row, adapt=method)
+            pairs.append((twin, name))
+    if not pairs:
+        raise InputError(
+            "--adapt is for the quick rows, such as NGRAM and E5. Add one to --models."
+        )
+    return found, pairs
 
 
 def at_sizes(rows: dict[str, RowSource], sizes: list[int]) -> dict[str, RowSource]:

@@ -1,4 +1,4 @@
-"""Stores the test examples beside a study: their texts, lengths and groups."""
+"""Stores the test examples beside a study: their texts, lengths, groups, copies and dates."""
 
 import numpy as np
 import polars as pl
@@ -6,6 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from gele_ray.common import cache
 from gele_ray.data.corpus import Split
 from gele_ray.data.inspection import word_counts
 from gele_ray.planning.plan import Plan
@@ -32,11 +33,15 @@ def _rows(name: str, split: Split) -> pa.Table:
     rows = split.examples().drop_columns("label")
     rows = rows.append_column("split", pa.repeat(name, split.rows))
     rows = rows.append_column("words", pa.array(word_counts(rows["text"])))
-    return rows.append_column("copy_of", _copy_of(rows["example"].to_numpy(), split.text_keys()))
+    marks = cache.read_table(split.marks_file) if split.marks_file else pa.table({})
+    for mark in (mark for mark in ("copied", "date") if mark in marks.column_names):
+        rows = rows.append_column(mark, marks[mark])
+    keys = marks["near_key"].to_numpy() if "near_key" in marks.column_names else split.text_keys()
+    return rows.append_column("copy_of", _copy_of(rows["example"].to_numpy(), keys))
 
 
 def _copy_of(examples: NDArray[np.int64], text_keys: NDArray[np.uint64]) -> pa.Array:
-    """For each example, the lowest-numbered one with the same text; null where that is itself."""
+    """For each example, the lowest-numbered one with the same key; null where that is itself."""
     rows = pl.DataFrame({"example": examples, "key": text_keys})
     first = pl.min("example").over("key")
     return rows.select(pl.when(first != pl.col("example")).then(first)).to_series().to_arrow()

@@ -136,9 +136,9 @@ def _unavailable(plan: Plan) -> list[str]:
 def _cut_texts(plan: Plan) -> list[str]:
     lines = []
     for cell in plan.cells:
-        limit = cell.spec.with_params({}).settings().get("max_length")
+        limit = cell.spec.with_params({}).reading_limit()
         percentiles = cell.spec.corpus.splits["train"].length_percentiles
-        if isinstance(limit, int) and (note := cut_note(percentiles, limit)):
+        if limit and (note := cut_note(percentiles, *limit)):
             lines.append(f"Note on {cell.spec.key.dataset}: {note}")
     return list(dict.fromkeys(lines))
 

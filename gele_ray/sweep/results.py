@@ -101,7 +101,7 @@ class Results:
 
         `kind` is "examples" (those that it gets wrong, the likeliest label errors first),
         "suspects" (those that every model gets wrong), "classes", "confusions", "changes" (against
-        its baseline) or "lengths".
+        its baseline), "lengths", "dates", "copies" (of training texts), "coverage" or "shortcuts".
         """
         stored, parts = self._stored, list[pl.DataFrame]()
         if kind not in KINDS:
@@ -146,11 +146,12 @@ class Results:
         metric: str | None = None,
         refit: bool | None = None,
         trust_code: bool = False,
+        max_error: float | None = None,
     ) -> None:
         """Writes a folder for `gele_ray.load_model`. The arguments are the command's flags."""
         from gele_ray.export.folder import export
 
-        flags = calibrate, onnx, metric, refit, trust_code
+        flags = calibrate, onnx, metric, refit, trust_code, max_error
         description = export(self._stored, Path(to), model, dataset, None, *flags)
         origin = description["origin"]
         if not (model or metric) and origin["metric"] != self._stored.metric:

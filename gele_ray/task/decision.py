@@ -6,7 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from gele_ray.task.calibration import Calibration, fit_calibration
+from gele_ray.stats.metrics import ALL_SCORES_UP_TO_CLASSES, HIGHEST_SCORES, Floats
+from gele_ray.task.calibration import Calibration, fit_calibration, logits_of
+from gele_ray.task.class_shares import share_ratios
 from gele_ray.task.tasks import Scores, Targets, Task
 from gele_ray.task.thresholds import fit_thresholds
 
@@ -20,6 +22,8 @@ class Decision:
     task: Task
     thresholds: tuple[float, ...] | None = None
     calibration: Calibration | None = None
+    shift: tuple[float, ...] | None = None  # added to the logits, for other shares of the classes
+    least_certainty: float | None = None  # below it, an export gives no answer
 
     @staticmethod
     def needs_a_fit(task: Task) -> bool:
@@ -36,16 +40,42 @@ class Decision:
         """Returns it with confidences that fit these validation scores. No answer changes."""
         return replace(self, calibration=fit_calibration(scores, labels))
 
+    def shifted(self, scores: Scores, labels: Targets, target: Scores) -> Self:
+        """Returns it for texts whose classes have the shares that the `target` scores show."""
+        known = labels < self.task.classes
+        calibration = fit_calibration(scores[known], labels[known])
+        ratios = share_ratios(*(calibration.apply(s, multi_label=False) for s in (scores, target)))
+        return replace(self, shift=tuple((calibration.temperature * np.log(ratios)).tolist()))
+
     def answers(self, scores: Scores) -> Targets:
         if self.task.multi_label:
             return np.asarray(scores > np.array(self.thresholds or 0.5))
-        return np.asarray(scores.argmax(axis=1))
+        return np.asarray(self._with_shift(scores).argmax(axis=1))
 
     def confidences(self, scores: Scores) -> Scores:
         """Returns the scores as probabilities, or as they are if it is not calibrated."""
+        scores = self._with_shift(scores)
         if self.calibration is None:
             return scores
         return self.calibration.apply(scores, self.task.multi_label).astype(np.float32)
+
+    def certainty(self, scores: Scores) -> Floats:
+        """Returns each text's confidence that its whole answer is right."""
+        answers = self.answers(scores)
+        if self.task.classes > ALL_SCORES_UP_TO_CLASSES:  # a run stores only these
+            lowest = np.partition(scores, -HIGHEST_SCORES)[:, [-HIGHEST_SCORES]]
+            scores = np.where(scores >= lowest, scores, 0)
+        return certainty_of(self.confidences(scores), answers)
+
+    def abstains(self, scores: Scores) -> Targets:
+        if self.least_certainty is None:
+            return np.zeros(len(scores), dtype=bool)
+        return self.certainty(scores) < self.least_certainty
+
+    def _with_shift(self, scores: Scores) -> Scores:
+        if self.shift is None:
+            return scores
+        return self.task.probabilities(logits_of(scores, multi_label=False) + self.shift)
 
     def to_json(self) -> dict[str, Any]:
         """Its fitted parts, as a run's details and an export's model.json hold them."""
@@ -58,7 +88,17 @@ class Decision:
             task,
             tuple(thresholds) if thresholds else None,
             Calibration(fitted["temperature"], fitted["bias"]) if fitted else None,
+            tuple(stored["shift"]) if stored.get("shift") else None,
+            stored.get("least_certainty"),
         )
+
+
+def certainty_of(probabilities: Scores, answers: Targets) -> Floats:
+    """The probability of each text's answer. With several labels, all must be right."""
+    if answers.ndim == 1:
+        return np.asarray(probabilities[np.arange(len(answers)), answers], dtype=np.float64)
+    each = np.where(answers[:, : probabilities.shape[1]], probabilities, 1 - probabilities)
+    return np.asarray(each.prod(axis=1, dtype=np.float64))
 
 
 def cross_fitted(rows: int, predict: Callable[[Targets], Targets]) -> Targets:

@@ -14,8 +14,8 @@ class FeatureFiles:
         featurizer = job.model.text_featurizer()
         if featurizer not in self.caches:
             self.caches[featurizer] = FeatureCache(featurizer)
-        for split in job.splits.values():
+        for split in job.texts.values():
             if (featurizer, split.fingerprint) not in self.files:
                 found = self.caches[featurizer].write_index(split.text_keys())
                 self.files[featurizer, split.fingerprint] = found
-        return {name: self.files[featurizer, s.fingerprint] for name, s in job.splits.items()}
+        return {name: self.files[featurizer, s.fingerprint] for name, s in job.texts.items()}

@@ -3,15 +3,24 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 from gele_ray.common.hashing import digest
 from gele_ray.data.corpus import Split
+from gele_ray.data.unlabelled import UNLABELLED
 from gele_ray.models.contract import Model
 from gele_ray.store.runs import Stage
 from gele_ray.task.tasks import Task, task_of
 
 LOOP_REVISION = 1  # raise it when the loop would train the same model differently
+
+AdaptationMethod = Literal["self-training", "class-shares"]
+
+
+@dataclass(frozen=True)
+class Adaptation:
+    method: AdaptationMethod
+    texts: Split  # without their labels
 
 
 @dataclass(frozen=True)
@@ -49,6 +58,7 @@ class Job:
     splits: dict[str, Split]  # a search run is given train and validation only
     rows: TrainingRows = field(default_factory=TrainingRows)
     stop: StoppingRule = field(default_factory=StoppingRule)
+    adaptation: Adaptation | None = None
 
     # None of these changes the result.
     title: str = ""
@@ -62,6 +72,8 @@ class Job:
             "train_rows": self.rows.limit,
             "train_splits": self.rows.splits[1:],
             "steps": self.stop.steps,
+            "adapted": self.adaptation
+            and [self.adaptation.method, self.adaptation.texts.fingerprint],
         }
         identity = self.model.identity() | {name: part for name, part in parts.items() if part}
         return run_id(identity, self.stage, self.seed, self.metric, self.splits)
@@ -69,6 +81,11 @@ class Job:
     @property
     def task(self) -> Task:
         return task_of(list(self.splits["train"].labels), self.splits["train"].multi_label)
+
+    @property
+    def texts(self) -> dict[str, Split]:
+        """All that it needs the features of."""
+        return self.splits | ({UNLABELLED: self.adaptation.texts} if self.adaptation else {})
 
     def cached_tables(self) -> list[str]:
         """What the worker's node must hold, besides the model's pretrained files."""

@@ -21,6 +21,7 @@ from gele_ray.common.cache import root as cache_root
 from gele_ray.common.errors import StorageError
 from gele_ray.common.hardware import Hardware
 from gele_ray.data.corpus import Split
+from gele_ray.data.unlabelled import UNLABELLED
 from gele_ray.features.cache import open_features
 from gele_ray.features.featurizer import Features
 from gele_ray.models import saved
@@ -34,6 +35,7 @@ from gele_ray.training.job import Job
 from gele_ray.training.loop import DivergedError, Loop, Report
 from gele_ray.training.pruning import scores_at, stored_result
 from gele_ray.training.scoring import WARM_SPLITS, FinalPredictions, Metrics, SplitLabels
+from gele_ray.training.self_training import with_own_labels
 
 _LIBRARIES = "nltk numpy optuna pyarrow ray scikit-learn spacy torch transformers"
 
@@ -101,6 +103,10 @@ def _train(
     training_set = TrainingSet.joined(parts, job.task)
     if job.rows.limit:
         training_set = training_set.sampled(job.rows.limit, job.seed)
+    adapts_by = job.adaptation and job.adaptation.method
+    if adapts_by == "self-training":
+        texts = features[UNLABELLED][0]
+        training_set = with_own_labels(job.model, training_set, texts, job.seed, hardware)
     learner = job.model.start(training_set, job.seed, hardware)
 
     def scores_on(split: str) -> Iterator[Scores]:
@@ -119,7 +125,7 @@ def _train(
 
     def predict() -> None:
         scored = {name: split for name, split in splits.items() if name != "train"}
-        found = FinalPredictions.of(scored, scores_on, job.metric)
+        found = FinalPredictions.of(scored, scores_on, job.metric, adapts_by == "class-shares")
         details.update(found.details)
         final_scores.update(found.metrics)
         files[PREDICTIONS] = found.content

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from gele_ray.common import cache
 from gele_ray.data.corpus import Split
+from gele_ray.data.unlabelled import UNLABELLED
 from gele_ray.stats.metrics import needs_scores, score
 from gele_ray.store.files import parts_to_parquet
 from gele_ray.store.predictions import prediction_rows, predictions_schema
@@ -73,18 +74,24 @@ class FinalPredictions:
 
     @classmethod
     def of(
-        cls, splits: Mapping[str, SplitLabels], scorer: Scorer, metric: str
+        cls, splits: Mapping[str, SplitLabels], scorer: Scorer, metric: str, shifted: bool = False
     ) -> "FinalPredictions":
-        """Fits the decision on validation, and answers every split with it."""
+        """Fits the decision on validation, and answers every split with it. A `shifted` one allows
+        for the classes' shares in the unlabelled texts."""
         validation, metrics = splits["validation"], {}
         decision = Decision(task := validation.task)
         if Decision.needs_a_fit(task):
             whole = np.concatenate(list(scorer("validation")))
             decision = Decision.fitted(task, whole, validation.labels, metric)
+        if shifted:
+            whole, target = (
+                np.concatenate(list(scorer(name))) for name in ("validation", UNLABELLED)
+            )
+            decision = decision.shifted(whole, validation.labels, target)
 
         def tables() -> Iterator[pa.Table]:
             for name, split in splits.items():
-                if name == "validation":
+                if name == "validation" and Decision.needs_a_fit(task):
                     answered = split.held_out_answers(scorer(name), metric)
                 else:
                     answered = ((part, decision.answers(part)) for part in scorer(name))

@@ -36,7 +36,7 @@ def repeats(values: Sequence[str]) -> bool:
 
 @dataclass(frozen=True)
 class Columns:
-    """The places in a row of the text, the label and the group."""
+    """The places in a row of the text, the label, the group and the date."""
 
     text: list[int]
     label: int | None
@@ -44,6 +44,7 @@ class Columns:
     spill: list[int]  # unnamed columns on the right, which few rows reach
     joiner: str | None  # what stood between a text and its spill, where they are neighbours
     indicators: Sequence[int] = ()  # a 0/1 column for each label; `label` is then the last of them
+    date: int | None = None
 
     def text_of(self, values: Sequence[Any]) -> str:
         text = " ".join(filter(None, [_words(values[place]) for place in self.text]))
@@ -87,18 +88,19 @@ def choose_columns(sheet: Sheet, reading: Reading) -> Columns:
         labels = chooser.named(reading.label, "--label", several=True)
     label = max(labels, default=None)
     group = None if reading.group is None else chooser.named(reading.group, "--group")[0]
+    date = None if reading.date is None else chooser.named(reading.date, "--date")[0]
     if both := set(labels) & set(text):
         raise InputError(
             f"Column {sheet.columns[min(both)]!r} cannot be both the text and a label."
         )
     spill = [] if sheet.separator is None else chooser.sparse_tail(len(sample))
-    text = text or [chooser.text({*labels, group, *spill})]
+    text = text or [chooser.text({*labels, group, date, *spill})]
     if label is None and reading.classes is None:
-        label = chooser.label({*text, group}, spill)
-    spill = [place for place in spill if place > max(*text, label or 0, group or 0)]
+        label = chooser.label({*text, group, date}, spill)
+    spill = [place for place in spill if place > max(*text, label or 0, group or 0, date or 0)]
     follows_text = spill and spill[0] == text[-1] + 1
     joiner = f"{sheet.separator} " if follows_text else None
-    return Columns(text, label, group, spill, joiner, labels if len(labels) > 1 else ())
+    return Columns(text, label, group, spill, joiner, labels if len(labels) > 1 else (), date)
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ import pyarrow as pa
 from gele_ray.common.errors import InputError, unknown
 
 FORMATS = ("delimited", "json", "fasttext", "label-text", "lines")
+DATE_ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 SAMPLE_ROWS = 2000
 
 SheetRow = tuple[int | str, Sequence[Any]]  # where it is, for messages; its values
@@ -27,6 +28,8 @@ class Reading:
     label_separator: str | None = None  # between a cell's labels; "none" keeps every cell whole
     exact_labels: bool = False  # `Positive` and `positive` are two classes
     group: str | None = None
+    date: str | None = None
+    date_order: str | None = None  # where a date is three numbers: dmy, mdy or ymd
     format: str | None = None
     encoding: str | None = None
     separator: str | None = None
@@ -50,6 +53,8 @@ class Reading:
             )
         if self.label_separator == "":
             raise InputError("The label separator is empty. Give one such as , or | or space.")
+        if self.date_order not in (None, *DATE_ORDERS):
+            raise unknown("date order", self.date_order, DATE_ORDERS)
         if self.quote not in (None, "double", "single", "none"):
             raise unknown("quote", self.quote, ("double", "single", "none"))
         try:

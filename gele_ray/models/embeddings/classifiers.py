@@ -56,6 +56,9 @@ class LogisticClassifier(LinearClassifier):
     def inputs(self, features: Features) -> Any:
         return (vectors_of(features) - self.arrays["centre"]) / self.arrays["scale"]
 
+    def text_vectors(self, features: Features) -> Any:
+        return self.inputs(features)
+
 
 class NearestDescription(LinearClassifier):
     """Scores each class by the cosine between the text and the class's description."""

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gele_ray.features.long_texts import start_of
 from gele_ray.models.embeddings.library import transformers_in
 from gele_ray.models.pieces import by_length
 
@@ -19,7 +20,7 @@ def prepared(encoder: Any, texts: list[str], prefix: str, max_length: int | None
         # A decoder's tokenizer makes no token of an empty text, and there is no mean of none.
         if not module.tokenizer(prefix)["input_ids"]:
             empty = module.tokenizer.pad_token
-    return [text or empty for text in texts]
+    return [(start_of(text, max_length) if max_length else text) or empty for text in texts]
 
 
 def token_counts(encoder: Any, texts: list[str], prefix: str) -> NDArray[np.int64]:

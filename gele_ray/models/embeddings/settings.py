@@ -28,8 +28,9 @@ from gele_ray.models.embeddings.classifiers import (
     NearestDescription,
 )
 from gele_ray.models.embeddings.library import facts_of, load_encoder
+from gele_ray.models.embeddings.pooled_pieces import PooledPieces
 from gele_ray.models.embeddings.prompts import prompt_of
-from gele_ray.models.embeddings.vectors import SentenceVectors
+from gele_ray.models.embeddings.vectors import PieceVectors, SentenceVectors
 from gele_ray.models.hub.config import TYPICAL_TOKEN_FLOPS
 from gele_ray.models.hub.files import MODULES, SentenceEncoderFiles, located
 from gele_ray.models.known_encoders import MINILM
@@ -40,6 +41,7 @@ from gele_ray.models.training_set import TrainingSet
 from gele_ray.task.tasks import ClassWeight, Task
 
 LONGEST_BY_DEFAULT = 512  # tokens
+MOST_WORDS_BY_DEFAULT = 4000
 _NUMBER = re.compile(r"(label[ _-]?)?[-+]?\d+(\.\d*)?", re.IGNORECASE)
 
 
@@ -79,6 +81,9 @@ class SentenceEncoder(Model):
         return super().resolved({"max_length": longest, "prefix": prefix})
 
     def featurizer(self) -> Featurizer:
+        return self.sentence_vectors()
+
+    def sentence_vectors(self) -> SentenceVectors:
         assert self.pinned and self.prefix is not None
         return SentenceVectors(self.pinned, self.prefix, self.max_length)
 
@@ -94,19 +99,47 @@ class SentenceEncoder(Model):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Embeddings(SentenceEncoder, LinearModel, FittedPerClass, HasOnnxGraph):
-    """Logistic regression on a frozen sentence encoder's vectors."""
+class Embeddings(SentenceEncoder, LinearModel, FittedPerClass, HasOnnxGraph, AdaptsToData):
+    """Logistic regression on a frozen sentence encoder's vectors.
+
+    With `max_words`, it reads so many in pieces. Long texts get that unless `max_length` is given.
+    """
 
     family = "embeddings"
+    feature_settings = ("prefix", "max_length", "max_words", "piece_words")
 
     C: float = setting(3.0, above=0)
     class_weight: ClassWeight = None
+    max_words: int | None = setting(None, least=1, added_later=True)
+    piece_words: int = setting(50, least=1, added_later=True)
+
+    def for_data(self, train: Split) -> Model:
+        if self.max_words or self.max_length or not (limit := self.resolved({}).max_length):
+            return self
+        return self.but(max_words=MOST_WORDS_BY_DEFAULT) if train.is_often_longer(limit) else self
+
+    def featurizer(self) -> Featurizer:
+        whole = self.sentence_vectors()
+        return PieceVectors(whole, self.piece_words, self.max_words) if self.max_words else whole
+
+    def reading_limit(self) -> tuple[str, int] | None:
+        return ("max_words", self.max_words) if self.max_words else super().reading_limit()
+
+    def remarks(self) -> list[str]:
+        if not self.max_words:
+            return super().remarks()
+        pieces = (
+            f"It reads a text's first {self.max_words:,} words, in pieces of {self.piece_words}."
+        )
+        return [*super().remarks(), pieces]
 
     def default_space(self) -> Space:
         # Finer steps would mostly choose between equally good fits by the validation set's noise.
         return {"C": Choice([0.03, 0.3, 3.0, 30.0, 300.0])}
 
     def classifier(self, task: Task) -> LinearClassifier:
+        if self.max_words:
+            return PooledPieces(task, self.C, self.class_weight)
         return LogisticClassifier(task, C=self.C, class_weight=self.class_weight)
 
     def onnx_graph(self, classifier: Classifier) -> Graph:
@@ -115,15 +148,23 @@ class Embeddings(SentenceEncoder, LinearModel, FittedPerClass, HasOnnxGraph):
         assert self.pinned
         if self.max_length is None:
             raise InputError("--onnx is for encoders that are transformers. Leave it out.")
+        if self.max_words:
+            raise InputError(
+                "--onnx cannot read a long text in pieces. Leave it out, or give the row a "
+                "max_length, so that it reads only a text's start."
+            )
         encoder = load_encoder(self.pinned.folder)
         module = EncoderWithHead(encoder, classifier.weights())
         return Graph(module, encoder.tokenizer, self.max_length, self.prefix or "")
 
     def flops(self, words: float) -> float:
-        return 3e6
+        return 3e6 * self._pieces(words)
 
     def class_flops(self, words: float) -> float:
-        return 4e4
+        return 4e4 * self._pieces(words)
+
+    def _pieces(self, words: float) -> float:
+        return max(min(words, self.max_words or 0) / self.piece_words, 1)
 
 
 @dataclass(frozen=True)
@@ -228,7 +269,7 @@ class SetFit(SentenceEncoder):
     def flops(self, words: float) -> float:
         # In an epoch, a text and its partner each take three passes, and the head's fit one more.
         return 7 * (
-            super().featurizer().flops(words) if self.pinned else TYPICAL_TOKEN_FLOPS * words
+            self.sentence_vectors().flops(words) if self.pinned else TYPICAL_TOKEN_FLOPS * words
         )
 
     @property

@@ -1,6 +1,7 @@
 """A sentence encoder as a featurizer, so that it sees each text once."""
 
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +11,7 @@ from gele_ray.common import cache
 from gele_ray.common.hardware import CALLERS_CPU, DEFAULT_GPU_SHARE, Hardware
 from gele_ray.common.hashing import digest
 from gele_ray.features.featurizer import Features, Featurizer
+from gele_ray.features.long_texts import pieces_of, start_of
 from gele_ray.features.pretrained import Pinned
 from gele_ray.models.embeddings.encoding import encode
 from gele_ray.models.embeddings.library import facts_of, load_encoder
@@ -45,13 +47,16 @@ class SentenceVectors(Featurizer):
         return self.pinned
 
     def compute(self, texts: list[str], hardware: Hardware) -> pa.Table:
-        if converted := self._on_onnx_runtime(hardware):
-            return vector_table(converted.encode([self.prefix + text for text in texts]))
+        return vector_table(self.vectors(texts, hardware))
+
+    def vectors(self, texts: list[str], hardware: Hardware) -> NDArray[np.float32]:
+        if (converted := self._on_onnx_runtime(hardware)) and self.max_length:
+            return converted.encode([self.prefix + start_of(t, self.max_length) for t in texts])
         from gele_ray.models.devices import claim_device, keep_frozen_encoder
 
         device, encoder = claim_device(hardware), load_encoder(self.pinned.folder)
         keep_frozen_encoder(encoder, device)
-        return vector_table(encode(encoder, texts, self.prefix, self.max_length))
+        return encode(encoder, texts, self.prefix, self.max_length)
 
     def _on_onnx_runtime(self, hardware: Hardware) -> OnnxEncoder | None:
         """A caller's own process stays on torch: it must neither wait for nor fill the cache."""
@@ -70,6 +75,47 @@ class SentenceVectors(Featurizer):
         return 4 * facts_of(self.pinned).width
 
 
+@dataclass(frozen=True)
+class PieceVectors(Featurizer):
+    """A vector for each piece of a text's first `max_words`, one after another in `pieces`."""
+
+    shard_rows = 512
+    activity = "Encoding"
+    gpu_share = DEFAULT_GPU_SHARE
+
+    encoder: SentenceVectors
+    piece_words: int
+    max_words: int
+
+    def key(self) -> str:
+        return f"pieces-{digest(self.encoder.key(), self.piece_words, self.max_words)}"
+
+    def columns(self) -> frozenset[str]:
+        return frozenset({"pieces"})
+
+    def about(self) -> str:
+        return f"first {self.max_words:,} words in pieces, from {self.encoder.pinned.origin}"
+
+    def pretrained(self) -> Pinned:
+        return self.encoder.pinned
+
+    def compute(self, texts: list[str], hardware: Hardware) -> pa.Table:
+        pieces = [pieces_of(text, self.piece_words, self.max_words) for text in texts]
+        vectors = self.encoder.vectors(list(chain.from_iterable(pieces)), hardware)
+        bounds = np.cumsum([0, *map(len, pieces)])
+        column = vector_table(vectors)["vector"].chunk(0)
+        return pa.table({"pieces": pa.LargeListArray.from_arrays(bounds, column)})
+
+    def flops(self, words: float) -> float:
+        return self._count(words) * self.encoder.flops(min(words, self.piece_words))
+
+    def stored_bytes(self, words: float) -> float:
+        return self._count(words) * self.encoder.stored_bytes(words)
+
+    def _count(self, words: float) -> float:
+        return max(min(words, self.max_words) / self.piece_words, 1)
+
+
 def vector_table(vectors: NDArray[np.float32]) -> pa.Table:
     column = pa.FixedSizeListArray.from_arrays(vectors.ravel(), vectors.shape[1])
     return pa.table({"vector": column})
@@ -82,3 +128,18 @@ def vectors_of(features: Features) -> NDArray[np.float32]:
     for texts, part in features.parts("vector"):
         found[texts] = part.flatten().to_numpy().reshape(-1, width)
     return found
+
+
+def piece_vectors_of(features: Features) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
+    """Returns the vectors, (pieces, width), and where each text's begin and the last one's end."""
+    counts = np.zeros(len(features), dtype=np.int64)
+    for texts, part in features.parts("pieces"):
+        counts[texts] = part.value_lengths().to_numpy()
+    bounds = np.r_[0, np.cumsum(counts)]
+    width = features.shards[0].schema.field("pieces").type.value_type.list_size
+    found = np.empty((bounds[-1], width), dtype=np.float32)
+    for texts, part in features.parts("pieces"):
+        moves = bounds[texts] - (np.cumsum(counts[texts]) - counts[texts])
+        places = np.arange(counts[texts].sum()) + moves.repeat(counts[texts])
+        found[places] = part.flatten().flatten().to_numpy().reshape(-1, width)
+    return found, bounds

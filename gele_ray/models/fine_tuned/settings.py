@@ -5,9 +5,10 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal, Self
 
 from gele_ray.common.hardware import FINE_TUNING_GPU_SHARE, Hardware
+from gele_ray.data.corpus import Split
 from gele_ray.features.featurizer import Featurizer
 from gele_ray.features.pretrained import Source
-from gele_ray.models.capabilities import Graph, HasOnnxGraph
+from gele_ray.models.capabilities import AdaptsToData, Graph, HasOnnxGraph
 from gele_ray.models.classifier import Arrays, Classifier, Learner
 from gele_ray.models.contract import Model, Schedule
 from gele_ray.models.fine_tuned.tokens import TokenIds
@@ -20,27 +21,30 @@ from gele_ray.models.training_set import TrainingSet
 from gele_ray.task.tasks import ClassWeight, Task
 
 USUAL_RANK = 8
+USUAL_TAIL = 0.5
 
 
 @dataclass(frozen=True)
-class FineTuned(Model, HasOnnxGraph):
+class FineTuned(Model, HasOnnxGraph, AdaptsToData):
     """A Hub model or a folder, fine-tuned with AdamW, warm-up, linear decay and clipping.
 
     `lora` is the rank of the adapters that train in place of the model's own weights. With
-    `top_layers`, only so many layers below the head train.
+    `top_layers`, only so many layers below the head train. `tail` is the share of a long text's
+    tokens that are taken from its end.
     docs/models.md has the other settings.
     """
 
     family = "fine_tuned"
     revision = 1
     predicts_with_pretrained = True
-    feature_settings = ("max_length",)
+    feature_settings = ("max_length", "tail")
 
     encoder: str = setting(DISTILBERT, locates=True)
     lora: int | None = setting(None, least=1)
     _: KW_ONLY
     top_layers: int | None = setting(None, least=1, added_later=True)
     max_length: int | None = setting(None, least=3)
+    tail: float | None = setting(None, least=0, below=1, added_later=True)
     lr: float | None = setting(None, above=0)
     warmup: float = setting(0.1, least=0, below=1)
     weight_decay: float = setting(0.01, least=0)
@@ -69,13 +73,27 @@ class FineTuned(Model, HasOnnxGraph):
         lr = 5e-4 if self.lora else 2e-4 if self.top_layers else 5e-5
         return super().resolved({"max_length": longest, "lr": lr})
 
+    def for_data(self, train: Split) -> Model:
+        """On texts that fit, a tail would only change the ids of stored runs."""
+        is_long = train.is_often_longer(self.resolved({}).max_length or 0)
+        return self.but(tail=USUAL_TAIL) if self.tail is None and is_long else self
+
+    @property
+    def tail_tokens(self) -> int:
+        return int((self.tail or 0) * (self.max_length or 0))
+
+    def remarks(self) -> list[str]:
+        if not self.tail_tokens:
+            return []
+        return [f"Of a text that is cut, it also reads the last {self.tail_tokens} tokens."]
+
     def default_space(self) -> Space:
         low, high = (1e-4, 2e-3) if self.lora else (5e-5, 1e-3) if self.top_layers else (1e-5, 1e-4)
         return {"lr": Range(low, high, log=True, step=None, integer=False)}
 
     def featurizer(self) -> Featurizer:
         assert self.pinned and self.max_length
-        return TokenIds(self.pinned, self.max_length)
+        return TokenIds(self.pinned, self.max_length, self.tail_tokens)
 
     def schedule(self) -> Schedule:
         return Schedule(self.batch_size, self.max_epochs)
@@ -91,11 +109,15 @@ class FineTuned(Model, HasOnnxGraph):
         return FineTunedClassifier(self, task, None, hardware).loaded(weights)
 
     def onnx_graph(self, classifier: Classifier) -> Graph:
+        from gele_ray.models.fine_tuned.both_ends import BothEnds
         from gele_ray.models.fine_tuned.classifier import FineTunedClassifier
         from gele_ray.models.hub.loading import load_tokenizer
 
         assert isinstance(classifier, FineTunedClassifier) and self.pinned and self.max_length
-        return Graph(classifier.merged(), load_tokenizer(self.pinned.folder), self.max_length)
+        module, tokenizer = classifier.merged(), load_tokenizer(self.pinned.folder)
+        if self.tail_tokens:
+            return Graph(BothEnds(module, self.max_length, self.tail_tokens), tokenizer, None)
+        return Graph(module, tokenizer, self.max_length)
 
     def flops(self, words: float) -> float:
         forward = Architecture.of(self.pinned).token_flops if self.pinned else TYPICAL_TOKEN_FLOPS

@@ -18,15 +18,18 @@ class TokenIds(Featurizer):
 
     pinned: Pinned
     max_length: int
+    tail: int = 0  # so many of a longer text's ids are from its end
 
     def key(self) -> str:
-        return f"tokens-{digest(REVISION, self.pinned.key, self.max_length)}"
+        parts = [self.pinned.key, self.max_length, *([self.tail] if self.tail else [])]
+        return f"tokens-{digest(REVISION, *parts)}"
 
     def columns(self) -> frozenset[str]:
         return frozenset({"ids"})
 
     def about(self) -> str:
-        return f"first {self.max_length} tokens, from {self.pinned.origin}"
+        last = f" and last {self.tail}" if self.tail else ""
+        return f"first {self.max_length - self.tail}{last} tokens, from {self.pinned.origin}"
 
     def pretrained(self) -> Pinned:
         return self.pinned
@@ -34,7 +37,7 @@ class TokenIds(Featurizer):
     def compute(self, texts: list[str], hardware: Hardware) -> pa.Table:
         from gele_ray.models.hub.loading import load_tokenizer, token_ids
 
-        ids = token_ids(load_tokenizer(self.pinned.folder), texts, self.max_length)
+        ids = token_ids(load_tokenizer(self.pinned.folder), texts, self.max_length, self.tail)
         return pa.table({"ids": pa.array(ids, pa.list_(pa.int32()))})
 
     def flops(self, words: float) -> float:

@@ -12,6 +12,7 @@ from torch import Tensor
 from transformers import AutoTokenizer, logging
 
 from gele_ray.common.errors import InputError
+from gele_ray.features.long_texts import both_ends_of, start_of
 from gele_ray.models.devices import upload
 from gele_ray.models.products import speed_up_linear_layers
 
@@ -49,9 +50,14 @@ def load_tokenizer(folder: Path) -> Any:
         return AutoTokenizer.from_pretrained(folder, **LOCAL)
 
 
-def token_ids(tokenizer: Any, texts: list[str], max_length: int) -> list[list[int]]:
-    """Each text's ids, within the limit and never empty."""
-    ids = tokenizer(texts, truncation=True, max_length=max_length)["input_ids"]
+def token_ids(tokenizer: Any, texts: list[str], max_length: int, tail: int = 0) -> list[list[int]]:
+    """Each text's ids, within the limit and never empty. `tail` of them are from its end."""
+    if tail:
+        ids = tokenizer([both_ends_of(t, max_length) for t in texts], verbose=False)["input_ids"]
+        ids = [i[: max_length - tail] + i[-tail:] if len(i) > max_length else i for i in ids]
+    else:
+        starts = [start_of(text, max_length) for text in texts]
+        ids = tokenizer(starts, truncation=True, max_length=max_length)["input_ids"]
     return [text_ids or [tokenizer.unk_token_id or 0] for text_ids in ids]
 
 

@@ -17,12 +17,13 @@ from gele_ray.common.hashing import digest
 from gele_ray.report import recommendation, summary
 from gele_ray.report.across_datasets import ranks_figure, ranks_table
 from gele_ray.report.export_command import export_command
-from gele_ray.report.figures import canvas, outcomes, training
+from gele_ray.report.figures import canvas, outcomes, outlook, training
 from gele_ray.report.formats.files import table_files, write_files
 from gele_ray.report.formats.latex import latex_paragraph
 from gele_ray.report.formats.table import MARKS, Table, points
 from gele_ray.report.formats.text import escape_markdown
 from gele_ray.report.methods import methods_paragraph
+from gele_ray.report.outlook import Outlook
 from gele_ray.report.page.appendix import appendix, lost_runs
 from gele_ray.report.page.confusion import MOST_CLASSES, Confusion
 from gele_ray.report.page.errors import error_tables
@@ -36,7 +37,7 @@ from gele_ray.results.comparisons import Comparisons
 from gele_ray.results.score import Score
 from gele_ray.stats.metrics import metric_title
 
-REVISION = 3  # raise it when the same runs would give another report
+REVISION = 4  # raise it when the same runs would give another report
 PAGE = "report.html"
 CONTENTS = "report.json"  # which runs the report shows, and the checksums of its files
 
@@ -71,6 +72,8 @@ def report_files(
         "ranks": partial(ranks_figure, results),
         "differences": partial(outcomes.differences, results, study.verdicts),
         "effects": partial(outcomes.differences, results, study.effects),
+        "coverage": partial(outlook.coverage, study),
+        "over_time": partial(outlook.over_time, study),
         "domains": partial(outcomes.domains, results),
         "learning_curves": partial(training.learning_curves, results),
         "tuning_budget": partial(training.tuning_budget, results, study.searches),
@@ -94,6 +97,7 @@ def report_files(
             "statements": summary.statements(study, dataset),
             "export": export_command(study, dataset, "RESULTS"),  # a page is shared; a path is not
             "errors": error_tables(study, dataset),
+            "outlook": Outlook(study, dataset).tables(),
             "confusions": _confusions(study, dataset),
         }
         for dataset in results.datasets

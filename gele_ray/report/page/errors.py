@@ -6,6 +6,7 @@ import polars as pl
 
 from gele_ray.common.units import plural
 from gele_ray.report.formats.table import Column, Entry, Table, points
+from gele_ray.report.outlook import parts_table
 from gele_ray.results.comparisons import Comparisons
 from gele_ray.results.errors import KEEP_TEST_ROWS, ErrorAnalysis
 from gele_ray.stats.metrics import metric_title
@@ -117,9 +118,5 @@ def _lengths(errors: ErrorAnalysis) -> Table:
         )
         for least, most, *_ in bins
     ]
-    rows = [[model, *map(_entry, frame["score"])] for model, frame in frames.items()]
-    rows.append(["examples", *(_entry(examples) for _, _, examples, _ in bins)])
     caption = f"Test {metric_title(errors.results.metric)} (%) by length."
-    return Table(
-        caption, [Column("Model"), *columns], rows if len(bins) > 1 else [], (), [len(frames)]
-    )
+    return parts_table(caption, columns, frames) if len(bins) > 1 else Table(caption, [], [])

@@ -1,0 +1,110 @@
+"""`--date`: dates as people write them, and a split that trains on the past."""
+
+from datetime import datetime, timedelta
+
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gele_ray import InputError
+from gele_ray.cli.main import main
+from gele_ray.data import labelled_texts
+from gele_ray.data.readers.dates import read_dates
+from tests.support import read_table
+
+FORMS = [
+    *("%Y-%m-%d", "%Y/%m/%d %H:%M", "%Y%m%d", "%d/%m/%Y", "%m/%d/%Y %I:%M %p", "%d.%m.%Y"),
+    *("%d %b %Y", "%B %d, %Y", "%d-%b-%Y", "%a %b %d %H:%M:%S +0000 %Y", "%a, %d %b %Y %H:%M GMT"),
+    *("%Y-%m-%dT%H:%M:%S.%fZ", "%H:%M %d-%m-%Y", "%Y.%m.%d"),
+]
+
+
+def read(*values, order=None):
+    found = read_dates({value: line for line, value in enumerate(values, 2)}, order, "f.csv")
+    return [found[value] for value in values]
+
+
+@given(
+    st.lists(st.dates(datetime(1980, 1, 1).date(), datetime(2040, 1, 1).date())),
+    st.sampled_from(FORMS),
+)
+def test_a_column_in_one_form_gives_its_dates(days, form):
+    days = [*days, datetime(2021, 3, 25).date()]  # which tells the order
+    assert [time.date() for time in read(*(day.strftime(form) for day in days))] == days
+
+
+@pytest.mark.parametrize(
+    "value",
+    ["1616630400", "1616630400000", "44280", "2021-03-25T02:00+02:00", "25th of March 2021"],
+)
+def test_numbers_and_time_zones(value):
+    assert read(value, "", "N/A") == [datetime(2021, 3, 25), None, None]
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        (["03/04/2021", "05/06/2021"], "line 2.*03 April 2021 .dmy. or 04 March.*dmy or mdy"),
+        (["21-03-25", "22-04-13"], "dmy or ymd"),
+        (["25/03/2021", "03/26/2021"], "line 3.*one order"),
+        (["2021-03-25", "March 3"], "line 3.*no date with a year"),
+        (["2021-02-30"], "no date"),
+        (["17"], "no date"),
+    ],
+)
+def test_what_is_open_or_wrong_gets_a_message(values, message):
+    with pytest.raises(InputError, match=message):
+        read(*values)
+
+
+def test_the_order_can_be_given():
+    assert read("03/04/21", order="mdy") == [datetime(2021, 3, 4)]
+    assert read("03/04/21", order="ymd") == [datetime(2003, 4, 21)]
+
+
+def drifting(rows=400):
+    """In the last tenth, the words mean the opposite. The file is not in order."""
+    start, numbers = datetime(2020, 1, 1), [(7 * n) % rows for n in range(rows)]
+    return pl.DataFrame(
+        {
+            "text": [f"{['good', 'bad'][n % 2 ^ (n >= 0.9 * rows)]} w{n}" for n in numbers],
+            "label": ["ab"[n % 2] for n in numbers],
+            "sent": [f"{start + timedelta(n // 4):%d/%m/%Y}" for n in numbers],
+        }
+    )
+
+
+def test_the_latest_rows_are_held_out_and_those_without_a_date_are_counted():
+    undated = pl.DataFrame({"text": ["x", "y"], "label": ["a", "b"], "sent": [None, "n/a"]})
+    splits = labelled_texts(pl.concat([drifting(), undated]), date="sent").read(None, notes := [])
+    train, validation, test = (pl.Series(rows["date"]) for rows in splits.values())
+    assert train.max() < validation.min() and validation.max() < test.min()
+    assert [len(rows) for rows in splits.values()] == [280, 60, 60]
+    assert any("Left out 2 rows with no date" in note for note in notes)
+
+
+def test_a_column_of_dates_is_named_but_numbers_are_not():
+    frame = drifting().select(pl.int_range(2000, 2400).alias("id"), pl.all())
+    labelled_texts(frame).read(None, notes := [])
+    assert [note for note in notes if "--date" in note] == [
+        "The column 'sent' holds dates. To train on the past and test on the latest rows, give "
+        "--date sent."
+    ]
+
+
+@pytest.mark.usefixtures("no_timing")
+def test_the_commands_show_the_drop_over_time(tmp_path, monkeypatch, capsys):
+    from gele_ray import read_results
+
+    monkeypatch.chdir(tmp_path)
+    drifting().write_csv("mail.csv")
+    flags = ["mail.csv", "--date", "sent", "--models", "MNB", "--executor", "serial"]
+    assert main(["compare", *flags]) == 0
+    assert read_results().errors("dates")["score"].round(2).to_list() == [1, 0.67, 0, 0, 0]
+    assert "Over time, on test" in (tmp_path / "results/studies/mail/report.html").read_text()
+    assert main(["data", "split", *flags[:3], "--to", "splits"]) == 0
+    texts = read_table(tmp_path / "splits/test.csv", "text")
+    assert {int(text.partition(" w")[2]) for text in texts} == set(range(340, 400))
+    assert main(["compare", *flags, "--folds", "3"]) == 2
+    assert "later rows than it tests" in capsys.readouterr().err
