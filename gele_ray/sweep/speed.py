@@ -18,7 +18,7 @@ from gele_ray.store.runs import WEIGHTS, Run, Runs
 from gele_ray.sweep.threads import limited_threads
 from gele_ray.task.decision import Decision
 
-MOST_TEXTS, FIRST_BATCH = 512, 16
+MOST_TEXTS, FIRST_BATCH, FIRST_CHARACTERS = 512, 16, 10_000
 PASSES, PASS_SECONDS = 3, 0.15  # a first pass also pays for allocations, so the fastest counts
 
 
@@ -61,8 +61,9 @@ def _measure(
 ) -> SpeedEntry:
     weights = runs.file(run, WEIGHTS)
     predictor = Predictor(TrainedScorer(model, weights, decision.task), run.classes, decision)
-    predictor.predict(texts[:2])  # loads the tokenizer and the encoder
-    count = FIRST_BATCH
+    predictor.predict([text[:200] for text in texts[:2]])  # loads the tokenizer and the encoder
+    lengths = np.cumsum([len(text) for text in texts[:FIRST_BATCH]])
+    count = max(int(np.searchsorted(lengths, FIRST_CHARACTERS)), 1)
     while count < len(texts) and _seconds(predictor, texts[:count]) < PASS_SECONDS / 2:
         count *= 2
     fastest = min(_seconds(predictor, texts[:count]) for _ in range(PASSES))

@@ -61,6 +61,7 @@ def test_every_command_runs_and_prints_what_the_page_shows(
             test.select("example", predicted="label").write_csv("answers.csv")
 
     shown = ["phones: Use ", "without hidden", "5 folds", "micro-F1", r"\toprule", "temperature"]
+    shown += ["NGRAM+adapted"]
     assert [words for words in shown if words not in printed or words not in PAGE] == []
     assert re.search(r"^LLM .* 100\.0", printed, re.MULTILINE)
     assert "MNB &" in printed and "gele-ray sweep ./phones_study.py --name=phones" in printed

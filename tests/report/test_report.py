@@ -135,6 +135,7 @@ def test_the_page_opens_with_no_error_and_no_request(report):
                 "verdicts",
                 "effects",
                 "errors",
+                "outlook",
                 "trials",
                 "searches",
                 "domains",

@@ -175,7 +175,8 @@ def test_stored_examples_are_checked(how):
     rows = pa.table(
         {"split": ["test"], "example": [3], "text": [checksums.BLANK], "group": ["a"], "words": [1]}
     )
-    rows = rows.append_column("copy_of", [[2]]).cast(SCHEMA)
+    rows = rows.append_column("copy_of", [[2]]).append_column("copied", [[True]])
+    rows = rows.append_column("date", [[0]]).cast(SCHEMA)
     with tempfile.TemporaryDirectory() as scratch:
         write_examples(Folder(scratch), "study", "data", [rows])
         assert read_examples(Folder(scratch), "study", "data") == rows

@@ -140,7 +140,7 @@ def test_roc_auc_steers_a_search_and_report_scores_by_any_other_metric(tmp_path,
     study = Study(
         datasets=[data], models=LINEAR, metric="roc_auc", search=Search(trials=2), margin=30
     )
-    sweep_here(study, tmp_path)
+    sweep_here(study, tmp_path, no_confirm=True)
     results = read_results(tmp_path)
     rows = results.predictions("LSVM").filter(split="test", seed=1)
     area = metrics.roc_auc_score(rows["label"], rows["scores"].list.get(1))

@@ -101,7 +101,10 @@ class PieceVectors(Featurizer):
 
     def compute(self, texts: list[str], hardware: Hardware) -> pa.Table:
         pieces = [pieces_of(text, self.piece_words, self.max_words) for text in texts]
-        vectors = self.encoder.vectors(list(chain.from_iterable(pieces)), hardware)
+        # An explanation asks for hundreds of versions of a text, which share most pieces.
+        numbers = {piece: n for n, piece in enumerate(dict.fromkeys(chain.from_iterable(pieces)))}
+        vectors = self.encoder.vectors(list(numbers), hardware)
+        vectors = vectors[[numbers[piece] for piece in chain.from_iterable(pieces)]]
         bounds = np.cumsum([0, *map(len, pieces)])
         column = vector_table(vectors)["vector"].chunk(0)
         return pa.table({"pieces": pa.LargeListArray.from_arrays(bounds, column)})

@@ -1,5 +1,6 @@
 """Figures of error against coverage, and of the score over time."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import polars as pl
@@ -16,9 +17,9 @@ LEAST_ANSWERED = 0.05  # below it, one error is a spike
 Lines = dict[str, dict[str, pl.DataFrame]]  # by dataset and model: x and y
 
 
-def coverage(study: Comparisons) -> Figure | None:
+def coverage(study: Comparisons, analyses: list[ErrorAnalysis]) -> Figure | None:
     lines: Lines = {}
-    for errors, model in _best_models(study):
+    for errors, model in _best_models(analyses):
         curve = errors.coverage(model).filter(pl.col("answered") >= LEAST_ANSWERED).reverse()
         if len(curve) > 1:
             shown = curve.gather_every(1 + len(curve) // POINTS).select("answered", "error")
@@ -26,10 +27,10 @@ def coverage(study: Comparisons) -> Figure | None:
     return _figure(study, lines, "test texts answered (%)", "error on those (%)", marker="")
 
 
-def over_time(study: Comparisons) -> Figure | None:
+def over_time(study: Comparisons, analyses: list[ErrorAnalysis]) -> Figure | None:
     lines: Lines = {}
     middle = pl.col("first") + (pl.col("last") - pl.col("first")) / 2
-    for errors, model in _best_models(study):
+    for errors, model in _best_models(analyses):
         if errors.stored["date"].drop_nulls().n_unique() > 1:
             periods = errors.dates(model).select(middle, 100 * pl.col("score"))
             lines.setdefault(errors.dataset, {})[model] = periods
@@ -41,16 +42,13 @@ def over_time(study: Comparisons) -> Figure | None:
     return figure
 
 
-def _best_models(study: Comparisons) -> list[tuple[ErrorAnalysis, str]]:
-    found = []
-    for dataset in study.results.datasets[:MOST_DATASETS]:
-        left = list((errors := ErrorAnalysis(study, dataset)).models)
-        while len(errors.models) - len(left) < MOST_MODELS and (
-            best := study.results.best(dataset, left)
-        ):
-            found.append((errors, best))
-            left.remove(best)
-    return found
+def _best_models(analyses: list[ErrorAnalysis]) -> Iterator[tuple[ErrorAnalysis, str]]:
+    for errors in analyses[:MOST_DATASETS]:
+        left = list(errors.models)
+        for _ in range(MOST_MODELS):
+            if best := errors.results.best(errors.dataset, left):
+                left.remove(best)
+                yield errors, best
 
 
 def _figure(study: Comparisons, lines: Lines, x: str, y: str, **changes: str) -> Figure | None:

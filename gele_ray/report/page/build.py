@@ -66,14 +66,16 @@ def report_files(
     for ending, escape in {"md": escape_markdown, "tex": latex_paragraph}.items():
         files[f"methods.{ending}"] = f"{escape(methods)}\n".encode() if methods else None
 
+    outlooks = {dataset: Outlook(study, dataset) for dataset in results.datasets}
+    analyses = [found.splits["test"] for found in outlooks.values() if "test" in found.splits]
     drawings: dict[str, Callable[[], Figure | None]] = {
         "speed": partial(outcomes.speed_and_size, results),
         "train_sizes": partial(train_size_figure, study),
         "ranks": partial(ranks_figure, results),
         "differences": partial(outcomes.differences, results, study.verdicts),
         "effects": partial(outcomes.differences, results, study.effects),
-        "coverage": partial(outlook.coverage, study),
-        "over_time": partial(outlook.over_time, study),
+        "coverage": partial(outlook.coverage, study, analyses),
+        "over_time": partial(outlook.over_time, study, analyses),
         "domains": partial(outcomes.domains, results),
         "learning_curves": partial(training.learning_curves, results),
         "tuning_budget": partial(training.tuning_budget, results, study.searches),
@@ -96,8 +98,8 @@ def report_files(
             "headline": recommendation.headline(study, dataset),
             "statements": summary.statements(study, dataset),
             "export": export_command(study, dataset, "RESULTS"),  # a page is shared; a path is not
-            "errors": error_tables(study, dataset),
-            "outlook": Outlook(study, dataset).tables(),
+            "errors": error_tables(outlooks[dataset]),
+            "outlook": outlooks[dataset].tables(),
             "confusions": _confusions(study, dataset),
         }
         for dataset in results.datasets

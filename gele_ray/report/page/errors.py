@@ -6,8 +6,7 @@ import polars as pl
 
 from gele_ray.common.units import plural
 from gele_ray.report.formats.table import Column, Entry, Table, points
-from gele_ray.report.outlook import parts_table
-from gele_ray.results.comparisons import Comparisons
+from gele_ray.report.outlook import Outlook, parts_table
 from gele_ray.results.errors import KEEP_TEST_ROWS, ErrorAnalysis
 from gele_ray.stats.metrics import metric_title
 
@@ -15,11 +14,11 @@ MOST_CLASSES, MOST_CONFUSIONS, MOST_CHANGES, MOST_SUSPECTS = 100, 12, 5, 20
 LONGEST_TEXT = 300  # characters
 
 
-def error_tables(study: Comparisons, dataset: str) -> dict[str, Table]:
+def error_tables(outlook: Outlook) -> dict[str, Table]:
     """Returns the tables by their headings. `Results.errors` has all that they leave out."""
-    if (leader := study.results.best(dataset, study.results.scored(dataset))) is None:
+    leader, errors = outlook.leader, outlook.splits.get("test")
+    if leader is None or errors is None:
         return {}
-    errors = ErrorAnalysis(study, dataset)
     tables = {
         "The commonest confusions": _confusions(errors, leader),
         "Each class": _classes(errors, leader),
