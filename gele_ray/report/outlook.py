@@ -107,8 +107,11 @@ class Outlook:
         titles = ["The near-copies" if is_copy else "Without them" for is_copy in kinds]
         columns = [Column(title, right=True) for title in titles]
         table = parts_table(f"{self.metric} (%) on {errors.split}.", columns, frames)
-        whole = [self.results.score(self.dataset, model, errors.split) for model in frames]
-        every: list[Entry] = [*whole, f"{len(errors.stored):,}"]
+        scores = (self.results.score(self.dataset, model, errors.split) for model in frames)
+        every = [
+            points(score.mean) if score and score.mean is not None else None for score in scores
+        ]
+        every.append(f"{len(errors.stored):,}")
         rows = [
             [row[0], all_rows, *row[1:]] for row, all_rows in zip(table.rows, every, strict=True)
         ]

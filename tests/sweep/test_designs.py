@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from statistics import fmean
 
 import numpy as np
 import polars as pl
@@ -138,19 +139,19 @@ def test_groups_widen_the_interval_and_come_with_the_predictions(tmp_path):
 def test_roc_auc_steers_a_search_and_report_scores_by_any_other_metric(tmp_path, capsys):
     data = labelled_texts(noisy(200), cross=noisy(60, 1))
     study = Study(
-        datasets=[data], models=LINEAR, metric="roc_auc", search=Search(trials=2), margin=30
+        datasets=[data], models=LINEAR, metric="roc_auc", search=Search(trials=2), margin=45
     )
-    sweep_here(study, tmp_path, no_confirm=True)
+    sweep_here(study, tmp_path)
     results = read_results(tmp_path)
-    rows = results.predictions("LSVM").filter(split="test", seed=1)
-    area = metrics.roc_auc_score(rows["label"], rows["scores"].list.get(1))
+    runs = results.predictions("LSVM").filter(split="test").partition_by("seed")
+    area = fmean(metrics.roc_auc_score(run["label"], run["scores"].list.get(1)) for run in runs)
     assert results.scores.filter(model="LSVM", split="test")["mean"].item() == pytest.approx(area)
     assert results.verdicts["metric"].to_list() == ["roc_auc", "roc_auc", "drop:roc_auc"]
     assert results.verdicts["within_margin"][0] == "equivalent"
     assert main(["report", str(tmp_path), "--metric", "mcc"]) == 0
     assert "by MCC; settings and epochs were chosen by ROC AUC" in capsys.readouterr().out
     shown = read_table(tmp_path / "studies/study/scores.csv")["LSVM"]["texts test"]
-    mcc = metrics.matthews_corrcoef(rows["label"], rows["predicted"])
+    mcc = fmean(metrics.matthews_corrcoef(run["label"], run["predicted"]) for run in runs)
     assert float(shown) == pytest.approx(100 * mcc, abs=0.051)
 
 
