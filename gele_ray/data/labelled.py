@@ -139,8 +139,9 @@ def _tested(
     for split, rows in (marked := dict(zip(given, tables, strict=True))).items():
         if copied := int(rows["copied"].to_numpy().sum()):
             notes.append(
-                f"Of the {plural(len(rows), 'row')} in {split}, {copied:,} nearly repeat a text "
-                "that models train on. The report gives the scores with and without them."
+                f"Near-copies of texts that models train on: {copied:,} of the "
+                f"{plural(len(rows), 'row')} in {split}. The report gives the scores with and "
+                "without them."
             )
     return marked
 

@@ -38,7 +38,7 @@ def with_near_keys(rows: pa.Table, notes: list[str] | None = None) -> pa.Table:
     copies = len(np.unique(rows["key"].to_numpy()[near_keys != rows["key"].to_numpy()]))
     if copies and notes is not None:
         notes.append(
-            f"Near-copies stay in one split: {plural(copies, 'text')} nearly repeat another."
+            f"Near-copies that stay in one split with their original: {plural(copies, 'text')}."
         )
     return rows.append_column("near_key", pa.array(near_keys))
 

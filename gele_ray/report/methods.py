@@ -50,6 +50,8 @@ def _data(results: StudyResults, dataset: str) -> str:
         sizes += f"and {rows['test']} for testing"
     others = [f"{name} ({rows[name]} texts)" for name in results.test_splits(dataset)[1:]]
     extra = f" The models were also tested on {listed(others)}." if others else ""
+    if about.reading.get("date") and "test" not in about.files:
+        extra += " The split is by date, with the latest texts for testing."
     if about.multi_label:
         extra += " Each label's threshold was chosen on validation."
     return f"{about.title} has {kind}; {sizes}.{extra}"

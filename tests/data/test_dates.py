@@ -103,6 +103,7 @@ def test_the_commands_show_the_drop_over_time(tmp_path, monkeypatch, capsys):
     assert main(["compare", *flags]) == 0
     assert read_results().errors("dates")["score"].round(2).to_list() == [1, 0.67, 0, 0, 0]
     assert "Over time, on test" in (tmp_path / "results/studies/mail/report.html").read_text()
+    assert "split is by date" in (tmp_path / "results/studies/mail/methods.md").read_text()
     assert main(["data", "split", *flags[:3], "--to", "splits"]) == 0
     texts = read_table(tmp_path / "splits/test.csv", "text")
     assert {int(text.partition(" w")[2]) for text in texts} == set(range(340, 400))
