@@ -60,6 +60,6 @@ def shifted_shares(results: StudyResults, dataset: str) -> list[str]:
             most = int(np.argmax((after - before).round(9)))
             found.append(
                 f"The classes have other shares in {name} than in train: {classes[most]!r} is "
-                f"{before[most]:.0%} of train and {after[most]:.0%} of {name}."
+                f"{before[most]:.1%} of train and {after[most]:.1%} of {name}."
             )
     return found

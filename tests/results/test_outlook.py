@@ -45,7 +45,7 @@ def test_a_word_a_column_and_a_shift_are_named(tmp_path):
     ]
     for shown in (str(results), (tmp_path / "studies/study/report.html").read_text()):
         assert "are empty in it, and 100% of those" in shown and "unsubscribe" in shown
-        assert f"{(test['label'] == 'spam').mean():.0%} of test" in shown
+        assert f"{(test['label'] == 'spam').mean():.1%} of test" in shown
 
     stored = results.predictions().filter(split="test")
     surest = np.array(stored["scores"].to_list()).max(axis=1)
