@@ -34,9 +34,7 @@ class Source:
     text_columns: list[str]
     label_column: str
     label_form: str  # empty unless it is multi-label
-    rows: (
-        pa.Table
-    )  # where the file has them, also `date`; and `group_name`, its hash `group`, `place`
+    rows: pa.Table  # may also have `date`; and `group_name`, its hash `group`, and `place`
     left_out: int
     notes: list[str]
     date_columns: list[str]  # that could be given as --date

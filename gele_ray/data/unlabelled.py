@@ -1,6 +1,5 @@
 """The unlabelled texts that rows adapt to: a file's, or those of the cross-domain sets."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -20,11 +19,8 @@ def read_unlabelled(
     given: Path | pa.Table, reading: Reading, train: Source, notes: list[str]
 ) -> pa.Table:
     """Reads the texts as `predict` would. Any labels in the file are passed over."""
-    layout = Reading(classes=list(label_counts(train.rows["label"])))
-    with open_texts(given, replace(layout, encoding=reading.encoding), train.text_columns) as (
-        sheet,
-        columns,
-    ):
+    layout = Reading(classes=list(label_counts(train.rows["label"])), encoding=reading.encoding)
+    with open_texts(given, layout, train.text_columns) as (sheet, columns):
         records = (Record(columns.text_of(row), UNLABELLED, line) for line, row in sheet.rows())
         used = " + ".join(repr(sheet.columns[place]) for place in columns.text)
         notes += [f"{sheet.name}: {sheet.format}; the unlabelled text is {used}.", *sheet.notes]

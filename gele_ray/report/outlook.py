@@ -32,7 +32,7 @@ class Outlook:
         for split, errors in self.splits.items():
             if errors.stored["copied"].any():
                 found[f"With and without near-copies, on {split}"] = self._copies(errors)
-            if errors.stored["date"].drop_nulls().n_unique() > 1:
+            if errors.has_dates:
                 found[f"Over time, on {split}"] = self._dates(errors)
         return {heading: table for heading, table in found.items() if table.rows}
 

@@ -47,6 +47,11 @@ class ErrorAnalysis:
         self.stored = study.examples(dataset).filter(split=split)
         self.answers = cache(self._answers)
 
+    @property
+    def has_dates(self) -> bool:
+        """Whether the split's rows have several dates, so that a score over time exists."""
+        return self.stored["date"].drop_nulls().n_unique() > 1
+
     def examples(self, model: str) -> pl.DataFrame:
         """The examples that the model gets wrong, with the likeliest label errors first.
 

@@ -31,7 +31,7 @@ def over_time(study: Comparisons, analyses: list[ErrorAnalysis]) -> Figure | Non
     lines: Lines = {}
     middle = pl.col("first") + (pl.col("last") - pl.col("first")) / 2
     for errors, model in _best_models(analyses):
-        if errors.stored["date"].drop_nulls().n_unique() > 1:
+        if errors.has_dates:
             periods = errors.dates(model).select(middle, 100 * pl.col("score"))
             lines.setdefault(errors.dataset, {})[model] = periods
     figure = _figure(study, lines, "", canvas.axis_title(study.results, "test"))
