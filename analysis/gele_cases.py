@@ -7,7 +7,7 @@ from analysis.layout import Layout, Studies
 from gele_ray.common.terminal import say
 from gele_ray.export.choice import chosen_run
 from gele_ray.export.predictor import Predictor
-from gele_ray.export.scorers import TrainedScorer
+from gele_ray.inference.scorers import TrainedScorer
 from gele_ray.models import saved
 from gele_ray.report.formats.table import Column, Entry, Table
 from gele_ray.report.notes import data_notes

@@ -31,4 +31,4 @@ def test_no_files_import_each_other_in_a_circle():
 def test_the_tests_mirror_the_package():
     folders = {path.parent.name for path in PACKAGE.glob("*/__init__.py")}
     assert folders <= {path.parent.name for path in ROOT.glob("tests/*/test_*.py")}
-    assert {path.name for path in PACKAGE.glob("*.py")} == {"__init__.py", "testing.py"}
+    assert {path.name for path in PACKAGE.glob("*.py")} == {"__init__.py", "serve.py", "testing.py"}

@@ -11,7 +11,7 @@ from gele_ray.common.errors import unknown
 from gele_ray.common.terminal import printable
 
 # Only these are ever deleted, as GELE_RAY_CACHE may name a folder that holds other things too.
-LISTED_BY_CHILD = ("features", "downloads")
+LISTED_BY_CHILD = ("features", "downloads", "exports")
 LISTED_WHOLE = ("splits", "words", "indexes", "pretrained", "digests")
 # Nor may a folder of the user's with such a name lose its files. Ours are named by a hash.
 _OUR_FILE = re.compile(r"[0-9a-f]{24}|^features/[^/]+/about\.txt$|^downloads/")

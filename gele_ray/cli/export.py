@@ -1,16 +1,11 @@
-"""`gele-ray export`, and the two commands that use what it writes: `predict` and `explain`."""
+"""`gele-ray export`."""
 
 import argparse
-import sys
 from functools import partial
 from pathlib import Path
 
 from gele_ray.cli.command import AddParser, add_command, add_results_flags
-from gele_ray.cli.reading import add_reading_flags, reading_of
 from gele_ray.common.terminal import printable
-from gele_ray.common.units import plural
-
-_TRUST = "let the model run its own Python source; built-in families have none"
 
 
 def register(add_parser: AddParser) -> None:
@@ -43,32 +38,13 @@ def register(add_parser: AddParser) -> None:
     add("--onnx", action="store_true", help="for onnxruntime; Embeddings and FineTuned rows only")
     add("--data", metavar="DIR", help="where ELMo's weights lie, if the cache has lost them")
 
-    parser = add_command(
-        add_parser, "predict", "label a file's rows with an exported model", predict
-    )
-    parser.add_argument("model", metavar="DIR")
-    parser.add_argument("file", type=Path, metavar="FILE")
-    parser.add_argument(
-        "--out", required=True, type=Path, metavar="FILE", help=".csv, .tsv, .jsonl or .parquet"
-    )
-    parser.add_argument("--trust-code", action="store_true", help=_TRUST)
-    add_reading_flags(parser, labelled=False)
-
-    parser = add_command(
-        add_parser, "explain", "mark the phrases that decide a text's class", explain
-    )
-    parser.add_argument("model", metavar="DIR")
-    parser.add_argument("text", metavar="TEXT")
-    parser.add_argument("--html", type=Path, metavar="FILE", help="also write it as a page")
-    parser.add_argument("--trust-code", action="store_true", help=_TRUST)
-
 
 def export(given: argparse.Namespace) -> int:
     from gele_ray.export import folder
     from gele_ray.export.abstention import promise_text
     from gele_ray.export.calibration import LEAST_TEXTS
     from gele_ray.export.card import scores_text
-    from gele_ray.export.checks import has_code
+    from gele_ray.inference.checks import has_code
     from gele_ray.results.lookup import find_study, open_results
     from gele_ray.stats.metrics import metric_title
     from gele_ray.study.options import Options
@@ -105,36 +81,9 @@ def export(given: argparse.Namespace) -> int:
     if promise := description.get("promise"):
         print(promise_text(promise, bool(origin["refit_rows"])))
     if has_code(description):
-        print("It holds Python source, so predict and explain need --trust-code.")
+        print("It holds Python source, so predict, explain and serve need --trust-code.")
     if origin["fold"] is not None and not origin["refit_rows"]:
         print(f"It is the model of fold {origin['fold']}, trained on that fold's train split.")
     for warning in origin["warnings"]:
         print(printable(f"Warning: {warning}"))
-    return 0
-
-
-def predict(given: argparse.Namespace) -> int:
-    from gele_ray.data.readers.sheet import Reading
-    from gele_ray.export.predict_file import check_output, predict_file
-    from gele_ray.export.predictor import load_model
-
-    check_output(given.file, given.out)
-    reading = Reading(**reading_of(given))
-    predictor = load_model(given.model, trust_code=given.trust_code)
-    rows = predict_file(predictor, given.file, given.out, reading)
-    print(printable(f"Wrote {plural(rows, 'row')} to {given.out}."))
-    return 0
-
-
-def explain(given: argparse.Namespace) -> int:
-    from gele_ray.export.outputs import check_replaceable, output_file
-    from gele_ray.export.predictor import load_model
-
-    if given.html:
-        check_replaceable(given.html)
-    explanation = load_model(given.model, trust_code=given.trust_code).explain(given.text)
-    print(explanation.to_terminal(colour=sys.stdout.isatty()))
-    if given.html:
-        with output_file(given.html) as scratch:
-            scratch.write_text(explanation.to_html(), encoding="utf-8")
     return 0

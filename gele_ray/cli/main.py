@@ -13,16 +13,21 @@ from gele_ray.cli import (
     data,
     export,
     monitor,
+    predict,
     report,
+    serve,
     significance,
     suspects,
     sweep,
     track,
 )
-from gele_ray.common.errors import InputError, SweepError
+from gele_ray.common.errors import InputError, PredictionError, SweepError
 from gele_ray.common.terminal import restart_in_utf8, say
 
-COMMANDS = [compare, sweep, monitor, report, significance, suspects, export, track, data, cache]
+COMMANDS = [
+    *(compare, sweep, monitor, report, significance, suspects),
+    *(export, predict, serve, track, data, cache),
+]
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -55,7 +60,7 @@ def guarded(command: Callable[[], int]) -> int:
     except BrokenPipeError:  # such as `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
-    except OSError as error:
+    except (OSError, PredictionError) as error:
         say(f"error: {error}")
         return 1
     except KeyboardInterrupt:

@@ -54,9 +54,9 @@ def token_error(address: str) -> InputError:
     )
 
 
-def capacity(asked_for: int | None) -> Capacity:
+def capacity(asked_for: int | None, head_bytes_each: float = HEAD_BYTES_PER_WORKER) -> Capacity:
     alive = [NodeType.of(found["Resources"]) for found in ray.nodes() if found["Alive"]]
     startable = startable_nodes()
     shapes = {(kind.cpus, kind.gpus) for kind in startable}
     nodes = startable + [found for found in alive if (found.cpus, found.gpus) not in shapes]
-    return Capacity(nodes, workers_in_memory(HEAD_BYTES_PER_WORKER), asked_for, shared=True)
+    return Capacity(nodes, workers_in_memory(head_bytes_each), asked_for, shared=True)

@@ -48,6 +48,17 @@ def keep_job_files_on_the_head() -> None:
         os.environ[JOB_VARIABLE] = json.dumps(config)
 
 
+def keep_replica_on_its_nodes_address() -> None:
+    """Makes this Serve replica's own gRPC port listen where its node does, which for an embedded
+    Ray is 127.0.0.1. Serve would open it on every interface, and has no setting for that."""
+    import ray
+
+    replica: Any = import_module("ray.serve._private.replica")
+    add_port, node = replica.add_port_to_grpc_server, ray.util.get_node_ip_address()
+    address = f"[{node}]:0" if ":" in node else f"{node}:0"
+    replica.add_port_to_grpc_server = lambda server, _: add_port(server, address)
+
+
 def light_trainer(train: Callable[[], None], **configs: Any) -> Any:
     """Makes a Ray Train trainer without three helper processes that slow a worker's start.
 

@@ -25,6 +25,13 @@ LOOPBACK_ONLY = {
     "RAY_AUTH_MODE": "token",
     "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
 }
+# Each saves a thread, or a write, for every request. A model's work has a thread of its own.
+SERVING = {
+    "RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD": "0",
+    "RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP": "0",
+    "RAY_SERVE_LOG_TO_STDERR": "0",
+    "RAY_SERVE_FREEZE_GC_ON_STARTUP": "1",
+}
 
 _loopback_in_time = False
 
@@ -37,6 +44,10 @@ def prepare(embedded: bool) -> None:
         os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(16))
         os.environ.setdefault("RAY_worker_niceness", "0")
         _loopback_in_time = True
+
+
+def prepare_serving() -> None:
+    os.environ.update(SERVING)
 
 
 def require_loopback() -> None:

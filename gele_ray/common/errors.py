@@ -6,6 +6,12 @@ from difflib import get_close_matches
 from importlib.util import find_spec
 
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
+EXTRAS = {  # the modules by which each is known to be installed
+    "datasets": ("datasets",),
+    "mlflow": ("mlflow",),
+    "onnx": ("onnxscript",),
+    "serve": ("fastapi", "uvicorn", "grpc_reflection", "mmh3"),
+}
 
 
 class InputError(Exception):
@@ -22,6 +28,10 @@ class NoSuchModelError(InputError):
 
 class SweepError(Exception):
     """A fault that ends a sweep. Finished runs are kept, and the same command resumes it."""
+
+
+class PredictionError(Exception):
+    """An export that could not be loaded or run on Ray."""
 
 
 class StorageError(OSError):
@@ -55,9 +65,9 @@ def unknown(kind: str, name: object, known: Iterable[str], owner: str = "") -> I
     return InputError(f"Unknown {kind} {name!r}{where}.{hint} Choose from: {choices}.")
 
 
-def require_extra(extra: str, purpose: str, *modules: str) -> None:
+def require_extra(extra: str, purpose: str) -> None:
     """Refuses to go on if the packages of an optional extra are not installed."""
-    if not all(map(find_spec, modules)):
+    if not all(map(find_spec, EXTRAS[extra])):
         raise InputError(
             f"{purpose} needs the extra {extra!r}: pip install '.[{extra}]' in gele-ray's folder."
         )

@@ -3,7 +3,9 @@
 import io
 import os
 import re
+import signal
 import sys
+import threading
 import time
 from collections import deque
 from typing import TYPE_CHECKING, Self
@@ -33,6 +35,12 @@ def restart_in_utf8() -> None:
     if sys.getfilesystemencoding() == "ascii" and "utf8" not in sys._xoptions:
         command = [sys.executable, "-X", "utf8", *sys.orig_argv[1:]]
         os.execve(sys.executable, command, {**os.environ, "PYTHONUTF8": "1"})
+
+
+def stop_on_sigterm() -> None:
+    """Makes SIGTERM act as Ctrl-C. Call it again after `ray.init`, which replaces the handler."""
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
 
 
 def say(message: str = "", logged: bool = True) -> None:

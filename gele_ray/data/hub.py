@@ -25,7 +25,7 @@ def hugging_face(path: str, config: str | None = None, **options: Any) -> Datase
     if is_saved_dataset(folder):  # what `save_to_disk` wrote, which `load_dataset` refuses
         options |= _named_splits(options, split_folders(folder) if has_splits(folder) else {}, path)
         return labelled_texts(**{"train": folder, "name": folder.name, **options})
-    require_extra("datasets", "Loading a Hugging Face dataset", "datasets")
+    require_extra("datasets", "Loading a Hugging Face dataset")
     import datasets
 
     try:

@@ -5,7 +5,7 @@ from typing import Any
 from gele_ray.common.units import listed
 from gele_ray.export.abstention import promise_text
 from gele_ray.export.calibration import LEAST_TEXTS
-from gele_ray.export.checks import has_code
+from gele_ray.inference.checks import has_code
 from gele_ray.report.derived_notes import with_shares
 from gele_ray.report.formats.table import interval_text, points
 from gele_ray.report.formats.text import escape_markdown

@@ -10,8 +10,8 @@ from gele_ray.data.corpus import Corpus, Split
 from gele_ray.export.familiarity import Familiarity
 from gele_ray.export.pretrained_files import with_its_files
 from gele_ray.export.refit import compute_features
-from gele_ray.export.scorers import CombinedScorer, Scorer, TrainedScorer
 from gele_ray.features.cache import FeatureCache, open_features
+from gele_ray.inference.scorers import CombinedScorer, Scorer, TrainedScorer
 from gele_ray.models import saved
 from gele_ray.models.derived import COMBINATIONS
 from gele_ray.stats.metrics import Floats, Numbers

@@ -17,7 +17,12 @@ from gele_ray.common.units import listed
 from gele_ray.export.abstention import abstaining
 from gele_ray.export.calibration import LEAST_TEXTS, calibrated
 from gele_ray.export.card import CARD, model_card
-from gele_ray.export.checks import (
+from gele_ray.export.choice import as_reported, choose, predictions_like, trained_runs
+from gele_ray.export.fit_familiarity import fit_familiarity, require_texts, stored_scorer
+from gele_ray.export.pretrained_files import with_its_files
+from gele_ray.export.refit import Refit
+from gele_ray.export.scores import stated_scores
+from gele_ray.inference.checks import (
     FAMILIARITY,
     FORMAT,
     check_inside,
@@ -25,12 +30,7 @@ from gele_ray.export.checks import (
     pretrained_files,
     source_files,
 )
-from gele_ray.export.choice import as_reported, choose, predictions_like, trained_runs
-from gele_ray.export.fit_familiarity import fit_familiarity, require_texts, stored_scorer
-from gele_ray.export.pretrained_files import with_its_files
-from gele_ray.export.refit import Refit
-from gele_ray.export.scorers import TrainedScorer
-from gele_ray.export.scores import stated_scores
+from gele_ray.inference.scorers import TrainedScorer
 from gele_ray.models import saved
 from gele_ray.models.capabilities import HasOnnxGraph
 from gele_ray.models.contract import Model
@@ -159,7 +159,7 @@ def _check_converts(name: str, model: Model | None) -> None:
             f"--onnx is for Embeddings and FineTuned rows without preprocessing, and {name} is "
             "not one. Leave out --onnx, or choose another --model."
         )
-    require_extra("onnx", "--onnx", "onnxscript")
+    require_extra("onnx", "--onnx")
 
 
 def _trained_model(runs: Runs, run: Run, data: Path | None) -> Contents:

@@ -1,31 +1,26 @@
-"""Predicts and explains with a trained model, on the CPU."""
+"""Predicts and explains with a trained model."""
 
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from gele_ray.common.errors import InputError
+from gele_ray.common.hardware import CALLERS_CPU, Hardware
 from gele_ray.common.terminal import say
 from gele_ray.data.readers.text_columns import texts_of
-from gele_ray.export.checks import FAMILIARITY, checked_description, members_of
 from gele_ray.export.explanation import Explanation
 from gele_ray.export.familiarity import Familiarity
-from gele_ray.export.scorers import CombinedScorer, Scorer, TrainedScorer
 from gele_ray.features.tokenizers import split_words
-from gele_ray.models import saved
+from gele_ray.inference.checks import FAMILIARITY
+from gele_ray.inference.export import Export
+from gele_ray.inference.scorers import Scorer
 from gele_ray.models.classifier import Attribution
-from gele_ray.models.derived import COMBINATIONS
-from gele_ray.store.arrays import from_safetensors
-from gele_ray.store.migrations.code import allow_old_imports
-from gele_ray.store.runs import MODEL, WEIGHTS
 from gele_ray.task.decision import Decision
 from gele_ray.task.labels import label_names
-from gele_ray.task.tasks import Scores, Task, task_of
+from gele_ray.task.tasks import Scores
 
 CHUNK_ROWS = 512
 OMITTED_WORDS = 300  # explaining by leaving words out costs one prediction each
@@ -58,8 +53,14 @@ class Predictor:
         self.classes, self.text_columns = classes, list(text_columns)
         self.multi_label = decision.task.multi_label
         self.calibrated = decision.calibration is not None
-        self.abstains = decision.least_certainty is not None
+        self.abstains = decision.may_abstain
         self._decision, self._scorer, self._familiarity = decision, scorer, familiarity
+
+    @classmethod
+    def of(cls, export: Export, hardware: Hardware = CALLERS_CPU) -> Self:
+        arrays = export.arrays(FAMILIARITY)
+        about = export.classes, export.decision, export.text_columns
+        return cls(export.scorer(hardware), *about, Familiarity(arrays) if arrays else None)
 
     def probabilities(self, texts: Iterable[Any]) -> Scores:
         """Returns the class scores, (texts, classes), which are probabilities if the model is
@@ -82,11 +83,13 @@ class Predictor:
     def answers(self, texts: Iterable[Any]) -> list[Answer]:
         """Returns each text's `predicted` and `confidence` and, from a model that `abstains`, how
         `unfamiliar` it is: from 0, for the most usual of texts, to 1."""
-        answers: list[Answer] = []
+        return list(self.stream(texts))
+
+    def stream(self, texts: Iterable[Any]) -> Iterator[Answer]:
+        """Yields what `answers` returns, and holds only a few hundred texts at a time."""
         for chunk in self._chunks(texts):
             found = iter(self._answers([text for text in chunk if text]))
-            answers += [next(found) if text else Answer() for text in chunk]
-        return answers
+            yield from (next(found) if text else Answer() for text in chunk)
 
     def explain(self, text: str) -> Explanation:
         """Marks the phrases that speak for the predicted class, or for each predicted label."""
@@ -160,37 +163,4 @@ class Predictor:
 
 def load_model(folder: str | os.PathLike[str], *, trust_code: bool = False) -> Predictor:
     """Opens what `gele-ray export` wrote. A model with Python source needs `trust_code`."""
-    home = Path(folder).absolute()
-    about = checked_description(home, trust_code)
-    decision = Decision.from_json(task_of(about["classes"], about["multi_label"]), about)
-    try:
-        scorer = _scorer(home, about, decision.task)
-    except SyntaxError as error:
-        raise InputError(
-            f"The source in {folder} was written for a newer Python ({error.msg}). Load it with "
-            "the Python that trained it."
-        ) from None
-    familiarity = None
-    if FAMILIARITY in about["sha256"]:
-        familiarity = Familiarity(from_safetensors((home / FAMILIARITY).read_bytes()))
-    return Predictor(scorer, about["classes"], decision, about["text_columns"], familiarity)
-
-
-def _scorer(home: Path, about: dict[str, Any], task: Task) -> Scorer:
-    weights = (home / WEIGHTS).read_bytes()
-    if members := members_of(about):
-        if about["family"] not in COMBINATIONS:
-            raise InputError(f"This gele-ray cannot combine models as {about['family']!r}.")
-        scorers = [_scorer(home / place, member, task) for place, member in members.items()]
-        row = COMBINATIONS[about["family"]](**about["settings"])
-        return CombinedScorer(row, from_safetensors(weights), scorers, task)
-    for setting, code in about["code"].items():
-        sources = home / "source" / setting
-        code["files"] = {name: (sources / name).read_bytes().decode() for name in code["files"]}
-        allow_old_imports()
-        say(f"Running the Python code of {code['title']} in {sources}, which is part of the model.")
-    try:
-        model = saved.from_json(about, str(home / "pretrained"))
-    except TypeError as error:  # such as a family that needs code, and none listed
-        raise InputError(f"{home / MODEL} does not describe a model: {error}") from None
-    return TrainedScorer(model, weights, task)
+    return Predictor.of(Export.open(folder, trust_code))

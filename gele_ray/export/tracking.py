@@ -28,7 +28,7 @@ _PLACE = ["dataset", "model", "stage", "fold", "search"]
 
 def track(results: StudyResults, uri: str, with_texts: bool) -> tuple[int, int]:
     """Adds what the store lacks. Returns the numbers of runs that were added and found there."""
-    require_extra("mlflow", "track", "mlflow")
+    require_extra("mlflow", "track")
     os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
     from mlflow import MlflowClient, MlflowException
 

@@ -44,6 +44,10 @@ class Featurizer(ABC):
     def flops(self, words: float) -> float:
         """Estimates the floating-point operations for a text of that many words."""
 
+    def load(self, hardware: Hardware) -> object:
+        """Loads what `compute` needs. It stays in memory for as long as the result is kept."""
+        return None
+
     def about(self) -> str:
         """Describes the featurizer for `gele-ray cache`."""
         return ""

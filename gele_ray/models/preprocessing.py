@@ -50,6 +50,9 @@ class Preprocessed(Featurizer):
                 ) from error
         return self.inner.compute(changed, hardware)
 
+    def load(self, hardware: Hardware) -> object:
+        return self.inner.load(hardware)
+
     def flops(self, words: float) -> float:
         return self.inner.flops(words)
 

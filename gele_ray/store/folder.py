@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import tempfile
 import time
 import uuid
@@ -15,6 +14,7 @@ from typing import TypeVar
 import pyarrow as pa
 from pyarrow import fs
 
+from gele_ray.common import remote
 from gele_ray.common.errors import InputError, StorageError
 from gele_ray.common.paths import for_arrow
 from gele_ray.common.terminal import say
@@ -32,11 +32,9 @@ class Folder:
 
     def __init__(self, location: str | os.PathLike[str] | None = None, patience: float = 0) -> None:
         self.given = os.fspath(location or os.environ.get("GELE_RAY_RESULTS") or "results")
-        self.is_uri = "://" in self.given
+        self.is_uri = remote.is_uri(self.given)
         self.location = self.given if self.is_uri else str(Path(self.given).expanduser().absolute())
-        # Without a URI's options and keys, as it goes into messages and logs.
-        shown = re.sub(r"(?<=://)[^?]*@|\?.*", "", self.given) if self.is_uri else self.given
-        self.shown = shown.rstrip("/")
+        self.shown = remote.shown(self.given).rstrip("/")
         self.patience = patience
 
     def __reduce__(self) -> tuple[type["Folder"], tuple[str, float]]:

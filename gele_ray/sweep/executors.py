@@ -4,13 +4,12 @@ import sys
 from collections.abc import Callable
 from contextlib import ExitStack, redirect_stdout
 
-from gele_ray.common.terminal import LogStream
+from gele_ray.common.terminal import LogStream, stop_on_sigterm
 from gele_ray.planning.executor import Executor
 from gele_ray.planning.forecast import Place
 from gele_ray.planning.plan import Plan
 from gele_ray.planning.resources import Capacity
 from gele_ray.store.sweeps import SweepFiles
-from gele_ray.sweep.heartbeat import stop_on_sigterm
 from gele_ray.sweep.serial import SerialExecutor
 
 

@@ -24,12 +24,6 @@ from gele_ray.store.sweeps import (
 )
 
 
-def stop_on_sigterm() -> None:
-    """Makes SIGTERM act as Ctrl-C. Call it again after `ray.init`, which replaces the handler."""
-    if threading.current_thread() is threading.main_thread():
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
-
-
 class Heartbeat:
     def __init__(self, folder: Folder, study: str, progress: SweepProgress) -> None:
         self.files = SweepFiles(folder, os.environ.get(ID_VARIABLE) or new_sweep_id())
@@ -45,7 +39,7 @@ class Heartbeat:
         self._write(self.files, "running", "Starting")
         terminal.say(STARTED.format(self.files.id))
         self._sigterm_handler = signal.getsignal(signal.SIGTERM)
-        stop_on_sigterm()
+        terminal.stop_on_sigterm()
         self._thread.start()
         return self
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from gele_ray.common.terminal import ProgressBar, log
 from gele_ray.export.predictor import Predictor
-from gele_ray.export.scorers import TrainedScorer
+from gele_ray.inference.scorers import TrainedScorer
 from gele_ray.models.contract import Model
 from gele_ray.planning.plan import Plan
 from gele_ray.search.cell import Cell

@@ -67,6 +67,10 @@ class Decision:
             scores = np.where(scores >= lowest, scores, 0)
         return certainty_of(self.confidences(scores), answers)
 
+    @property
+    def may_abstain(self) -> bool:
+        return self.least_certainty is not None
+
     def abstains(self, scores: Scores) -> Targets:
         if self.least_certainty is None:
             return np.zeros(len(scores), dtype=bool)

@@ -16,7 +16,7 @@ from gele_ray.cli.main import main
 from gele_ray.data import labelled_texts
 from gele_ray.export.onnx_files import _LabelScores
 from gele_ray.export.predictor import Predictor
-from gele_ray.export.scorers import TrainedScorer
+from gele_ray.inference.scorers import TrainedScorer
 from gele_ray.models import LinearSvm, saved
 from gele_ray.task.calibration import Calibration, fit_platt, fit_temperature
 from gele_ray.task.decision import Decision

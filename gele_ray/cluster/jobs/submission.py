@@ -98,6 +98,25 @@ def run_there(jobs: Jobs, arguments: list[str]) -> int:
     return job.driver_exit_code or 1
 
 
+def run_and_follow(jobs: Jobs, arguments: list[str]) -> int:
+    """Runs a long gele-ray command on the head, and prints its log as it comes. Ctrl-C ends it."""
+    job_id = f"{arguments[0]}-{new_sweep_id()}"
+    jobs.submit(job_id, shlex.join(["exec", "python", "-m", "gele_ray.cli.main", *arguments]))
+    say(f"Submitted job {job_id} to {jobs.address}.")
+
+    def show(line: str) -> bool:
+        say(line)
+        return True
+
+    try:
+        jobs.follow(job_id, show)
+    except KeyboardInterrupt:
+        jobs.stop(job_id)
+        raise
+    job = jobs.about(job_id)
+    return 0 if job.status == JobStatus.SUCCEEDED else job.driver_exit_code or 1
+
+
 def _flags(options: Options) -> list[str]:
     flags = []
     for item in fields(options):

@@ -124,7 +124,7 @@ class _Chooser:
 
     def sparse_tail(self, rows: int) -> list[int]:
         """Lists the last columns that have no name, and a value in few of the sampled `rows`."""
-        places = range(len(self.values) - 1, 0, -1)
+        places = range(max(self.sheet.text_among, default=len(self.values) - 1), 0, -1)
         unnamed = takewhile(lambda p: self.sheet.columns[p] == f"column_{p + 1}", places)
         return sorted(takewhile(lambda p: len(self.values[p]) <= rows / 4, unnamed))
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from itertools import islice
 from pathlib import Path, PurePath
 
@@ -18,8 +19,9 @@ from gele_ray.data.readers.excel import read_excel
 from gele_ray.data.readers.folders import entries, is_data, read_folder
 from gele_ray.data.readers.frames import read_arrow, read_parquet
 from gele_ray.data.readers.json_records import looks_like_json, read_json
+from gele_ray.data.readers.parts import holds_parts, read_parts
 from gele_ray.data.readers.saved_dataset import is_saved_dataset, read_saved_dataset
-from gele_ray.data.readers.sheet import SAMPLE_ROWS, Reading, Sheet
+from gele_ray.data.readers.sheet import SAMPLE_ROWS, EmptyFileError, Reading, Sheet
 from gele_ray.data.readers.text import encoding_warnings, find_encoding, first_bytes, numbered_lines
 
 REGULAR_SHARE = 0.8  # of rows with one number of fields, for a file whose name does not say CSV
@@ -64,10 +66,12 @@ def _of_members(source: Path | pa.Table, reading: Reading, stack: ExitStack) -> 
 def _open(source: Path | pa.Table, reading: Reading) -> Iterator[Sheet]:
     if not isinstance(source, Path):
         yield read_arrow(source, "the table")
+    elif source.is_dir() and is_saved_dataset(source):
+        yield read_saved_dataset(source)
+    elif source.is_dir() and reading.classes is not None and holds_parts(source):
+        yield read_parts(source, partial(_open, reading=reading))
     elif source.is_dir():
-        yield (
-            read_saved_dataset(source) if is_saved_dataset(source) else read_folder(source, reading)
-        )
+        yield read_folder(source, reading)
     elif not source.is_file():
         raise InputError(f"{source} does not exist, or is not a regular file.")
     else:
@@ -89,7 +93,7 @@ def _read_text(path: Path, name: str, reading: Reading) -> Sheet:
     suffix = path.suffix.lower()
     named_json, named_csv = suffix in (".json", ".jsonl", ".ndjson"), suffix in (".csv", ".tsv")
     if not opening and not any(line.strip() for _, line in numbered_lines(path, encoding)):
-        raise InputError(f"{name} is empty.")
+        raise EmptyFileError(name)
     if suffix in rasa.YAML_SUFFIXES and not reading.format:
         sheet = rasa.read_rasa(path, name, encoding)
     elif reading.format == "json" or (

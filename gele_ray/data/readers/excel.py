@@ -5,7 +5,7 @@ from pathlib import Path
 
 from gele_ray.common.errors import InputError, unknown
 from gele_ray.data.readers.header import Cells, sheet_of_grid
-from gele_ray.data.readers.sheet import Reading, Sheet
+from gele_ray.data.readers.sheet import EmptyFileError, Reading, Sheet
 
 
 def read_excel(path: Path, name: str, reading: Reading) -> Sheet:
@@ -28,7 +28,7 @@ def read_excel(path: Path, name: str, reading: Reading) -> Sheet:
         reason = str(error).partition("\n")[0]
         raise InputError(f"{name} cannot be read as a spreadsheet: {reason}") from None
     if not filled:
-        raise InputError(f"{name} is empty.")
+        raise EmptyFileError(name)
     if len(wide := [title for title, cells in filled.items() if cells.num_columns > 1]) == 1:
         filled = {wide[0]: filled[wide[0]]}  # the others are notes
     if len(filled) > 1:

@@ -19,11 +19,26 @@ from gele_ray.data.readers.text import (
 from gele_ray.task.inputs import MAX_TEXT_CHARACTERS
 
 _NOT_DATA = (".", "readme", "license", "licence", "thumbs.db", "desktop.ini", "__macosx", "~$")
-_TABLES = {".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xlsx", ".xls", ".yml", ".yaml"}
+_TABLES = {
+    ".csv",
+    ".tsv",
+    ".json",
+    ".jsonl",
+    ".ndjson",
+    ".parquet",
+    ".xlsx",
+    ".xls",
+    ".yml",
+    ".yaml",
+}
 
 
 def is_data(name: str) -> bool:
     return not name.lower().startswith(_NOT_DATA)
+
+
+def is_table(path: Path) -> bool:
+    return any(suffix.lower() in _TABLES for suffix in path.suffixes)
 
 
 def entries(folder: Path) -> list[Path]:
@@ -42,7 +57,7 @@ def read_folder(folder: Path, reading: Reading) -> Sheet:
                 f"{folder} has folders within folders, such as {path}. Name the one whose "
                 f"subfolders are the classes, perhaps {path.parent}."
             )
-        if _TABLES & {suffix.lower() for suffix in path.suffixes}:
+        if is_table(path):
             raise InputError(
                 f"{folder} holds tables, such as {path.name}. Name one of them, and others with "
                 "--validation, --test or --cross."

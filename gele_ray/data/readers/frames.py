@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 
 from gele_ray.common.errors import InputError
 from gele_ray.data.readers.class_labels import class_names, with_names
-from gele_ray.data.readers.sheet import Sheet, SheetRow, as_text
+from gele_ray.data.readers.sheet import EmptyFileError, Sheet, SheetRow, as_text
 
 BATCH_ROWS = 4096
 
@@ -23,7 +23,7 @@ def read_parquet(path: Path, name: str) -> Sheet:
 
     first = next(batches(), None)
     if first is None:
-        raise InputError(f"{name} is empty.")
+        raise EmptyFileError(name)
     return sheet_of_batches(name, "Parquet", first.schema, batches)
 
 

@@ -6,7 +6,7 @@ from itertools import islice
 
 from gele_ray.common.errors import InputError
 from gele_ray.data.readers.columns import LABEL_NAMES, TEXT_NAMES, plain_name, repeats
-from gele_ray.data.readers.sheet import SAMPLE_ROWS, Reading, Sheet
+from gele_ray.data.readers.sheet import SAMPLE_ROWS, EmptyFileError, Reading, Sheet
 
 Cells = tuple[int, list[str]]  # a line's number, and its cells
 HEADER_WITHIN_ROWS = 30
@@ -18,7 +18,7 @@ def sheet_of_grid(
     """Makes a sheet of the rows below the header, and refuses a row that does not fit."""
     sample = list(islice(((n, cells) for n, cells in grid() if _filled(cells)), SAMPLE_ROWS))
     if not sample:
-        raise InputError(f"{name} is empty.")
+        raise EmptyFileError(name)
     start, has_header = _find_start(sample, reading)
     first_line, first = sample[start]
     body = [cells for _, cells in sample[start:]]

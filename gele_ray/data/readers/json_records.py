@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from gele_ray.common.errors import InputError
-from gele_ray.data.readers.sheet import Sheet, SheetRow
+from gele_ray.data.readers.sheet import EmptyFileError, Sheet, SheetRow
 from gele_ray.data.readers.text import not_decoded, numbered_lines
 
 MAX_COLUMNS = 2000
@@ -106,7 +106,7 @@ def _sheet(name: str, form: str, records: Records) -> Sheet:
         if len(seen) > MAX_COLUMNS:
             raise InputError(f"{name} has over {MAX_COLUMNS:,} different keys; it is not a table.")
     if not seen:
-        raise InputError(f"{name} is empty.")
+        raise EmptyFileError(name)
     columns = list(seen)
 
     def rows() -> Iterator[SheetRow]:

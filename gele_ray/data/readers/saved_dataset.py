@@ -11,7 +11,7 @@ from gele_ray.common.errors import InputError, unknown
 from gele_ray.common.units import some
 from gele_ray.data.readers.class_labels import class_names, labels_are_hidden, with_names
 from gele_ray.data.readers.frames import BATCH_ROWS, sheet_of_batches
-from gele_ray.data.readers.sheet import Sheet
+from gele_ray.data.readers.sheet import EmptyFileError, Sheet
 
 _SPLITS, _STATE, _INFO = "dataset_dict.json", "state.json", "dataset_info.json"
 _SPLIT_NAMES = {"validation": ("validation", "valid", "val", "dev"), "test": ("test",)}
@@ -67,7 +67,7 @@ def read_saved_dataset(folder: Path) -> Sheet:
     first = next(_tables(folder), None)
     name = f"{folder.parent.name}/{folder.name}" if has_splits(folder.parent) else folder.name
     if first is None:
-        raise InputError(f"{name} is empty.")
+        raise EmptyFileError(name)
     return sheet_of_batches(
         name, "a saved Hugging Face dataset", first.schema, lambda: _tables(folder)
     )

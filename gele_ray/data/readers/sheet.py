@@ -19,6 +19,13 @@ SAMPLE_ROWS = 2000
 SheetRow = tuple[int | str, Sequence[Any]]  # where it is, for messages; its values
 
 
+class EmptyFileError(InputError):
+    """A file without rows. It is given the file's name."""
+
+    def __str__(self) -> str:
+        return f"{self.args[0]} is empty."
+
+
 @dataclass(frozen=True, kw_only=True)
 class Reading:
     """The user's options for reading a file. Whatever is None is worked out from the file."""

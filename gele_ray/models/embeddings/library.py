@@ -1,7 +1,7 @@
 """Loads a sentence encoder with sentence-transformers, and asks the library what it is like."""
 
 from dataclasses import asdict, dataclass, replace
-from functools import cache, lru_cache
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from gele_ray.common.cache import read_json, root, write_json
 from gele_ray.common.errors import InputError
+from gele_ray.common.loaded import loaded_once
 from gele_ray.features.pretrained import Pinned
 from gele_ray.models.hub.config import Architecture, json_file
 from gele_ray.models.hub.files import MODULES
@@ -61,7 +62,7 @@ def _ask(pinned: Pinned) -> EncoderFacts:
     return replace(facts, architecture=architecture, max_length=max_length)
 
 
-@lru_cache(maxsize=4)  # a blend predicts with several in turn
+@loaded_once
 def load_encoder(folder: Path) -> Any:
     """Returns the encoder that all of this process shares. Nothing may train it."""
     return new_encoder(folder)

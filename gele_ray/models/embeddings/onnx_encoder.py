@@ -1,6 +1,5 @@
 """A sentence encoder on ONNX Runtime, in float32: on a CPU it is faster, and needs no torch."""
 
-from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +7,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from gele_ray.common import cache
+from gele_ray.common.loaded import loaded_once
 from gele_ray.features.pretrained import Pinned
 from gele_ray.models.embeddings.encoding import BATCH_TOKENS
 from gele_ray.models.pieces import by_length
@@ -38,7 +38,7 @@ class OnnxEncoder:
         return np.concatenate(parts, dtype=np.float32)[np.argsort(np.concatenate(batches))]
 
 
-@lru_cache(maxsize=1)
+@loaded_once
 def onnx_encoder(
     table: Path, pinned: Pinned, prefix: str, max_length: int, threads: int
 ) -> OnnxEncoder | None:

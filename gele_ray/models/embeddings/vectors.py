@@ -49,6 +49,9 @@ class SentenceVectors(Featurizer):
     def compute(self, texts: list[str], hardware: Hardware) -> pa.Table:
         return vector_table(self.vectors(texts, hardware))
 
+    def load(self, hardware: Hardware) -> object:
+        return self._on_onnx_runtime(hardware) or load_encoder(self.pinned.folder)
+
     def vectors(self, texts: list[str], hardware: Hardware) -> NDArray[np.float32]:
         if (converted := self._on_onnx_runtime(hardware)) and self.max_length:
             return converted.encode([self.prefix + start_of(t, self.max_length) for t in texts])
@@ -108,6 +111,9 @@ class PieceVectors(Featurizer):
         bounds = np.cumsum([0, *map(len, pieces)])
         column = vector_table(vectors)["vector"].chunk(0)
         return pa.table({"pieces": pa.LargeListArray.from_arrays(bounds, column)})
+
+    def load(self, hardware: Hardware) -> object:
+        return self.encoder.load(hardware)
 
     def flops(self, words: float) -> float:
         return self._count(words) * self.encoder.flops(min(words, self.piece_words))

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
-from gele_ray.common.hardware import CALLERS_CPU
+from gele_ray.common.hardware import CALLERS_CPU, Hardware
 from gele_ray.features.featurizer import Features
 from gele_ray.models.classifier import Arrays, Attribution
 from gele_ray.models.contract import Model
@@ -25,7 +25,7 @@ class Scorer(ABC):
 
     def features(self, texts: list[str]) -> list[Features]:
         """What each of its trained models makes of the texts."""
-        return [Features.of(model.featurizer, texts, CALLERS_CPU) for model in self.trained]
+        return [Features.of(model.featurizer, texts, model.hardware) for model in self.trained]
 
     def scores(self, texts: list[str]) -> Scores:
         return self.scores_of(self.features(texts))
@@ -42,10 +42,13 @@ class Scorer(ABC):
 
 
 class TrainedScorer(Scorer):
-    def __init__(self, model: Model, weights: bytes, task: Task) -> None:
+    def __init__(
+        self, model: Model, weights: bytes, task: Task, hardware: Hardware = CALLERS_CPU
+    ) -> None:
         arrays = records.weights(model.family, from_safetensors(weights))
-        self.featurizer = model.text_featurizer()
-        self.classifier = model.restore(arrays, task, CALLERS_CPU)
+        self.featurizer, self.hardware = model.text_featurizer(), hardware
+        self.classifier = model.restore(arrays, task, hardware)
+        self._encoder = self.featurizer.load(hardware)  # or a blend would load each in turn
 
     @property
     def trained(self) -> list["TrainedScorer"]:

@@ -1,0 +1,43 @@
+"""`gele-ray serve`."""
+
+import argparse
+import threading
+from contextlib import redirect_stdout, suppress
+
+from gele_ray.cli.command import AddParser, add_command
+from gele_ray.cli.predict import add_export_flags
+from gele_ray.cluster import ray_settings
+from gele_ray.common.errors import require_count, require_extra
+from gele_ray.common.terminal import LogStream, printable, say, stop_on_sigterm
+
+
+def register(add_parser: AddParser) -> None:
+    parser = add_command(add_parser, "serve", "answer POST /predict with an exported model", run)
+    add_export_flags(parser)
+    add = parser.add_argument
+    add("--host", default="127.0.0.1", help="default: 127.0.0.1, which only this machine reaches")
+    add("--port", type=int, default=8000, metavar="P", help="default: 8000; 0 takes a free one")
+    add("--replicas", type=int, metavar="N", help="copies of the model, which share the cores")
+
+
+def run(given: argparse.Namespace) -> int:
+    require_extra("serve", "gele-ray serve")
+    if given.replicas is not None:
+        require_count("--replicas", given.replicas, 1)
+    ray_settings.prepare(embedded=True)
+    ray_settings.prepare_serving()
+
+    from gele_ray.cluster.serving.local import serving
+    from gele_ray.common.remote import on_this_disk
+    from gele_ray.inference.export import Export
+
+    with on_this_disk(given.model) as home:
+        export = Export.open(home, given.trust_code)
+        with serving(export, given.host, given.port, given.replicas) as address:
+            stop_on_sigterm()
+            model = export.about["origin"]["model"]
+            print(printable(f"Serving {model} at {address}/predict"), flush=True)
+            say(f"{address}/docs describes it, and Ctrl-C ends it.")
+            with suppress(KeyboardInterrupt), redirect_stdout(LogStream()):
+                threading.Event().wait()
+    return 0

@@ -1,0 +1,1 @@
+"""An export behind HTTP, on Ray Serve."""

@@ -1,0 +1,56 @@
+"""Serves an export from this machine, on a private Ray that ends with the command."""
+
+import logging
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from ray import serve
+
+from gele_ray.cluster import embedded
+from gele_ray.cluster.serving.replica import DEPLOYMENT
+from gele_ray.common.errors import InputError, PredictionError
+from gele_ray.common.terminal import ProgressBar
+from gele_ray.inference.export import Export
+from gele_ray.planning.resources import this_machine
+
+
+@contextmanager
+def serving(export: Export, host: str, port: int, replicas: int | None) -> Iterator[str]:
+    """Yields the server's address once it answers. The replicas share the cores evenly."""
+    (node,) = (machine := this_machine()).nodes
+    port, replicas = _free_port(host, port), replicas or 1
+    if replicas > node.cpus:
+        raise InputError(f"--replicas is {replicas}, but this machine has {node.cpus:g} cores.")
+    resources = {"num_cpus": node.cpus // replicas}
+    if node.gpus and export.gpu_share:
+        resources["num_gpus"] = 100 // -(-replicas // node.gpus) / 100
+    deployment = DEPLOYMENT.options(
+        num_replicas=replicas, ray_actor_options=resources, max_constructor_retry_count=1
+    )
+    with embedded.started(machine):
+        quiet = {"log_level": "WARNING", "enable_access_log": False}
+        with ProgressBar("Loading the model"):
+            logging.getLogger("ray.serve").disabled = True
+            serve.start(http_options={"host": host, "port": port}, logging_config=quiet)
+            try:
+                serve.run(deployment.bind(str(export.home), trust_code=True))
+            except RuntimeError as error:
+                cause = str(error).strip().splitlines()[-1]
+                raise PredictionError(f"The model could not be loaded: {cause}") from None
+        try:
+            yield f"http://{f'[{host}]' if ':' in host else host}:{port}"
+        finally:
+            serve.shutdown()  # which lets the requests under way finish
+
+
+def _free_port(host: str, port: int) -> int:
+    """Returns the port, or for 0 a free one. Serve would take long to say that it is taken."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        with socket.create_server((host, port), family=family) as server:
+            return int(server.getsockname()[1])
+    except (OSError, OverflowError) as error:
+        raise InputError(
+            f"Cannot listen on {host}, port {port}: {error}. Choose another --host or --port."
+        ) from None
