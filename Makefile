@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo gpu-check test test-cluster test-gpu test-hub test-kernel test-install test-slurm lint format
+.PHONY: install demo gpu-check test test-cluster test-gpu test-hub test-kernel test-install test-macos-wheels test-slurm lint format
 
 install: $(INSTALLED)
 
@@ -49,6 +49,14 @@ test-slurm: $(INSTALLED)
 # Slow: two new environments. Run it after a change to the packaging.
 test-install: $(INSTALLED)
 	tests/install.sh
+
+# Whether every dependency, with all extras, has a wheel for macOS 14 on Apple's processors.
+test-macos-wheels: $(INSTALLED)
+	$(BIN)/pip install --quiet uv
+	for python in 3.11 3.14; do \
+	  MACOSX_DEPLOYMENT_TARGET=14.0 $(BIN)/uv pip compile --quiet --system-certs pyproject.toml --all-extras -c constraints.txt \
+	    --only-binary :all: --python-platform aarch64-apple-darwin --python-version $$python >/dev/null || exit; \
+	done
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -24,6 +24,7 @@ if __name__ == "__main__":
 
 import numpy as np
 import polars as pl
+from joblib import cpu_count
 from scipy import optimize, special, stats
 
 from benchmarks import confirmation, failing_seeds, importance, intervals, selection
@@ -125,7 +126,7 @@ def too_high(rate, repeats, chance=0.01):
 def check_designs(part, scale):
     """Prints the part's rates, and returns whether it misses a target."""
     designs, metrics = zip(*DESIGNS[part], strict=True)
-    with ProcessPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+    with ProcessPoolExecutor(cpu_count()) as pool:
         studies = [math.ceil(DESIGN_STUDIES * scale)] * len(designs)
         table = pl.DataFrame(list(pool.map(design_rates, designs, metrics, studies)))
     with pl.Config(tbl_rows=-1, tbl_width_chars=200, fmt_str_lengths=70, float_precision=3):

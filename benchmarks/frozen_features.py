@@ -17,6 +17,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from joblib import cpu_count
 from torch import nn
 from transformers import AutoModel, AutoTokenizer
 
@@ -63,7 +64,7 @@ def main():
     epoch = len(splits["train"]) + len(splits["validation"])
     tests = len(splits["test"]) + len(splits["cross"])
     texts = (TRIALS + SEEDS) * MODEL.max_epochs * epoch + SEEDS * tests
-    cores = len(os.sched_getaffinity(0))
+    cores = cpu_count()
     baseline = each * texts / cores
 
     with tempfile.TemporaryDirectory() as scratch:

@@ -40,7 +40,13 @@ def real_batches(dataset, folder):
 
 
 def peak_bytes(step, rows):
-    """What one step needs beyond the weights and the optimiser's state, which are equal. Linux."""
+    """What one step needs beyond the weights and the optimiser's state, which are equal.
+
+    Only Linux lets a process reset its peak, so elsewhere it is NaN.
+    """
+    if platform.system() != "Linux":
+        step(rows)
+        return np.nan
 
     def now(name):
         return 1024 * int(re.search(rf"{name}:\s+(\d+)", Path("/proc/self/status").read_text())[1])

@@ -1,12 +1,27 @@
 #!/usr/bin/env bash
 # Installs the last commit from a wheel and from a git URL, each into a new environment outside the
-# checkout, and runs the demo and the report there. Further arguments go to the sweep. With
+# checkout, and runs the demo and the report there. The wheel then serves an export, once it has
+# the extra. Further arguments go to the sweep. With
 # GELE_RAY_TEST_DATA, it also runs `compare --quick` on a real file, which downloads two encoders.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
+
+serves() {
+  export GELE_RAY_CACHE=$scratch/cache
+  env/bin/gele-ray export --study "$(basename results/studies/demo*)" --to served
+  env/bin/gele-ray serve served 2>refused && exit 1
+  grep --quiet "needs the extra 'serve'" refused
+  env/bin/pip install --quiet --disable-pip-version-check -c "$root/constraints.txt" "$1[serve]"
+  coproc server { exec env/bin/gele-ray serve served --port 0; }
+  local pid=$server_PID status=0 line
+  read -r line <&"${server[0]}"
+  curl --silent --fail --noproxy '*' --json '{"texts": ["a text"]}' "${line##* }" >answer || status=$?
+  kill "$pid" && wait "$pid"
+  test $status = 0 && grep '"predicted":"' answer || exit 1
+}
 
 git clone --quiet "$root" source
 "$root/.venv/bin/python" -m build --outdir dist source >/dev/null
@@ -22,6 +37,7 @@ for package in dist/*.whl "git+file://$root"; do
     GELE_RAY_CACHE=$scratch/cache env/bin/gele-ray compare "$reviews" --quick | tee printed
     grep --quiet "Use E5" printed
   fi
+  [[ $package == *.whl ]] && serves "$package"
   echo "Works when installed from $package"
 done
 

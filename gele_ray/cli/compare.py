@@ -42,14 +42,21 @@ def register(add_parser: AddParser) -> None:
     )
     add("--unlabelled", metavar="FILE", help="the texts to adapt to; default: those of --cross")
     add("--adapt-by", choices=["self-training", "class-shares"], help="default: self-training")
+    add("--trust-code", action="store_true", help="let an export in --models run its own source")
+    add(
+        "--all-texts-new",
+        action="store_true",
+        help="take an export without hashes of its training texts, as it has seen none of these",
+    )
     add("--no-folds", action="store_true", help="keep one split, even for a small file")
     add("--quick", action="store_true", help="only the rows that train in seconds, and their Blend")
     add_reading_flags(parser)
     sweep.add_sweep_flags(
         parser,
         models=f"default: the quick rows, their Blend, and what else {DEFAULT_TIME} or --time "
-        "allows. Names such as NGRAM, E5, CNN or Blend; or any Hugging Face name or folder, alone "
-        "for its embeddings or with :ft, :lora, :top, :setfit or :zero-shot",
+        "allows. Names such as NGRAM, E5, CNN or Blend; any Hugging Face name or folder, alone "
+        "for its embeddings or with :ft, :lora, :top, :setfit or :zero-shot; or an export's "
+        "folder, to learn whether to keep or replace it",
     )
 
 
@@ -80,7 +87,11 @@ def run(given: argparse.Namespace) -> int:
     corpus = load_corpus(dataset, None, options.max_train, options.max_test, options.folds)
     train = corpus.splits["train"]
     languages, class_sizes = Languages.of(corpus), list(train.labels.values())
-    chosen = compare_rows.row_sources(options.models, class_sizes, languages, given.quick)
+    exports = compare_rows.export_rows(
+        options.models or [], trust_code=given.trust_code, all_texts_new=given.all_texts_new
+    )
+    named = [name for name in options.models or [] if name.rstrip("/") not in exports]
+    chosen = exports | compare_rows.row_sources(named, class_sizes, languages, given.quick)
     outside = compare_rows.outside_rows(given.predictions, taken=chosen)
     if (baseline := given.baseline or next(iter(chosen))) not in chosen | outside:
         raise unknown("baseline", baseline, chosen | outside)
@@ -104,7 +115,7 @@ def run(given: argparse.Namespace) -> int:
     ):
         options = replace(options, folds=compare_study.FOLDS)
         say("The file is small, so it is cross-validated. --no-folds keeps one split.")
-    is_default = not (options.models or given.quick)
+    is_default = not (named or given.quick)
     if is_default and not options.time:
         options = replace(options, time=default_time)
     # Rows that were asked for are never dropped, nor trials that were asked for cut short.

@@ -123,7 +123,7 @@ def sweep_and_show(study: "Study", name: str, options: Options) -> int:
     if options.dry_run:
         sweep(study, name, options, show)
         return 0
-    plan = sweep(study, name, options)
+    plan = sweep(study, name, options, with_page=True)
     folder, home = plan.runs.folder, f"studies/{plan.folder_name}"
     compared = Comparisons(StudyResults.read(folder, plan.folder_name)).titled()
     show(f"\n{to_terminal(score_table(compared))}\n\n{summary_text(compared, under_table=True)}\n")

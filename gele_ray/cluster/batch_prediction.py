@@ -85,7 +85,7 @@ class _TextBlocks(Datasource):
     """The texts in a file on the driver's disk, from which a block can be read again."""
 
     def __init__(self, path: Path, blocks: Iterable[list[str]]) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.path, self.sizes = path, list[tuple[int, int]]()  # each block's rows and bytes
         options = pa.ipc.IpcWriteOptions(compression="zstd")
         with pa.ipc.new_file(for_arrow(path), _TEXTS, options=options) as file:

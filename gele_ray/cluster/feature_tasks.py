@@ -10,17 +10,15 @@ from numpy.typing import NDArray
 
 from gele_ray.cluster.cache_transfer import CacheTransfer
 from gele_ray.common.errors import InputError, StorageError, SweepError
-from gele_ray.common.hardware import CALLERS_CPU, Hardware
+from gele_ray.common.hardware import Hardware
 from gele_ray.common.terminal import ProgressBar
 from gele_ray.features.cache import compute_shard, save_shard
 from gele_ray.features.featurizer import Featurizer
-from gele_ray.planning.cost import CORE_FLOPS
-from gele_ray.planning.missing_features import MissingFeatures, compute_here
+from gele_ray.planning.missing_features import MissingFeatures, compute_here_if_quick
 from gele_ray.planning.resources import Share
 
 MAX_RETRIES = 10  # of a shard whose process or node is lost
 IDLE_SECONDS = 10
-HERE_UP_TO_SECONDS = 2  # of tokenizing; starting tasks for it would take longer
 
 _exit_timers: list[threading.Timer] = []
 
@@ -28,10 +26,7 @@ _exit_timers: list[threading.Timer] = []
 def compute_features(
     featurizer: Featurizer, missing: list[MissingFeatures], share: Share, workers: int
 ) -> None:
-    flops = sum(part.flops for part in missing)
-    if not featurizer.gpu_share and flops <= HERE_UP_TO_SECONDS * CORE_FLOPS:
-        for part in missing:
-            list(compute_here(part, CALLERS_CPU))
+    if compute_here_if_quick(featurizer, missing):
         return
     transfer = CacheTransfer.from_here()
     # max_calls=0 keeps a process, and the encoder that it has loaded, for the next shard. With an

@@ -8,6 +8,7 @@ from importlib.util import find_spec
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 EXTRAS = {  # the modules by which each is known to be installed
     "datasets": ("datasets",),
+    "elmo": ("h5py",),
     "mlflow": ("mlflow",),
     "onnx": ("onnxscript",),
     "serve": ("fastapi", "uvicorn", "grpc_reflection", "mmh3"),

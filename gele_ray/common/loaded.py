@@ -15,8 +15,10 @@ def loaded_once(load: Callable[..., T]) -> Callable[..., T]:
     @lru_cache(maxsize=1)
     @wraps(load)
     def shared(*arguments: Hashable) -> T:
-        if (found := held.get(arguments)) is None and (found := load(*arguments)) is not None:
-            held[arguments] = found
-        return found
+        if (kept := held.get(arguments)) is not None:
+            return kept
+        if (loaded := load(*arguments)) is not None:
+            held[arguments] = loaded
+        return loaded
 
     return shared

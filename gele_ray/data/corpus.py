@@ -15,6 +15,7 @@ from gele_ray.data import inspection
 from gele_ray.data.dataset import Dataset
 from gele_ray.data.rows import fact_of
 from gele_ray.data.splits import sample
+from gele_ray.data.text_hashes import SeenTexts
 from gele_ray.data.unlabelled import without_labels
 from gele_ray.task.labels import as_one_text, is_multi_label, label_counts
 
@@ -119,16 +120,19 @@ def load_corpus(
     max_train: int | None,
     max_test: int | None,
     folds: int | None = None,
+    seen: SeenTexts | None = None,
 ) -> Corpus:
     if folds and not dataset.info().foldable:
         raise dataset.not_foldable()
     key = digest(REVISION, dataset.signature(folder), max_train, max_test, folds)
+    key = digest(key, seen.key) if seen else key
     memo = cache.root() / "splits" / f"{key}.json"
     if (remembered := cache.read_json(memo)) and (corpus := Corpus.from_json(remembered)).cached:
         return corpus
 
     notes: list[str] = []
     wholes = dataset.read_folds(folds, notes) if folds else [dataset.read(folder, notes)]
+    wholes = seen.left_out(wholes, notes) if seen else wholes
     limits = {"train": max_train, "test": max_test and max(max_test // len(wholes), 1)}
     used, saved = [], []
     for whole in wholes:

@@ -60,6 +60,11 @@ def with_copies_marked(
     ]
 
 
+def spelling_keys(texts: pa.ChunkedArray) -> NDArray[np.uint64]:
+    """Hashes each text without its case, punctuation and spaces. Exports store these."""
+    return _equal(texts, np.arange(len(texts)), numbers=True)
+
+
 def _near_keys(rows: pa.Table, classes: Numbers | None) -> NDArray[np.uint64]:
     """A set that turns out to be a template is divided again, by a stricter likeness."""
     keys, first, text_of = np.unique(rows["key"].to_numpy(), return_index=True, return_inverse=True)

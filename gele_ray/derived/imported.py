@@ -1,38 +1,25 @@
-"""Scores predictions that were made elsewhere, and stores them as a run like any other."""
+"""The cell of a row whose predictions were made elsewhere, and come in a file."""
 
-import re
-from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
-from gele_ray.data.corpus import Corpus
-from gele_ray.data.spellings import class_finder, folded
+from gele_ray.data.spellings import class_finder
+from gele_ray.derived.answered import AnsweredCell
 from gele_ray.derived.answers import Answer, Answers, labels_in
-from gele_ray.derived.cell import DerivedCell
 from gele_ray.features.pretrained import content_key
 from gele_ray.features.tokenizers import WholeText
-from gele_ray.models.derived import NO_CLASS, Predictions
-from gele_ray.stats.metrics import score
-from gele_ray.store.files import to_parquet
-from gele_ray.store.predictions import prediction_rows
-from gele_ray.store.runs import PREDICTIONS, Run
-from gele_ray.task.labels import label_names, label_numbers
-from gele_ray.task.tasks import task_of
-
-NAMED_ANSWERS = 10  # of those that are no class
-LONGEST_QUOTED = 40  # characters of such an answer; a longer one may retell its text
+from gele_ray.models.derived import Predictions
 
 
 @dataclass(kw_only=True)
-class ImportedCell(DerivedCell):
+class ImportedCell(AnsweredCell):
     """It has as many runs as its file holds."""
 
     row: Predictions
     answers: Answers
-    whole: Corpus  # with all folds
 
     def identities(self) -> list[dict[str, Any]]:
         file = content_key({"predictions": Path(self.row.file)})
@@ -45,48 +32,7 @@ class ImportedCell(DerivedCell):
         spellings = {"respelt": True} if any(map(class_finder(classes), others)) else {}
         return [identity | spellings for _ in self.answers.seeds]
 
-    def compute(self, blank: Run) -> tuple[Run, dict[str, bytes]]:
-        task = task_of(blank.classes, self.corpus.splits["train"].multi_label)
-        splits = [*self.whole.splits.values(), *self.corpus.splits.values()]
-        classes = sorted({label for split in splits for label in split.labels})
-        names, seed = [*classes, NO_CLASS], self.answers.seeds[blank.seed - 1]
-        scores, tables, strays = {}, [], Counter[str]()
-        find, shown = class_finder(classes), dict[str, str]()
-
-        def known(answer: str, row: Answer, text: str) -> str:
-            if found := find(answer) or find(answer.removeprefix("'")):
-                return found
-            strays[answer] += 1
-            may_quote = _may_quote(row["predicted"], text)
-            shown.setdefault(answer, answer if may_quote else f"(see {row['place']})")
-            return NO_CLASS
-
-        for name in (name for name in self.corpus.splits if name != "train"):
-            examples, predicted = self.corpus.splits[name].examples(), list[Any]()
-            # A fold's validation rows are all among the test rows of the whole.
-            part_of = "test" if self.whole.folds and name == "validation" else name
-            if (given := self.answers.matched(seed, part_of, examples)) is None:
-                continue
-            for row, text in zip(given, examples["text"].to_pylist(), strict=True):
-                if task.multi_label:
-                    predicted.append([known(one, row, text) for one in labels_in(row["predicted"])])
-                else:
-                    predicted.append(known(row["predicted"], row, text))
-            true = label_numbers(examples["label"], names)
-            guess = label_numbers(pa.chunked_array([predicted], task.label_type), names)
-            scores[name] = {m: score(m, true, guess, names) for m in (*task.metrics, self.metric)}
-            tables.append(prediction_rows(task, name, examples, label_names(guess, names), None))
-        details = {
-            "no_class": strays.total(),
-            "no_class_answers": [shown[answer] for answer, _ in strays.most_common(NAMED_ANSWERS)],
-        }
-        run = replace(blank, scores=scores, details=details, device="elsewhere")
-        return run, {PREDICTIONS: to_parquet(pa.concat_tables(tables))}
-
-
-def _may_quote(answer: str, text: str) -> bool:
-    """Whether an answer gives none of its text away. A run is stored under --no-texts too."""
-    if len(answer) > LONGEST_QUOTED:
-        return False
-    said, text = folded(answer), folded(text)
-    return text not in said and not any(part in text for part in re.findall(r"(?=(\w{4}))", said))
+    def answers_for(self, seed: int, split: str, examples: pa.Table) -> list[Answer] | None:
+        # A fold's validation rows are all among the test rows of the whole.
+        part_of = "test" if self.whole.folds and split == "validation" else split
+        return self.answers.matched(self.answers.seeds[seed - 1], part_of, examples)

@@ -9,8 +9,10 @@ from gele_ray.data.corpus import Corpus
 from gele_ray.derived.answers import read_answers
 from gele_ray.derived.cell import DerivedCell
 from gele_ray.derived.combined import CombinedCell
+from gele_ray.derived.exported import ExportedCell, check_fit
 from gele_ray.derived.imported import ImportedCell
-from gele_ray.models.derived import Combination, Predictions
+from gele_ray.inference.export import Export
+from gele_ray.models.derived import Combination, Exported, Predictions
 from gele_ray.search.cell import Cell
 from gele_ray.stats.metrics import needs_scores
 from gele_ray.store.index import CellKey
@@ -32,13 +34,12 @@ def derived_cells(
     `awaited` names the rows that have no cells until their weights are downloaded.
     """
     row, cells = study.derived[name], list[DerivedCell]()
+    if row.kind == "imported" and needs_scores(study.metric):
+        raise InputError(f"{study.metric} needs class scores, and {name} has only predictions.")
     if isinstance(row, Predictions):
-        answers = read_answers(row.file)
-        if needs_scores(study.metric):
-            raise InputError(
-                f"{study.metric} needs class scores, and {answers.name} holds only predictions."
-            )
-        answers.check(corpus)
+        (answers := read_answers(row.file)).check(corpus)
+    elif isinstance(row, Exported):
+        check_fit(name, export := Export.open(row.folder, row.trust_code), corpus)
     members, by_key = study.members_of(name), {cell.spec.key: cell for cell in trained}
     searches = sorted({k.search for k in by_key if k.dataset == dataset and k.model in members})
     for fold, part in corpus.by_fold().items():
@@ -46,6 +47,8 @@ def derived_cells(
         shared: dict[str, Any] = {"corpus": part, "metric": study.metric, "runs": runs}
         if isinstance(row, Predictions):
             cells.append(ImportedCell(key=key, row=row, answers=answers, whole=corpus, **shared))
+        elif isinstance(row, Exported):
+            cells.append(ExportedCell(key=key, row=row, export=export, whole=corpus, **shared))
         elif isinstance(row, Combination):
             shared |= {"row": row, "awaits_more": any(member in awaited for member in members)}
             firsts = [first for m in members if (first := key._replace(model=m)) in by_key]
@@ -60,8 +63,9 @@ def derived_cells(
 
 
 def origin_of(study: Study, name: str) -> str | None:
-    """The file that the row's answers come from, if any."""
-    row = study.derived[name]
+    """The file or folder that the row's answers come from, if any."""
+    if isinstance(row := study.derived[name], Exported):
+        return paths.original(row.folder)
     return paths.original(row.file) if isinstance(row, Predictions) else None
 
 

@@ -8,6 +8,8 @@ from itertools import repeat
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from gele_ray import __version__
 from gele_ray.common import checksums
 from gele_ray.common.errors import InputError, require_extra
@@ -25,6 +27,7 @@ from gele_ray.export.scores import stated_scores
 from gele_ray.inference.checks import (
     FAMILIARITY,
     FORMAT,
+    SEEN_TEXTS,
     check_inside,
     members_of,
     pretrained_files,
@@ -41,6 +44,7 @@ from gele_ray.store.arrays import to_safetensors
 from gele_ray.store.files import from_parquet
 from gele_ray.store.predictions import class_scores, rows_of_split
 from gele_ray.store.runs import MODEL, PREDICTIONS, WEIGHTS, Run, Runs
+from gele_ray.store.text_hashes import read_text_hashes
 from gele_ray.task.decision import Decision
 
 Contents = tuple[dict[str, Any], dict[str, bytes | Path]]  # a model's description, and its files
@@ -114,6 +118,7 @@ def export(
         )
         familiarity = fit_familiarity(scorer, splits, certainty)
         files[FAMILIARITY] = to_safetensors(familiarity.arrays)
+    files |= _seen_texts(results, dataset, everything=bool(origin["refit_rows"] or origin["fold"]))
     if is_combined:
         origin["members"] = dict(zip(trained, run.details["shares"] or repeat(None), strict=False))
         encoders = (results.index.models[name].pretrained_name for name in trained)
@@ -139,6 +144,18 @@ def export(
         card = model_card(description, train_rows, onnx_files)
         (home / CARD).write_text(card, encoding="utf-8")
     return description
+
+
+def _seen_texts(results: StudyResults, dataset: str, everything: bool) -> dict[str, bytes]:
+    """Returns the file with the hashes of the texts that the model was trained or chosen on."""
+    splits = results.index.datasets[dataset].splits
+    seen = splits.values() if everything else (splits["train"], splits["validation"])
+    if not results.index.has_texts:
+        return {}
+    found = [read_text_hashes(results.folder, results.name, split) for split in seen]
+    if len(hashes := [part for part in found if part is not None]) < len(found):
+        return {}
+    return {SEEN_TEXTS: to_safetensors({"hashes": np.unique(np.concat(hashes)).view(np.int64)})}
 
 
 def _check_flags(name: str, is_adapted: bool, refit: bool, onnx: bool, abstains: bool) -> None:

@@ -15,8 +15,9 @@ from gele_ray.data.readers.sheet import Reading
 from gele_ray.data.readers.text_columns import open_texts
 from gele_ray.export.outputs import check_replaceable, output_file
 from gele_ray.export.prediction_writers import WRITERS, Chunks, added_columns
-from gele_ray.export.predictor import CHUNK_ROWS, Answer
+from gele_ray.export.predictor import Answer
 from gele_ray.inference.export import Export
+from gele_ray.inference.scorers import CHUNK_ROWS
 from gele_ray.task.inputs import checked_text
 
 Answering = Callable[[Iterable[str]], Iterator[Answer]]  # one answer for each text, in order

@@ -16,13 +16,12 @@ from gele_ray.export.familiarity import Familiarity
 from gele_ray.features.tokenizers import split_words
 from gele_ray.inference.checks import FAMILIARITY
 from gele_ray.inference.export import Export
-from gele_ray.inference.scorers import Scorer
+from gele_ray.inference.scorers import CHUNK_ROWS, Scorer
 from gele_ray.models.classifier import Attribution
 from gele_ray.task.decision import Decision
 from gele_ray.task.labels import label_names
 from gele_ray.task.tasks import Scores
 
-CHUNK_ROWS = 512
 OMITTED_WORDS = 300  # explaining by leaving words out costs one prediction each
 OMISSION = "leaving out one word at a time"
 

@@ -28,6 +28,11 @@ class Featurizer(ABC):
     def gpu_share(self) -> float:
         return 0
 
+    @property
+    def load_seconds(self) -> float:
+        """Roughly what each process pays before its first text."""
+        return 0
+
     @abstractmethod
     def key(self) -> str:
         """Identifies all that determines the output. It is a folder's name and part of run ids."""

@@ -73,6 +73,8 @@ class NltkWords(Tokenizer):
 class SpacyWords(Tokenizer):
     """The tokenizer of spaCy's blank English pipeline, case kept."""
 
+    load_seconds = 3  # most of it for torch, which spaCy imports
+
     def key(self) -> str:
         return "spacy-1"
 

@@ -14,7 +14,7 @@ from gele_ray.store.migrations import records
 from gele_ray.store.runs import MODEL, WEIGHTS
 
 FORMAT = 2
-FAMILIARITY = "familiarity.safetensors"
+FAMILIARITY, SEEN_TEXTS = "familiarity.safetensors", "seen_texts.safetensors"
 _READ_BY_LOADING = [
     f"{place}{files}"
     for place in ("", "members/*/")
@@ -52,6 +52,12 @@ def checked_description(home: Path, trust_code: bool) -> dict[str, Any]:
             "can. If you trust the folder, give --trust-code, or trust_code=True in Python."
         )
     return records.export(about)
+
+
+def is_export(folder: Path) -> bool:
+    """Tells an export, of either kind, from the folder of a Hugging Face model."""
+    has_its_file = (folder / MODEL).is_file() or (folder / "labels.json").is_file()
+    return has_its_file and not (folder / "config.json").exists()
 
 
 def members_of(about: dict[str, Any]) -> dict[str, dict[str, Any]]:

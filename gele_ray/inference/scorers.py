@@ -12,6 +12,8 @@ from gele_ray.store.arrays import from_safetensors
 from gele_ray.store.migrations import records
 from gele_ray.task.tasks import Scores, Task
 
+CHUNK_ROWS = 512  # texts that are scored at a time
+
 
 class Scorer(ABC):
     @property

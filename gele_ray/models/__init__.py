@@ -3,7 +3,7 @@
 from gele_ray.models.blend import Blend
 from gele_ray.models.contextual.settings import Elmo, Transformer, contextual_grid
 from gele_ray.models.custom.settings import from_sklearn, from_torch
-from gele_ray.models.derived import Predictions
+from gele_ray.models.derived import Exported, Predictions
 from gele_ray.models.embeddings.settings import Embeddings, SetFit, ZeroShot
 from gele_ray.models.fine_tuned.settings import FineTuned
 from gele_ray.models.gele.settings import Gele, gele_grid
@@ -15,6 +15,7 @@ __all__ = [
     "Blend",
     "Elmo",
     "Embeddings",
+    "Exported",
     "FineTuned",
     "Gele",
     "LinearSvm",

@@ -1,4 +1,4 @@
-"""The rows that are not trained: imported from a file, or combined from other rows."""
+"""The rows that are not trained: imported from a file or an export, or combined from other rows."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -42,6 +42,29 @@ class Predictions(Derived):
         if not (path := paths.resolve(self.file)).is_file():
             raise InputError(f"The file of predictions, {self.file!r}, does not exist.")
         object.__setattr__(self, "file", str(path))
+
+
+@dataclass(frozen=True)
+class Exported(Derived):
+    """A model that `gele-ray export` wrote, tested as it is against the rows that are trained now.
+
+    Texts that it was trained on leave the test splits. An export without their hashes is taken
+    only with `all_texts_new`. `trust_code` is as for `load_model`.
+    """
+
+    kind = "imported"
+    family = "export"
+    revision = 1
+
+    folder: str = setting("", locates=True)
+    trust_code: bool = False
+    all_texts_new: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not (path := paths.resolve(self.folder)).is_dir():
+            raise InputError(f"The export {self.folder!r} does not exist, or is not a folder.")
+        object.__setattr__(self, "folder", str(path))
 
 
 @dataclass(frozen=True)

@@ -31,6 +31,10 @@ class Preprocessed(Featurizer):
     def gpu_share(self) -> float:
         return self.inner.gpu_share
 
+    @property
+    def load_seconds(self) -> float:
+        return self.inner.load_seconds
+
     def key(self) -> str:
         return f"{self.inner.key()}-{self.code_key}"
 

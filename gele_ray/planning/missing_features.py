@@ -8,13 +8,16 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from gele_ray.common import cache
-from gele_ray.common.hardware import Hardware
+from gele_ray.common.hardware import CALLERS_CPU, Hardware
+from gele_ray.common.terminal import ProgressBar
 from gele_ray.data.corpus import Split
 from gele_ray.features.cache import FeatureCache, compute_shard, save_shard
 from gele_ray.features.featurizer import Featurizer
+from gele_ray.planning.cost import CORE_FLOPS
 from gele_ray.search.cell import Cell
 
 ENCODED_BYTES, MOST_SHARDS = 1 << 16, 256  # a shard of long texts has so many bytes, or that share
+START_SECONDS = 2  # of a process that computes features
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,19 @@ def compute_here(missing: MissingFeatures, hardware: Hardware) -> Iterator[int]:
     for keys, texts in missing.shards():
         save_shard(missing.featurizer, keys, compute_shard(missing.featurizer, texts, hardware))
         yield len(texts)
+
+
+def compute_here_if_quick(featurizer: Featurizer, missing: list[MissingFeatures]) -> bool:
+    """Tokenizes in this process where others would spend longer on starting and on loading the
+    tokenizer, which this one needs anyway to time predictions. Returns whether it did."""
+    seconds = sum(part.flops for part in missing) / CORE_FLOPS
+    if featurizer.gpu_share or seconds > START_SECONDS + 2 * featurizer.load_seconds:
+        return False
+    total = sum(len(part.rows) for part in missing)
+    with ProgressBar(featurizer.progress_title(total), total) as bar:
+        for done in (done for part in missing for done in compute_here(part, CALLERS_CPU)):
+            bar.update(done)
+    return True
 
 
 def by_featurizer(missing: list[MissingFeatures]) -> dict[Featurizer, list[MissingFeatures]]:

@@ -7,6 +7,7 @@ from gele_ray.data.corpus import Corpus, load_corpus
 from gele_ray.data.dataset import Dataset
 from gele_ray.data.download import Download, Fetchable
 from gele_ray.derived.cell import DerivedCell
+from gele_ray.derived.exported import seen_by_exports
 from gele_ray.derived.kinds import derived_cells
 from gele_ray.planning.cells import cell_specs, halving_of
 from gele_ray.planning.scope import Scope
@@ -132,7 +133,8 @@ class Plan(Scope):
     def _read(self, dataset: Dataset) -> Corpus:
         options = self.options
         scale = options.max_train, options.max_test
-        corpus = load_corpus(dataset, options.data_folder, *scale, self.folds)
+        seen = seen_by_exports(self.study.derived)
+        corpus = load_corpus(dataset, options.data_folder, *scale, self.folds, seen)
         train = corpus.splits["train"]
         check_metric_applies(self.study.metric, list(train.labels), dataset.name, train.multi_label)
         return corpus

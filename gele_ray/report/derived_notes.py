@@ -54,6 +54,10 @@ def _imported(results: StudyResults, dataset: str, model: str) -> list[str]:
     covers = ", so its verdicts are about these answers alone" if runs == 1 else ""
     notes = [f"{model} was not tuned here: its file is {plural(runs, 'run')}{covers}."]
     details = list(map(json.loads, finals["details"]))
+    if model in results.exports:
+        notes = [f"{model} is an export, tested as it is, with an answer for every text."]
+        if lacked := details[0]["lacked_classes"]:
+            notes.append(f"{model} does not know the class {some(lacked)}.")
     if count := sum(run["no_class"] for run in details):
         answers = dict.fromkeys(answer for run in details for answer in run["no_class_answers"])
         notes.append(

@@ -8,7 +8,7 @@ from gele_ray.results.recommendation import recommend
 
 def export_command(study: Comparisons, dataset: str, folder: str) -> str | None:
     results, found = study.results, recommend(study, dataset)
-    if found is None or not found.has_learnt or found.leader in results.of_kind("imported"):
+    if found is None or found.recommended in (None, *results.of_kind("imported")):
         return None
     members = results.cells_by_place[dataset, found.leader][0].members
     rows = [found.leader, *(name for name, share in members.items() if share != 0)]

@@ -6,6 +6,7 @@ from gele_ray.common import units
 from gele_ray.common.units import listed
 from gele_ray.report.formats.table import Column, Entry, Table, interval_text, points
 from gele_ray.report.learning import chance_notes, nothing_learnt
+from gele_ray.report.replacement import keep_or_replace
 from gele_ray.report.verdict_tables import in_points, signed
 from gele_ray.results.comparisons import Comparisons
 from gele_ray.results.findings import IN_DOMAIN, Finding
@@ -30,6 +31,8 @@ def headline(study: Comparisons, dataset: str) -> str:
     results = study.results
     if (found := recommend(study, dataset)) is None:
         return "No model has a validation score yet."
+    if found.exports:
+        return " ".join(keep_or_replace(study, found, export) for export in found.exports)
     if not found.has_learnt:
         return nothing_learnt(study, found)
     shown = [
@@ -151,6 +154,8 @@ def _rate(per_second: float) -> str:
 
 
 def _standing(entry: dict[str, Any]) -> str:
+    if entry["action"]:
+        return str(entry["action"])
     if entry["ruled_out_by"] and not entry["leader"]:
         return f"ruled out by {entry['ruled_out_by']}"
     return _STANDINGS.get(entry["verdict"], "could be the best")

@@ -22,7 +22,7 @@ from gele_ray.stats.ranks import LEAST_DATASETS
 
 
 def statements(
-    study: Comparisons, dataset: str, with_warnings: bool = True
+    study: Comparisons, outlook: Outlook, dataset: str, with_warnings: bool = True
 ) -> list[tuple[str, list[str]]]:
     """Returns headings with their sentences. A sentence that stands above is not repeated."""
     found = [("recommendation", against_the_leader(study, dataset))]
@@ -43,7 +43,6 @@ def statements(
                     shown, study.difference, study.margin, findings is study.interactions
                 )
                 found.append((f"{kind}{measure.title}", [s for s in said if s not in found[0][1]]))
-    outlook = Outlook(study, dataset)
     found += [("near-copies", outlook.copies()), ("shortcuts", outlook.shortcuts())]
     found.append(("when not to answer", outlook.coverage()))
     found.append(("tuning", tuning_sentences(study.results, dataset, study.searches)))
@@ -76,7 +75,7 @@ def summary_text(study: Comparisons, under_table: bool = False) -> str:
     lines = []
     for dataset in study.results.datasets:
         lines.append(f"{study.results.title(dataset)}: {headline(study, dataset)}")
-        found = statements(study, dataset, with_warnings=not under_table)
+        found = statements(study, Outlook(study, dataset), dataset, not under_table)
         lines += [f"  {heading}: {' '.join(said)}" for heading, said in found]
         if command := export_command(study, dataset, study.results.folder.shown):
             lines.append(f"  to take it away: {command}")

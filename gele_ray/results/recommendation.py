@@ -23,6 +23,17 @@ class Recommendation:
     beaten_by: dict[str, list[str]]  # on test, for each row that did not fail to learn
     speeds: dict[str, SpeedEntry]
     has_learnt: bool  # the leader beats guessing; if not, nothing is recommended
+    exports: list[str]  # models in use, which the leader must beat to replace them
+
+    @property
+    def kept(self) -> list[str]:
+        """The exports that the leader is not shown to beat, the highest score first."""
+        return [row for row in self.on() if row in self.exports and not self.beaten_by[row]]
+
+    @property
+    def recommended(self) -> str | None:
+        """The export to keep, or else the leader, if it has learnt."""
+        return next(iter(self.kept), self.leader if self.has_learnt else None)
 
     def on(self, split: str = IN_DOMAIN) -> dict[str, Finding]:
         """The other rows' findings on a split, the highest score first."""
@@ -76,31 +87,47 @@ def recommend(study: Comparisons, dataset: str) -> Recommendation | None:
         return None
     # Folds validate on each other's test rows. Then the leader is a lucky one, so the correction
     # is for every pair that it could be in.
-    tests = study.tests_as_trained[dataset]
-    unseen = pairs_without_the_leader(len(models)) if results.folds(dataset) else 0
-    questions = [Question.pair(model, leader) for model in models if model != leader]
-    findings = [
-        finding
-        for split in results.test_splits(dataset)
-        for finding in tests.findings(
-            questions, Measure(split), study.difference, study.margin, unseen
-        )
-    ]
+    tests, chance = study.tests_as_trained[dataset], study.chance[dataset]
+    exports = [model for model in models if model in results.exports]
+    rivals = [model for model in models if model not in (leader, *exports)]
+
+    def against_the_leader(rows: list[str], unseen: int) -> list[Finding]:
+        questions = [Question.pair(row, leader) for row in rows]
+        about = study.difference, study.margin, unseen if results.folds(dataset) else 0
+        splits = results.test_splits(dataset)
+        return [f for split in splits for f in tests.findings(questions, Measure(split), *about)]
+
+    findings = against_the_leader(rivals, pairs_without_the_leader(len(rivals) + 1))
+    # Keep or replace is a question of its own, so the number of fresh rows costs it no power.
+    findings += against_the_leader(exports, len(rivals) * len(exports))
     speeds = {model: speed for model in models if (speed := results.speed(dataset, model))}
-    has_learnt = study.chance[dataset].has_learnt(leader)
-    beaten_by = tests.beaten_by(tuple(models))
-    return Recommendation(dataset, leader, findings, beaten_by, speeds, has_learnt)
+    has_learnt = chance.has_learnt(leader)
+    beaten_by = dict(tests.beaten_by(tuple(model for model in models if model not in exports)))
+    for finding in findings:
+        export, word = finding.question.subject, finding.verdict.word
+        if export in exports and finding.measure.split == IN_DOMAIN:
+            is_beaten = has_learnt and (word == "worse" or chance.has_failed(export))
+            beaten_by[export] = [leader] if is_beaten else []
+            if word == "better":
+                beaten_by[leader] = [export, *beaten_by[leader]]
+    return Recommendation(dataset, leader, findings, beaten_by, speeds, has_learnt, exports)
 
 
 SCHEMA = {
     **dict.fromkeys(("dataset", "model", "verdict", "ruled_out_by"), pl.String),
     **dict.fromkeys(("validation", "test", "low", "high"), pl.Float64),
     **dict.fromkeys(("difference", "p_holm", "largest_gap"), pl.Float64),
-    "within_margin": pl.String,
+    **dict.fromkeys(("within_margin", "action"), pl.String),
     "texts_per_second": pl.Float64,
     "bytes": pl.Int64,
     **dict.fromkeys(("leader", "recommended", "contender", "fastest", "smallest"), pl.Boolean),
 }
+
+
+def _action(advice: Recommendation, model: str) -> str | None:
+    if model not in advice.exports:
+        return None
+    return "keep" if model in advice.kept else "replace"
 
 
 def recommendation_frame(study: Comparisons) -> pl.DataFrame:
@@ -129,7 +156,8 @@ def recommendation_frame(study: Comparisons) -> pl.DataFrame:
                     "verdict": advice.word(model),
                     "ruled_out_by": next(iter(advice.beaten_by.get(model, ())), None),
                     "leader": model == advice.leader,
-                    "recommended": model == advice.leader and advice.has_learnt,
+                    "recommended": model == advice.recommended,
+                    "action": _action(advice, model),
                     "contender": model in contenders,
                     "fastest": fastest == [model],
                     "smallest": model == advice.smallest,

@@ -7,7 +7,7 @@ from typing import Self
 import polars as pl
 
 from gele_ray.common.errors import unknown
-from gele_ray.models.derived import NO_CLASS, RowKind
+from gele_ray.models.derived import NO_CLASS, Exported, RowKind
 from gele_ray.stats.support import support_warnings
 from gele_ray.store.examples import SCHEMA as EXAMPLES_SCHEMA
 from gele_ray.store.examples import read_examples
@@ -73,6 +73,11 @@ class StoredStudy:
 
     def of_kind(self, kind: RowKind) -> list[str]:
         return [name for name, row in self.index.models.items() if row.kind == kind]
+
+    @property
+    def exports(self) -> list[str]:
+        """The rows that are models exported earlier."""
+        return [name for name, row in self.index.models.items() if row.family == Exported.family]
 
     def speed(self, dataset: str, model: str) -> SpeedEntry | None:
         cell = self.cell(dataset, model)

@@ -12,6 +12,7 @@ from gele_ray.common import paths
 from gele_ray.common.errors import InputError, unknown
 from gele_ray.data.labelled import stem
 from gele_ray.features.languages import Languages
+from gele_ray.inference.checks import is_export
 from gele_ray.models import known_encoders
 from gele_ray.models.capabilities import LearnsNothing
 from gele_ray.models.contract import Model
@@ -121,6 +122,19 @@ def _ladder(languages: Languages, class_sizes: list[int]) -> list[str]:
     if languages.has_foreign and languages.mostly_english:  # else DBERT is that
         names.append(MULTILINGUAL_DBERT_ROW)
     return names
+
+
+def export_rows(names: list[str], **flags: bool) -> dict[str, RowSource]:
+    """Returns the rows of the names that are exports' folders. `flags` are `Exported`'s.
+
+    A folder that has a row's name, such as E5, must be written as ./E5.
+    """
+    given = {flag: True for flag, is_set in flags.items() if is_set}
+    return {
+        name.rstrip("/"): RowSource("Exported", {"folder": name, **given})
+        for name in names
+        if name and name not in _menu(0, english=True) and is_export(paths.resolve(name))
+    }
 
 
 def outside_rows(entries: list[str], taken: Collection[str]) -> dict[str, RowSource]:

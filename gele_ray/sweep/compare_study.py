@@ -11,6 +11,8 @@ from gele_ray.common.hashing import digest
 from gele_ray.data.corpus import Corpus, load_corpus
 from gele_ray.data.dataset import Dataset
 from gele_ray.data.labelled import OWN_SPLITS
+from gele_ray.derived.exported import seen_by_exports
+from gele_ray.models.derived import Derived
 from gele_ray.study.options import Options
 from gele_ray.sweep.compare_rows import RowSource
 
@@ -26,8 +28,10 @@ def suits_folds(dataset: Dataset, corpus: Corpus, chosen: Mapping[str, RowSource
         return False
     if not all(row.is_quick for row in chosen.values()):
         return False
+    models = {name: row.model() for name, row in chosen.items()}
+    seen = seen_by_exports({name: m for name, m in models.items() if isinstance(m, Derived)})
     try:
-        load_corpus(dataset, None, None, None, FOLDS)
+        load_corpus(dataset, None, None, None, FOLDS, seen)
     except InputError:  # too few texts, groups or classes for so many folds
         return False
     return True

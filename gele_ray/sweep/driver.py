@@ -30,11 +30,21 @@ from gele_ray.sweep.executors import Executors
 from gele_ray.sweep.heartbeat import Heartbeat
 from gele_ray.sweep.plan_text import describe_plan
 from gele_ray.sweep.progress import Progress
+from gele_ray.sweep.running_page import RunningPage
 from gele_ray.sweep.speed import measure_speeds
 
 
-def sweep(study: Study, name: str, options: Options, show: Callable[[str], None] = say) -> Plan:
-    """Trains what the results folder lacks. Ray starts only if there is something to train."""
+def sweep(
+    study: Study,
+    name: str,
+    options: Options,
+    show: Callable[[str], None] = say,
+    with_page: bool = False,
+) -> Plan:
+    """Trains what the results folder lacks. Ray starts only if there is something to train.
+
+    `with_page` keeps a partial report in the folder, which the caller then replaces by the whole.
+    """
     terminal.transcript.clear()
     terminal.progress_lines.clear()
     refuse_temporary(Folder(options.out))
@@ -45,7 +55,8 @@ def sweep(study: Study, name: str, options: Options, show: Callable[[str], None]
         while not plan.has_work and add_confirmation(plan, show) and not options.dry_run:
             record_study(plan)
     with ExitStack() as stack:
-        capacity = _find_machines(plan, stack) if plan.has_work else None
+        page = RunningPage(plan.runs.folder, plan.folder_name, options.time) if with_page else None
+        capacity = _find_machines(plan, stack, page) if plan.has_work else None
 
         def shown(plan: Plan) -> Forecast:
             missing = find_missing_features(plan.unfinished)
@@ -58,7 +69,7 @@ def sweep(study: Study, name: str, options: Options, show: Callable[[str], None]
             return plan
         if capacity:
             plan.runs.folder.create()
-            heartbeat = stack.enter_context(_heartbeat(plan))
+            heartbeat = stack.enter_context(_heartbeat(plan, page))
             if options.cluster_address:
                 from gele_ray.cluster.shared_folder import check_from_every_node
 
@@ -99,8 +110,11 @@ def _train(forecast: Forecast, capacity: Callable[[], Capacity], heartbeat: Hear
     """Works through the stages and any confirmation, until all has ended or the time is up."""
     plan = forecast.plan
     progress = Progress(plan, heartbeat, live=not forecast.serial)  # a bar would hide a debugger
+    if heartbeat.page:
+        heartbeat.page.update_tables()
+        say(f"The report so far, which keeps itself up to date: {heartbeat.page.shown}")
     try:
-        with Executors(plan, capacity, heartbeat.files) as executors, _time_limit(plan):
+        with Executors(plan, capacity, heartbeat) as executors, _time_limit(plan):
             _train_stages(forecast, executors, progress)
             while add_confirmation(plan, say):
                 missing = find_missing_features(plan.unfinished)
@@ -108,8 +122,12 @@ def _train(forecast: Forecast, capacity: Callable[[], Capacity], heartbeat: Hear
     except TimeIsUp:
         plan.settle_derived_cells()
         plan.is_paused = plan.has_work
-    finally:
+    except BaseException:
         record_study(plan)
+        if heartbeat.page:  # no report will follow
+            heartbeat.page.update_tables(at_once=True)
+        raise
+    record_study(plan)
 
 
 def _train_stages(forecast: Forecast, executors: Executors, progress: Progress) -> None:
@@ -125,7 +143,7 @@ def _train_stages(forecast: Forecast, executors: Executors, progress: Progress) 
         plan.settle_derived_cells()
         if plan.options.time:  # or all rows would be timed after the limit
             measure_speeds(plan)
-        record_study(plan)
+        progress.record()
     if not forecast.work:
         _record(plan)
 
@@ -151,7 +169,9 @@ def _train_cells(cells: list[Cell], executor: Executor, progress: Progress) -> N
             executor.train(cells, progress)
 
 
-def _find_machines(plan: Plan, stack: ExitStack) -> Callable[[], Capacity] | None:
+def _find_machines(
+    plan: Plan, stack: ExitStack, page: RunningPage | None
+) -> Callable[[], Capacity] | None:
     """Connects to the cluster, if any. Returns a function that gives the current capacity."""
     options = plan.options
     capacity = partial(resources.this_machine, options.max_workers)
@@ -159,12 +179,14 @@ def _find_machines(plan: Plan, stack: ExitStack) -> Callable[[], Capacity] | Non
         from gele_ray.cluster import existing
 
         try:
-            stack.enter_context(existing.connected(options.cluster_address))
+            dashboard = stack.enter_context(existing.connected(options.cluster_address))
         except InputError as error:
             if not options.dry_run:
                 raise
             say(f"The forecast is for one core. {error}")
             return None
+        if page:
+            page.dashboard = dashboard
         capacity = partial(existing.capacity, options.max_workers)
     now = capacity()
     for row in plan.rows.values():
@@ -172,7 +194,7 @@ def _find_machines(plan: Plan, stack: ExitStack) -> Callable[[], Capacity] | Non
     return capacity
 
 
-def _heartbeat(plan: Plan) -> Heartbeat:
+def _heartbeat(plan: Plan, page: RunningPage | None) -> Heartbeat:
     for other in sweeps_in(plan.runs.folder):
         if other.alive and other.study == plan.folder_name:
             say(
@@ -181,9 +203,8 @@ def _heartbeat(plan: Plan) -> Heartbeat:
             )
     reused = sum(len(cell.results) for cell in plan.cells)
     waiting = sum(cell.runs_left for cell in plan.cells)
-    return Heartbeat(
-        plan.runs.folder, plan.folder_name, SweepProgress(reused=reused, waiting=waiting)
-    )
+    progress = SweepProgress(reused=reused, waiting=waiting)
+    return Heartbeat(plan.runs.folder, plan.folder_name, progress, page)
 
 
 def _download_weights(plan: Plan, titles: list[str]) -> dict[str, str]:

@@ -14,6 +14,7 @@ from gele_ray.results.clusters import FIRST_COPY
 from gele_ray.store.examples import is_large, read_examples, write_examples
 from gele_ray.store.migrations import records
 from gele_ray.store.sweeps import SweepFiles, sweeps_in
+from gele_ray.store.text_hashes import remove_text_hashes, write_text_hashes
 
 
 def record_examples(plan: Plan) -> None:
@@ -25,7 +26,13 @@ def record_examples(plan: Plan) -> None:
             tested = [split for split in corpus.splits if split not in ("train", "validation")]
             parts = [_rows(split, corpus.splits[split]) for split in tested]
             write_examples(folder, study, name, parts if with_texts else _without_texts(parts))
-    if not with_texts:
+    if with_texts:
+        read = [split for corpus in plan.corpora.values() for split in corpus.splits.values()]
+        write_text_hashes(folder, study, read)
+        unread = [entry for name, entry in earlier.items() if name not in plan.corpora]
+        remove_text_hashes(folder, study, [*read, *(s for d in unread for s in d.splits.values())])
+    else:
+        remove_text_hashes(folder, study)  # a hash confirms a guess at a text
         _remove_earlier_texts(plan)
 
 

@@ -9,16 +9,16 @@ from gele_ray.planning.executor import Executor
 from gele_ray.planning.forecast import Place
 from gele_ray.planning.plan import Plan
 from gele_ray.planning.resources import Capacity
-from gele_ray.store.sweeps import SweepFiles
+from gele_ray.sweep.heartbeat import Heartbeat
 from gele_ray.sweep.serial import SerialExecutor
 
 
 class Executors(ExitStack):
     """Only one is at work at a time: the one before it ends, and frees its memory."""
 
-    def __init__(self, plan: Plan, capacity: Callable[[], Capacity], sweep: SweepFiles) -> None:
+    def __init__(self, plan: Plan, capacity: Callable[[], Capacity], heartbeat: Heartbeat) -> None:
         super().__init__()
-        self.plan, self.capacity, self.sweep = plan, capacity, sweep
+        self.plan, self.capacity, self.heartbeat = plan, capacity, heartbeat
         self.current: tuple[Place, Executor] | None = None
 
     def at(self, place: Place) -> Executor:
@@ -42,6 +42,8 @@ class Executors(ExitStack):
 
         if not self.plan.options.cluster_address:
             self.enter_context(redirect_stdout(LogStream()))
-            self.enter_context(embedded.started(self.capacity()))
+            dashboard = self.enter_context(embedded.started(self.capacity()))
+            if self.heartbeat.page:
+                self.heartbeat.page.dashboard = dashboard
             stop_on_sigterm()
-        return RayExecutor(self.plan, self.capacity, self.sweep)
+        return RayExecutor(self.plan, self.capacity, self.heartbeat.files)

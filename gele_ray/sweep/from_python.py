@@ -65,7 +65,7 @@ def _sweep(study: Any, options: Options) -> tuple[str, int]:
         study, name = load_study(path), path.stem
     if not isinstance(study, Study):
         raise InputError(f"run_study takes a Study or a study file, not {study!r:.80}.")
-    plan = sweep(study, options.name or name, options)
+    plan = sweep(study, options.name or name, options, with_page=True)
     refresh_report(Comparisons(StudyResults.read(plan.runs.folder, plan.folder_name)).titled())
     return plan.folder_name, len(plan.failures)
 

@@ -22,10 +22,14 @@ from gele_ray.store.sweeps import (
     SweepStatus,
     new_sweep_id,
 )
+from gele_ray.sweep.running_page import RunningPage
 
 
 class Heartbeat:
-    def __init__(self, folder: Folder, study: str, progress: SweepProgress) -> None:
+    def __init__(
+        self, folder: Folder, study: str, progress: SweepProgress, page: RunningPage | None = None
+    ) -> None:
+        self.page = page
         self.files = SweepFiles(folder, os.environ.get(ID_VARIABLE) or new_sweep_id())
         self.study, self.progress, self.started = study, progress, time.time()
         # A heartbeat that cannot be written is skipped, not retried.
@@ -82,4 +86,6 @@ class Heartbeat:
             self._logged = lines
         times = {"started": self.started, "updated": time.time()}
         about = {"id": files.id, "study": self.study, "state": state, "message": message}
-        files.write_status(SweepStatus(**{**asdict(self.progress), **about, **times}))
+        files.write_status(status := SweepStatus(**{**asdict(self.progress), **about, **times}))
+        if self.page:
+            self.page.show(status)

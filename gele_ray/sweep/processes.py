@@ -18,7 +18,7 @@ from gele_ray.features.cache import compute_shard, save_shard
 from gele_ray.features.featurizer import Featurizer
 from gele_ray.planning.backlog import Backlog
 from gele_ray.planning.executor import Executor, Monitor
-from gele_ray.planning.missing_features import MissingFeatures, by_featurizer
+from gele_ray.planning.missing_features import MissingFeatures, by_featurizer, compute_here_if_quick
 from gele_ray.planning.plan import Plan
 from gele_ray.planning.resources import Capacity
 from gele_ray.search.cell import Cell
@@ -57,7 +57,8 @@ class ProcessExecutor(Executor):
     def compute_features(self, missing: list[MissingFeatures]) -> None:
         for featurizer, parts in by_featurizer(missing).items():
             try:
-                self._compute(featurizer, parts)
+                if not compute_here_if_quick(featurizer, parts):
+                    self._compute(featurizer, parts)
             except (InputError, StorageError, BrokenExecutor):
                 raise
             except Exception as error:

@@ -15,7 +15,7 @@ from gele_ray.store.sweeps import SweepProgress
 from gele_ray.sweep.heartbeat import Heartbeat
 from gele_ray.training.job import Job
 
-RECORD_SECONDS = 20
+RECORD_SECONDS = 10
 RECORD_SHARE = 0.02  # of the driver's time, at most: recording grows with the study
 SILENT_SECONDS = 120  # a run in training reports every ten
 RATE_SECONDS = 60  # over which texts per second are averaged
@@ -107,11 +107,18 @@ class Progress:
             seconds_left=self.bar.seconds_left,
         )
         if self.unrecorded and now >= self.record_at:
-            record_study(self.plan)
+            self.record()
             pause = max(RECORD_SECONDS, (time.monotonic() - now) / RECORD_SHARE)
             self.record_at, self.unrecorded = time.monotonic() + pause, False
-
+        if self.heartbeat.page:
+            self.heartbeat.page.update_tables()
         return self.heartbeat.progress
+
+    def record(self) -> None:
+        """Stores the study's index, from which the page's tables are built."""
+        record_study(self.plan)
+        if self.heartbeat.page:
+            self.heartbeat.page.is_outdated = True
 
     def _flops_by_row(self, cell: Cell) -> float:
         if cell not in self.flops_by_row:

@@ -51,9 +51,9 @@ def execute(job: Job, runs: Runs, hardware: Hardware, report: Report) -> Run:
         run = _train(job, hardware, checkpoints, report, files)
     except StorageError:
         raise
-    except BdbQuit:  # the user has left the debugger, which is no fault of the run
-        raise KeyboardInterrupt from None
     except (Exception, SystemExit) as error:  # a user's model may call sys.exit
+        if _has_left_the_debugger(error):  # which is no fault of the run
+            raise KeyboardInterrupt from None
         failed = blank_run(job, "failed", hardware.cause_of(error))
         run = replace(failed, details={"trace": traceback.format_exc()})
     seconds = run.seconds + time.monotonic() - started
@@ -61,6 +61,13 @@ def execute(job: Job, runs: Runs, hardware: Hardware, report: Report) -> Run:
     if run.status != "failed":
         checkpoints.clear()
     return (stored_result(runs, job) if job.stop.floor else None) or run
+
+
+def _has_left_the_debugger(error: BaseException) -> bool:
+    """From Python 3.14 on, pdb's `quit` calls sys.exit."""
+    frame = [frame for frame, _ in traceback.walk_tb(error.__traceback__)][-1]
+    from_pdb = isinstance(error, SystemExit) and frame.f_globals.get("__name__") == "pdb"
+    return from_pdb or isinstance(error, BdbQuit)
 
 
 def blank_run(job: Job, status: Status, cause: str | None = None) -> Run:

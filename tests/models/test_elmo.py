@@ -5,13 +5,14 @@ import numpy as np
 import pytest
 import torch
 
-from gele_ray import InputError
+from gele_ray import InputError, Study
 from gele_ray.common.hardware import Hardware
 from gele_ray.features.featurizer import Features
 from gele_ray.models import Elmo
 from gele_ray.models.contextual.elmo import ElmoEncoder
 from gele_ray.models.training_set import TrainingSet
 from gele_ray.task.tasks import SingleLabel
+from tests.support import Scripted, numbered, sweep_here
 from tests.tiny import write_elmo
 
 
@@ -97,3 +98,13 @@ def test_files_that_cannot_work_are_refused_before_training(tmp_path, name, chan
     path.write_bytes(change(path.read_bytes()))
     with pytest.raises(InputError, match=message):
         Elmo(weights=tmp_path).located(None).resolved({})
+
+
+def test_without_its_extra_elmo_is_a_dash_that_names_the_extra(tiny_elmo, tmp_path, monkeypatch):
+    monkeypatch.setattr("gele_ray.common.errors.find_spec", lambda name: name != "h5py")
+    study = Study(
+        datasets=[numbered(20)], models={"ELMo": Elmo(weights=tiny_elmo), "s": Scripted()}
+    )
+    rows = sweep_here(study, tmp_path).results
+    assert "needs the extra 'elmo'" in rows.index.models["ELMo"].unavailable
+    assert rows.scored("numbered") == ["s"]

@@ -1,6 +1,7 @@
 """The executor that gives short fits to plain processes."""
 
 import os
+import re
 
 import pytest
 from sklearn.feature_extraction.text import CountVectorizer
@@ -13,12 +14,24 @@ from gele_ray.planning import cost
 from gele_ray.study.options import Options
 from gele_ray.sweep import executors
 from gele_ray.sweep.driver import sweep
-from tests.support import Listed, sweep_here
+from tests.support import Listed, python, sweep_here
 from tests.tiny import labelled
 
 pytestmark = pytest.mark.usefixtures("no_timing")
 
 DATA = Listed({split: labelled(60, split) for split in ("train", "validation", "test")})
+BASELINES = """
+from gele_ray import Study
+from gele_ray.models import LinearSvm, NaiveBayes
+from gele_ray.planning.forecast import Forecast
+from gele_ray.study.options import Options
+from gele_ray.sweep.driver import sweep
+from tests.support import numbered
+
+Forecast.place_of = lambda self, stage: "processes"
+models = {"LSVM": LinearSvm(), "MNB": NaiveBayes()}
+sweep(Study(datasets=[numbered(40)], models=models, seeds=1), "study", Options())
+"""
 
 
 @pytest.fixture
@@ -64,3 +77,11 @@ def test_when_a_process_dies_ray_takes_over(tmp_path, places, monkeypatch):
     sweep(study, "study", Options(out=str(tmp_path)))
     assert places == ["processes", "ray"]
     assert read_results(tmp_path).runs["status"].to_list() == ["done"]
+
+
+def test_a_small_study_loads_spacy_in_one_process_and_a_repeat_in_none(tmp_path):
+    (tmp_path / "run.py").write_text(BASELINES)
+    for expected in (1, 0):
+        done = python("run.py", cwd=tmp_path, PYTHONPROFILEIMPORTTIME="1")
+        assert done.returncode == 0 and ("loky" in done.stderr or not expected), done.stderr[-2000:]
+        assert len(re.findall(r"\| +spacy$", done.stderr, re.MULTILINE)) == expected

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import h5py
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -33,6 +32,8 @@ class ElmoEncoder(Encoder):
     def __init__(self, folder: Path, max_length: int) -> None:
         super().__init__()
         self.options, self.max_length = checked_options(folder), max_length
+        import h5py  # which `checked_options` has found
+
         with h5py.File(folder / "weights.hdf5") as file:
             arrays = {name: file[name][...].astype(np.float32) for name in self.options.shapes()}
         self.weights = nn.ParameterDict({k: torch.from_numpy(v) for k, v in arrays.items()})

@@ -7,7 +7,7 @@ from math import prod
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gele_ray.common.errors import InputError
+from gele_ray.common.errors import InputError, require_extra
 from gele_ray.common.hashing import digest
 from gele_ray.data.download import Download
 from gele_ray.features.pretrained import Source
@@ -30,6 +30,10 @@ class ElmoFiles(Source):
         return self.weights or "elmo"
 
     def downloads(self, folder: Path | None) -> list[Download]:
+        try:
+            require_extra("elmo", "ELMo")
+        except InputError as error:  # the study's other rows can still run
+            raise UnavailableError(str(error)) from None
         return [] if self._own_folder(folder) else ELMO.downloads(folder)
 
     def files(self, folder: Path | None) -> dict[str, Path]:
@@ -114,6 +118,7 @@ def cell_name(direction: int, layer: int) -> str:
 
 @cache
 def checked_options(folder: Path) -> ElmoOptions:
+    require_extra("elmo", "ELMo")
     import h5py
 
     options, path = ElmoOptions.read(folder / "options.json"), (folder / "weights.hdf5").resolve()

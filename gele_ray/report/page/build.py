@@ -5,10 +5,7 @@ from collections.abc import Callable
 from dataclasses import asdict, replace
 from functools import partial
 from hashlib import sha256
-from itertools import groupby
-from pathlib import Path
 
-import jinja2
 from matplotlib.figure import Figure
 
 from gele_ray import __version__
@@ -20,7 +17,7 @@ from gele_ray.report.export_command import export_command
 from gele_ray.report.figures import canvas, outcomes, outlook, training
 from gele_ray.report.formats.files import table_files, write_files
 from gele_ray.report.formats.latex import latex_paragraph
-from gele_ray.report.formats.table import MARKS, Table, points
+from gele_ray.report.formats.table import Table
 from gele_ray.report.formats.text import escape_markdown
 from gele_ray.report.methods import methods_paragraph
 from gele_ray.report.outlook import Outlook
@@ -28,13 +25,13 @@ from gele_ray.report.page.appendix import appendix, lost_runs
 from gele_ray.report.page.confusion import MOST_CLASSES, Confusion
 from gele_ray.report.page.errors import error_tables
 from gele_ray.report.page.searches import SearchSection
+from gele_ray.report.page.templates import template
 from gele_ray.report.replication import replication_table
 from gele_ray.report.scores import score_table
 from gele_ray.report.searches import searches_table
 from gele_ray.report.train_sizes import train_size_figure, train_size_table
 from gele_ray.report.verdict_tables import effect_table, interaction_table, verdict_table
 from gele_ray.results.comparisons import Comparisons
-from gele_ray.results.score import Score
 from gele_ray.stats.metrics import metric_title
 
 REVISION = 4  # raise it when the same runs would give another report
@@ -47,8 +44,34 @@ def report_files(
 ) -> dict[str, bytes | None]:
     """Returns the page and the tables by name; with `figure_files`, PDFs and PNGs too. A file that
     this study has no use for is None."""
+    tables, files = _tables(study, replication), dict[str, bytes | None]()
+    for name, table in tables.items():
+        files |= table_files(table, name, study.results.name)
+    methods = methods_paragraph(study)
+    for ending, escape in {"md": escape_markdown, "tex": latex_paragraph}.items():
+        files[f"methods.{ending}"] = f"{escape(methods)}\n".encode() if methods else None
+    outlooks, images = {dataset: Outlook(study, dataset) for dataset in study.results.datasets}, {}
+    with canvas.styled():
+        for name, draw in _drawings(study, outlooks).items():
+            figure = draw()
+            if figure:
+                images[name] = base64.b64encode(canvas.render(figure, "svg")).decode()
+            for form in ("pdf", "png"):
+                wanted = figure and figure_files and canvas.render(figure, form)
+                files[f"figures/{name}.{form}"] = wanted or None
+    files[PAGE] = _page(study, tables, outlooks, images, methods).encode()
+    return files
+
+
+def partial_page(study: Comparisons) -> str:
+    """Returns the page of a running sweep. It has no figures, which take most of a page's time."""
+    outlooks = {dataset: Outlook(study, dataset) for dataset in study.results.datasets}
+    return _page(study, _tables(study), outlooks, {}, None, is_partial=True)
+
+
+def _tables(study: Comparisons, replication: bool = False) -> dict[str, Table | None]:
     results = study.results
-    tables = {
+    return {
         "recommendation": recommendation.recommendation_table(study),
         "train_sizes": train_size_table(study),
         "scores": score_table(study),
@@ -59,16 +82,14 @@ def report_files(
         "searches": searches_table(results),
         "replication": replication_table(study.verdicts, study.tests) if replication else None,
     }
-    files: dict[str, bytes | None] = {}
-    for name, table in tables.items():
-        files |= table_files(table, name, results.name)
-    methods = methods_paragraph(study)
-    for ending, escape in {"md": escape_markdown, "tex": latex_paragraph}.items():
-        files[f"methods.{ending}"] = f"{escape(methods)}\n".encode() if methods else None
 
-    outlooks = {dataset: Outlook(study, dataset) for dataset in results.datasets}
+
+def _drawings(
+    study: Comparisons, outlooks: dict[str, Outlook]
+) -> dict[str, Callable[[], Figure | None]]:
+    results = study.results
     analyses = [found.splits["test"] for found in outlooks.values() if "test" in found.splits]
-    drawings: dict[str, Callable[[], Figure | None]] = {
+    return {
         "speed": partial(outcomes.speed_and_size, results),
         "train_sizes": partial(train_size_figure, study),
         "ranks": partial(ranks_figure, results),
@@ -82,21 +103,22 @@ def report_files(
         "importance": partial(training.importances, results, study.searches),
         "cost": partial(outcomes.cost, results),
     }
-    images = {}
-    with canvas.styled():
-        for name, draw in drawings.items():
-            figure = draw()
-            if figure:
-                images[name] = base64.b64encode(canvas.render(figure, "svg")).decode()
-            for form in ("pdf", "png"):
-                wanted = figure and figure_files and canvas.render(figure, form)
-                files[f"figures/{name}.{form}"] = wanted or None
 
+
+def _page(
+    study: Comparisons,
+    tables: dict[str, Table | None],
+    outlooks: dict[str, Outlook],
+    images: dict[str, str],
+    methods: str | None,
+    is_partial: bool = False,
+) -> str:
+    results = study.results
     datasets = [
         {
             "title": results.title(dataset),
             "headline": recommendation.headline(study, dataset),
-            "statements": summary.statements(study, dataset),
+            "statements": summary.statements(study, outlooks[dataset], dataset),
             "export": export_command(study, dataset, "RESULTS"),  # a page is shared; a path is not
             "errors": error_tables(outlooks[dataset]),
             "outlook": outlooks[dataset].tables(),
@@ -105,7 +127,8 @@ def report_files(
         for dataset in results.datasets
     ]
     finished = {cell.key for cell in results.index.cells}
-    page = _template().render(
+    return template("report.html.jinja").render(
+        is_partial=is_partial,
         name=results.index.name,
         metric=metric_title(results.metric),
         models=len(results.models),
@@ -124,8 +147,6 @@ def report_files(
         appendix=appendix(results),
         version=__version__,
     )
-    files[PAGE] = page.encode()
-    return files
 
 
 def write_report(study: Comparisons, files: dict[str, bytes | None]) -> None:
@@ -176,20 +197,3 @@ def _confusions(study: Comparisons, dataset: str) -> dict[str, dict[str, Confusi
         }
         for split in results.test_splits(dataset)
     }
-
-
-def _template() -> jinja2.Template:
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.tests["score"] = lambda entry: isinstance(entry, Score)
-    environment.filters["points"] = points
-    environment.filters["spans"] = lambda columns: [
-        (group, len(list(alike))) for group, alike in groupby(column.group for column in columns)
-    ]
-    environment.globals["marks"] = MARKS
-    return environment.get_template("report.html.jinja")

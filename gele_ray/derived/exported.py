@@ -1,0 +1,92 @@
+"""Tests an export on a study's test splits, beside the rows that are trained afresh."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from gele_ray.common.errors import InputError
+from gele_ray.common.terminal import ProgressBar
+from gele_ray.data.corpus import Corpus
+from gele_ray.data.spellings import class_finder
+from gele_ray.data.text_hashes import SeenTexts
+from gele_ray.derived.answered import AnsweredCell
+from gele_ray.derived.answers import Answer
+from gele_ray.features.tokenizers import WholeText
+from gele_ray.inference.checks import SEEN_TEXTS
+from gele_ray.inference.export import Export
+from gele_ray.inference.scorers import CHUNK_ROWS
+from gele_ray.models.derived import Derived, Exported
+from gele_ray.store.runs import Run
+from gele_ray.task.labels import label_names
+
+
+@dataclass(kw_only=True)
+class ExportedCell(AnsweredCell):
+    """It answers every test text, even if the export abstains. It has no score on validation,
+    whose texts it may know."""
+
+    export: Export
+
+    def identities(self) -> list[dict[str, Any]]:
+        return [{"features": WholeText().key(), "settings": {}, "pretrained": self.export.key}]
+
+    def compute(self, blank: Run) -> tuple[Run, dict[str, bytes]]:
+        run, files = super().compute(blank)
+        known = set(map(class_finder(blank.classes), self.export.classes))
+        lacked = [name for name in blank.classes if name not in known]
+        return replace(run, details=run.details | {"lacked_classes": lacked}), files
+
+    def answers_for(self, seed: int, split: str, examples: pa.Table) -> list[Answer] | None:
+        if split == "validation":
+            return None
+        scorer, decision, found = self.export.scorer(), self.export.decision, list[Any]()
+        with ProgressBar(f"Testing {self.key.model}", len(examples)) as bar:
+            for first in range(0, len(examples), CHUNK_ROWS):
+                texts = examples["text"][first : first + CHUNK_ROWS].to_pylist()
+                answers = decision.answers(scorer.scores(texts))
+                found += label_names(answers, self.export.classes).to_pylist()
+                bar.update(len(texts))
+        spelt = map(json.dumps, found) if decision.task.multi_label else found
+        return [{"predicted": answer, "place": "the export's classes"} for answer in spelt]
+
+
+def check_fit(name: str, export: Export, corpus: Corpus) -> None:
+    """Refuses data on which the export would lose only because it is read another way."""
+    if export.about["multi_label"] != corpus.splits["train"].multi_label:
+        gives = "several labels" if export.about["multi_label"] else "one label"
+        raise InputError(
+            f"{name} gives a text {gives}, and the data does not. If a cell holds several, say "
+            "what stands between them with --label-separator."
+        )
+    its, ours = (
+        [part.casefold() for column in columns for part in column.split(",")]
+        for columns in (export.text_columns, corpus.text_columns)
+    )
+    if its and ours and (len(its) != len(ours) or (its != ours and set(its) == set(ours))):
+        raise InputError(
+            f"{name} reads {' + '.join(its)}, and this study {' + '.join(ours)}. Name the same "
+            "columns with --text."
+        )
+
+
+def seen_by_exports(rows: Mapping[str, Derived]) -> SeenTexts | None:
+    found = {}
+    for name, row in rows.items():
+        if not isinstance(row, Exported):
+            continue
+        if arrays := Export.open(row.folder, row.trust_code).arrays(SEEN_TEXTS):
+            found[name] = arrays["hashes"].view(np.uint64)
+        elif not row.all_texts_new:
+            raise InputError(
+                f"{name} has no hashes of the texts that it was trained on, so it might be tested "
+                "on them. Run its study's command again, without --no-texts, and export it anew. "
+                "Or, if it has seen none of these texts, "
+                "give --all-texts-new (all_texts_new=True)."
+            )
+    if not found:
+        return None
+    return SeenTexts(" or ".join(found), np.unique(np.concatenate(list(found.values()))))

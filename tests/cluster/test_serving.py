@@ -1,0 +1,200 @@
+"""`gele-ray serve` and `serve deploy`: the HTTP interface by itself, and then on a real Ray."""
+
+import asyncio
+import ipaddress
+import json
+import socket
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import httpx2
+import psutil
+import pytest
+import yaml
+from fastapi.testclient import TestClient
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from openapi_spec_validator import validate
+from pyarrow import fs
+
+from gele_ray import InputError, Row
+from gele_ray.cli.main import main
+from gele_ray.cluster.serving import api
+from gele_ray.export.predictor import Answer, Predictor
+from gele_ray.inference.export import Export
+from gele_ray.models import NaiveBayes
+from gele_ray.serve import application
+from tests.cluster.exports import TEXTS, assert_as_local, call, exported, reviews
+from tests.cluster.harness import until
+from tests.support import ROOT
+
+pytestmark = pytest.mark.xdist_group("ray")
+
+JSON = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.text(st.characters(exclude_categories=())),
+    lambda inner: st.lists(inner) | st.dictionaries(st.sampled_from(["text", "texts", ""]), inner),
+    max_leaves=8,
+)
+
+
+@pytest.fixture(scope="module")
+def client(blend):
+    predictor = Predictor.of(export := Export.open(blend, trust_code=False))
+
+    async def answer(texts):
+        return predictor.answers(texts)
+
+    return TestClient(api.api_of(export, answer))
+
+
+def test_texts_and_rows_get_the_answers_of_predict(client, blend):
+    for texts in (TEXTS, [{"id": n, "text": text} for n, text in enumerate(TEXTS)]):
+        found = client.post("/predict", json={"texts": texts}).json()["predictions"]
+        assert_as_local(found, blend)
+        assert {tuple(record) for record in found} == {Answer._fields}
+        assert {record["predicted"] for record in found} == {"n", "p", None}
+    assert client.post("/predict", json={"texts": []}).json() == {"predictions": []}
+
+
+@pytest.mark.parametrize(
+    ("content", "status", "cause"),
+    [
+        ('{"texts": ["a"', 422, "JSON decode error"),
+        ('{"text": "a"}', 422, "texts: Field required"),
+        ('{"texts": "a"}', 422, "should be a valid list"),
+        ('{"texts": ["a"], "top": 3}', 422, "top: Extra inputs"),
+        ('{"texts": ["a", 7]}', 422, "Text 2 must be a string"),
+        ('{"texts": [{"text": "a"}, "b"]}', 422, "Text 2 must be an object"),
+        ('{"texts": [{"x": "so good", "y": "so bad"}]}', 422, "The model reads 'text'"),
+        ('{"texts": [' + '"a",' * 1000 + '"a"]}', 413, "1,001 texts are over the limit of 1,000"),
+        ('{"texts": ["' + "a" * 1_000_001 + '"]}', 422, "over 1,000,000 characters"),
+        ('{"texts": ["' + "a" * (8 << 20) + '"]}', 413, "Too Large"),
+    ],
+    ids=range(10),
+)
+def test_bad_input_is_refused_with_its_cause(client, content, status, cause):
+    found = client.post("/predict", content=content, headers={"Content-Type": "application/json"})
+    assert found.status_code == status and cause in found.text and len(found.text) < 400
+
+
+@settings(max_examples=150)
+@given(JSON | st.builds(dict, texts=st.lists(JSON, max_size=3)))
+def test_no_json_is_a_fault_of_the_server(client, body):
+    headers = {"Content-Type": "application/json"}
+    found = client.post("/predict", content=json.dumps(body), headers=headers)
+    assert found.status_code in (200, 422)
+    if found.status_code == 200:
+        assert len(found.json()["predictions"]) == len(body["texts"])
+
+
+def test_it_describes_itself(client):
+    validate(described := client.get("/openapi.json").json())
+    assert list(described["components"]["schemas"]["Prediction"]["properties"]) == [*Answer._fields]
+    assert "swagger-ui" in client.get("/").text
+    assert client.get("/health").json().items() >= {"status": "ok", "model": "Blend"}.items()
+
+
+def test_an_overloaded_model_refuses_more_and_recovers(blend):
+    async def scenario():
+        freed, waiting = asyncio.Event(), asyncio.Queue()
+
+        async def answer(texts):
+            waiting.put_nowait(texts)
+            await freed.wait()
+            return [Answer("p")] * len(texts)
+
+        transport = httpx2.ASGITransport(api.api_of(Export.open(blend, False), answer))
+        async with httpx2.AsyncClient(transport=transport, base_url="http://test") as session:
+
+            def post(count):
+                return session.post("/predict", json={"texts": ["a"] * count})
+
+            taken = [asyncio.create_task(post(1000)) for _ in range(4)]
+            for _ in taken:
+                await waiting.get()
+            refused, health = await post(1), await session.get("/health")
+            freed.set()
+            return refused, health, [*await asyncio.gather(*taken), await post(1)]
+
+    refused, health, answered = asyncio.run(scenario())
+    assert (refused.status_code, refused.headers["Retry-After"]) == (503, "1")
+    assert [response.status_code for response in (health, *answered)] == [200] * 6
+
+
+def test_what_cannot_be_served_is_refused_before_ray_starts(blend, laptop, monkeypatch, capsys):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        busy = laptop.run("serve", blend, "--port", taken.getsockname()[1], status=2)
+    assert "Cannot listen on 127.0.0.1" in busy.err and "dashboard" not in busy.err
+    with pytest.raises(InputError, match="Did you mean 'export'"):
+        application({"exprot": "model"})
+    monkeypatch.setattr("gele_ray.common.errors.find_spec", lambda name: None)
+    assert main(["serve", str(blend)]) == 2
+    assert "needs the extra 'serve'" in capsys.readouterr().err
+
+
+def no_secrets(text):
+    if "secret" in text:
+        raise ValueError("refused")
+    return text
+
+
+def test_a_real_server_batches_stays_on_loopback_and_ends_on_sigterm(laptop, tmp_path):
+    row = Row(NaiveBayes(), preprocess=no_secrets)
+    home = exported(tmp_path, reviews(400, 0), {"MNB": row})["MNB"]
+    server = laptop.start("serve", home, "--port", 0, "--trust-code")
+    until(lambda: server.out or server.process.poll() is not None)
+    assert server.out.startswith("Serving MNB at http://127.0.0.1:"), server.err
+    url = server.out.split()[-1]
+
+    with ThreadPoolExecutor(32) as clients:
+        texts = [*TEXTS[:30], "a secret", *TEXTS[30:]]
+        found = list(clients.map(lambda text: call(url, {"texts": [text]}), texts))
+    status, message = found.pop(30)
+    assert status == 422 and "failed on 'a secret'" in message
+    assert {status for status, _ in found} == {200}  # those in its batch too
+    assert_as_local([answer["predictions"][0] for _, answer in found], home)
+    assert call(url.replace("predict", "health"))[1]["classes"] == ["n", "p"]
+
+    listening = set()
+    for process in laptop.processes():
+        with suppress(psutil.NoSuchProcess):
+            sockets = process.net_connections()
+            listening |= {own.laddr.ip for own in sockets if own.status == psutil.CONN_LISTEN}
+    assert listening
+    assert all(ipaddress.ip_address(ip.removeprefix("::ffff:")).is_loopback for ip in listening)
+    server.process.terminate()
+    assert "Traceback" not in server.ends_with(0).err
+    until(lambda: not laptop.processes(), 30)
+
+
+@pytest.mark.cluster
+def test_serve_deploy_gives_every_familys_answers_from_s3(cluster, every_export, s3, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    config = yaml.safe_load((ROOT / "cluster/serve.yaml").read_text())
+    assert config["http_options"]["host"] == "127.0.0.1"
+    config["http_options"]["port"], (shipped,) = port, config["applications"]
+    config["proxy_location"] = "HeadOnly"  # these nodes share one machine's ports
+    homes = list(every_export.values())
+    for first in range(0, len(homes), 2):  # the cluster has two cores
+        config["applications"], served = [], dict(enumerate(homes[first : first + 2], first))
+        for number, home in served.items():
+            store, path = fs.FileSystem.from_uri(uri := s3.new_folder())
+            fs.copy_files(str(home), path, destination_filesystem=store)
+            own = {"name": f"m{number}", "route_prefix": f"/{number}"}
+            own["args"] = {"export": uri, "trust_code": True}
+            own["deployments"] = [shipped["deployments"][0] | {"num_replicas": 1}]
+            config["applications"].append(shipped | own)
+        (tmp_path / "serve.yaml").write_text(yaml.safe_dump(config))
+        deploy = ["serve", "deploy", tmp_path / "serve.yaml", "--address", cluster.dashboard]
+        subprocess.run(deploy, env=cluster.environment, check=True, capture_output=True)
+        for number, home in served.items():
+            base = f"http://127.0.0.1:{port}/{number}"
+            until(lambda base=base: is_up(base))
+            assert_as_local(call(f"{base}/predict", {"texts": TEXTS})[1]["predictions"], home)
+
+
+def is_up(base):
+    with suppress(OSError):
+        return call(f"{base}/health")[0] == 200
