@@ -7,7 +7,7 @@ from math import prod
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gele_ray.common.errors import InputError, require_extra
+from gele_ray.common.errors import InputError, UnavailableError, require_extra
 from gele_ray.common.hashing import digest
 from gele_ray.data.download import Download
 from gele_ray.features.pretrained import Source
