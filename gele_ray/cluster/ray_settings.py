@@ -25,8 +25,9 @@ LOOPBACK_ONLY = {
     "RAY_AUTH_MODE": "token",
     "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
 }
-# Each saves a thread, or a write, for every request. A model's work has a thread of its own.
 SERVING = {
+    "OPENBLAS_NUM_THREADS": "1",  # after a head's small product, its threads would spin
+    # These save a thread or a write for each request. A model's work has a thread of its own.
     "RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD": "0",
     "RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP": "0",
     "RAY_SERVE_LOG_TO_STDERR": "0",
@@ -48,6 +49,17 @@ def prepare(embedded: bool) -> None:
 
 def prepare_serving() -> None:
     os.environ.update(SERVING)
+
+
+def let_the_replica_listen_on(port: int) -> None:
+    """Turns on Serve's direct ingress, with one port that a restarted replica gets again."""
+    os.environ.update(
+        RAY_SERVE_ENABLE_DIRECT_INGRESS="1",
+        RAY_SERVE_DIRECT_INGRESS_MIN_HTTP_PORT=str(port),
+        RAY_SERVE_DIRECT_INGRESS_MAX_HTTP_PORT=str(port + 1),
+        RAY_SERVE_DIRECT_INGRESS_MIN_DRAINING_PERIOD_S="0",
+        RAY_SERVE_PORT_QUARANTINE_S="0",
+    )
 
 
 def require_loopback() -> None:

@@ -3,6 +3,7 @@
 import asyncio
 import ipaddress
 import json
+import signal
 import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -26,7 +27,7 @@ from gele_ray.inference.export import Export
 from gele_ray.models import NaiveBayes
 from gele_ray.serve import application
 from tests.cluster.exports import TEXTS, assert_as_local, call, exported, reviews
-from tests.cluster.harness import until
+from tests.cluster.harness import kill, until
 from tests.support import ROOT
 
 pytestmark = pytest.mark.xdist_group("ray")
@@ -198,3 +199,23 @@ def test_serve_deploy_gives_every_familys_answers_from_s3(cluster, every_export,
 def is_up(base):
     with suppress(OSError):
         return call(f"{base}/health")[0] == 200
+
+
+@pytest.mark.cluster
+@pytest.mark.parametrize("replicas", [1, 2])
+def test_a_server_sheds_a_flood_and_outlives_its_replicas(laptop, blend, replicas):
+    server = laptop.start("serve", blend, "--port", 0, "--replicas", replicas)
+    until(lambda: server.out or server.process.poll() is not None)
+    url = server.out.split()[-1]
+    with ThreadPoolExecutor(48) as clients:
+        flood = list(clients.map(lambda _: call(url, {"texts": [TEXTS[0] * 9] * 1000}), range(48)))
+    assert {status for status, _ in flood} == {200, 503}
+
+    lost = laptop.processes("ServeReplica")
+    assert len(lost) == replicas
+    kill(lost)
+    psutil.wait_procs(lost, timeout=30)
+    until(lambda: is_up(url.removesuffix("/predict")))
+    assert_as_local(call(url, {"texts": TEXTS})[1]["predictions"], blend)
+    server.process.send_signal(signal.SIGINT)
+    server.ends_with(0)

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from ray import serve
 
-from gele_ray.cluster import embedded
+from gele_ray.cluster import embedded, ray_settings
 from gele_ray.cluster.serving.replica import DEPLOYMENT
 from gele_ray.common.errors import InputError, PredictionError
 from gele_ray.common.terminal import ProgressBar
@@ -28,11 +28,15 @@ def serving(export: Export, host: str, port: int, replicas: int | None) -> Itera
     deployment = DEPLOYMENT.options(
         num_replicas=replicas, ray_actor_options=resources, max_constructor_retry_count=1
     )
+    proxy_port = port
+    if replicas == 1:  # Serve's proxy would cost a short text more than the model does
+        ray_settings.let_the_replica_listen_on(port)
+        proxy_port = _free_port(host, 0)
     with embedded.started(machine):
         quiet = {"log_level": "WARNING", "enable_access_log": False}
         with ProgressBar("Loading the model"):
             logging.getLogger("ray.serve").disabled = True
-            serve.start(http_options={"host": host, "port": port}, logging_config=quiet)
+            serve.start(http_options={"host": host, "port": proxy_port}, logging_config=quiet)
             try:
                 serve.run(deployment.bind(str(export.home), trust_code=True))
             except RuntimeError as error:

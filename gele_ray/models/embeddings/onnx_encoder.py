@@ -1,5 +1,6 @@
 """A sentence encoder on ONNX Runtime, in float32: on a CPU it is faster, and needs no torch."""
 
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,9 @@ from gele_ray.common import cache
 from gele_ray.common.loaded import loaded_once
 from gele_ray.features.pretrained import Pinned
 from gele_ray.models.embeddings.encoding import BATCH_TOKENS
-from gele_ray.models.pieces import by_length
+from gele_ray.models.pieces import cheapest_groups
+
+PASS_TOKENS = 12  # what one more call costs, in tokens of padding
 
 
 class OnnxEncoder:
@@ -20,21 +23,26 @@ class OnnxEncoder:
         import onnxruntime
         from tokenizers import Tokenizer
 
+        # A thread for each batch gains more than several threads on one small batch do.
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = threads, 4
+        options.intra_op_num_threads, options.log_severity_level = 1, 4
         self.session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
         self.tokenizer, self.padding = Tokenizer.from_str(tokenizer), padding
+        self.threads = ThreadPoolExecutor(threads) if threads > 1 else None
 
     def encode(self, texts: list[str]) -> NDArray[np.float32]:
         ids = [encoding.ids for encoding in self.tokenizer.encode_batch(texts)]
         lengths = np.array(list(map(len, ids)))
-        batches, parts = list(by_length(lengths, BATCH_TOKENS["cpu"])), []
-        for batch in batches:
-            is_token = np.arange(lengths[batch[0]]) < lengths[batch, None]  # (texts, tokens)
+
+        def encoded(batch: NDArray[np.int64]) -> NDArray[np.float32]:
+            is_token = np.arange(lengths[batch].max()) < lengths[batch, None]  # (texts, tokens)
             padded = np.full(is_token.shape, self.padding, dtype=np.int64)
             padded[is_token] = np.concatenate([ids[place] for place in batch])
             inputs = {"input_ids": padded, "attention_mask": is_token.astype(np.int64)}
-            parts.append(self.session.run(None, inputs)[0])
+            return np.asarray(self.session.run(None, inputs)[0])
+
+        batches = cheapest_groups(lengths.clip(min=1), BATCH_TOKENS["cpu"], PASS_TOKENS)
+        parts = list(self.threads.map(encoded, batches) if self.threads else map(encoded, batches))
         return np.concatenate(parts, dtype=np.float32)[np.argsort(np.concatenate(batches))]
 
 
