@@ -8,7 +8,6 @@ proportional set sizes (without Linux, the unique ones) of the command and of al
 """
 
 import argparse
-import re
 import tempfile
 import time
 from contextlib import closing, suppress
@@ -38,23 +37,24 @@ def measure(export, texts, rows, folder):
         pl.DataFrame({"id": ids, "text": texts.gather(ids % len(texts))}).write_csv(
             folder / "in.csv"
         )
-        flags = "--out", folder / "out.parquet", "--address", cluster.address
+        flags = "--out", folder / "out.csv", "--address", cluster.address
         began, peaks, killed_at = time.perf_counter(), np.zeros(2), None
         command = cluster.start("predict", export, folder / "in.csv", *flags)
+        own = [psutil.Process(command.process.pid)]
         while command.process.poll() is None:
-            own = [psutil.Process(command.process.pid)]
             peaks = np.maximum(peaks, [bytes_of(own), bytes_of(cluster.processes())])
-            counts = re.findall(r"Predicting: ([\d,]+) of", command.err)
-            if not killed_at and counts and (done := int(counts[-1].replace(",", ""))) > rows / 3:
+            written = sum(path.stat().st_size for path in folder.glob(".*.partial"))
+            if not killed_at and written > (folder / "in.csv").stat().st_size / 2:
                 cluster.remove_node(nodes[0])
-                killed_at = done
+                killed_at = written
             time.sleep(1)
         command.ends_with(0)
         seconds = time.perf_counter() - began
-    found = pl.read_parquet(folder / "out.parquet")
+    found = pl.read_csv(folder / "out.csv")
     expected = pl.Series(load_model(export).predict(texts)).gather(ids % len(texts))
     is_right = np.array_equal(found["id"], ids) and found["predicted"].equals(expected)
-    kill = f"a node was killed after {killed_at:,}" if killed_at else "no node was killed"
+    share = killed_at and killed_at / (folder / "out.csv").stat().st_size
+    kill = f"a node was killed at {share:.0%}" if share else "no node was killed"
     print(
         f"{rows:,} rows in {seconds:.0f} s; {kill}; each row once, in order, with the local label: "
         f"{is_right}; the command took {peaks[0] / 1e9:.2f} GB, and all {peaks[1] / 1e9:.2f} GB",
