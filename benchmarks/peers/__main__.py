@@ -1,6 +1,6 @@
 """`compare --time` against the tools that a user would pick instead, on the same splits and cores.
 
-python -m benchmarks.peers WORK TRAIN... [--time 5m] [--tools gele-ray,fastText]
+python -m benchmarks.peers WORK TRAIN... [--time 3m] [--tools gele-ray,fastText]
 
 Each TRAIN is a file NAME_train.csv, with NAME_test.csv beside it. WORK keeps each peer's
 environment, and every answer and time, so the command goes on where it stopped. Times are of whole
@@ -125,7 +125,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path)
     parser.add_argument("train", type=Path, nargs="*")
-    parser.add_argument("--time", default="5m")
+    parser.add_argument("--time", default="3m")
     parser.add_argument("--tools", default=",".join([OURS, *REQUIREMENTS]))
     args = parser.parse_args()
     work, tools = args.work.absolute(), args.tools.split(",")

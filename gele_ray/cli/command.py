@@ -18,3 +18,8 @@ def add_results_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("results", nargs="?", metavar="RESULTS", help="default: GELE_RAY_RESULTS, else results")
     add("--study", metavar="S", help="only this study: NAME, or NAME@SCALE for one scale")
+
+
+def names(text: str) -> list[str]:
+    """Reads a flag's list, such as A,B."""
+    return [name.strip() for name in text.split(",")]

@@ -7,7 +7,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gele_ray.cli.command import AddParser, add_command
+from gele_ray.cli.command import AddParser, add_command, names
 from gele_ray.cluster import ray_settings
 from gele_ray.common.terminal import printable, say
 from gele_ray.common.units import plural
@@ -34,8 +34,8 @@ def add_sweep_flags(parser: argparse.ArgumentParser, models: str) -> None:
 
     add = parser.add_argument_group("rows and budget").add_argument
     add("--time", metavar="T", help="such as 90s, 10m or 2h: pause then, with a report")
-    add("--models", type=_names, metavar="A,B", help=models)
-    add("--datasets", type=_names, metavar="A,B", help="train only on these datasets")
+    add("--models", type=names, metavar="A,B", help=models)
+    add("--datasets", type=names, metavar="A,B", help="train only on these datasets")
     add(
         "--trials",
         type=int,
@@ -72,10 +72,6 @@ def add_sweep_flags(parser: argparse.ArgumentParser, models: str) -> None:
     add("--detach", action="store_true", help="submit a job, and return once it has started")
 
 
-def _names(text: str) -> list[str]:
-    return [name.strip() for name in text.split(",")]
-
-
 def options_of(given: argparse.Namespace) -> Options:
     """Call it before anything imports Ray."""
     options = Options.from_keywords(
@@ -107,8 +103,9 @@ def sweep_file(path: Path, name: str, options: Options) -> int:
 
 def sweep_and_show(study: "Study", name: str, options: Options) -> int:
     from gele_ray.cluster.job_protocol import ID_VARIABLE, RESULTS_MARK
+    from gele_ray.report.files import refresh_report
     from gele_ray.report.formats.text import to_terminal
-    from gele_ray.report.page.build import PAGE, refresh_report
+    from gele_ray.report.page.build import PAGE
     from gele_ray.report.scores import score_table
     from gele_ray.report.summary import summary_text
     from gele_ray.results.comparisons import Comparisons

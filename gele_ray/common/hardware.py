@@ -1,8 +1,11 @@
 """The threads and the GPU share that a worker may use."""
 
 import os
+import platform
+import re
 import sys
 from dataclasses import dataclass
+from pathlib import Path
 
 from gele_ray.common.errors import InputError
 
@@ -50,6 +53,13 @@ class Hardware:
             f"It needs more than its share of GPU memory, {self.gpu:g} of a GPU. "
             f"Ask for --gpus-per-trial {100 // runs_on_a_gpu / 100:g}."
         )
+
+
+def processor_name() -> str:
+    """Only Linux gives the model, and does so in a file."""
+    about = Path("/proc/cpuinfo")
+    found = re.search(r"model name\s*: (.+)", about.read_text()) if about.is_file() else None
+    return found[1] if found else f"{platform.system()} {platform.machine()}"
 
 
 CALLERS_CPU = Hardware(threads=0)  # for work in a process that is not ours to set up

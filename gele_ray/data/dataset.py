@@ -17,6 +17,7 @@ class DatasetInfo:
 
     title: str
     synthetic: bool = False
+    citation: str = ""  # authors and year
     published_rows: dict[str, int] = field(default_factory=dict)  # per source file
     typical_words: float = 100
     text_columns: list[str] = field(default_factory=list)  # of the train file, once it is read

@@ -17,7 +17,7 @@ from gele_ray.common.errors import InputError, require_extra
 from gele_ray.common.hashing import digest
 from gele_ray.common.terminal import ProgressBar
 from gele_ray.export.without_texts import without_texts
-from gele_ray.report.page.build import report_files
+from gele_ray.report.files import report_files
 from gele_ray.results.comparisons import Comparisons
 from gele_ray.results.stored import StudyResults
 from gele_ray.store.runs import Runs

@@ -48,6 +48,7 @@ class Model(Settings, ABC):
     # Both are part of run ids. Raise `revision` when the same settings would train differently.
     family: ClassVar[str]
     revision: ClassVar[int]
+    method: ClassVar[str] = "a model of our own"  # what a paper's methods call it
     predicts_with_pretrained: ClassVar[bool] = False  # as against only starting from them
     feature_settings: ClassVar[tuple[str, ...]] = ()  # all that `featurizer` depends on
 
@@ -58,6 +59,11 @@ class Model(Settings, ABC):
     def __init_subclass__(cls) -> None:
         if "family" in vars(cls):
             FAMILIES[cls.family] = cls
+
+    @classmethod
+    def method_with(cls, settings: Mapping[str, Any]) -> str:
+        """Its `method`, for a family in which that depends on the settings."""
+        return cls.method
 
     @abstractmethod
     def featurizer(self) -> Featurizer:

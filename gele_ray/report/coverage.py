@@ -16,6 +16,11 @@ def coverage_notes(study: Comparisons) -> list[str]:
     results = study.results
     places = [(dataset, model) for dataset in results.datasets for model in results.scored(dataset)]
     notes = [QUESTION]
+    if study.baseline:
+        notes.append(
+            f"{study.baseline} was made the baseline afterwards, so the correction is for every "
+            "pair of rows."
+        )
     if any(searched_once(results, *place) for place in places):
         notes.append(AS_TUNED)
     elif any(by_search(results, *place) for place in places):

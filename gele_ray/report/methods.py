@@ -2,15 +2,28 @@
 
 import json
 
+import polars as pl
+
 from gele_ray import __version__
-from gele_ray.common.units import listed, plural
+from gele_ray.common.units import duration, listed, plural
+from gele_ray.models.contract import FAMILIES, Model
+from gele_ray.models.spaces import in_words
 from gele_ray.report.coverage import coverage_notes
 from gele_ray.report.learning import chance_notes
 from gele_ray.report.notes import table_notes
 from gele_ray.results.comparisons import Comparisons
 from gele_ray.results.stored import StudyResults
 from gele_ray.stats.metrics import metric_title
-from gele_ray.store.index import RANDOM_TRIALS, CellEntry
+from gele_ray.store.index import RANDOM_TRIALS, CellEntry, DatasetEntry
+
+_TPE = "Optuna's TPE (Bergstra et al. 2011; Akiba et al. 2019)"
+_SCHEDULE = {
+    "lr": "a learning rate of {:g}",
+    "batch_size": "batches of {}",
+    "max_epochs": "at most {} epochs",
+    "patience": "a stop after {} validation checks without a gain",
+    "max_length": "texts cut at {} tokens",
+}
 
 
 def methods_paragraph(study: Comparisons) -> str | None:
@@ -23,12 +36,14 @@ def methods_paragraph(study: Comparisons) -> str | None:
     sentences = [
         f"We compared {listed(models)} by {metric_title(results.metric)}.",
         *(_data(results, dataset) for dataset in datasets),
+        *_recipes(results),
         *_encoders(results, models),
         *_tuning(results),
         *_tests(study),
         *coverage_notes(study),
         *chance_notes(study),
         *table_notes(results, places, with_budget=False),
+        *_hardware(results),
         f"The study was run with gele-ray {listed(_versions(results))}.",
     ]
     return " ".join(sentences)
@@ -50,11 +65,70 @@ def _data(results: StudyResults, dataset: str) -> str:
         sizes += f"and {rows['test']} for testing"
     others = [f"{name} ({rows[name]} texts)" for name in results.test_splits(dataset)[1:]]
     extra = f" The models were also tested on {listed(others)}." if others else ""
-    if about.reading.get("date") and "test" not in about.files:
-        extra += " The split is by date, with the latest texts for testing."
+    extra += _how_split(about)
     if about.multi_label:
         extra += " Each label's threshold was chosen on validation."
-    return f"{about.title} has {kind}; {sizes}.{extra}"
+    cited = f" ({about.citation})" if about.citation else ""
+    return f"{about.title}{cited} has {kind}; {sizes}.{extra}"
+
+
+def _how_split(about: DatasetEntry) -> str:
+    if not about.files:  # a benchmark's or a frame's test set may be given, or be ours
+        return ""
+    given = [name for name in ("validation", "test") if name in about.files]
+    said = f" The {listed(given)} texts came as files of their own." if given else ""
+    if made := [name for name in ("validation", "test") if name not in given]:
+        if about.reading.get("date"):
+            return f"{said} The split is by date, with the latest texts in the {made[-1]} split."
+        together = "a text's near-copies" + (" and its group" if about.reading.get("group") else "")
+        said += (
+            f" The {listed(made)} texts were drawn by their hashes, stratified by label, with "
+            f"{together} kept in one split."
+        )
+    return said
+
+
+def _recipes(results: StudyResults) -> list[str]:
+    """Says what each trained row is, and how a network's training went."""
+    by_recipe: dict[str, dict[str, None]] = {}
+    for dataset in results.datasets:
+        for model in results.trained(dataset):
+            about = results.index.models[model]
+            used = json.loads(results.finals(dataset, model)["settings"][0])
+            fixed = {name: value for name, value in used.items() if name not in about.space}
+            parts = [
+                words.format(fixed[name]) for name, words in _SCHEDULE.items() if fixed.get(name)
+            ]
+            recipe = FAMILIES.get(about.family, Model).method_with(fixed)
+            recipe += f", with {listed(parts)}" if parts else ""
+            by_recipe.setdefault(recipe, {})[model] = None
+    return [
+        f"{listed(models)} {'is' if len(models) == 1 else 'are each'} {recipe}."
+        for recipe, models in by_recipe.items()
+    ]
+
+
+def _ranges(results: StudyResults) -> list[str]:
+    by_space: dict[str, dict[str, None]] = {}
+    for (_, model), cells in results.cells_by_place.items():
+        if cells[0].trials:
+            by_space.setdefault(in_words(results.index.models[model].space), {})[model] = None
+    return [f"The search of {listed(rows)} covered {space}." for space, rows in by_space.items()]
+
+
+def _hardware(results: StudyResults) -> list[str]:
+    is_trained = pl.col("model").is_in(results.of_kind("trained"))
+    runs = results.runs.filter(is_trained).unique("run_id", maintain_order=True)
+    places = set()
+    for device, versions in runs.filter(status="done").select("device", "versions").unique().rows():
+        processor = json.loads(versions).get("processor")
+        cpu = f"CPU cores ({processor})" if processor else "CPU cores"
+        places.add(cpu if device == "cpu" else f"shares of a GPU ({device})")
+    spent = duration(float(runs["seconds"].sum()))
+    took = (
+        f"The {plural(len(runs), 'run')} took {spent} of worker time on {listed(sorted(places))}."
+    )
+    return [took] if places else []
 
 
 def _encoders(results: StudyResults, models: list[str]) -> list[str]:
@@ -83,6 +157,7 @@ def _tuning(results: StudyResults) -> list[str]:
     chosen_by = metric_title(results.index.metric)
     return [
         *(f"For {listed(models)} {budget}." for budget, models in by_budget.items()),
+        *_ranges(results),
         f"Settings and epochs were chosen by {chosen_by} on validation, never on test data.",
     ]
 
@@ -100,7 +175,7 @@ def _search(cell: CellEntry) -> str:
             f"ran {trials} trials with Optuna, whose TPE takes over from a random search once "
             f"{RANDOM_TRIALS} have a score"
         )
-    return f"ran {trials - by_tpe} trials of a random search and then {by_tpe} of Optuna's TPE"
+    return f"ran {trials - by_tpe} trials of a random search and then {by_tpe} of {_TPE}"
 
 
 def _tests(study: Comparisons) -> list[str]:
@@ -109,7 +184,7 @@ def _tests(study: Comparisons) -> list[str]:
     sentences = [
         "Differences were tested two-sided at the 0.05 level, with a variance that adds the part "
         "due to random seeds (as in Welch's test) to the part due to the paired test examples, and "
-        "with Holm's correction within each dataset and split."
+        "with Holm's correction (Holm 1979) within each dataset and split."
     ]
     if any(cell.confirmation.searches for cell in study.results.cells.values()):
         sentences.append(

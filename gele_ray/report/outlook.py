@@ -1,6 +1,9 @@
 """Whether the scores will hold on new texts: sentences and tables on copies, time, coverage and
 shortcuts."""
 
+from collections.abc import Sequence
+from functools import cached_property
+
 import polars as pl
 
 from gele_ray.common.units import plural
@@ -16,15 +19,26 @@ MOST_WORDS = 5
 
 
 class Outlook:
-    """Its sentences are about the dataset's leader."""
+    """Its sentences are about the dataset's leader. `errors_of` names the rows to analyse."""
 
-    def __init__(self, study: Comparisons, dataset: str) -> None:
+    def __init__(self, study: Comparisons, dataset: str, errors_of: Sequence[str] = ()) -> None:
+        self.errors_of = errors_of
         self.results, self.dataset = study.results, dataset
         self.leader = self.results.best(dataset, self.results.scored(dataset))
         splits = self.results.test_splits(dataset) if self.leader else []
         analyses = {split: ErrorAnalysis(study, dataset, split) for split in splits}
         self.splits = {split: a for split, a in analyses.items() if self.leader in a.models}
         self.metric = metric_title(self.results.metric)
+
+    @cached_property
+    def analysed(self) -> list[str]:
+        """The rows that were named, or else all, from the best on validation to the worst."""
+        scored = self.splits["test"].models if "test" in self.splits else []
+        if self.errors_of:
+            return [model for model in self.errors_of if model in scored]
+        scores = {model: self.results.score(self.dataset, model, "validation") for model in scored}
+        means = {model: (score and score.mean) or 0 for model, score in scores.items()}
+        return sorted(scored, key=lambda model: (model != self.leader, -means[model]))
 
     def tables(self) -> dict[str, Table]:
         """Returns the tables by their headings."""

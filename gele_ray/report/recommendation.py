@@ -187,7 +187,7 @@ def recommendation_table(study: Comparisons) -> Table | None:
         Column("Dataset"),
         Column("Model"),
         *(Column(title, right=True) for title in numbers.split(", ")),
-        Column("Standing"),
+        Column("Standing", verdicts=True),
     ]
     caption = f"Every row against the leader: {metric_title(results.metric)} (%), speed and size."
     blocks = [number for number, leads in enumerate(frame["leader"]) if leads and number]

@@ -1,16 +1,17 @@
 """The score table of any study."""
 
+from itertools import product
+
 from gele_ray.report.coverage import coverage_notes
 from gele_ray.report.formats.table import MARKS, BoldNote, Column, Entry, Table
 from gele_ray.report.learning import COMMONEST_ROW, commonest_row_note, failure_notes
 from gele_ray.report.notes import table_notes
+from gele_ray.report.selection import EVERYTHING, Selection
 from gele_ray.report.unfinished import why_no_score
 from gele_ray.results.comparisons import Comparisons
-from gele_ray.results.findings import Measure
 from gele_ray.results.score import Score
 from gele_ray.stats.metrics import metric_title
 
-VALIDATION_UP_TO_DATASETS = 3  # beyond that the table would not fit a page
 DROP_NOTE = "Drop is the share of the test score lost on the other domain, per seed, then averaged."
 
 
@@ -35,28 +36,28 @@ def marking_rule(study: Comparisons) -> list[str]:
     ]
 
 
-def score_table(study: Comparisons) -> Table:
-    results = study.results
+def score_table(study: Comparisons, selection: Selection = EVERYTHING) -> Table:
+    results, models, datasets = study.results, selection.rows(study), selection.places(study)
     columns = [Column("Model")]
-    rows: list[list[Entry]] = [[model] for model in results.models]
+    rows: list[list[Entry]] = [[model] for model in models]
     commonest: list[Entry] = [COMMONEST_ROW]
-    first = [Measure("validation")] if len(results.datasets) <= VALIDATION_UP_TO_DATASETS else []
     drops = 0
-    for dataset in results.datasets:
-        measures = study.measures(dataset)
+    for dataset in datasets:
+        measures = selection.measures(study, dataset)
         dataset_drops = sum(measure.drop for measure in measures)
         drops += dataset_drops
-        for measure in first + measures:
+        for measure in measures:
             title = "Drop" if measure.drop and dataset_drops == 1 else measure.title
             columns.append(Column(title, results.title(dataset), right=True))
-            for row, model in zip(rows, results.models, strict=True):
+            for row, model in zip(rows, models, strict=True):
                 row.append(
                     study.marked(dataset, model, measure) or why_no_score(results, dataset, model)
                 )
             guessed = None if measure.drop else study.chance[dataset].scores.get(measure.split)
             commonest.append(None if guessed is None else Score(100 * guessed, None, 1, 1))
     caption = f"{results.index.name}: {metric_title(results.metric)} (%)."
-    notes = [*table_notes(results), *([DROP_NOTE] if drops else []), *marking_rule(study)]
+    notes = [*selection.notes(study), *table_notes(results, list(product(datasets, models)))]
+    notes += [*([DROP_NOTE] if drops else []), *marking_rule(study)]
     if not any(commonest[1:]):
         return Table(caption, columns, rows, notes)
     notes = [commonest_row_note(study), *failure_notes(study), *notes]

@@ -7,6 +7,7 @@ from gele_ray.report.coverage import coverage_notes
 from gele_ray.report.formats.table import Column, Entry, Table
 from gele_ray.report.learning import chance_notes
 from gele_ray.report.notes import table_notes
+from gele_ray.report.selection import EVERYTHING, Selection
 from gele_ray.results.comparisons import Comparisons
 from gele_ray.results.findings import Finding
 from gele_ray.results.row_titles import confound_warnings
@@ -106,13 +107,24 @@ def findings_table(
 
 
 def _of_study(
-    study: Comparisons, findings: list[Finding], caption: str, subject: str, margin: float | None
+    study: Comparisons,
+    selection: Selection,
+    findings: list[Finding],
+    caption: str,
+    subject: str,
+    margin: float | None,
 ) -> Table | None:
+    findings = list(filter(selection.shows, findings))
     shown = [finding for finding in findings if finding.obstacle is not Obstacle.NOT_RUN]
     if not shown:
         return None
     results = study.results
-    notes = [*coverage_notes(study), *chance_notes(study), *table_notes(results)]
+    notes = [
+        *selection.notes(study),
+        *coverage_notes(study),
+        *chance_notes(study),
+        *table_notes(results),
+    ]
     if len(shown) < len(findings):
         notes.insert(0, f"Not run, so not shown: {len(findings) - len(shown)} more.")
     titles = {dataset: results.title(dataset) for dataset in results.datasets}
@@ -120,22 +132,22 @@ def _of_study(
     return findings_table(shown, caption, subject, study.difference, titles, notes, margin)
 
 
-def verdict_table(study: Comparisons) -> Table | None:
+def verdict_table(study: Comparisons, selection: Selection = EVERYTHING) -> Table | None:
     caption = "Differences in {metric}, in points."
-    return _of_study(study, study.verdicts, caption, "Model", study.margin)
+    return _of_study(study, selection, study.verdicts, caption, "Model", study.margin)
 
 
-def effect_table(study: Comparisons) -> Table | None:
+def effect_table(study: Comparisons, selection: Selection = EVERYTHING) -> Table | None:
     others = confound_warnings(study.results)
     ending = "." if others else ", over rows that differ in it alone."
     caption = "Each factor's effect on {metric}, in points"
-    table = _of_study(study, study.effects, caption + ending, "Factor", study.margin)
+    table = _of_study(study, selection, study.effects, caption + ending, "Factor", study.margin)
     return table and replace(table, caption=" ".join([table.caption, *others]))
 
 
-def interaction_table(study: Comparisons) -> Table | None:
+def interaction_table(study: Comparisons, selection: Selection = EVERYTHING) -> Table | None:
     caption = (
         "Interactions: how many points more of {metric} a change gains at one level of another "
         "factor than at its first."
     )
-    return _of_study(study, study.interactions, caption, "Change", None)
+    return _of_study(study, selection, study.interactions, caption, "Change", None)

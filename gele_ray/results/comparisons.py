@@ -16,23 +16,31 @@ from gele_ray.results.trials import RowSearch, row_searches
 from gele_ray.stats.evidence import Predictions
 from gele_ray.stats.factors import Effect, Interaction, effects, interactions
 from gele_ray.stats.intervals import score_interval
-from gele_ray.stats.verdicts import DEFAULT_DIFFERENCE
+from gele_ray.stats.verdicts import DEFAULT_DIFFERENCE, pairs_without_the_leader
 from gele_ray.store.files import DamagedError
 from gele_ray.store.index import SEEDS_PER_SEARCH
 
 
 class Comparisons:
     """Tests a study's comparisons. `difference` is the gap to advise seeds for, and `margin` the
-    loss that counts as no worse, by default the study's. Both run from 0 to 1."""
+    loss that counts as no worse, by default the study's. Both run from 0 to 1.
+
+    A `baseline` takes the place of the study's comparisons. It may have been picked for its scores,
+    so the verdicts are then corrected for every pair of rows.
+    """
 
     def __init__(
         self,
         results: StudyResults,
         difference: float = DEFAULT_DIFFERENCE,
         margin: float | None = None,
+        baseline: str | None = None,
     ) -> None:
         self.results, self.difference = results, difference
         self.pairs, self.margin = results.index.comparisons, margin or results.index.margin
+        against = [(model, baseline or "") for model in results.models if model != baseline]
+        self.baseline = baseline if set(against) != set(self.pairs) else None
+        self.pairs = against if self.baseline else self.pairs
         self.examples = cache(results.examples)
         self.chance: dict[str, Chance] = {}
         self.tests: dict[str, DatasetTests] = {}  # of the methods, with their seeds
@@ -47,9 +55,11 @@ class Comparisons:
 
     def titled(self) -> "Comparisons":
         """Returns the comparisons with each row's name replaced by its display title."""
-        if all(name == title for name, title in row_titles(self.results).items()):
+        titles = row_titles(self.results)
+        if all(name == title for name, title in titles.items()):
             return self
-        return Comparisons(titled(self.results), self.difference, self.margin)
+        baseline = self.baseline and titles[self.baseline]
+        return Comparisons(titled(self.results), self.difference, self.margin, baseline)
 
     def measures(self, dataset: str) -> list[Measure]:
         splits = self.results.test_splits(dataset)
@@ -72,7 +82,9 @@ class Comparisons:
                 Question.pair(model, baseline, self._shortfalls(dataset, [model, baseline]))
                 for model, baseline in self.pairs
             ]
-            found += self._findings(dataset, questions)
+            rows = len(self.results.scored(dataset))
+            unseen = pairs_without_the_leader(rows) if self.baseline and rows else 0
+            found += self._findings(dataset, questions, unseen=unseen)
         return found
 
     @cached_property
@@ -91,33 +103,39 @@ class Comparisons:
             found += self._findings(dataset, questions, with_margin=False)
         return found
 
-    def marked(self, dataset: str, model: str, measure: Measure) -> Score | None:
+    def marked(
+        self, dataset: str, model: str, measure: Measure, with_verdict: bool = True
+    ) -> Score | None:
         """Returns a score for a table: bold if best on validation, with its first verdict."""
         find = self.results.drop if measure.drop else self.results.score
         score = find(dataset, model, measure.split)
         if score is None:
             return None
-        word = self._first_verdicts.get((dataset, model, measure), "")
+        finding = self.first_finding(dataset, model, measure) if with_verdict else None
+        word = finding.verdict.word if finding else ""
         mark = word if word in ("better", "worse") else ""
         return replace(score, mark=mark, bold=not measure.drop and model == self._best[dataset])
 
+    def first_finding(self, dataset: str, model: str, measure: Measure) -> Finding | None:
+        """The model's first comparison, if it has any."""
+        return self._first_findings.get((dataset, model, measure))
+
     @cached_property
-    def _first_verdicts(self) -> dict[tuple[str, str, Measure], str]:
-        backwards = reversed(self.verdicts)
-        return {(f.dataset, f.question.subject, f.measure): f.verdict.word for f in backwards}
+    def _first_findings(self) -> dict[tuple[str, str, Measure], Finding]:
+        return {(f.dataset, f.question.subject, f.measure): f for f in reversed(self.verdicts)}
 
     @cached_property
     def _best(self) -> dict[str, str | None]:
         return {dataset: self.results.best(dataset, self.results.models) for dataset in self.tests}
 
     def _findings(
-        self, dataset: str, questions: list[Question], with_margin: bool = True
+        self, dataset: str, questions: list[Question], with_margin: bool = True, unseen: int = 0
     ) -> list[Finding]:
         tests, margin = self.tests[dataset], self.margin if with_margin else None
         searched = {m for m in self.results.models if by_search(self.results, dataset, m)}
         found = []
         for measure in self.measures(dataset):
-            for finding in tests.findings(questions, measure, self.difference, margin):
+            for finding in tests.findings(questions, measure, self.difference, margin, unseen):
                 if searched & finding.question.weights.keys():
                     finding = replace(finding, repeats="searches")
                 found.append(self._allowing_for_the_search(finding))

@@ -8,6 +8,7 @@ from typing import Any
 
 # Row -> factor -> level. A row lacks a factor that does not apply to it, as a mode to a plain CNN.
 Grid = Mapping[str, Mapping[str, str]]
+OFF_LEVELS = {"none", "no", "0", "0.0"}
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ def row_title(name: str, levels: Mapping[str, str], resolved: Collection[Mapping
         return name
     if levels[setting] == "none" and any(settings.get(setting) for settings in resolved):
         return f"{setting}=default"
-    is_off = levels[setting] in ("none", "no", "0", "0.0")
+    is_off = levels[setting] in OFF_LEVELS
     return name if is_off else f"{setting}={levels[setting].replace(', ', '-')}"
 
 

@@ -52,7 +52,7 @@ def run_study(study: "Study | str | os.PathLike[str]", **flags: Any) -> "Results
 
 def _sweep(study: Any, options: Options) -> tuple[str, int]:
     """Runs the sweep here. Returns the study's folder name and the number of failed runs."""
-    from gele_ray.report.page.build import refresh_report
+    from gele_ray.report.files import refresh_report
     from gele_ray.results.comparisons import Comparisons
     from gele_ray.results.stored import StudyResults
     from gele_ray.study.study import Study

@@ -19,7 +19,7 @@ import pyarrow as pa
 from gele_ray import __version__
 from gele_ray.common.cache import root as cache_root
 from gele_ray.common.errors import StorageError
-from gele_ray.common.hardware import Hardware
+from gele_ray.common.hardware import Hardware, processor_name
 from gele_ray.data.corpus import Split
 from gele_ray.data.unlabelled import UNLABELLED
 from gele_ray.features.cache import open_features
@@ -85,6 +85,7 @@ def new_run(splits: Mapping[str, Split], **fields: Any) -> Run:
 @cache
 def _versions() -> dict[str, str]:
     versions = {"gele-ray": __version__, "python": platform.python_version()}
+    versions["processor"] = processor_name()
     for name in _LIBRARIES.split():
         with suppress(metadata.PackageNotFoundError):
             versions[name] = metadata.version(name)

@@ -10,11 +10,11 @@ from ray import tune
 from gele_ray import InputError, Row, Search, Study
 from gele_ray.cli.main import main
 from gele_ray.planning.record import record_study
+from gele_ray.report.appendix import budgets
+from gele_ray.report.files import refresh_report
 from gele_ray.report.formats.latex import to_latex
 from gele_ray.report.formats.table import Column, Table
 from gele_ray.report.notes import table_notes
-from gele_ray.report.page.appendix import budgets
-from gele_ray.report.page.build import refresh_report
 from gele_ray.report.summary import summary_text
 from gele_ray.results.comparisons import Comparisons
 from tests.support import Scripted, numbered, read_table, sweep_here

@@ -20,7 +20,7 @@ from gele_ray.common.errors import CacheError
 from gele_ray.data import distant_cue
 from gele_ray.models import NaiveBayes
 from gele_ray.models.gele.learner import GeleLearner
-from gele_ray.report.page.build import refresh_report
+from gele_ray.report.files import refresh_report
 from gele_ray.results.comparisons import Comparisons
 from gele_ray.store.examples import SCHEMA, read_examples, write_examples
 from gele_ray.store.files import DamagedError, to_parquet

@@ -31,7 +31,12 @@ class ProtestNews(Dataset):
     name: str = "protest_news"
 
     def info(self) -> DatasetInfo:
-        return DatasetInfo("ProtestNews", published_rows=SIZES, typical_words=300)
+        return DatasetInfo(
+            "ProtestNews",
+            citation="Hürriyetoğlu et al. 2019",
+            published_rows=SIZES,
+            typical_words=300,
+        )
 
     def defaults(self) -> dict[str, Any]:
         return {"max_length": 256}

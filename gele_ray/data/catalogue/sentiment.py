@@ -46,7 +46,12 @@ class MoviesToProducts(PublishedDataset):
     name: str = "mr_cr"
 
     def info(self) -> DatasetInfo:
-        return DatasetInfo("MR to CR", published_rows=SIZES, typical_words=22)
+        return DatasetInfo(
+            "MR to CR",
+            citation="Pang and Lee 2005; Hu and Liu 2004",
+            published_rows=SIZES,
+            typical_words=22,
+        )
 
     def defaults(self) -> dict[str, Any]:
         return {"max_length": 60}

@@ -36,7 +36,12 @@ class ZhangSet(PublishedDataset):
 
     def info(self) -> DatasetInfo:
         rows = {"train": self.train_rows, "test": self.test_rows}
-        return DatasetInfo(self.title, published_rows=rows, typical_words=self.typical_words)
+        return DatasetInfo(
+            self.title,
+            citation="Zhang et al. 2015",
+            published_rows=rows,
+            typical_words=self.typical_words,
+        )
 
     def defaults(self) -> dict[str, Any]:
         names = ("vocabulary", "max_length", "window", "batch_size")

@@ -102,6 +102,9 @@ class Transformer(Contextual):
     """Any Hugging Face encoder, by name or folder; the mean of its last `layers` layers is used."""
 
     family = "transformer"
+    method = (
+        "a transformer under a head of Büyüköz et al. 2020, trained with Adam (Kingma and Ba 2015)"
+    )
 
     encoder: str = setting(DISTILBERT, locates=True)
     layers: int = setting(4, least=1)
@@ -139,6 +142,10 @@ class Elmo(Contextual):
     """ELMo with a learned scalar mix. `weights` is a folder; None means the original model."""
 
     family = "elmo"
+    method = (
+        "ELMo (Peters et al. 2018) under a head of Büyüköz et al. 2020, trained with Adam "
+        "(Kingma and Ba 2015)"
+    )
 
     weights: str | None = setting(None, locates=True)
 

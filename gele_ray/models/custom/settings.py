@@ -57,6 +57,7 @@ class Custom(Model):
 @dataclass(frozen=True, kw_only=True)
 class CustomModule(Custom):
     family = "torch"
+    method = "a network of our own, trained with Adam (Kingma and Ba 2015)"
 
     vocabulary: int | None = setting(None, least=3)
     max_length: int | None = setting(None, least=1)
@@ -109,6 +110,7 @@ class CustomModule(Custom):
 @dataclass(frozen=True, kw_only=True)
 class CustomEstimator(Custom):
     family = "sklearn"
+    method = "an estimator in scikit-learn (Pedregosa et al. 2011)"
     feature_settings = ("features",)
 
     features: Literal["text", "tfidf", "counts"] = "text"

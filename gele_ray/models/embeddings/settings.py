@@ -106,6 +106,7 @@ class Embeddings(SentenceEncoder, LinearModel, FittedPerClass, HasOnnxGraph, Ada
     """
 
     family = "embeddings"
+    method = "logistic regression on a frozen sentence encoder (Reimers and Gurevych 2019)"
     feature_settings = ("prefix", "max_length", "max_words", "piece_words")
 
     C: float = setting(3.0, above=0)
@@ -175,6 +176,7 @@ class ZeroShot(SentenceEncoder, LinearModel, AdaptsToData, LearnsNothing):
     """
 
     family = "zero_shot"
+    method = "the nearest class description by a sentence encoder (Reimers and Gurevych 2019)"
 
     labels: dict[str, str] | None = None
     _: KW_ONLY
@@ -237,6 +239,7 @@ class SetFit(SentenceEncoder):
     """Tunes the encoder so that texts of one class lie close, and fits a linear head on it."""
 
     family = "setfit"
+    method = "SetFit (Tunstall et al. 2022), tuned with AdamW (Loshchilov and Hutter 2019)"
     revision = 1
     feature_settings = ()
 

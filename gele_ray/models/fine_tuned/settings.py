@@ -35,6 +35,10 @@ class FineTuned(Model, HasOnnxGraph, AdaptsToData):
     """
 
     family = "fine_tuned"
+    method = (
+        "a transformer (Wolf et al. 2020) fine-tuned with AdamW (Loshchilov and Hutter "
+        "2019), a linear warm-up and decay"
+    )
     revision = 1
     predicts_with_pretrained = True
     feature_settings = ("max_length", "tail")
@@ -60,6 +64,13 @@ class FineTuned(Model, HasOnnxGraph, AdaptsToData):
             object.__setattr__(self, "lora", USUAL_RANK if self.lora else None)
         super().__post_init__()
         object.__setattr__(self, "encoder", located(self.encoder))
+
+    @classmethod
+    def method_with(cls, settings: Mapping[str, Any]) -> str:
+        if rank := settings.get("lora"):
+            return f"{cls.method}, through LoRA adapters of rank {rank} (Hu et al. 2022)"
+        layers = settings.get("top_layers")
+        return f"{cls.method}, in its top {layers} layers" if layers else cls.method
 
     def source(self) -> Source:
         return ModelFiles(self.encoder)

@@ -43,6 +43,7 @@ class Gele(Model, HasUsualRanges):
     """
 
     family = "gele"
+    method = "the model of Niu et al. 2019, trained with AdaDelta (Zeiler 2012)"
     revision = 1
 
     encoder1: Literal["cnn", "rnn", "attention"] | Code | None = None

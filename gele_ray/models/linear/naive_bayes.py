@@ -18,6 +18,7 @@ class NaiveBayes(BagOfWords, FittedPerClass):
     """Multinomial Naive Bayes on word counts."""
 
     family = "naive_bayes"
+    method = "multinomial Naive Bayes on word counts"
     tf_idf = False
 
     alpha: float = setting(1.0, least=0)

@@ -27,6 +27,7 @@ class NgramSvm(LinearModel, FittedPerClass, AdaptsToData):
     """A linear SVM on the tf-idf of word and character n-grams, for text in any script."""
 
     family = "ngram_svm"
+    method = "a linear SVM (Pedregosa et al. 2011) on the tf-idf of word and character n-grams"
 
     C: float = setting(0.3, above=0)
     class_weight: ClassWeight = None

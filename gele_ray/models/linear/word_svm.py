@@ -19,6 +19,7 @@ class LinearSvm(BagOfWords, FittedPerClass):
     """A linear SVM on tf-idf. Its class scores are a softmax of margins, so not calibrated."""
 
     family = "linear_svm"
+    method = "a linear SVM (Pedregosa et al. 2011) on the tf-idf of words"
     tf_idf = True
 
     loss: Literal["hinge", "squared_hinge"] = "squared_hinge"

@@ -3,12 +3,12 @@
 import re
 from itertools import groupby
 
-from gele_ray.report.formats.table import DASH, MARKS, Entry, Highlight, Table, points
+from gele_ray.report.formats.table import DASH, MARKS, TICK, Entry, Highlight, Table, points
 from gele_ray.report.formats.text import one_line
 from gele_ray.results.score import Score
 
 ROWS_PER_PAGE = 42  # a float cannot break, so a longer table becomes several
-_SIGN = re.compile(r"^([-+])(?=[\d.]+$)")
+_SIGN = re.compile(r"^([-+])(?=[\d.]+($| \$))")
 _ESCAPES = str.maketrans(
     {
         **{character: f"\\{character}" for character in "&%$#_{}"},
@@ -23,6 +23,7 @@ _ESCAPES = str.maketrans(
         "[": "{[}",
         "*": "{*}",
         DASH: "\\textendash{}",
+        TICK: r"$\surd$",
         "±": r"$\pm$",
         MARKS["better"]: r"$\uparrow$",
         MARKS["worse"]: r"$\downarrow$",

@@ -26,6 +26,10 @@ def _score_fields(entry: Entry) -> list[str]:
     return [*numbers, str(entry.seeds), " ".join(marks)]
 
 
+def _plain_number(text: str) -> str:
+    return text.replace(",", "") if re.fullmatch(r"\d{1,3}(,\d{3})+", text) else text
+
+
 def to_csv(table: Table) -> str:
     """Writes the table as CSV. A score becomes mean, sd, seeds and marks; the notes come last."""
     heading: list[str] = []
@@ -36,6 +40,8 @@ def to_csv(table: Table) -> str:
         suffixes = ["", " sd", " seeds", " marks"] if scored else [""]
         heading += [column.full_title + suffix for suffix in suffixes]
         for fields, entry in zip(rows, entries, strict=True):
+            if column.right and isinstance(entry, str):
+                entry = _plain_number(entry)
             fields += _score_fields(entry)[: len(suffixes)]
     notes = [" ".join([table.caption, *table.notes])] + [""] * len(rows)
     lines = [[*heading, "notes"], *([*row, note] for row, note in zip(rows, notes, strict=False))]

@@ -8,6 +8,7 @@ from typing import Self
 from gele_ray.results.score import Score
 
 DASH = "\N{EN DASH}"
+TICK = "\N{CHECK MARK}"
 MARKS = {"better": "↑", "worse": "↓"}
 
 

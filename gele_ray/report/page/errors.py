@@ -1,4 +1,4 @@
-"""The page's error analysis: short tables about the leader on one dataset's test split."""
+"""The page's error analysis: short tables about the best rows on one dataset's test split."""
 
 from typing import Any
 
@@ -14,19 +14,22 @@ MOST_CLASSES, MOST_CONFUSIONS, MOST_CHANGES, MOST_SUSPECTS = 100, 12, 5, 20
 LONGEST_TEXT = 300  # characters
 
 
-def error_tables(outlook: Outlook) -> dict[str, Table]:
+def error_tables(outlook: Outlook, models: list[str]) -> dict[str, list[Table]]:
     """Returns the tables by their headings. `Results.errors` has all that they leave out."""
-    leader, errors = outlook.leader, outlook.splits.get("test")
-    if leader is None or errors is None:
+    if (errors := outlook.splits.get("test")) is None or not models:
         return {}
-    tables = {
-        "The commonest confusions": _confusions(errors, leader),
-        "Each class": _classes(errors, leader),
-        "What it fixes and breaks": _changes(errors, leader),
-        "Likely label errors": _suspects(errors, leader),
-        "By the length of the text": _lengths(errors),
+    found = {
+        f"The errors of {model}": [
+            part(errors, model) for part in (_confusions, _classes, _changes)
+        ]
+        for model in models
     }
-    return {heading: table for heading, table in tables.items() if table.rows}
+    found["Likely label errors"] = [_suspects(errors, models[0])]
+    found["By the length of the text"] = [_lengths(errors)]
+    filled = {
+        heading: [table for table in tables if table.rows] for heading, tables in found.items()
+    }
+    return {heading: tables for heading, tables in filled.items() if tables}
 
 
 def _table(caption: str, frame: pl.DataFrame, titles: dict[str, str], *notes: str) -> Table:
@@ -48,8 +51,8 @@ def _entry(value: Any) -> Entry:
     return (text if len(text) <= LONGEST_TEXT else f"{text[:LONGEST_TEXT]}…") if text else "(none)"
 
 
-def _classes(errors: ErrorAnalysis, leader: str) -> Table:
-    frame = errors.classes(leader)
+def _classes(errors: ErrorAnalysis, model: str) -> Table:
+    frame = errors.classes(model)
     titles = {
         "label": "Label",
         "examples": "Examples",
@@ -63,23 +66,23 @@ def _classes(errors: ErrorAnalysis, leader: str) -> Table:
         else []
     )
     return _table(
-        f"{leader} on each label (%), weakest first.", frame.head(MOST_CLASSES), titles, *cut
+        f"{model} on each label (%), weakest first.", frame.head(MOST_CLASSES), titles, *cut
     )
 
 
-def _confusions(errors: ErrorAnalysis, leader: str) -> Table:
-    frame = errors.confusions(leader).head(MOST_CONFUSIONS)
+def _confusions(errors: ErrorAnalysis, model: str) -> Table:
+    frame = errors.confusions(model).head(MOST_CONFUSIONS)
     titles = {
         "label": "True label",
         "predicted": "Taken for",
         "count": "Times",
         "text": "For example",
     }
-    return _table(f"What {leader} confuses most often.", frame, titles)
+    return _table(f"What {model} confuses most often.", frame, titles)
 
 
-def _changes(errors: ErrorAnalysis, leader: str) -> Table:
-    frame, baseline = errors.changes(leader), errors.baseline(leader)
+def _changes(errors: ErrorAnalysis, model: str) -> Table:
+    frame, baseline = errors.changes(model), errors.baseline(model)
     fixed, broken = (frame.filter(change=change) for change in ("fixed", "broken"))
     shown = pl.concat(
         changed.sort("confidence", descending=True, maintain_order=True).head(MOST_CHANGES)
@@ -88,18 +91,18 @@ def _changes(errors: ErrorAnalysis, leader: str) -> Table:
     titles = {
         "change": "Change",
         "label": "True label",
-        "predicted": leader,
+        "predicted": model,
         "baseline_predicted": baseline or "",
         "text": "Text",
     }
     counts = f"fixes {plural(len(fixed), 'example')} and breaks {len(broken):,}"
-    caption = f"Against {baseline}, {leader} {counts}."
+    caption = f"Against {baseline}, {model} {counts}."
     return _table(caption, shown, titles, "Shown are those of each kind that it is surest about.")
 
 
-def _suspects(errors: ErrorAnalysis, leader: str) -> Table:
-    frame = errors.suspects(leader)
-    titles = {"example": "Example", "label": "Its label", "predicted": leader, "text": "Text"}
+def _suspects(errors: ErrorAnalysis, model: str) -> Table:
+    frame = errors.suspects(model)
+    titles = {"example": "Example", "label": "Its label", "predicted": model, "text": "Text"}
     caption = f"Every model gets {plural(len(frame), 'example')} wrong. Check these labels first."
     note = "The likeliest come first. Examples are numbered from 0 in their file."
     whole = "gele-ray suspects lists the likely errors among all labelled rows."

@@ -12,13 +12,18 @@ from gele_ray.report.formats.table import Column, Entry, Table
 from gele_ray.results.row_titles import resolved_row
 from gele_ray.results.stored import StudyResults
 
+_LONG_COLUMNS = ("Space", "Settings", "Cause")
+
 
 def _table(
     caption: str, titles: str, rows: list[list[Entry]], right: int = 0, *notes: str
 ) -> Table:
     """Makes a table from comma-separated titles. The last `right` columns are right-aligned."""
     names = titles.split(", ")
-    columns = [Column(name, right=i >= len(names) - right) for i, name in enumerate(names)]
+    columns = [
+        Column(name, right=i >= len(names) - right, wrap=name in _LONG_COLUMNS)
+        for i, name in enumerate(names)
+    ]
     return Table(caption, columns, rows, notes)
 
 
@@ -143,12 +148,14 @@ def versions(results: StudyResults) -> Table:
         for package, version in json.loads(text).items():
             seen.setdefault(package, set()).add(version)
     rows: list[list[Entry]] = [[name, ", ".join(sorted(seen[name]))] for name in sorted(seen)]
-    return _table("Software that trained the runs.", "Package, Version", rows)
+    return _table("What trained the runs.", "Part, Version", rows)
 
 
 def data(results: StudyResults) -> Table:
     rows: list[list[Entry]] = []
-    notes = ["A hash covers a split's texts and labels, in order."]
+    notes = [
+        "Lengths are in words and punctuation marks. A hash covers a split's texts and labels."
+    ]
     for dataset in results.datasets:
         about = results.index.datasets[dataset]
         notes += about.notes
@@ -156,12 +163,18 @@ def data(results: StudyResults) -> Table:
             numbers = [
                 f"{split.rows:,}",
                 str(len(split.labels)),
+                *(f"{count(split.labels.values(), default=0):,}" for count in (min, max)),
                 f"{split.mean_words:.0f}",
+                *(f"{split.length_percentiles[share]:,}" for share in (50, 95)),
             ]
             rows.append([about.title, name, split.fingerprint, *numbers])
-    return _table("Data.", "Dataset, Split, Hash, Rows, Classes, Mean length", rows, 3, *notes)
+    titles = "Rows, Classes, Smallest class, Largest class, Mean length, Median, 95th percentile"
+    return _table("Data.", f"Dataset, Split, Hash, {titles}", rows, 7, *notes)
 
 
-def appendix(results: StudyResults) -> list[Table]:
-    tables = [part(results) for part in (spaces, budgets, compute, data, versions, full_settings)]
-    return [table for table in tables if table.rows]
+def appendix(results: StudyResults) -> dict[str, Table | None]:
+    """Returns the tables by their files' names; None for one without rows."""
+    parts = {"spaces": spaces, "chosen": budgets, "compute": compute, "data": data}
+    parts |= {"versions": versions, "settings": full_settings}
+    tables = {name: part(results) for name, part in parts.items()}
+    return {name: table if table.rows else None for name, table in tables.items()}

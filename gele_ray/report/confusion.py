@@ -7,8 +7,6 @@ import numpy as np
 
 from gele_ray.stats.evidence import Predictions
 
-MOST_CLASSES = 20  # with more, the list of the commonest confusions takes their place
-
 
 @dataclass(frozen=True)
 class Confusion:
