@@ -2,7 +2,7 @@
 
 import json
 
-from gele_ray.report.formats.table import MARKS, TICK, Column, Entry, Table, points
+from gele_ray.report.formats.table import TICK, Column, Entry, Table, points
 from gele_ray.report.notes import table_notes
 from gele_ray.report.scores import marking_rule
 from gele_ray.report.selection import EVERYTHING, VALIDATION, Selection
@@ -34,7 +34,7 @@ def ablation_table(study: Comparisons, selection: Selection = EVERYTHING) -> Tab
             titles = [measure.title, *["Change"] * is_tested]
             columns += [Column(title, group, right=True) for title in titles]
             for row, model in zip(rows, models, strict=True):
-                row.append(study.marked(dataset, model, measure, with_verdict=False))
+                row.append(study.marked(dataset, model, measure))
                 if is_tested:
                     row.append(_change(study.first_finding(dataset, model, measure)))
     places = [(dataset, model) for dataset in selection.places(study) for model in models]
@@ -66,5 +66,4 @@ def _change(finding: Finding | None) -> str:
     if finding is None or finding.verdict.difference is None:
         return ""
     change = points(100 * finding.verdict.difference)
-    signed = change if change.startswith("-") else f"+{change}"
-    return f"{signed} {MARKS.get(finding.verdict.word, '')}".strip()
+    return change if change.startswith("-") else f"+{change}"

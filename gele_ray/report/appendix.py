@@ -139,7 +139,9 @@ def compute(results: StudyResults) -> Table:
         "of worker time, without the cached tokenizing and encoding."
     )
     titles = "Dataset, Model, Device, Parameters, Search, Finals"
-    return _table("Compute.", titles, rows, 3, total)
+    return _table(
+        "Compute.", titles, rows, 3, total, "A frozen sentence encoder's parameters are left out."
+    )
 
 
 def versions(results: StudyResults) -> Table:

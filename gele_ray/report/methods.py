@@ -100,7 +100,7 @@ def _recipes(results: StudyResults) -> list[str]:
                 words.format(fixed[name]) for name, words in _SCHEDULE.items() if fixed.get(name)
             ]
             recipe = FAMILIES.get(about.family, Model).method_with(fixed)
-            recipe += f", with {listed(parts)}" if parts else ""
+            recipe += f", using {listed(parts)}" if parts else ""
             by_recipe.setdefault(recipe, {})[model] = None
     return [
         f"{listed(models)} {'is' if len(models) == 1 else 'are each'} {recipe}."
@@ -125,10 +125,8 @@ def _hardware(results: StudyResults) -> list[str]:
         cpu = f"CPU cores ({processor})" if processor else "CPU cores"
         places.add(cpu if device == "cpu" else f"shares of a GPU ({device})")
     spent = duration(float(runs["seconds"].sum()))
-    took = (
-        f"The {plural(len(runs), 'run')} took {spent} of worker time on {listed(sorted(places))}."
-    )
-    return [took] if places else []
+    took = f"The {plural(len(runs), 'run')} took {spent} of worker time on {listed(sorted(places))}"
+    return [f"{took}, without tokenizing and encoding."] if places else []
 
 
 def _encoders(results: StudyResults, models: list[str]) -> list[str]:

@@ -24,7 +24,7 @@ def test_the_choice_is_on_validation_even_where_test_disagrees(tmp_path):
     [
         (4, 2, "ran 4 trials of a random search,"),
         (6, 6, "ran 6 trials of a random search,"),
-        (7, 3, "ran 6 trials of a random search and then 1 of Optuna's TPE,"),
+        (7, 3, "ran 6 trials of a random search and then 1 of Optuna's TPE ("),
     ],
 )
 def test_tpe_is_credited_with_the_trials_that_it_chose(tmp_path, monkeypatch, trials, batch, said):

@@ -62,7 +62,7 @@ def test_the_verdicts_and_marks(report):
     assert "↑ is better and ↓ worse than base" in scores["base"]["notes"]
 
 
-@pytest.mark.parametrize("name", ["scores", "verdicts", "effects", "replication"])
+@pytest.mark.parametrize("name", ["scores", "verdicts", "effects", "replication", "classes"])
 def test_all_formats_carry_the_same_numbers(report, name):
     def numbers(text):
         return re.findall(r"\d+\.\d+", text)
@@ -81,7 +81,9 @@ def test_all_formats_carry_the_same_numbers(report, name):
 def test_a_rebuild_gives_the_same_bytes(report, tmp_path):
     assert main(["report", str(report.parents[1]), "--replication", "--out", str(tmp_path)]) == 0
     again = [path for path in (tmp_path / "study").rglob("*") if path.is_file()]
-    assert len(again) == 2 + 6 * 3 + 2 + 7 * 2  # the page, tables, the methods and figures
+    assert (
+        len(again) == 2 + 14 * 3 + 2 + 7 * 2 + 2
+    )  # the page, tables, methods, figures and matrices
     for path in (path for path in again if path.name != "report.json"):
         assert path.read_bytes() == (report / path.relative_to(tmp_path / "study")).read_bytes()
 
@@ -89,7 +91,7 @@ def test_a_rebuild_gives_the_same_bytes(report, tmp_path):
 @pytest.mark.skipif(not (shutil.which("pdflatex") and shutil.which("pdftotext")), reason="no TeX")
 def test_the_latex_compiles_and_shows_the_names(report, tmp_path):
     long = Table("Long.", [Column("Row")], [[f"row{i}"] for i in range(100)])
-    tables = [path.read_text() for path in report.glob("*.tex")] + [to_latex(long, "long")]
+    tables = [path.read_text() for path in report.rglob("*.tex")] + [to_latex(long, "long")]
     preamble = (
         r"\documentclass{article}\usepackage[T1]{fontenc}\usepackage{lmodern,booktabs,graphicx}"
     )
@@ -117,7 +119,7 @@ def test_figures_show_the_names(report):
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="no Chromium")
 def test_the_page_opens_with_no_error_and_no_request(report):
-    from playwright.sync_api import sync_playwright
+    from playwright.sync_api import expect, sync_playwright
 
     problems, requests = [], []
     with sync_playwright() as playwright:
@@ -128,21 +130,40 @@ def test_the_page_opens_with_no_error_and_no_request(report):
             page.on(event, lambda found: problems.append(found))
         page.on("request", lambda request: requests.append(request.url))
         page.goto((report / "report.html").as_uri())
-        assert page.locator("section").evaluate_all("all => all.map(s => s.id)") == [
+        sections = page.locator("section").evaluate_all("all => all.map(s => s.id)")
+        assert sections == [
             *(
-                "findings",
+                "answer",
                 "scores",
+                "findings",
+                "costs",
                 "verdicts",
                 "effects",
                 "errors",
+                "confusion",
+            ),
+            *(
                 "outlook",
                 "trials",
                 "searches",
-                "domains",
+                "learning_curves",
+                "failures",
+                "methods",
+                "appendix",
             ),
-            *("learning_curves", "tuning_budget", "cost", "confusion", "failures", "methods"),
-            "appendix",
         ]
+        for width in (1100, 375):  # the first screen, of a laptop and of a phone
+            page.set_viewport_size({"width": width, "height": 700})
+            for part in (".headline", ".next", ".standings .leader", ".standings .ruled-out"):
+                expect(page.locator(part).first).to_be_in_viewport(ratio=1)
+            assert page.evaluate("document.documentElement.scrollHeight") < 2000
+        for name in sections[1:]:
+            expect(page.locator(f"#{name}-body")).to_be_hidden()
+            page.click(f'nav a[href="#{name}-body"]')
+            expect(page.locator(f"#{name}-body")).to_be_visible()
+        for verdict in page.locator("#verdicts td:is(.better, .worse)").all():
+            box = verdict.bounding_box()
+            assert box["x"] + box["width"] <= 375
         assert f"Better than base: {AWKWARD} (+30.0)" in page.inner_text("#findings")
         assert HOSTILE in page.inner_text("#scores") and page.locator("script, i").count() == 0
         assert "RuntimeError: scripted fault" in page.inner_text("#failures")
@@ -156,8 +177,7 @@ def test_the_page_opens_with_no_error_and_no_request(report):
             "38",
             "62",
         ]
-        page.set_viewport_size({"width": 375, "height": 700})  # only tables scroll on a phone
-        assert page.evaluate("document.documentElement.scrollWidth") == 375
+        assert page.evaluate("document.documentElement.scrollWidth") == 375  # only tables scroll
         browser.close()
     assert problems == []
     assert [url for url in requests if not url.startswith("data:")] == [

@@ -75,8 +75,8 @@ def test_an_open_page_follows_a_sweep_on_ray_to_its_final_report(machine):
         (machine.folder / "release").touch()
         expect(page).to_have_title("slow: report")
         expect(page.locator("#status, meta[http-equiv=refresh]")).to_have_count(0)
-        expect(page.locator("#scores")).to_contain_text(re.compile(r"held\s+\d"))
-        expect(page.locator("img").first).to_be_visible()
+        expect(page.locator("#answer")).to_contain_text(re.compile(r"held\s+\d"))
+        expect(page.locator("img").first).to_be_attached()
         assert problems == []
     sweep.ends_with(0)
 

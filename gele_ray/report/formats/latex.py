@@ -8,7 +8,7 @@ from gele_ray.report.formats.text import one_line
 from gele_ray.results.score import Score
 
 ROWS_PER_PAGE = 42  # a float cannot break, so a longer table becomes several
-_SIGN = re.compile(r"^([-+])(?=[\d.]+($| \$))")
+_SIGN = re.compile(r"^([-+])(?=[\d.]+$)")
 _ESCAPES = str.maketrans(
     {
         **{character: f"\\{character}" for character in "&%$#_{}"},

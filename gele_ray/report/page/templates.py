@@ -21,9 +21,8 @@ def by_place(table: Table) -> list[Table]:
     order = [name, *sorted(rest, key=lambda n: not table.columns[n].verdicts)]
     parts = []
     for place, rows in groupby(table.rows, lambda row: [str(row[n]) for n in places]):
-        caption = " ".join(
-            [*([] if parts else [table.caption]), *([f"On {', '.join(place)}."] if place else [])]
-        )
+        where = [f"{titles[n]}: {value}." for n, value in zip(places, place, strict=True)]
+        caption = " ".join(where if parts else [table.caption, *where])
         columns = [table.columns[n] for n in order]
         parts.append(Table(caption, columns, [[row[n] for n in order] for row in rows]))
     return [*parts[:-1], replace(parts[-1], notes=table.notes)]
