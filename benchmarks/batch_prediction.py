@@ -43,6 +43,8 @@ def measure(export, texts, rows, folder):
         own = [psutil.Process(command.process.pid)]
         while command.process.poll() is None:
             peaks = np.maximum(peaks, [bytes_of(own), bytes_of(cluster.processes())])
+            with suppress(psutil.Error):
+                own_seconds = sum(own[0].cpu_times()[:2])
             written = sum(path.stat().st_size for path in folder.glob(".*.partial"))
             if not killed_at and written > (folder / "in.csv").stat().st_size / 2:
                 cluster.remove_node(nodes[0])
@@ -57,7 +59,8 @@ def measure(export, texts, rows, folder):
     kill = f"a node was killed at {share:.0%}" if share else "no node was killed"
     print(
         f"{rows:,} rows in {seconds:.0f} s; {kill}; each row once, in order, with the local label: "
-        f"{is_right}; the command took {peaks[0] / 1e9:.2f} GB, and all {peaks[1] / 1e9:.2f} GB",
+        f"{is_right}; the command took {peaks[0] / 1e9:.2f} GB, and all {peaks[1] / 1e9:.2f} GB; "
+        f"it read and wrote {rows / own_seconds:,.0f} rows in a second of its CPU time",
         flush=True,
     )
 

@@ -7,7 +7,7 @@ from contextlib import redirect_stdout, suppress
 from gele_ray.cli.command import AddParser, add_command
 from gele_ray.cli.predict import add_export_flags
 from gele_ray.cluster import ray_settings
-from gele_ray.common.errors import require_count, require_extra
+from gele_ray.common.errors import InputError, require_count, require_extra
 from gele_ray.common.terminal import LogStream, printable, say, stop_on_sigterm
 
 
@@ -17,13 +17,21 @@ def register(add_parser: AddParser) -> None:
     add = parser.add_argument
     add("--host", default="127.0.0.1", help="default: 127.0.0.1, which only this machine reaches")
     add("--port", type=int, default=8000, metavar="P", help="default: 8000; 0 takes a free one")
-    add("--replicas", type=int, metavar="N", help="copies of the model, which share the cores")
+    add(
+        "--replicas",
+        type=int,
+        default=1,
+        metavar="N",
+        help="copies of the model; they share the cores",
+    )
+    add("--gpus-per-replica", type=float, default=0, metavar="F", help="a share of one; default: 0")
 
 
 def run(given: argparse.Namespace) -> int:
     require_extra("serve", "gele-ray serve")
-    if given.replicas is not None:
-        require_count("--replicas", given.replicas, 1)
+    require_count("--replicas", given.replicas, 1)
+    if not 0 <= (gpus := given.gpus_per_replica) <= 1:
+        raise InputError(f"--gpus-per-replica must be from 0 to 1, not {gpus:g}.")
     ray_settings.prepare(embedded=True)
     ray_settings.prepare_serving()
 
@@ -33,7 +41,7 @@ def run(given: argparse.Namespace) -> int:
 
     with on_this_disk(given.model) as home:
         export = Export.open(home, given.trust_code)
-        with serving(export, given.host, given.port, given.replicas) as address:
+        with serving(export, given.host, given.port, given.replicas, gpus) as address:
             stop_on_sigterm()
             model = export.about["origin"]["model"]
             print(printable(f"Serving {model} at {address}/predict"), flush=True)

@@ -80,10 +80,7 @@ def export(
         model in results.of_kind("combined"),
         trained_runs(results, dataset, model, run),
     )
-    for stored in map(runs.model, trained.values()):
-        check_inside(
-            [*source_files(stored), *pretrained_files(stored)], f"The stored run of {model}"
-        )
+    _check_stored_names(runs, trained)
     if onnx:
         _check_converts(model, None if is_combined else saved.from_json(runs.model(run)))
     decision, errors = run.decision(about.multi_label), dict[str, float]()
@@ -102,13 +99,9 @@ def export(
         require_texts(splits)
     if refit or (refit is None and about.folds and not (promise or is_adapted)):
         again = Refit(runs, splits, data)
-        if (obstacle := again.obstacle(list(trained.values()), trust_code)) is None:
+        if _can_refit(again, list(trained.values()), trust_code, is_asked_for=bool(refit)):
             trained = {name: again.of(stored_run, name) for name, stored_run in trained.items()}
             origin["refit_rows"] = again.rows
-        elif refit:
-            raise InputError(obstacle)
-        else:
-            say(f"This export is one fold's model, and not one trained on all rows. {obstacle}")
     parts = [_trained_model(runs, member, data) for member in trained.values()]
     stored, files = _combined_model(runs, run, parts) if is_combined else parts[0]
     if promise:
@@ -119,10 +112,7 @@ def export(
         familiarity = fit_familiarity(scorer, splits, certainty)
         files[FAMILIARITY] = to_safetensors(familiarity.arrays)
     files |= _seen_texts(results, dataset, everything=bool(origin["refit_rows"] or origin["fold"]))
-    if is_combined:
-        origin["members"] = dict(zip(trained, run.details["shares"] or repeat(None), strict=False))
-        encoders = (results.index.models[name].pretrained_name for name in trained)
-        origin["pretrained"] = listed(dict.fromkeys(filter(None, encoders))) or None
+    origin |= _members(results, run, list(trained)) if is_combined else {}
     description = {
         "format": FORMAT,
         "classes": run.classes,
@@ -138,12 +128,35 @@ def export(
     train_rows = results.index.training_rows(dataset, model, origin["fold"] or 0)
     with _new_folder(place) as home:
         _write(home, description, files)
-        if onnx:
-            _convert_to_onnx(home, description, decision)
-        onnx_files = sorted(path.name for path in home.iterdir()) if onnx else []
+        onnx_files = _convert_to_onnx(home, description, decision) if onnx else []
         card = model_card(description, train_rows, onnx_files)
         (home / CARD).write_text(card, encoding="utf-8")
     return description
+
+
+def _check_stored_names(runs: Runs, trained: dict[str, Run]) -> None:
+    for name, run in trained.items():
+        stored = runs.model(run)
+        check_inside(
+            [*source_files(stored), *pretrained_files(stored)], f"The stored run of {name}"
+        )
+
+
+def _can_refit(again: Refit, stored: list[Run], trust_code: bool, is_asked_for: bool) -> bool:
+    if (obstacle := again.obstacle(stored, trust_code)) is None:
+        return True
+    if is_asked_for:
+        raise InputError(obstacle)
+    say(f"This export is one fold's model, and not one trained on all rows. {obstacle}")
+    return False
+
+
+def _members(results: StudyResults, run: Run, names: list[str]) -> dict[str, Any]:
+    encoders = (results.index.models[name].pretrained_name for name in names)
+    return {
+        "members": dict(zip(names, run.details["shares"] or repeat(None), strict=False)),
+        "pretrained": listed(dict.fromkeys(filter(None, encoders))) or None,
+    }
 
 
 def _seen_texts(results: StudyResults, dataset: str, everything: bool) -> dict[str, bytes]:
@@ -257,8 +270,8 @@ def _write(home: Path, description: dict[str, Any], files: dict[str, bytes | Pat
     (home / MODEL).write_bytes(checksums.to_json({**description, "sha256": hashes}))
 
 
-def _convert_to_onnx(home: Path, description: dict[str, Any], decision: Decision) -> None:
-    """Replaces the ordinary export in `home` by one for onnxruntime."""
+def _convert_to_onnx(home: Path, description: dict[str, Any], decision: Decision) -> list[str]:
+    """Replaces the ordinary export in `home` by one for onnxruntime. Returns its files' names."""
     from gele_ray.export.onnx_files import write_onnx
 
     ordinary = home.rename(home.with_name("ordinary"))
@@ -266,3 +279,4 @@ def _convert_to_onnx(home: Path, description: dict[str, Any], decision: Decision
     model = saved.from_json(description, str(ordinary / "pretrained"))
     classifier = TrainedScorer(model, (ordinary / WEIGHTS).read_bytes(), decision.task).classifier
     write_onnx(home, model, classifier, decision, description["classes"])
+    return sorted(path.name for path in home.iterdir())

@@ -66,6 +66,8 @@ class Heartbeat:
             state, message = "paused", "Its time is up; the same command goes on."
         else:
             state, message = "done", ""
+        if self.page:
+            self.page.is_interrupted = error is not None
         terminal.log(f"Sweep {state}. {message}")
         with suppress(OSError, InputError):
             self._write(self._no_retry, state, message)

@@ -23,7 +23,7 @@ class RunningPage:
     def __init__(self, folder: Folder, study: str, limit: TimeLimit | None) -> None:
         self.folder, self.study, self.limit = Folder(folder.given), study, limit  # with no retries
         self.dashboard: str | None = None
-        self.is_outdated = True
+        self.is_outdated, self.is_interrupted = True, False
         self._page: str | None = None
         self._status: SweepStatus | None = None
         self._build_at = self._write_at = 0.0
@@ -58,6 +58,8 @@ class RunningPage:
         with self._writing, suppress(OSError, InputError):
             if self._page and self._status:
                 until_limit = max(self.limit.working_seconds_left, 0) if self.limit else None
-                page = with_status(self._page, self._status, until_limit, self.dashboard)
+                page = with_status(
+                    self._page, self._status, until_limit, self.dashboard, self.is_interrupted
+                )
                 self.folder.write(f"studies/{self.study}/{PAGE}", page.encode(errors="replace"))
                 self._write_at = time.monotonic() + REFRESH_SECONDS / 2

@@ -127,6 +127,8 @@ def test_what_cannot_be_served_is_refused_before_ray_starts(blend, laptop, monke
     with socket.create_server(("127.0.0.1", 0)) as taken:
         busy = laptop.run("serve", blend, "--port", taken.getsockname()[1], status=2)
     assert "Cannot listen on 127.0.0.1" in busy.err and "dashboard" not in busy.err
+    crowded = laptop.run("serve", blend, "--port", 0, "--replicas", 5000, status=2)
+    assert "5,000 replicas with 1 CPU each cannot run" in crowded.err
     with pytest.raises(InputError, match="Did you mean 'export'"):
         application({"exprot": "model"})
     monkeypatch.setattr("gele_ray.common.errors.find_spec", lambda name: None)

@@ -11,20 +11,23 @@ from gele_ray.cluster import embedded, ray_settings
 from gele_ray.cluster.serving.replica import DEPLOYMENT
 from gele_ray.common.errors import InputError, PredictionError
 from gele_ray.common.terminal import ProgressBar
+from gele_ray.common.units import plural
 from gele_ray.inference.export import Export
-from gele_ray.planning.resources import this_machine
+from gele_ray.planning.resources import Share, this_machine
 
 
 @contextmanager
-def serving(export: Export, host: str, port: int, replicas: int | None) -> Iterator[str]:
-    """Yields the server's address once it answers. The replicas share the cores evenly."""
+def serving(export: Export, host: str, port: int, replicas: int, gpus: float) -> Iterator[str]:
+    """Yields the server's address once it answers. The replicas share the cores evenly, and each
+    has `gpus` of a GPU."""
     (node,) = (machine := this_machine()).nodes
-    port, replicas = _free_port(host, port), replicas or 1
-    if replicas > node.cpus:
-        raise InputError(f"--replicas is {replicas}, but this machine has {node.cpus:g} cores.")
-    resources = {"num_cpus": node.cpus // replicas}
-    if node.gpus and export.gpu_share:
-        resources["num_gpus"] = 100 // -(-replicas // node.gpus) / 100
+    port, share = _free_port(host, port), Share(gpus, max(node.cpus // replicas, 1))
+    if node.fits(share) < replicas:  # Serve would wait for room for ever
+        raise InputError(
+            f"{plural(replicas, 'replica')} with {share} each cannot run on this machine, which "
+            f"has {node.cpus:g} CPU and {node.gpus:g} GPU."
+        )
+    resources = {"num_cpus": share.cpus, "num_gpus": share.gpus}
     deployment = DEPLOYMENT.options(
         num_replicas=replicas, ray_actor_options=resources, max_constructor_retry_count=1
     )

@@ -11,10 +11,13 @@ HEAD_MARK, STATUS_MARK = "<!--refresh-->", "<!--status-->"  # no escaped text ca
 
 
 def with_status(
-    page: str, status: SweepStatus, until_limit: float | None, dashboard: str | None
+    page: str,
+    status: SweepStatus,
+    until_limit: float | None,
+    dashboard: str | None,
+    is_interrupted: bool = False,
 ) -> str:
     """The page reloads itself for as long as more is to come, the final report included."""
-    is_interrupted = status.state == "stopped" or (status.state == "failed" and not status.failed)
     stored = status.done + status.reused
     to_come = status.waiting + len(status.running)
     banner = template("status.html.jinja").render(
