@@ -23,6 +23,19 @@ def labelled(count, seed):
     return [(sentence(rng, i % 2), str(i % 2)) for i in range(count)]
 
 
+def reviews(count, seed):
+    """A third of the texts have no cue, so that a model has something to abstain on."""
+    import polars as pl
+
+    rng, rows = random.Random(seed), []
+    for _ in range(count):
+        positive = rng.random() < 0.5
+        cues = rng.choices(GOOD if positive else BAD, k=3) if rng.random() < 0.67 else []
+        words = rng.choices(FILLER, k=12) + cues
+        rows.append({"text": " ".join(rng.sample(words, len(words))), "label": "np"[positive]})
+    return pl.DataFrame(rows)
+
+
 def write_bert(folder, seed=0, **sizes):
     from transformers import BertTokenizer, DistilBertConfig, DistilBertModel
 

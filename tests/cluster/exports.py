@@ -1,11 +1,9 @@
 """Exports to serve and to predict with, and what it means for two sets of answers to be equal."""
 
 import json
-import random
 import urllib.error
 import urllib.request
 
-import polars as pl
 import pytest
 
 from gele_ray import Study, load_model
@@ -14,19 +12,7 @@ from gele_ray.data import labelled_texts
 from gele_ray.export.predictor import Answer
 from gele_ray.models import Blend, Embeddings, NaiveBayes
 from tests.support import sweep_here
-from tests.tiny import BAD, FILLER, GOOD
-
-
-def reviews(count, seed):
-    """A third of the texts have no cue, so that a model has something to abstain on."""
-    rng, rows = random.Random(seed), []
-    for _ in range(count):
-        positive = rng.random() < 0.5
-        cues = rng.choices(GOOD if positive else BAD, k=3) if rng.random() < 0.67 else []
-        words = rng.choices(FILLER, k=12) + cues
-        rows.append({"text": " ".join(rng.sample(words, len(words))), "label": "np"[positive]})
-    return pl.DataFrame(rows)
-
+from tests.tiny import reviews
 
 TEXTS = [*reviews(60, "new")["text"], "", "zebra 天気 quartz", "=1+1\ntwo lines"]
 

@@ -10,8 +10,9 @@ from pyarrow import fs
 from gele_ray import Row
 from gele_ray.cli.main import main
 from gele_ray.models import NaiveBayes
-from tests.cluster.exports import TEXTS, assert_as_local, exported, reviews
+from tests.cluster.exports import TEXTS, assert_as_local, exported
 from tests.cluster.harness import Cluster, until
+from tests.tiny import reviews
 
 pytestmark = pytest.mark.xdist_group("ray")
 

@@ -26,9 +26,10 @@ from gele_ray.export.predictor import Answer, Predictor
 from gele_ray.inference.export import Export
 from gele_ray.models import NaiveBayes
 from gele_ray.serve import application
-from tests.cluster.exports import TEXTS, assert_as_local, call, exported, reviews
+from tests.cluster.exports import TEXTS, assert_as_local, call, exported
 from tests.cluster.harness import kill, until
 from tests.support import ROOT
+from tests.tiny import reviews
 
 pytestmark = pytest.mark.xdist_group("ray")
 

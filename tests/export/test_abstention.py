@@ -1,7 +1,6 @@
 """`export --max-error`: the promised error, unanswered rows, and unfamiliar texts."""
 
 import csv
-import random
 
 import numpy as np
 import polars as pl
@@ -14,7 +13,7 @@ from gele_ray.data import labelled_texts
 from gele_ray.models import Blend, Embeddings, LinearSvm, NaiveBayes
 from gele_ray.stats.abstention import least_answers, promised_threshold
 from tests.support import sweep_here
-from tests.tiny import BAD, FILLER, GOOD
+from tests.tiny import reviews
 
 pytestmark = pytest.mark.usefixtures("no_timing")
 
@@ -41,17 +40,6 @@ def test_the_fewest_rows_are_those_of_the_exact_binomial_test():
 
     assert least_answers(0.05) == 59
     assert [passes(*case) for case in [(59, 0), (58, 0), (208, 5), (207, 5)]] == [True, False] * 2
-
-
-def reviews(count, seed):
-    """A third of the texts have no cue."""
-    rng, rows = random.Random(seed), []
-    for _ in range(count):
-        positive = rng.random() < 0.5
-        cues = rng.choices(GOOD if positive else BAD, k=3) if rng.random() < 0.67 else []
-        words = rng.choices(FILLER, k=12) + cues
-        rows.append({"text": " ".join(rng.sample(words, len(words))), "label": "np"[positive]})
-    return pl.DataFrame(rows)
 
 
 @pytest.mark.parametrize("row", ["MNB", "Blend"])

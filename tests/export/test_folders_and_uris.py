@@ -8,7 +8,8 @@ import pytest
 from gele_ray import load_model
 from gele_ray.cli.main import main
 from gele_ray.models import NaiveBayes
-from tests.cluster.exports import exported, reviews
+from tests.cluster.exports import exported
+from tests.tiny import reviews
 
 pytestmark = pytest.mark.xdist_group("folders")
 
@@ -32,7 +33,9 @@ def predict(home, source, out):
 
 def test_tables_as_people_save_them_are_read_as_one(home, folder, tmp_path, capsys):
     (folder / "a.csv").write_text(ROWS[:3].write_csv(), encoding="utf-16")
-    swapped = ROWS[3:6].select("id", "text").write_csv(separator=";", line_terminator="\r\n")
+    swapped = (
+        ROWS[3:6].select(ID="id", Text="text").write_csv(separator=";", line_terminator="\r\n")
+    )
     (folder / "b.csv.gz").write_bytes(gzip.compress(swapped.encode()))
     ROWS[6:].write_ndjson(folder / "month=2/c.jsonl")
     ROWS[:0].write_parquet(folder / "month=2/none.parquet")
@@ -44,7 +47,8 @@ def test_tables_as_people_save_them_are_read_as_one(home, folder, tmp_path, caps
     assert found.select(ROWS.columns).equals(ROWS)
     assert found["file"].to_list() == [*["a.csv"] * 3, *["b.csv.gz"] * 3, *["month=2/c.jsonl"] * 3]
     assert found["predicted"].to_list() == load_model(home).predict(ROWS["text"])
-    assert "not read, as they are no tables: notes.docx." in capsys.readouterr().err
+    said = capsys.readouterr().err
+    assert "no tables: notes.docx." in said and "no rows in month=2/none.parquet" in said
 
 
 def test_parquet_parts_keep_their_types_and_a_column_named_file(home, folder, tmp_path):

@@ -33,7 +33,7 @@ def _data_files(folder: Path) -> list[Path]:
 
 
 def read_parts(folder: Path, open_file: OpenFile) -> Sheet:
-    """The tables must have the same columns, in any order. One more names each row's file."""
+    """The tables must have the same columns, in any order and case. One more names the file."""
     parts: dict[str, Sheet] = {}
     for path in filter(is_table, files := _data_files(folder)):
         with suppress(EmptyFileError), open_file(path) as part:
@@ -42,18 +42,18 @@ def read_parts(folder: Path, open_file: OpenFile) -> Sheet:
         raise EmptyFileError(folder.name)
     (first_name, first), *_ = parts.items()
     for name, part in parts.items():
-        has_repeats = len(set(part.columns)) < len(part.columns)
-        is_shuffled = sorted(part.columns) == sorted(first.columns) and not has_repeats
-        if part.columns != first.columns and not is_shuffled:
+        own, wanted = _keys(part), _keys(first)
+        is_shuffled = sorted(own) == sorted(wanted) and len(set(own)) == len(own)
+        if own != wanted and not is_shuffled:
             raise InputError(
                 f"The tables in {folder.name} must have the same columns, but {first_name} has "
                 f"{listed(first.columns, most=30)}, and {name} has {listed(part.columns, most=30)}."
             )
 
     def places(part: Sheet) -> list[int]:
-        if part.columns == first.columns:
+        if _keys(part) == _keys(first):
             return list(range(len(part.columns)))
-        return list(map(part.columns.index, first.columns))
+        return list(map(_keys(part).index, _keys(first)))
 
     def rows() -> Iterator[SheetRow]:
         for name in parts:
@@ -67,9 +67,17 @@ def read_parts(folder: Path, open_file: OpenFile) -> Sheet:
         file_column = f"source_{file_column}"
     schema = None
     if all(part.schema for part in parts.values()):
-        schema = _common_schema(folder, [part.schema for part in parts.values()])
+        schemas = [
+            pa.schema(zip(first.columns, (part.schema.types[n] for n in places(part)), strict=True))
+            for part in parts.values()
+            if part.schema
+        ]
+        schema = _common_schema(folder, schemas)
         schema = schema.append(pa.field(file_column, pa.string()))
     notes = [note for part in parts.values() for note in part.notes]
+    names = (path.relative_to(folder).as_posix() for path in filter(is_table, files))
+    if empty := [name for name in names if name not in parts]:
+        notes.append(f"{folder.name}: no rows in {listed(empty, most=5)}.")
     if others := [path.name for path in files if not is_table(path)]:
         notes.append(f"{folder.name}: not read, as they are no tables: {listed(others, most=5)}.")
     return Sheet(
@@ -82,6 +90,10 @@ def read_parts(folder: Path, open_file: OpenFile) -> Sheet:
         separator=first.separator,
         text_among=first.text_among or range(len(first.columns)),
     )
+
+
+def _keys(part: Sheet) -> list[str]:
+    return [title.strip().casefold() for title in part.columns]
 
 
 def _common_schema(folder: Path, schemas: list[pa.Schema]) -> pa.Schema:
