@@ -1,35 +1,44 @@
-"""fastText, with half a minute of its own tuning on validation, on text in lower case with the
-punctuation set apart, as its tutorial advises."""
+"""fastText, on text in lower case with the punctuation set apart, as its tutorial advises. The best
+of a few settings on validation is trained again with the validation rows. Its own tuner is not
+used, as on one thread it can overrun its time many times over."""
 
 import os
 import re
 import tempfile
+from itertools import product
 from pathlib import Path
 
 import fasttext
 from files import texts_and_labels, write_answers
 
-TUNING_SECONDS = 30
 CLASSES = sorted(set(texts_and_labels("train", "validation")[1]))
+FIXED = {"epoch": 50, "bucket": 200_000, "thread": int(os.environ["OMP_NUM_THREADS"]), "verbose": 0}
+SETTINGS = [
+    {"lr": lr, "wordNgrams": words, "minn": least, "maxn": most}
+    for lr, words, (least, most) in product((0.3, 1.0), (1, 2), ((0, 0), (3, 5)))
+]
 
 
 def line_of(text):
     return " ".join(re.findall(r"\w+|[^\w\s]", text.lower()))
 
 
-with tempfile.TemporaryDirectory() as scratch:
-    for split in ("train", "validation"):
-        lines = (
-            f"__label__{CLASSES.index(label)} {line_of(text)}\n"
-            for text, label in zip(*texts_and_labels(split), strict=True)
-        )
-        Path(scratch, split).write_text("".join(lines), encoding="utf-8")
-    model = fasttext.train_supervised(
-        f"{scratch}/train",
-        autotuneValidationFile=f"{scratch}/validation",
-        autotuneDuration=TUNING_SECONDS,
-        thread=int(os.environ["OMP_NUM_THREADS"]),
-        verbose=0,
+def written(folder, *splits):
+    lines = (
+        f"__label__{CLASSES.index(label)} {line_of(text)}\n"
+        for text, label in zip(*texts_and_labels(*splits), strict=True)
     )
+    (path := Path(folder, "-".join(splits))).write_text("".join(lines), encoding="utf-8")
+    return str(path)
+
+
+with tempfile.TemporaryDirectory() as scratch:
+    train, validation = written(scratch, "train"), written(scratch, "validation")
+
+    def accuracy(settings):
+        return fasttext.train_supervised(train, **settings, **FIXED).test(validation)[1]
+
+    best = max(SETTINGS, key=accuracy)
+    model = fasttext.train_supervised(written(scratch, "train", "validation"), **best, **FIXED)
 found, _ = model.predict(list(map(line_of, texts_and_labels("test")[0])))
 write_answers(CLASSES[int(label.removeprefix("__label__"))] for (label,) in found)

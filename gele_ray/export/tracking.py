@@ -8,7 +8,6 @@ import tempfile
 import time
 from collections.abc import Iterator
 from hashlib import sha256
-from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -18,8 +17,10 @@ from gele_ray.common.hashing import digest
 from gele_ray.common.terminal import ProgressBar
 from gele_ray.export.without_texts import without_texts
 from gele_ray.report.files import report_files
+from gele_ray.report.formats.files import write_files
 from gele_ray.results.comparisons import Comparisons
 from gele_ray.results.stored import StudyResults
+from gele_ray.store.folder import Folder
 from gele_ray.store.runs import Runs
 
 STUDY_TAG, KEY_TAG, PARENT_TAG = "gele_ray.study", "gele_ray.key", "mlflow.parentRunId"
@@ -112,8 +113,7 @@ class _Tracker:
         )
         if parent.data.tags.get("gele_ray.report") != stamp:
             with tempfile.TemporaryDirectory() as scratch:
-                for name, content in report.items():
-                    Path(scratch, name).write_bytes(content)
+                write_files(report, Folder(scratch))
                 self.client.log_artifacts(run_id, scratch)
             self.client.set_tag(run_id, "gele_ray.report", stamp)
             self.client.set_terminated(run_id)

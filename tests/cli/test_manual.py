@@ -82,7 +82,7 @@ def test_a_pages_commands_and_flags_exist(page):
     parser = command_parser()
     text = "\n".join(blocks(page, "(?:sh|console)")).replace("\\\n", " ")
     for line in re.findall(r"^(?:\$ )?gele-ray (.*)", text, re.MULTILINE):
-        parser.parse_args(shlex.split(re.sub(r"[][]", "", line), comments=True))
+        parser.parse_args(shlex.split(re.sub(r"[][]| &$", "", line), comments=True))
 
     def flags(parser):
         for action in parser._actions:

@@ -1,5 +1,7 @@
 """A worker's encoder on ONNX Runtime, against sentence-transformers."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -50,3 +52,14 @@ def test_importing_the_package_turns_onnx_runtimes_telemetry_off(monkeypatch):
     monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
     done = python("-c", "import gele_ray, os; print(os.environ['ORT_DISABLE_TELEMETRY'])")
     assert done.stdout == "1\n"
+
+
+def test_an_export_that_claims_another_encoders_key_stays_out_of_the_cache(
+    tiny_bert, private_cache
+):
+    honest = Embeddings(tiny_bert).located(None).resolved({}).featurizer()
+    claimed = replace(honest.pinned, key="0" * 24, home=str(honest.pinned.folder))
+    replace(honest, pinned=claimed).compute(["so good"], Hardware())
+    assert not list(private_cache.rglob("onnx.arrow"))
+    replace(honest, pinned=replace(claimed, key=honest.pinned.key)).compute(["so good"], Hardware())
+    assert list(private_cache.rglob("onnx.arrow"))

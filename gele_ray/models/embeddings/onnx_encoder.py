@@ -51,6 +51,8 @@ def onnx_encoder(
     table: Path, pinned: Pinned, prefix: str, max_length: int, threads: int
 ) -> OnnxEncoder | None:
     """Opens the conversion that the cache keeps in `table`; None if the encoder has none."""
+    if pinned.home and not pinned.is_intact:  # an export must not fill another encoder's cache
+        return None
 
     def convert() -> pa.Table:
         from gele_ray.models.embeddings.onnx_conversion import converted
