@@ -51,7 +51,7 @@ def machine(tmp_path):
 def test_an_open_page_follows_a_sweep_on_ray_to_its_final_report(machine):
     from playwright.sync_api import expect, sync_playwright
 
-    sweep = machine.start("sweep", "slow.py", "--executor", "ray", "--gpus-per-trial", "0")
+    sweep = machine.start("sweep", "slow.py", "--executor", "ray", "--cpus-per-trial", "0.5")
     until(lambda: "The report so far" in sweep.err or sweep.process.poll() is not None)
     assert "results/studies/slow/report.html" in sweep.err
     expect.set_options(timeout=200_000)
