@@ -19,7 +19,7 @@ def by_place(table: Table) -> list[Table]:
     places = [titles.index(title) for title in PLACE_COLUMNS if title in titles]
     name, *rest = (n for n in range(len(titles)) if n not in places)
     order = [name, *sorted(rest, key=lambda n: not table.columns[n].verdicts)]
-    parts = []
+    parts: list[Table] = []
     for place, rows in groupby(table.rows, lambda row: [str(row[n]) for n in places]):
         where = [f"{titles[n]}: {value}." for n, value in zip(places, place, strict=True)]
         caption = " ".join(where if parts else [table.caption, *where])
