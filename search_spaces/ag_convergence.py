@@ -12,6 +12,7 @@ others = {
     "CNN-CNN-C": cnn.but(encoder1="cnn", mode="concat"),
     "CNN-CNN-S": cnn.but(encoder1="cnn", mode="same"),
     "RNN-CNN-C": cnn.but(encoder1="rnn", mode="concat"),
+    "RNN-CNN-S": cnn.but(encoder1="rnn", mode="same"),
     "RNN-CNN-A": cnn.but(encoder1="rnn", mode="attend"),
 }
 
@@ -22,6 +23,7 @@ study = Study(
     comparisons=[
         *((name, "CNN") for name in others),
         ("CNN-CNN-S", "CNN-CNN-C"),
+        ("RNN-CNN-S", "RNN-CNN-C"),
         ("RNN-CNN-A", "RNN-CNN-C"),
     ],
 )
