@@ -33,5 +33,10 @@ def pieces_of(text: str, words: int, most_words: int) -> list[str]:
     return [text[spans[first][0] : spans[end - 1][1]] for first, end in pairwise(bounds)] or [""]
 
 
+def expected_pieces(length: float, words: int, most_words: int) -> float:
+    """About how many pieces `pieces_of` makes of texts of this mean length, for forecasts."""
+    return max(min(length, most_words) / words, 1)
+
+
 def _word_at(pattern: regex.Pattern, text: str, number: int) -> regex.Match | None:
     return next(islice(pattern.finditer(text), number, None), None) if len(text) > number else None

@@ -54,6 +54,7 @@ def test_a_breakpoint_in_a_model_opens_the_debugger_and_quitting_it_stops_the_sw
 def test_run_study_stays_in_the_callers_process_and_leaves_it_as_it_was(tmp_path, monkeypatch):
     monkeypatch.setattr(subprocess, "Popen", None)
     monkeypatch.setenv("RAY_ADDRESS", "http://127.0.0.1:9")
+    torch.optim.SGD([torch.zeros(1)])  # a process's first optimiser sets a variable of torch's own
     before = torch.get_num_threads(), dict(os.environ), signal.getsignal(signal.SIGTERM)
     study = Study(datasets=[distant_cue(16)], models={"m": from_torch(Mean, max_epochs=1)}, seeds=1)
     results = run_study(study, out=tmp_path, executor="serial", cpus_per_trial=0.5)

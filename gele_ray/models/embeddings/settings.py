@@ -11,6 +11,7 @@ from gele_ray.common.errors import InputError, unknown
 from gele_ray.common.hardware import FINE_TUNING_GPU_SHARE, Hardware
 from gele_ray.data.corpus import Split
 from gele_ray.features.featurizer import Features, Featurizer
+from gele_ray.features.long_texts import expected_pieces
 from gele_ray.features.pretrained import Source
 from gele_ray.features.tokenizers import WholeText
 from gele_ray.models.capabilities import (
@@ -165,7 +166,7 @@ class Embeddings(SentenceEncoder, LinearModel, FittedPerClass, HasOnnxGraph, Ada
         return 4e4 * self._pieces(words)
 
     def _pieces(self, words: float) -> float:
-        return max(min(words, self.max_words or 0) / self.piece_words, 1)
+        return expected_pieces(words, self.piece_words, self.max_words or 0)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from gele_ray.common import cache
 from gele_ray.common.hardware import CALLERS_CPU, DEFAULT_GPU_SHARE, Hardware
 from gele_ray.common.hashing import digest
 from gele_ray.features.featurizer import Features, Featurizer
-from gele_ray.features.long_texts import pieces_of, start_of
+from gele_ray.features.long_texts import expected_pieces, pieces_of, start_of
 from gele_ray.features.pretrained import Pinned
 from gele_ray.models.embeddings.encoding import encode
 from gele_ray.models.embeddings.library import facts_of, load_encoder
@@ -122,7 +122,7 @@ class PieceVectors(Featurizer):
         return self._count(words) * self.encoder.stored_bytes(words)
 
     def _count(self, words: float) -> float:
-        return max(min(words, self.max_words) / self.piece_words, 1)
+        return expected_pieces(words, self.piece_words, self.max_words)
 
 
 def vector_table(vectors: NDArray[np.float32]) -> pa.Table:
