@@ -175,7 +175,7 @@ def labelled_texts(
     overrides = [item.name for item in fields(Reading) if item.name != "classes"]
     for argument in reading.keys() - overrides:
         raise unknown("argument", argument, [*OWN_SPLITS, "cross", "name", *overrides], "a dataset")
-    is_named = isinstance(cross, Mapping) and not any(isinstance(v, list) for v in cross.values())
+    is_named = isinstance(cross, Mapping) and not any(map(_is_column, cross.values()))
     others = dict(cross) if is_named else {"cross": cross}
     for split in others:
         if not isinstance(split, str) or not split.strip() or split in (*OWN_SPLITS, UNLABELLED):
@@ -200,6 +200,11 @@ def labelled_texts(
         tuple(notes),
         None if unlabelled is None else _path_or_table(unlabelled),
     )
+
+
+def _is_column(value: Any) -> bool:
+    """Whether a dict's value is one column of a table. A list of dicts is a whole table."""
+    return isinstance(value, list) and not all(isinstance(row, Mapping) for row in value)
 
 
 def _path_or_table(source: Any) -> Path | pa.Table:

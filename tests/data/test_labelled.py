@@ -45,6 +45,22 @@ def test_splits_that_are_not_given_are_taken_out_of_train():
     ]
 
 
+@pytest.mark.parametrize("form", [pl.DataFrame.to_dicts, lambda f: f.to_dict(as_series=False)])
+def test_cross_sets_of_dicts_are_read_like_data_frames_with_or_without_names(form):
+    shop = frame(4, 600)
+    for given, plain in [(form(shop), shop), ({"shop": form(shop)}, {"shop": shop})]:
+        read, expected = (labelled_texts(frame(), cross=c).read(None, []) for c in (given, plain))
+        assert read == expected
+
+
+def test_a_list_of_dicts_has_the_keys_that_its_first_row_lacks():
+    rows = frame().to_dicts()
+    rows[0] = {"text": "nobody has labelled this one", "customer": 0}
+    read, expected = (labelled_texts(t).read(None, []) for t in (rows, pl.DataFrame(rows)))
+    assert read == expected
+    assert set(read["train"]["label"].to_pylist()) == {"a", "b"}
+
+
 def test_groups_and_the_texts_that_link_them_stay_on_one_side():
     linked = pl.concat([frame(), frame(1, 0).with_columns(customer=pl.int_range(10, 11))])
     splits = labelled_texts(linked, group="customer").read(None, [])

@@ -44,8 +44,9 @@ def to_arrow(frame: Any) -> pa.Table:
             for title, column in spelt.items():
                 frame[title] = column
             return pa.Table.from_pandas(frame, preserve_index=False).replace_schema_metadata()
-        if isinstance(frame, list):
-            return pa.Table.from_pylist(frame)
+        if isinstance(frame, list):  # from_pylist would drop the keys that the first row lacks
+            titles = dict.fromkeys(title for row in frame for title in row)
+            return pa.table({title: [row.get(title) for row in frame] for title in titles})
         return pa.table(frame.collect() if hasattr(frame, "collect") else frame)
     except (pa.ArrowException, TypeError, ValueError, AttributeError) as error:
         raise InputError(
