@@ -10,6 +10,7 @@ AS_TUNED = (
     "Where a row had one search, luck in that search is not in the interval, and a difference is "
     'only "ahead" or "behind as tuned here".'
 )
+COPIES = "In an interval, a text and its copies count as one example."
 
 
 def coverage_notes(study: Comparisons) -> list[str]:
@@ -25,6 +26,7 @@ def coverage_notes(study: Comparisons) -> list[str]:
         notes.append(AS_TUNED)
     elif any(by_search(results, *place) for place in places):
         notes.append("Its interval covers luck in the search too, under this tuning budget.")
+    copies = []
     for dataset in results.datasets:
         where = results.where(dataset)
         splits = results.index.datasets[dataset].splits
@@ -35,10 +37,11 @@ def coverage_notes(study: Comparisons) -> list[str]:
         for split in results.test_splits(dataset):
             texts = study.examples(dataset).filter(split=split).select(FIRST_COPY).to_series()
             if (distinct := texts.n_unique()) < len(texts):
-                notes.append(
-                    f"The {len(texts):,} rows of {split}{where} hold {distinct:,} distinct texts. "
-                    "In an interval, a text and its copies count as one example."
+                copies.append(
+                    f"The {len(texts):,} rows of {split}{where} hold {distinct:,} distinct texts."
                 )
+    if copies:
+        notes.append(" ".join([*copies, COPIES]))
     if any(map(results.folds, results.datasets)):
         notes.append(
             f"The folds share training rows, so the test examples' variance counts "

@@ -4,7 +4,7 @@ import pytest
 
 from gele_ray import Study, read_results
 from gele_ray.data import labelled_texts
-from gele_ray.models import Predictions
+from gele_ray.models import LinearSvm, NaiveBayes, Predictions
 from tests.support import sweep_here
 
 TEXTS = 60
@@ -46,3 +46,17 @@ def test_a_test_set_five_times_over_gives_the_verdict_of_one(tmp_path, how):
     for figure in ("difference", "high", "p", "detectable"):
         assert five[figure] == pytest.approx(once[figure], rel=0.05)
     assert "The 300 rows of test hold 60 distinct texts." in printed
+
+
+def test_the_rule_for_copies_is_said_once_for_all_splits(tmp_path):
+    def rows(split, times):
+        return [
+            {"text": f"{split} {('good', 'bad')[n % 2]} {n}", "label": "ab"[n % 2]}
+            for n in range(TEXTS)
+        ] * times
+
+    data = labelled_texts(rows("train", 1), test=rows("test", 2), cross={"shop": rows("shop", 3)})
+    sweep_here(Study(datasets=[data], models={"a": NaiveBayes(), "b": LinearSvm()}), tmp_path)
+    printed = " ".join(str(read_results(tmp_path)).split())
+    assert "The 120 rows of test hold 60" in printed and "The 180 rows of shop hold 60" in printed
+    assert printed.count("a text and its copies count as one example") == 1

@@ -60,7 +60,7 @@ class Answer:
             )
         counts = listed([f"{count} {word}" for word, count in Counter(words.values()).items()])
         rest = f"{plural(len(words), 'more row' if rows else 'row')}: {counts}." if words else ""
-        command = export_command(study, dataset, "RESULTS")  # a page is shared; a path is not
+        command = export_command(study, dataset, "RESULTS_FOLDER")  # a shared page gives no path
         return cls(headline(study, dataset), splits, rows, rest, command)
 
 
