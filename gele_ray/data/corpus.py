@@ -19,7 +19,7 @@ from gele_ray.data.text_hashes import SeenTexts
 from gele_ray.data.unlabelled import without_labels
 from gele_ray.task.labels import as_one_text, is_multi_label, label_counts
 
-REVISION = 9  # of the cached files; raise it when reading or splitting changes
+REVISION = 10  # of the cached files; raise it when reading or splitting changes
 TOKENS_PER_WORD = 1.15
 MARKS = ("near_key", "copied", "date")  # what the report needs to know of a row, and no run does
 

@@ -102,7 +102,7 @@ def iterative_parts(
     from iterstrat.ml_stratifiers import IterativeStratification
 
     ranks, group_of = np.unique(scramble(together, salt), return_inverse=True)
-    marks = label_numbers(rows["label"], list(label_counts(rows["label"])))
+    marks = label_numbers(rows["label"], sorted(label_counts(rows["label"])))
     merged, (members, labels) = np.zeros((len(ranks), marks.shape[1]), bool), np.nonzero(marks)
     merged[group_of[members], labels] = True
     parts = IterativeStratification(merged, shares, np.random.RandomState(salt))
@@ -127,7 +127,7 @@ def sample(rows: pa.Table, size: int | None) -> pa.Table:
 
 def class_numbers(rows: pa.Table) -> tuple[list[str], NDArray[Any]]:
     """Returns the classes to stratify by, and each row's. With lists, one stands for no label."""
-    names = list(label_counts(rows["label"]))
+    names = sorted(label_counts(rows["label"]))  # ties are broken alphabetically, for any labels
     classes = strata(label_numbers(rows["label"], names))
     if is_multi_label(rows["label"]):
         used, classes = np.unique(classes, return_inverse=True)

@@ -17,7 +17,7 @@ from gele_ray.stats.metrics import score
 from gele_ray.store.files import to_parquet
 from gele_ray.store.predictions import prediction_rows
 from gele_ray.store.runs import PREDICTIONS, Run
-from gele_ray.task.labels import label_names, label_numbers
+from gele_ray.task.labels import in_class_order, label_names, label_numbers
 from gele_ray.task.tasks import task_of
 
 NAMED_ANSWERS = 10  # of those that are no class
@@ -35,7 +35,7 @@ class AnsweredCell(DerivedCell):
     def compute(self, blank: Run) -> tuple[Run, dict[str, bytes]]:
         task = task_of(blank.classes, self.corpus.splits["train"].multi_label)
         splits = [*self.whole.splits.values(), *self.corpus.splits.values()]
-        classes = sorted({label for split in splits for label in split.labels})
+        classes = in_class_order({label for split in splits for label in split.labels})
         names = [*classes, NO_CLASS]
         scores, tables, strays = {}, [], Counter[str]()
         find, shown = class_finder(classes), dict[str, str]()

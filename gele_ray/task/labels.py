@@ -1,7 +1,8 @@
 """A table's `label` column, which holds a text for each row or, if multi-label, a list of texts."""
 
 import json
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,16 +11,28 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 LIST_TYPE = pa.list_(pa.string())
+_NUMBER = re.compile(r"((?:^-)?[0-9]+(?:\.[0-9]+)?)")
 
 
 def is_multi_label(labels: pa.ChunkedArray) -> bool:
     return bool(pa.types.is_list(labels.type) or pa.types.is_large_list(labels.type))
 
 
+def in_class_order(names: Iterable[str]) -> list[str]:
+    """Sorts classes alphabetically, but numbers by value: `2 stars` comes before `10 stars`."""
+
+    def key(name: str) -> tuple[list[str | float], str]:
+        parts = _NUMBER.split(name)  # words and numbers in turn
+        return [float(part) if place % 2 else part for place, part in enumerate(parts)], name
+
+    return sorted(names, key=key)
+
+
 def label_counts(labels: pa.ChunkedArray) -> dict[str, int]:
-    """Counts the rows that have each label, in alphabetical order."""
+    """Counts the rows that have each label, in the classes' order."""
     counted = pc.value_counts(pc.list_flatten(labels) if is_multi_label(labels) else labels)
-    return dict(sorted((entry["values"], entry["counts"]) for entry in counted.to_pylist()))
+    counts = {entry["values"]: entry["counts"] for entry in counted.to_pylist()}
+    return {name: counts[name] for name in in_class_order(counts)}
 
 
 def as_one_text(labels: pa.ChunkedArray) -> pa.Array:

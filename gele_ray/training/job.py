@@ -104,4 +104,6 @@ def run_id(
     # Only where validation lacks a class does it matter which classes macro-F1 is averaged over.
     if metric == "macro_f1" and splits["train"].labels.keys() - splits["validation"].labels:
         metric = "macro_f1:true classes"
+    if (classes := list(splits["train"].labels)) != sorted(classes):  # it numbers the outputs
+        identity = identity | {"classes": classes}
     return digest(LOOP_REVISION, identity, stage, seed, metric, data)
