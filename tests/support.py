@@ -54,6 +54,10 @@ class Listed(Dataset):
         }
 
 
+def folds_of(dataset, count):
+    return dataset.split(dataset.read_given(None, []), count, [])
+
+
 def numbered(rows=100, name="numbered", extra=(), **changed):
     """Text i of each split is "<split> <i> <label>", and labels alternate."""
     splits = {

@@ -58,9 +58,15 @@ class Dataset(ABC):
         """Reads the texts to adapt to, if it has any besides its cross-domain sets."""
         return None
 
-    def read_folds(self, count: int, notes: list[str]) -> list[dict[str, pa.Table]]:
-        """Reads the same splits for each fold of a cross-validation, if the dataset is foldable."""
-        raise self.not_foldable()
+    def read_given(self, folder: Path | None, notes: list[str]) -> dict[str, pa.Table]:
+        """Reads every labelled row, in the sets in which it came."""
+        return self.read(folder, notes)
+
+    def split(
+        self, given: dict[str, pa.Table], folds: int | None, notes: list[str]
+    ) -> list[dict[str, pa.Table]]:
+        """Makes the splits of those rows; for each of the `folds`, if the dataset is foldable."""
+        return [given]
 
     def not_foldable(self) -> InputError:
         return InputError(

@@ -36,15 +36,31 @@ def linking_texts(rows: pa.Table) -> list[int | str]:
 
 
 def without_shared_texts(splits: dict[str, pa.Table]) -> dict[str, pa.Table]:
-    kept, seen = {}, np.empty(0, dtype=np.uint64)
-    for name, rows in splits.items():
-        keys = copy_keys(rows)
-        kept[name], seen = rows.filter(~np.isin(keys, seen)), np.concatenate([seen, keys])
-        if not len(kept[name]):
+    """Keeps a text that stands in several splits in one of them, so that all shrink alike.
+
+    `train` is the first split, and keeps any text that is common.
+    """
+    sizes = np.array([len(rows) for rows in splits.values()])
+    part_of = np.repeat(np.arange(len(sizes)), sizes)
+    keys = np.concatenate([copy_keys(rows) for rows in splits.values()])
+    _, text_of = np.unique(keys, return_inverse=True)
+    counts = np.zeros((text_of.max() + 1, len(sizes)), dtype=np.int64)  # (texts, splits)
+    np.add.at(counts, (text_of, part_of), 1)
+    home = (counts > 0).argmax(axis=1)
+    is_open = ((counts > 0).sum(axis=1) > 1) & (counts[:, 0] <= len(keys) ** 0.5)
+    filled = np.bincount(part_of[(home[text_of] == part_of) & ~is_open[text_of]], None, len(sizes))
+    for text in np.flatnonzero(is_open).tolist():
+        home[text] = part = np.where(counts[text], filled / sizes, np.inf).argmin()
+        filled[part] += counts[text, part]
+    kept = {}
+    masks = np.split(home[text_of] == part_of, sizes.cumsum()[:-1])
+    for (name, rows), is_kept in zip(splits.items(), masks, strict=True):
+        if not is_kept.any():
             raise InputError(
                 f"Every text of the groups in {name} also stands in another split, so none is left "
-                "to score on. The groups need texts of their own."
+                "there. The groups need texts of their own."
             )
+        kept[name] = rows.filter(is_kept)
     return kept
 
 

@@ -55,13 +55,22 @@ class LabelledTexts(Dataset):
         return ["labelled", contents, asdict(self.reading), list(self.notes)]
 
     def read(self, folder: Path | None, notes: list[str]) -> dict[str, pa.Table]:
-        return with_held_out(self._rows(notes), notes)
+        return with_held_out(self.read_given(folder, notes), notes)
 
-    def read_folds(self, count: int, notes: list[str]) -> list[dict[str, pa.Table]]:
-        with without_overlap(self._rows(notes), notes) as others:
+    def read_given(self, folder: Path | None, notes: list[str]) -> dict[str, pa.Table]:
+        sources = self.read_sources()
+        notes += [note for source in sources.values() for note in (source.described, *source.notes)]
+        return {split: source.rows for split, source in sources.items()}
+
+    def split(
+        self, given: dict[str, pa.Table], folds: int | None, notes: list[str]
+    ) -> list[dict[str, pa.Table]]:
+        if not folds:
+            return [with_held_out(given, notes)]
+        with without_overlap(given, notes) as others:
             train = with_near_keys(others.pop("train"), notes)
             others = _tested(others, [train], notes)
-            return [{**fold, **others} for fold in fold_splits(train, count, notes)]
+            return [{**fold, **others} for fold in fold_splits(train, folds, notes)]
 
     def read_unlabelled(self, notes: list[str]) -> pa.Table | None:
         if self.unlabelled is None:
@@ -90,10 +99,17 @@ class LabelledTexts(Dataset):
         }
         return sources if self.reading.exact_labels else _spelt_alike(sources)
 
-    def _rows(self, notes: list[str]) -> dict[str, pa.Table]:
-        sources = self.read_sources()
-        notes += [note for source in sources.values() for note in (source.described, *source.notes)]
-        return {split: source.rows for split, source in sources.items()}
+
+def files_of_study(about: DatasetInfo) -> LabelledTexts:
+    """The files that a stored study read, with its options."""
+    for file in about.files.values():
+        if not Path(file).exists():
+            raise InputError(
+                f"The study's file {file} is not there. If it has moved, run the study's command "
+                "on it again, which trains nothing."
+            )
+    sources = {split: Path(file) for split, file in about.files.items()}
+    return LabelledTexts(about.title, dict(sources), Reading(**about.reading))
 
 
 def _spelt_alike(sources: dict[str, Source]) -> dict[str, Source]:
@@ -109,33 +125,23 @@ def _spelt_alike(sources: dict[str, Source]) -> dict[str, Source]:
 
 def with_held_out(given: dict[str, pa.Table], notes: list[str]) -> dict[str, pa.Table]:
     """Keeps the given sets apart, and takes any missing validation or test set out of train."""
-    missing = [split for split in OWN_SPLITS if split not in given]
-    if missing and "date" in given["train"].column_names:
-        given = given | split_by_date(_dated(given["train"], notes), missing, notes)
     with without_overlap(given, notes) as kept:
-        seen = {split: kept.pop(split) for split in ("train", "validation") if split in kept}
-        size = held_out_size(len(seen["train"]))
-        sizes = {split: size for split in OWN_SPLITS if split not in seen | kept}
-        made = hold_out(with_near_keys(seen["train"], notes), sizes, notes) if sizes else {}
-        splits = seen | made
+        splits = {split: kept.pop(split) for split in ("train", "validation") if split in kept}
+        if missing := [split for split in OWN_SPLITS if split not in splits | kept]:
+            train = with_near_keys(splits["train"], notes)
+            if "date" in train.column_names:
+                splits |= split_by_date(train, missing, notes)
+            else:
+                splits |= hold_out(train, dict.fromkeys(missing, held_out_size(len(train))), notes)
         splits |= _tested(kept, [splits["train"], splits["validation"]], notes)
     return {split: splits[split] for split in dict.fromkeys([*OWN_SPLITS, *splits])}
-
-
-def _dated(rows: pa.Table, notes: list[str]) -> pa.Table:
-    if missing := rows["date"].null_count:
-        notes.append(
-            f"Left out {plural(missing, 'row')} with no date, as they may be later than the test "
-            "rows. To train on them, give them an early date."
-        )
-    return rows.filter(rows["date"].is_valid())
 
 
 def _tested(
     given: dict[str, pa.Table], trained_on: list[pa.Table], notes: list[str]
 ) -> dict[str, pa.Table]:
-    """Marks the near-copies of training texts in the test sets that were given, or cut by date."""
-    tables = with_copies_marked(list(map(with_near_keys, given.values())), trained_on)
+    """Marks the near-copies of training texts in the test sets that were given."""
+    tables = with_copies_marked(list(given.values()), trained_on)
     for split, rows in (marked := dict(zip(given, tables, strict=True))).items():
         if copied := int(rows["copied"].to_numpy().sum()):
             notes.append(

@@ -1,170 +1,245 @@
-"""Finds texts that are copies of each other but for case, punctuation, numbers or a few words.
+"""Finds near-copies: texts that are nearly the same in what few other texts have.
 
-MinHash proposes pairs and their edit distance decides, so the cost is linear in the rows.
+Passages that many texts share, such as a footer or a template, are set aside. MinHash proposes
+pairs by the words that are left, and their edit distance decides, so the cost is linear.
 """
 
-from collections.abc import Iterator, Sequence
-from functools import partial
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from gele_ray.common.hashing import text_keys
 from gele_ray.common.units import plural
-from gele_ray.data.inspection import UNSPACED
-from gele_ray.task.labels import is_multi_label
+from gele_ray.data.splits import class_numbers
+from gele_ray.data.text_hashes import SCHEMA, is_number, text_hashes
 
-# Two texts that share 80% of their words meet in some band with probability 0.998.
-BANDS, BAND_HASHES = 12, 4
-LEAST_SHARED_HASHES = 0.5
-LEAST_SIMILARITY = 0.85  # the share of two texts' characters that stand in both, in order
-COMPARED_CHARACTERS = 5000  # from a text's start
-# Texts that fill so much of the data or of a class follow a template. No split could hold them.
-TEMPLATE_SHARE, TEMPLATE_CLASS_SHARE = 0.1, 0.5
-_CHUNK_TEXTS = 4096
-_PUNCTUATION = r"[^\pL\pM\pN\p{So}\s]+"
+LEAST_COMMON = 10  # what up to so many texts share is rare in a file of any size
+COMMON_CLASS_SHARE = 1 / 3  # with more, the class could not be divided among three splits
+COUNTED_TEXTS = 20_000  # what is common shows in a sample
+LEAST_SIMILARITY = 0.8  # the share of two texts' own words that stand in both, in order
+LEAST_SIMILARITY_INSIDE = 0.6  # the same, where one's all stand in the other
+# Own words are counted twice if they are rare. With under `SURE_WORDS`, the whole texts must be
+# alike too. With under `FEW_WORDS`, a text is known by its rare words and numbers.
+SURE_WORDS, FEW_WORDS = 6, 3
+# Two texts that share two thirds of their words meet in some band with probability 0.996.
+BANDS, BAND_HASHES = 16, 3
+LEAST_SHARED_HASHES = 0.35
+NO_CLASS = -1
+_CHUNK_TEXTS, _CHUNK_PAIRS = 2048, 65_536
 
 Numbers = NDArray[Any]
+Marks = NDArray[np.bool_]
 
 
-def with_near_keys(rows: pa.Table, notes: list[str] | None = None) -> pa.Table:
+def with_near_keys(rows: pa.Table, notes: list[str]) -> pa.Table:
     """Adds `near_key`: the lowest `key` among a text and its near-copies."""
-    classes = None
-    if not is_multi_label(rows["label"]):
-        classes = rows["label"].combine_chunks().dictionary_encode().indices.to_numpy()
-    near_keys = _near_keys(rows, classes)
-    copies = len(np.unique(rows["key"].to_numpy()[near_keys != rows["key"].to_numpy()]))
-    if copies and notes is not None:
+    rows = _with_near_keys(rows, copy_sets_among([rows])[0])
+    keys = rows["key"].to_numpy()
+    if copies := len(np.unique(keys[rows["near_key"].to_numpy() != keys])):
         notes.append(
-            f"Near-copies that stay in one split with their original: {plural(copies, 'text')}."
+            f"Near-copies that are never in another split than their original: "
+            f"{plural(copies, 'text')}."
         )
-    return rows.append_column("near_key", pa.array(near_keys))
+    return rows
 
 
 def with_copies_marked(
     tested: Sequence[pa.Table], trained_on: Sequence[pa.Table]
 ) -> list[pa.Table]:
-    """Adds `copied`: whether a text has a near-copy among those that models train on."""
+    """Adds `near_key`, and `copied`: whether models train on a near-copy of the text."""
     if not tested:
         return []
-    tables = [
-        rows.select(["text", "key"]).replace_schema_metadata() for rows in (*tested, *trained_on)
-    ]
-    ends = np.cumsum([len(rows) for rows in tested])
-    *parts, seen = np.split(_near_keys(pa.concat_tables(tables), None), ends)
+    sets = copy_sets_among([*tested, *trained_on])
+    seen = np.concatenate(sets[len(tested) :])
     return [
-        rows.append_column("copied", pa.array(np.isin(near_keys, seen)))
-        for rows, near_keys in zip(tested, parts, strict=True)
+        _with_near_keys(rows, its_sets).append_column("copied", pa.array(np.isin(its_sets, seen)))
+        for rows, its_sets in zip(tested, sets, strict=False)
     ]
 
 
-def spelling_keys(texts: pa.ChunkedArray) -> NDArray[np.uint64]:
-    """Hashes each text without its case, punctuation and spaces. Exports store these."""
-    return _equal(texts, np.arange(len(texts)), numbers=True)
+def copy_sets_among(tables: Sequence[pa.Table], others: pa.Table | None = None) -> list[Numbers]:
+    """Numbers the rows of each table, and last those of `others`, so that near-copies share one.
+
+    The tables have texts and labels, and `others` only `text_hashes`.
+    """
+    rows = pa.concat_tables(t.select(["text", "label"]).replace_schema_metadata() for t in tables)
+    others = SCHEMA.empty_table() if others is None else others
+    classes = np.r_[class_numbers(rows)[1], np.full(len(others), NO_CLASS)]
+    sets = _copy_sets(pa.concat_tables([text_hashes(rows["text"]), others]), classes)
+    return np.split(sets, np.cumsum([len(table) for table in tables]))
 
 
-def _near_keys(rows: pa.Table, classes: Numbers | None) -> NDArray[np.uint64]:
-    """A set that turns out to be a template is divided again, by a stricter likeness."""
-    keys, first, text_of = np.unique(rows["key"].to_numpy(), return_index=True, return_inverse=True)
-    largest = np.full(len(keys), TEMPLATE_SHARE * len(keys))
-    if classes is not None:
-        class_sizes = np.bincount(classes[first])[classes[first]]
-        largest = np.minimum(largest, TEMPLATE_CLASS_SHARE * class_sizes)
-    found, left = keys.copy(), np.arange(len(keys))
-    for sets_of in (_similar, partial(_equal, numbers=False), partial(_equal, numbers=True)):
-        sets = sets_of(rows["text"], first[left])
-        _, lowest, set_of, sizes = np.unique(
-            sets, return_index=True, return_inverse=True, return_counts=True
+def _with_near_keys(rows: pa.Table, sets: Numbers) -> pa.Table:
+    lowest = np.full(sets.max() + 1, np.iinfo(np.uint64).max, dtype=np.uint64)
+    np.minimum.at(lowest, sets, rows["key"].to_numpy())
+    return rows.append_column("near_key", pa.array(lowest[sets]))
+
+
+def _copy_sets(hashes: pa.Table, classes: Numbers) -> Numbers:
+    """Texts that differ only in case, punctuation and spaces are always in one set."""
+    spellings = hashes["spelling"].to_numpy()
+    _, first, text_of = np.unique(spellings, return_index=True, return_inverse=True)
+    texts = hashes["words"].take(first).combine_chunks()  # in the order of their hashes
+    most = max(len(texts) ** 0.5, LEAST_COMMON)
+    sample = _Words.of(texts[:COUNTED_TEXTS])
+    common = _Common.among(sample, classes[first], most * sample.texts / len(texts))
+    pairs = _alike_pairs(texts, common)
+    return np.asarray(_joined(len(texts), pairs, most)[text_of])
+
+
+@dataclass(frozen=True)
+class _Words:
+    """The words of several texts, one text after another."""
+
+    hashes: NDArray[np.uint32]
+    text_of: Numbers
+    texts: int
+
+    @classmethod
+    def of(cls, lists: pa.Array) -> Self:
+        text_of = np.repeat(np.arange(len(lists)), lists.value_lengths().to_numpy())
+        return cls(lists.flatten().to_numpy(), text_of, len(lists))
+
+    def only(self, kept: Marks) -> "_Words":
+        return _Words(self.hashes[kept], self.text_of[kept], self.texts)
+
+    def lengths(self) -> Numbers:
+        return np.bincount(self.text_of, minlength=self.texts)
+
+    def beside(self, values: Numbers) -> tuple[Numbers, Numbers]:
+        """For each word, the value of the word before it and after it; 0 at a text's ends."""
+        before, after = np.zeros_like(values), np.zeros_like(values)
+        goes_on = self.text_of[1:] == self.text_of[:-1]
+        before[1:], after[:-1] = values[:-1] * goes_on, values[1:] * goes_on
+        return before, after
+
+    def passages(self) -> NDArray[np.uint64]:
+        """Hashes each word with its two neighbours."""
+        before, after = self.beside(words := self.hashes.astype(np.uint64))
+        return np.asarray((before << np.uint64(32) | after) + words * np.uint64(0x9E3779B97F4A7C15))
+
+    def min_hashes(self) -> NDArray[np.uint8]:
+        """(texts, hashes): one byte of each. A text without words has zeros."""
+        found = np.zeros((self.texts, BANDS * BAND_HASHES), dtype=np.uint8)
+        filled, starts = np.unique(self.text_of, return_index=True)
+        for column in range(found.shape[1]):
+            factor = np.uint32(pow(0x9E3779B1, column + 1, 2**32))
+            found[filled, column] = np.minimum.reduceat(self.hashes * factor, starts) >> 8
+        return found
+
+    def as_strings(self) -> list[str]:
+        """Spells each word as one character, which is what rapidfuzz compares fastest."""
+        characters = (self.hashes % 55_001).astype("<u2").tobytes().decode("utf-16-le")
+        return [characters[start:end] for start, end in pairwise([0, *self.lengths().cumsum()])]
+
+
+@dataclass(frozen=True)
+class _Common:
+    """What many texts share. Passages leave out rare numbers, which are a template's gaps."""
+
+    words: Numbers
+    passages: Numbers
+
+    @classmethod
+    def among(cls, words: _Words, classes: Numbers, most: float) -> Self:
+        classes = classes[: words.texts]
+        common = _widespread(words.hashes, words.text_of, classes, most)
+        wording = words.only(_is_in(words.hashes, common) | ~is_number(words.hashes))
+        return cls(common, _widespread(wording.passages(), wording.text_of, classes, most))
+
+    def divide(self, words: _Words) -> tuple[_Words, _Words, Numbers]:
+        """Returns the texts' own words, their whole wording, and how much each has of its own.
+
+        A changed number makes no new text, unless the text has little else of its own.
+        """
+        is_rare = ~_is_in(words.hashes, self.words)
+        is_wording = ~(is_rare & is_number(words.hashes))
+        wording, is_own = words.only(is_wording), np.zeros_like(is_wording)
+        in_passage = _is_in(wording.passages(), self.passages)
+        is_own[is_wording] = ~(in_passage | np.logical_or(*wording.beside(in_passage)))
+        is_own &= ~is_number(words.hashes)
+        evidence = words.only(is_own).lengths() + words.only(is_own & is_rare).lengths()
+        is_own = np.where(
+            evidence[words.text_of] < FEW_WORDS, is_rare & (is_own | ~is_wording), is_own
         )
-        fits = (sizes <= np.maximum(largest[left[lowest]], 1))[set_of]
-        found[left[fits]] = keys[left[lowest]][set_of[fits]]
-        if not len(left := left[~fits]):
-            break
-    return np.asarray(found[text_of])
+        return words.only(is_own), wording, evidence
 
 
-def _plain(texts: pa.ChunkedArray, numbers: bool) -> Any:
-    """The texts' words in lower case, as a polars series. A text without any stays as it is."""
+def _is_in(values: Numbers, known: Numbers) -> Marks:
+    return np.asarray(pc.is_in(values, pa.array(known)))  # it hashes, where numpy would sort
+
+
+def _widespread(values: Numbers, text_of: Numbers, classes: Numbers, most: float) -> Numbers:
+    """The values that stand in more than `most` texts, or in much of one class."""
     import polars as pl
 
-    given = pl.Series(texts)
-    plain = given.str.to_lowercase().str.replace_all(_PUNCTUATION, " ")
-    if not numbers:
-        plain = plain.str.replace_all(r"\b\d+\b", " ")
-    plain = plain.str.replace_all(f"[{UNSPACED}]", " $0 ").str.strip_chars()
-    return plain.zip_with(plain != "", given)
+    class_limits = np.maximum(COMMON_CLASS_SHARE * np.bincount(classes - NO_CLASS), LEAST_COMMON)
+    columns = {"value": values, "text": text_of, "class": classes[text_of] - NO_CLASS}
+    counts = pl.DataFrame(columns).unique().group_by("value", "class").len()
+    fills_class = pl.col("len") > class_limits[counts["class"].to_numpy()]
+    found = counts.filter(fills_class | (pl.sum("len").over("value") > most))
+    return np.asarray(found["value"].unique().to_numpy())
 
 
-def _letter_keys(plain: Any) -> NDArray[np.uint64]:
-    return text_keys(plain.str.replace_all(r"\s+", "").to_list())
+def _alike_pairs(texts: pa.Array, common: _Common) -> Numbers:
+    """(pairs, 2): the texts that are near-copies of each other, the most alike first."""
+    own, whole = np.empty((2, len(texts)), dtype=object)
+    evidence = np.empty(len(texts), dtype=np.int64)
+    min_hashes = np.empty((len(texts), BANDS * BAND_HASHES), dtype=np.uint8)
+    for start in range(0, len(texts), _CHUNK_TEXTS):
+        chunk = slice(start, start + _CHUNK_TEXTS)
+        own_words, wording, evidence[chunk] = common.divide(_Words.of(texts[chunk]))
+        own[chunk], whole[chunk] = own_words.as_strings(), wording.as_strings()
+        min_hashes[chunk] = own_words.min_hashes()
+    filled = np.flatnonzero(own != "")
+    pairs = filled[_proposed_pairs(min_hashes[filled])]
+    similarity = _similarity(own, pairs)
+    is_unsure = (similarity > 0) & (evidence[pairs].min(axis=1) < SURE_WORDS)
+    similarity[is_unsure] *= _similarity(whole, pairs[is_unsure])
+    return np.asarray(pairs[np.argsort(-similarity, kind="stable")[: np.count_nonzero(similarity)]])
 
 
-def _chunks(texts: pa.ChunkedArray, places: Numbers) -> Iterator[tuple[Numbers, pa.ChunkedArray]]:
-    """Yields the texts at these places in parts, each with its positions in `places`."""
-    order, start = np.argsort(places, kind="stable"), 0
-    for chunk in texts.chunks:  # `take` on them all would first copy them into one array
-        first, end = np.searchsorted(places, [start, start + len(chunk)], sorter=order)
-        for part in range(first, end, _CHUNK_TEXTS):
-            positions = order[part : min(part + _CHUNK_TEXTS, end)]
-            yield positions, chunk.take(places[positions] - start)
-        start += len(chunk)
+def _similarity(texts: Numbers, pairs: Numbers) -> Numbers:
+    """The share of each pair's words that stand in both, in order; 0 if that is too little."""
+    from rapidfuzz.distance import LCSseq
+    from rapidfuzz.process import cpdist
 
-
-def _equal(texts: pa.ChunkedArray, places: Numbers, numbers: bool) -> Numbers:
-    found = np.empty(len(places), dtype=np.uint64)
-    for positions, part in _chunks(texts, places):
-        found[positions] = _letter_keys(_plain(part, numbers))
-    return found
-
-
-def _similar(texts: pa.ChunkedArray, places: Numbers) -> Numbers:
-    """Numbers the sets of texts that are linked by equal letters or by a few edits."""
-    from rensa import RMinHash
-    from scipy.sparse import coo_array, csgraph
-
-    letters = np.empty(len(places), dtype=np.uint64)
-    hashes = np.empty((len(places), BANDS * BAND_HASHES), dtype=np.uint8)  # the lowest byte of each
-    for positions, part in _chunks(texts, places):
-        letters[positions] = _letter_keys(plain := _plain(part, numbers=False))
-        words = map(str.split, plain.str.head(COMPARED_CHARACTERS).to_list())
-        matrix = RMinHash.digest_matrix_from_token_sets(words, hashes.shape[1], 0)
-        hashes[positions] = np.array(matrix.to_rows(), dtype=np.uint32).astype(np.uint8)
-    pairs = _proposed_pairs(hashes)
-    pairs = pairs[letters[pairs[:, 0]] != letters[pairs[:, 1]]]
-    links = np.concatenate([_neighbours(letters), pairs[_are_alike(texts, places[pairs])]])
-    graph = coo_array((np.ones(len(links), dtype=bool), tuple(links.T)), shape=(len(places),) * 2)
-    return np.asarray(csgraph.connected_components(graph, directed=False)[1])
-
-
-def _neighbours(values: Numbers) -> Numbers:
-    """(pairs, 2): each place with the next that has its value. All pairs would not be linear."""
-    order = np.argsort(values, kind="stable")
-    is_equal = values[order[1:]] == values[order[:-1]]
-    return np.stack([order[:-1][is_equal], order[1:][is_equal]], axis=1)
+    lengths = np.fromiter(map(len, texts), np.int64)[pairs]
+    shared = cpdist(*texts[pairs].T, scorer=LCSseq.similarity)
+    similarity = shared / lengths.mean(axis=1).clip(1)
+    least = np.where(shared == lengths.min(axis=1), LEAST_SIMILARITY_INSIDE, LEAST_SIMILARITY)
+    return np.where(similarity >= least, similarity, 0)
 
 
 def _proposed_pairs(hashes: NDArray[np.uint8]) -> Numbers:
+    """Pairs each text with the next that has its band. All pairs would not be linear."""
+    count, columns = hashes.shape
     found = []
-    for band in hashes.view(np.uint32).T:
-        pairs = _neighbours(np.ascontiguousarray(band))
-        for part in np.array_split(pairs, 1 + len(pairs) // (16 * _CHUNK_TEXTS)):
-            shared = np.count_nonzero(hashes[part[:, 0]] == hashes[part[:, 1]], axis=1)
-            found.append(part[shared >= LEAST_SHARED_HASHES * hashes.shape[1]] @ [len(hashes), 1])
-    return np.stack(np.divmod(np.unique(np.concatenate(found)), len(hashes)), axis=1)
+    for start in range(0, columns, BAND_HASHES):
+        # The hashes after the band bring the most alike texts next to each other.
+        window = np.ascontiguousarray(hashes[:, np.arange(start, start + 8) % columns])
+        order = np.argsort(keys := window.view(">u8").ravel(), kind="stable")
+        bands = keys[order] >> np.uint64(8 * (8 - BAND_HASHES))
+        pairs = np.sort(np.c_[order[:-1], order[1:]][bands[:-1] == bands[1:]], axis=1)
+        for part in np.array_split(pairs, 1 + len(pairs) // _CHUNK_PAIRS):
+            shared = (hashes[part[:, 0]] == hashes[part[:, 1]]).mean(axis=1)
+            found.append(part[shared >= LEAST_SHARED_HASHES] @ [count, 1])
+    return np.stack(np.divmod(np.unique(np.concatenate(found)), max(count, 1)), axis=1)
 
 
-def _are_alike(texts: pa.ChunkedArray, pairs: Numbers) -> NDArray[np.bool_]:
-    from rapidfuzz.distance.Indel import normalized_similarity
-    from rapidfuzz.process import cpdist
+def _joined(count: int, pairs: Numbers, most: float) -> Numbers:
+    """Joins the pairs in their order into sets of up to `most`: what more texts share is not rare."""
+    from scipy.cluster.hierarchy import DisjointSet
 
-    places, position_of = np.unique(pairs, return_inverse=True)
-    plain = np.empty(len(places), dtype=object)
-    for positions, part in _chunks(texts, places):
-        starts = _plain(part, numbers=False).str.head(COMPARED_CHARACTERS)
-        plain[positions] = starts.str.replace_all(r"\s{2,}", " ").to_list()
-    sides = plain[position_of.reshape(-1, 2)].T
-    return np.asarray(
-        cpdist(*sides, scorer=normalized_similarity, score_cutoff=LEAST_SIMILARITY) > 0
-    )
+    linked = np.unique(pairs).tolist()
+    sets, set_of = DisjointSet(linked), np.arange(count)
+    for first, second in pairs.tolist():
+        if sets.subset_size(first) + sets.subset_size(second) <= most:
+            sets.merge(first, second)
+    set_of[linked] = [sets[text] for text in linked]
+    return set_of

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -30,13 +30,19 @@ class Record(NamedTuple):
     line: int | str  # a line's number, or a place in words
 
 
-def with_facts(rows: pa.Table, **facts: list[str]) -> pa.Table:
+def with_facts(rows: pa.Table, **facts: object) -> pa.Table:
     """Marks the rows with facts about their source. Any part of them keeps those."""
     return rows.replace_schema_metadata({name: json.dumps(fact) for name, fact in facts.items()})
 
 
-def fact_of(rows: pa.Table, name: str) -> list[str]:
-    return list(json.loads((rows.schema.metadata or {}).get(name.encode(), "[]")))
+def fact_of(rows: pa.Table, name: str, default: Any) -> Any:
+    stored = (rows.schema.metadata or {}).get(name.encode())
+    return default if stored is None else json.loads(stored)
+
+
+def joined(tables: Iterable[pa.Table]) -> pa.Table:
+    """Returns the rows of all the tables, with only the columns of `SCHEMA` and no facts."""
+    return pa.concat_tables(rows.select(SCHEMA.names).replace_schema_metadata() for rows in tables)
 
 
 def collect(records: Iterable[Record], source: str, notes: list[str]) -> pa.Table:

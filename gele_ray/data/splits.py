@@ -1,13 +1,15 @@
 """Stratified splits and samples. They follow from the texts' hashes, so no seed can move them."""
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from gele_ray.common.errors import InputError
-from gele_ray.common.units import place_names, plural
+from gele_ray.common.units import place_names, plural, some
+from gele_ray.data.balancing import balanced
 from gele_ray.data.groups import kept_together, linking_texts, without_shared_texts
 from gele_ray.task.labels import is_multi_label, label_counts, label_numbers, strata
 
@@ -38,8 +40,8 @@ def hold_out(
     splits = without_shared_texts(_hold_out(rows, together, sizes, notes, salt))
     left_out = plural(len(rows) - sum(map(len, splits.values())), "row")
     notes.append(
-        f"{found} The groups are split as they are, and such a text stays only in the first of "
-        f"{', '.join(splits)} that has it, which leaves out {left_out}."
+        f"{found} The groups are split as they are, and such a text stays in only one split, "
+        f"which leaves out {left_out}."
     )
     return splits
 
@@ -48,68 +50,107 @@ def _hold_out(
     rows: pa.Table, together: NDArray[np.uint64], sizes: dict[str, int], notes: list[str], salt: int
 ) -> dict[str, pa.Table]:
     """Makes the stratified splits. Rows with the same key in `together` stay in one split."""
+    groups, parts = Groups.of(rows, together, salt), ["train", *sizes]
+    can_split = (groups.counts > 0).sum(axis=0)[:-1] >= len(parts)
+    _require_enough(rows, len(groups.ranks), len(parts), bool(can_split.any()))
+    small = [name for name, can in zip(groups.classes, can_split, strict=True) if not can]
+    if len(small) == 1:
+        notes.append(f"Class {small[0]!r} is too small to split; it stays in train.")
+    elif small:
+        notes.append(f"Classes {some(small)} are too small to split; they stay in train.")
     if is_multi_label(rows["label"]):
         shares = np.array([len(rows) - sum(sizes.values()), *sizes.values()]) / len(rows)
-        side = iterative_parts(rows, together, shares, salt)
-        return {name: rows.filter(side == n) for n, name in enumerate(["train", *sizes])}
-    names, classes = class_numbers(rows)
-    groups, first, group_of, weights = np.unique(
-        together, return_index=True, return_inverse=True, return_counts=True
-    )
-    ranks = scramble(groups, salt)
-    members = _members(classes[first], ranks, len(names))
-    too_small = [
-        number for number, class_rows in enumerate(members) if len(class_rows) <= len(sizes)
-    ]
-    if too_small and "group" in rows.column_names:  # a group may span classes
-        if len(groups) <= len(sizes):
-            raise InputError(
-                f"The rows form {plural(len(groups), 'group')}, and splitting them needs "
-                f"{len(sizes) + 1} or more. Name a finer --group."
-            )
-        notes.append("There are too few groups to keep the classes in proportion in each split.")
-        members, too_small = [np.argsort(ranks)], []
-    if len(too_small) == len(names) and len(groups) < len(rows):
+        part_of = groups.iterative_parts(shares, salt)
+    else:
+        part_of = _dealt(groups, class_numbers(rows)[1], list(sizes.values()))
+    targets = _targets(groups.counts.sum(axis=0), can_split, list(sizes.values()))
+    part_of = balanced(part_of, groups.counts, targets, groups.ranks)[groups.group_of]
+    return {name: rows.filter(part_of == number) for number, name in enumerate(parts)}
+
+
+@dataclass(frozen=True)
+class Groups:
+    """The sets of rows that stay together: a text's copies, or the rows of a user's group."""
+
+    group_of: NDArray[Any]  # for each row
+    ranks: NDArray[np.uint64]  # an order that follows from their keys
+    classes: list[str]
+    counts: Any  # sparse, (groups, classes + 1): the rows of each class, and last all rows
+
+    @classmethod
+    def of(cls, rows: pa.Table, together: NDArray[np.uint64], salt: int) -> Self:
+        from scipy import sparse
+
+        keys, group_of, sizes = np.unique(together, return_inverse=True, return_counts=True)
+        classes = sorted(label_counts(rows["label"]))
+        numbers = label_numbers(rows["label"], classes)
+        members, labels = np.nonzero(numbers) if numbers.ndim == 2 else (slice(None), numbers)
+        places = group_of[members], labels
+        counts = sparse.coo_array((np.ones(len(labels)), places), (len(keys), len(classes)))
+        with_sizes = sparse.hstack([counts, sparse.coo_array(sizes[:, None])], format="csr")
+        return cls(group_of, scramble(keys, salt), classes, with_sizes)
+
+    @property
+    def sizes(self) -> NDArray[np.int64]:
+        return np.bincount(self.group_of)
+
+    def iterative_parts(self, shares: NDArray[Any], salt: int) -> NDArray[np.int64]:
+        """Deals the groups into parts of these shares by iterative stratification (Sechidis et al.
+        2011), in which each counts as one row with all its labels."""
+        from iterstrat.ml_stratifiers import IterativeStratification
+
+        order = np.argsort(self.ranks)
+        marks = (self.counts[order][:, :-1] > 0).toarray()
+        parts = IterativeStratification(marks, shares, np.random.RandomState(salt))
+        return np.asarray(parts[np.argsort(order)])
+
+
+def _require_enough(rows: pa.Table, groups: int, parts: int, can_split_a_class: bool) -> None:
+    if "group" in rows.column_names and groups < parts:
         raise InputError(
-            f"The {len(rows):,} rows hold only {plural(len(groups), 'distinct text')}. Identical "
-            f"texts stay in one split, so each class needs {len(sizes) + 1} different ones. Is "
+            f"The rows form {plural(groups, 'group')}, and splitting them needs {parts} or more. "
+            "Name a finer --group."
+        )
+    if can_split_a_class:
+        return
+    if "group" in rows.column_names:
+        raise InputError(
+            f"No class has rows in {parts} groups or more, so none could be both trained and "
+            "tested on. Name a finer --group."
+        )
+    if groups < len(rows):
+        raise InputError(
+            f"The {len(rows):,} rows hold only {plural(groups, 'distinct text')}. Identical texts "
+            f"and near-copies stay in one split, so each class needs {parts} different ones. Is "
             "that the right --text column?"
         )
-    if len(too_small) == len(names):
-        raise InputError(f"{len(rows)} rows are too few to split: each class needs more texts.")
-    for number in too_small:
-        notes.append(f"Class {names[number]!r} is too small to split; it stays in train.")
-    members = [class_rows for class_rows in members if len(class_rows) > len(sizes)]
+    raise InputError(f"{len(rows)} rows are too few to split: each class needs more texts.")
 
-    side = np.zeros(len(groups), dtype=np.int64)
-    counts = np.array([weights[class_rows].sum() for class_rows in members])
-    for number, size in enumerate(sizes.values(), start=1):
-        for class_rows, quota in zip(members, _quotas(counts, size), strict=True):
-            free = class_rows[side[class_rows] == 0]
+
+def _dealt(groups: Groups, classes: NDArray[Any], sizes: list[int]) -> NDArray[np.int64]:
+    """Fills each held-out split class by class. A group counts for the class of its first row."""
+    first, weights = np.unique(groups.group_of, return_index=True)[1], groups.sizes
+    members = _members(classes[first], groups.ranks, len(groups.classes))
+    members = [class_groups for class_groups in members if len(class_groups) > len(sizes)]
+    part_of = np.zeros(len(first), dtype=np.int64)
+    counts = np.array([weights[class_groups].sum() for class_groups in members])
+    for number, size in enumerate(sizes if members else [], start=1):
+        for class_groups, quota in zip(members, _quotas(counts, size), strict=True):
+            free = class_groups[part_of[class_groups] == 0]
             free = free[: len(free) - (len(sizes) - number + 1)]  # one for train and each to come
-            side[free[_fill(weights[free], quota)]] = number
-    parts = ["train", *sizes]
-    if len(np.unique(side)) < len(parts):
-        raise InputError(f"{len(rows)} rows are too few to split: each class needs more texts.")
-    return {name: rows.filter(side[group_of] == number) for number, name in enumerate(parts)}
+            part_of[free[_fill(weights[free], quota)]] = number
+    return part_of
 
 
-def iterative_parts(
-    rows: pa.Table, together: NDArray[Any], shares: NDArray[Any], salt: int
-) -> NDArray[np.int64]:
-    """Divides multi-label rows into parts of these shares, by iterative stratification (Sechidis
-    et al. 2011). Rows with the same key in `together` count as one, with all their labels."""
-    from iterstrat.ml_stratifiers import IterativeStratification
-
-    ranks, group_of = np.unique(scramble(together, salt), return_inverse=True)
-    marks = label_numbers(rows["label"], sorted(label_counts(rows["label"])))
-    merged, (members, labels) = np.zeros((len(ranks), marks.shape[1]), bool), np.nonzero(marks)
-    merged[group_of[members], labels] = True
-    parts = IterativeStratification(merged, shares, np.random.RandomState(salt))
-    if len(np.unique(parts)) < len(shares):
-        kind = "group" if "group" in rows.column_names else "distinct text"
-        raise InputError(f"The rows form {plural(len(ranks), kind)}: too few to split.")
-    return np.asarray(parts[group_of])
+def _targets(totals: NDArray[Any], can_split: NDArray[np.bool_], sizes: list[int]) -> NDArray[Any]:
+    """(parts, classes + 1): the rows of each class that each part should have, and all its rows."""
+    labels, rows = totals[:-1].astype(np.int64), totals[-1]
+    targets = np.zeros((len(sizes) + 1, len(totals)))
+    for part, size in enumerate(sizes, start=1):
+        quotas = _quotas(labels[can_split], round(size * labels.sum() / rows))
+        targets[part, np.flatnonzero(can_split)], targets[part, -1] = quotas, size
+    targets[0] = totals - targets.sum(axis=0)
+    return targets
 
 
 def sample(rows: pa.Table, size: int | None) -> pa.Table:

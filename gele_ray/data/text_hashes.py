@@ -1,62 +1,59 @@
-"""Hashes by which an export knows the texts that it was trained on, and a study leaves them out."""
+"""Texts as hashes, which is all that finding their copies needs.
 
-from dataclasses import dataclass
+Results folders and exports hold such hashes, so the way they are made must never change.
+"""
+
+import zlib
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from gele_ray.common.errors import InputError
-from gele_ray.common.hashing import digest, digest_numbers
-from gele_ray.common.units import plural
-from gele_ray.data.near_copies import spelling_keys
+from gele_ray.common.hashing import text_keys
+from gele_ray.data.inspection import UNSPACED
 
-Hashes = NDArray[np.uint64]
+SCHEMA = pa.schema(
+    {
+        "spelling": pa.uint64(),  # of the text without its case, punctuation and spaces
+        "words": pa.large_list(pa.uint32()),  # odd for a number, and even for any other word
+    }
+)
+HASHED_WORDS = 1000  # from a text's start
+_CHUNK_TEXTS = 8192
+_PUNCTUATION = r"[^\pL\pM\pN\p{So}\s]+"
+_REPLY_MARKS = r"^((re|fwd?|aw|wg|rt)\s+)+"  # they leave at least one word
 
 
-def text_hashes(texts: pa.ChunkedArray) -> Hashes:
-    """The distinct hashes, sorted, so that they show nothing of the rows' order or labels."""
-    return np.unique(spelling_keys(texts))
+def text_hashes(texts: pa.ChunkedArray) -> pa.Table:
+    """Returns a row of `SCHEMA` for each text."""
+    chunks = pa.table({"text": texts}).to_batches(_CHUNK_TEXTS)
+    return pa.concat_tables([SCHEMA.empty_table(), *(_hashed(chunk["text"]) for chunk in chunks)])
 
 
-@dataclass(frozen=True)
-class SeenTexts:
-    """The texts that the study's exports were trained or chosen on."""
+def is_number(words: NDArray[np.uint32]) -> NDArray[np.bool_]:
+    return np.asarray(words & 1 == 1)
 
-    by: str  # the exports' names
-    hashes: Hashes
 
-    @property
-    def key(self) -> str:
-        return digest(self.by, digest_numbers(self.hashes))
+def _hashed(texts: pa.Array) -> pa.Table:
+    plain = _plain(texts)
+    spellings = text_keys(plain.str.replace_all(r"\s+", "").to_list())
+    lists = plain.str.replace(_REPLY_MARKS, "").str.extract_all(r"\S+").list.head(HASHED_WORDS)
+    words = lists.to_arrow().flatten().dictionary_encode()
+    hashes = np.array(
+        [zlib.crc32(word.encode()) & ~1 | word.isdecimal() for word in words.dictionary.tolist()],
+        dtype=np.uint32,
+    )
+    offsets = np.r_[0, lists.list.len().to_numpy().cumsum()].astype(np.int64)
+    hashed = pa.LargeListArray.from_arrays(offsets, hashes[words.indices.to_numpy()])
+    return pa.table([spellings, hashed], schema=SCHEMA)
 
-    def left_out(
-        self, folds: list[dict[str, pa.Table]], notes: list[str]
-    ) -> list[dict[str, pa.Table]]:
-        """Returns the folds without these texts in any split that is tested on."""
-        kept = [dict(fold) for fold in folds]
-        for name in (name for name in folds[0] if name not in ("train", "validation")):
-            for fold in kept:
-                fold[name] = fold[name].filter(~self._is_known(fold[name]))
-                if not len(fold[name]):
-                    raise InputError(
-                        f"{self.by} was trained on every text of the {name} split, so nothing is "
-                        "left to test it on. Give a file with texts that were labelled since."
-                    )
-            counted = slice(None) if name == "test" else slice(1)  # folds share any other split
-            whole, left = (sum(len(f[name]) for f in side[counted]) for side in (folds, kept))
-            if left < whole:
-                notes.append(
-                    f"Took {whole - left:,} of {plural(whole, 'row')} out of {name}, for every "
-                    f"model, as {self.by} was trained on them, their near-copies or their groups."
-                )
-        return kept
 
-    def _is_known(self, rows: pa.Table) -> NDArray[np.bool_]:
-        """A seen text gives away its near-copies and its group, as it would to a fresh model."""
-        is_seen = np.isin(spelling_keys(rows["text"]), self.hashes)
-        is_known = is_seen.copy()
-        for column in {"near_key", "group"}.intersection(rows.column_names):
-            sets = rows[column].to_numpy()
-            is_known |= np.isin(sets, sets[is_seen])
-        return is_known
+def _plain(texts: pa.Array) -> Any:
+    """The texts' words in lower case, as a polars series. A text without any stays as it is."""
+    import polars as pl
+
+    given = pl.Series(texts)
+    plain = given.str.to_lowercase().str.replace_all(_PUNCTUATION, " ")
+    plain = plain.str.replace_all(f"[{UNSPACED}]", " $0 ").str.strip_chars()
+    return plain.zip_with(plain != "", given)

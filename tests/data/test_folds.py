@@ -8,6 +8,7 @@ from gele_ray import InputError
 from gele_ray.data import benchmark, labelled_texts
 from gele_ray.data.corpus import load_corpus
 from gele_ray.data.labelled import OWN_SPLITS
+from tests.support import folds_of
 
 
 def rows(count, repeats=0):
@@ -22,7 +23,7 @@ def rows(count, repeats=0):
 @given(st.integers(100, 300), st.integers(0, 10), st.integers(2, 7), st.booleans())
 def test_every_row_is_tested_once_and_never_beside_its_text_or_group(count, repeats, k, grouped):
     dataset = labelled_texts(rows(count, repeats), group="author" if grouped else None)
-    folds = dataset.read_folds(k, [])
+    folds = folds_of(dataset, k)
     assert sorted(n for own in folds for n in own["test"]["example"].to_pylist()) == [*range(count)]
     for own in folds:
         for column in ["text", *["group"] * grouped]:
@@ -31,9 +32,7 @@ def test_every_row_is_tested_once_and_never_beside_its_text_or_group(count, repe
 
 
 def test_the_folds_are_stratified_whatever_the_rows_order():
-    folds, backwards = (
-        labelled_texts(own).read_folds(5, []) for own in (rows(300), rows(300)[::-1])
-    )
+    folds, backwards = (folds_of(labelled_texts(own), 5) for own in (rows(300), rows(300)[::-1]))
     for own, other in zip(folds, backwards, strict=True):
         assert Counter(own["test"]["label"].to_pylist()) == {"a": 30, "b": 20, "c": 10}
         assert set(own["test"]["text"].to_pylist()) == set(other["test"]["text"].to_pylist())

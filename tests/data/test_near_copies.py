@@ -13,7 +13,7 @@ from gele_ray.data import labelled_texts
 from gele_ray.data.rows import Record, collect
 from gele_ray.data.splits import hold_out
 from gele_ray.models import NaiveBayes
-from tests.support import sweep_here
+from tests.support import folds_of, sweep_here
 
 
 def word(rng):
@@ -56,7 +56,7 @@ def test_edited_copies_stay_on_one_side_in_any_order(seed):
 def test_so_they_do_in_folds_and_between_groups():
     frame = copies().with_columns(author=pl.int_range(pl.len()) // 2)
     for options in ({}, {"group": "author"}):
-        for fold in labelled_texts(frame, **options).read_folds(3, []):
+        for fold in folds_of(labelled_texts(frame, **options), 3):
             assert len(sources(frame, fold["test"]) & sources(frame, fold["train"])) <= 1
 
 

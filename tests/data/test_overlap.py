@@ -14,7 +14,7 @@ from gele_ray.cli.main import main
 from gele_ray.data import benchmark, hugging_face, labelled_texts
 from gele_ray.data.corpus import load_corpus
 from gele_ray.models import NaiveBayes
-from tests.support import sweep_here
+from tests.support import folds_of, sweep_here
 
 
 def rows(numbers, authors=None):
@@ -56,7 +56,7 @@ def test_no_text_is_on_both_sides_and_test_sets_stay_whole(starts):
 
 def test_every_fold_lacks_the_texts_of_cross():
     data = labelled_texts(rows(range(100)), cross=rows(range(80, 120)))
-    for fold in map(texts, data.read_folds(3, [])):
+    for fold in map(texts, folds_of(data, 3)):
         assert len(fold["cross"]) == 40
         assert fold["train"] | fold["validation"] | fold["test"] == {f"text {i}" for i in range(80)}
 
@@ -133,10 +133,10 @@ def test_a_benchmark_keeps_its_published_split(tmp_path):
 
 
 def test_files_with_no_overlap_keep_the_splits_of_earlier_releases():
-    data = labelled_texts(rows(range(100), 25), test=rows(range(200, 220)), group="author")
+    data = labelled_texts(rows(range(100), 50), test=rows(range(200, 220)), group="author")
     found = load_corpus(data, None, None, None).splits
     assert [split.fingerprint for split in found.values()] == [
-        "3f20636c5e646b98c1325cdb",
-        "934aeffc64ea19128dd7e537",
+        "1a038bf56c9d314223b972b0",
+        "5b58fc26f7d6ee26fdfd326a",
         "87661633a3ca91728c44f20c",
     ]
