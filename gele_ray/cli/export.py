@@ -22,7 +22,7 @@ def register(add_parser: AddParser) -> None:
     add(
         "--refit",
         action=argparse.BooleanOptionalAction,
-        help="train the chosen settings on all labelled rows; the default after --folds",
+        help="train the chosen settings on all labelled rows as they now are; the default after --folds",
     )
     add(
         "--max-error",
@@ -42,9 +42,10 @@ def register(add_parser: AddParser) -> None:
 def export(given: argparse.Namespace) -> int:
     from gele_ray.export import folder
     from gele_ray.export.abstention import promise_text
-    from gele_ray.export.calibration import LEAST_TEXTS
+    from gele_ray.export.calibration import calibration_text
     from gele_ray.export.card import scores_text
     from gele_ray.inference.checks import has_code
+    from gele_ray.results.decisions import LEAST_TEXTS
     from gele_ray.results.lookup import find_study, open_results
     from gele_ray.stats.metrics import metric_title
     from gele_ray.study.options import Options
@@ -64,6 +65,8 @@ def export(given: argparse.Namespace) -> int:
             f"It was trained again on all {origin['refit_rows']:,} labelled rows, so none is left "
             "to test it: the scores are the study's."
         )
+    for change in origin["refit_changes"]:
+        print(printable(change))
     if given.model is None:
         as_reported = not given.metric and origin["metric"] != results.metric
         whose = ", the metric of the latest report" if as_reported else ""
@@ -71,15 +74,11 @@ def export(given: argparse.Namespace) -> int:
         rows = "Of the rows trained here, it" if passed_over else "It"
         print(printable(f"{rows} leads on validation by {metric_title(origin['metric'])}{whose}."))
     if fitted := description["calibration"]:
-        print(
-            f"Calibrated with a temperature of {fitted['temperature']:.3g}. The calibration "
-            f"error on test is {100 * fitted['before']:.1f} points before and "
-            f"{100 * fitted['after']:.1f} after."
-        )
+        print(printable(calibration_text(fitted)))
     elif given.calibrate is None:
         print(f"It gives no confidence, as calibrating takes {LEAST_TEXTS} validation texts.")
     if promise := description.get("promise"):
-        print(promise_text(promise, bool(origin["refit_rows"])))
+        print(promise_text(promise))
     if has_code(description):
         print("It holds Python source, so predict, explain and serve need --trust-code.")
     if origin["fold"] is not None and not origin["refit_rows"]:

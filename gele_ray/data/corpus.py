@@ -1,5 +1,6 @@
 """A dataset once it is read: its splits in the cache, with their fingerprints and statistics."""
 
+from collections.abc import Collection
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -13,11 +14,17 @@ from gele_ray.common.errors import InputError
 from gele_ray.common.hashing import digest, digest_numbers, text_keys
 from gele_ray.data import inspection
 from gele_ray.data.dataset import Dataset
-from gele_ray.data.rows import fact_of
+from gele_ray.data.rows import fact_of, joined
+from gele_ray.data.seen_texts import SeenTexts
 from gele_ray.data.splits import sample
-from gele_ray.data.text_hashes import SeenTexts
 from gele_ray.data.unlabelled import without_labels
-from gele_ray.task.labels import as_one_text, is_multi_label, label_counts
+from gele_ray.task.labels import (
+    LabelType,
+    as_one_text,
+    is_multi_label,
+    label_counts,
+    type_of_labels,
+)
 
 REVISION = 10  # of the cached files; raise it when reading or splitting changes
 TOKENS_PER_WORD = 1.15
@@ -62,6 +69,10 @@ class Split:
             columns["group"] = cache.read_table(self.groups_file)["group"]
         return pa.table(columns)
 
+    def keyed(self) -> pa.Table:
+        """Its `examples`, with each text's `key`."""
+        return self.examples().append_column("key", pa.array(self.text_keys()))
+
     def is_often_longer(self, tokens: int) -> bool:
         """Whether one text in twenty has more than about so many subword tokens."""
         return TOKENS_PER_WORD * self.length_percentiles[95] > tokens
@@ -89,6 +100,8 @@ class Corpus:
     text_columns: list[str] = field(default_factory=list)  # of a user's train file, by name
     shortcuts: list[str] = field(default_factory=list)  # sentences on its columns that tell a label
     unlabelled: Unlabelled | None = None
+    labelled: Split | None = None  # with the rows that are in no split; a benchmark has none
+    label_type: LabelType = "text"
 
     @classmethod
     def from_json(cls, about: dict[str, Any]) -> "Corpus":
@@ -98,13 +111,15 @@ class Corpus:
         )
         if unlabelled := about["unlabelled"]:
             unlabelled = Unlabelled(Split(**unlabelled["texts"]), unlabelled["also_in"])
-        facts = about["text_columns"], about["shortcuts"]
-        return cls(splits, about["notes"], folds, *facts, unlabelled)
+        labelled = about["labelled"] and Split(**about["labelled"])
+        parts = {"splits": splits, "folds": folds, "unlabelled": unlabelled, "labelled": labelled}
+        return cls(**about | parts)
 
     @property
     def cached(self) -> bool:
         splits = [split for fold in (self.splits, *self.folds) for split in fold.values()]
         splits += [self.unlabelled.texts] if self.unlabelled else []
+        splits += [self.labelled] if self.labelled else []
         files = [(s.texts_file, s.labels_file, s.groups_file, s.marks_file) for s in splits]
         return all(map(cache.has_table, filter(None, set().union(*files))))
 
@@ -131,24 +146,35 @@ def load_corpus(
         return corpus
 
     notes: list[str] = []
-    wholes = dataset.read_folds(folds, notes) if folds else [dataset.read(folder, notes)]
-    wholes = seen.left_out(wholes, notes) if seen else wholes
+    given = dataset.read_given(folder, notes)
+    labelled, wholes = joined(given.values()), dataset.split(given, folds, notes)
+    wholes = seen.left_out(labelled, wholes, notes) if seen else wholes
     limits = {"train": max_train, "test": max_test and max(max_test // len(wholes), 1)}
     used, saved = [], []
     for whole in wholes:
         _check_classes(whole, dataset.name, max_train)
         used.append({name: sample(r, limits.get(name, max_test)) for name, r in whole.items()})
-        saved.append({name: _save(rows, len(whole[name])) for name, rows in used[-1].items()})
+        saved.append({name: save_split(rows, len(whole[name])) for name, rows in used[-1].items()})
     notes += inspection.warnings(used[0])
-    columns, shortcuts = (fact_of(wholes[0]["train"], n) for n in ("text_columns", "shortcuts"))
-    unlabelled = _unlabelled(dataset.read_unlabelled(notes), wholes, max_train)
-    corpus = Corpus(saved[0], notes, [], columns, shortcuts, unlabelled)
+    corpus = Corpus(
+        saved[0],
+        notes,
+        text_columns=fact_of(given["train"], "text_columns", []),
+        shortcuts=fact_of(given["train"], "shortcuts", []),
+        unlabelled=_unlabelled(dataset.read_unlabelled(notes), wholes, max_train),
+        labelled=None if dataset.info().published_rows else save_split(labelled),
+        label_type=label_type_of(given["train"], label_counts(labelled["label"])),
+    )
     if folds:
         tested = pa.concat_tables(fold["test"] for fold in used)
-        pooled = _save(tested, sum(len(whole["test"]) for whole in wholes))
+        pooled = save_split(tested, sum(len(whole["test"]) for whole in wholes))
         corpus = replace(corpus, splits={**saved[0], "test": pooled}, folds=saved)
     cache.write_json(memo, asdict(corpus))
     return corpus
+
+
+def label_type_of(train: pa.Table, classes: Collection[str]) -> LabelType:
+    return "text" if fact_of(train, "labels_are_text", True) else type_of_labels(classes)
 
 
 def _unlabelled(
@@ -165,7 +191,7 @@ def _unlabelled(
         keys = np.concatenate([rows["key"].to_numpy() for rows in parts])
         if count := int(np.isin(texts["key"].to_numpy(), keys).sum()):
             also_in[name] = count
-    return Unlabelled(_save(texts, len(texts)), also_in)
+    return Unlabelled(save_split(texts), also_in)
 
 
 def _check_classes(splits: dict[str, pa.Table], name: str, max_train: int | None) -> None:
@@ -181,14 +207,15 @@ def _check_classes(splits: dict[str, pa.Table], name: str, max_train: int | None
     inspection.require_shared_labels(splits)
 
 
-def _save(rows: pa.Table, source_rows: int) -> Split:
+def save_split(rows: pa.Table, source_rows: int | None = None) -> Split:
+    """Puts the rows into the cache. `source_rows` counts those of which they are a sample."""
     labels = as_one_text(rows["label"]).dictionary_encode()
     names, numbers = labels.dictionary.to_pylist(), labels.indices.to_numpy()
     lengths, grouped = inspection.lengths(rows), "group" in rows.column_names
     marks = _marks(rows)
     split = Split(
         rows=len(rows),
-        source_rows=source_rows,
+        source_rows=source_rows or len(rows),
         labels=label_counts(rows["label"]),
         multi_label=is_multi_label(rows["label"]),
         mean_words=round(float(lengths.mean()), 1),

@@ -9,7 +9,7 @@ import pyarrow as pa
 from gele_ray.common.errors import InputError
 from gele_ray.data.corpus import Corpus, Split
 from gele_ray.data.dataset import DatasetInfo
-from gele_ray.data.labelled import LabelledTexts
+from gele_ray.data.labelled import files_of_study
 from gele_ray.data.readers.detect import open_sheet
 from gele_ray.data.readers.sheet import Reading, as_text
 from gele_ray.data.source import Source
@@ -24,17 +24,9 @@ class InputRows:
     @classmethod
     def of_files(cls, about: DatasetInfo) -> "InputRows":
         """Reads the files as they are now, so labels that were corrected since count as such."""
-        files, reading = (
-            {s: Path(file) for s, file in about.files.items()},
-            Reading(**about.reading),
-        )
-        for path in files.values():
-            if not path.exists():
-                raise InputError(
-                    f"The study's file {path} is not there. If it has moved, run the study's "
-                    "command on it again, which trains nothing."
-                )
-        sources = LabelledTexts(about.title, dict(files), reading).read_sources()
+        dataset = files_of_study(about)
+        sources, reading = dataset.read_sources(), dataset.reading
+        files = {split: Path(file) for split, file in about.files.items()}
         places, others = [], []
         for split, source in sources.items():
             is_multi_label = split != "train" and bool(sources["train"].label_form)

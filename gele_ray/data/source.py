@@ -145,9 +145,19 @@ def _read(sheet: Sheet, columns: Columns, form: LabelForm, reading: Reading) -> 
         time_of = read_dates(date_lines, reading.date_order, sheet.name)
         times = pa.array([time_of[date] for date in dates], pa.timestamp("us"))
         rows = rows.append_column("date", times.take(rows["example"]))
-    rows = with_facts(rows, text_columns=titles, shortcuts=others.shortcuts())
+    facts = {"text_columns": titles, "shortcuts": others.shortcuts()}
+    rows = with_facts(rows, **facts, labels_are_text=_labels_are_text(sheet, columns))
     about = sheet.name, sheet.format, titles, title, form.described
     return Source(*about, rows, count - len(rows), notes, others.with_dates())
+
+
+def _labels_are_text(sheet: Sheet, columns: Columns) -> bool:
+    """Whether the source says so. A CSV file or a spreadsheet leaves `1` and `true` open."""
+    if columns.indicators or columns.label is None:
+        return True
+    cells = (row[columns.label] for row in sheet.sample())
+    values = (value for cell in cells for value in (cell if isinstance(cell, list) else [cell]))
+    return sheet.separator is None and any(isinstance(value, str) for value in values)
 
 
 def _multi_label_notes(name: str, rows: int, labels: int, empty: list[int | str]) -> list[str]:

@@ -5,22 +5,24 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from gele_ray.common.errors import InputError
 from gele_ray.common.terminal import ProgressBar
 from gele_ray.data.corpus import Corpus
 from gele_ray.data.spellings import class_finder
-from gele_ray.data.text_hashes import SeenTexts
+from gele_ray.data.seen_texts import SeenTexts
 from gele_ray.derived.answered import AnsweredCell
 from gele_ray.derived.answers import Answer
 from gele_ray.features.tokenizers import WholeText
-from gele_ray.inference.checks import SEEN_TEXTS
+from gele_ray.inference.checks import check_inside
 from gele_ray.inference.export import Export
 from gele_ray.inference.scorers import CHUNK_ROWS
 from gele_ray.models.derived import Derived, Exported
+from gele_ray.store.folder import Folder
+from gele_ray.store.migrations.text_hashes import SEEN_TEXTS, without_words
 from gele_ray.store.runs import Run
+from gele_ray.store.text_hashes import read_text_hashes, remembered_folder
 from gele_ray.task.labels import label_names
 
 
@@ -73,20 +75,38 @@ def check_fit(name: str, export: Export, corpus: Corpus) -> None:
         )
 
 
-def seen_by_exports(rows: Mapping[str, Derived]) -> SeenTexts | None:
+def seen_by_exports(rows: Mapping[str, Derived], results: Folder) -> SeenTexts | None:
+    """`results` is the new study's folder, which often holds the exports' studies too."""
     found = {}
     for name, row in rows.items():
         if not isinstance(row, Exported):
             continue
-        if arrays := Export.open(row.folder, row.trust_code).arrays(SEEN_TEXTS):
-            found[name] = arrays["hashes"].view(np.uint64)
+        export = Export.open(row.folder, row.trust_code)
+        if (hashes := _seen_by(export, row, results)) is not None:
+            found[name] = hashes
         elif not row.all_texts_new:
-            raise InputError(
-                f"{name} has no hashes of the texts that it was trained on, so it might be tested "
-                "on them. Run its study's command again, without --no-texts, and export it anew. "
-                "Or, if it has seen none of these texts, "
-                "give --all-texts-new (all_texts_new=True)."
+            way_out = (
+                "Give the results folder of its study as --trained-in (trained_in=)."
+                if export.about["seen_texts"]
+                else "Run its study's command again, without --no-texts, and export it anew."
             )
-    if not found:
+            raise InputError(
+                f"Found no hashes of the texts that {name} was trained on, so it might be tested "
+                f"on them. {way_out} Or, if it has seen none of these texts, give --all-texts-new "
+                "(all_texts_new=True)."
+            )
+    return SeenTexts(" or ".join(found), pa.concat_tables(found.values())) if found else None
+
+
+def _seen_by(export: Export, row: Exported, results: Folder) -> pa.Table | None:
+    if arrays := export.arrays(SEEN_TEXTS):
+        return without_words(arrays["hashes"])
+    if not (seen := export.about["seen_texts"]):
         return None
-    return SeenTexts(" or ".join(found), np.unique(np.concatenate(list(found.values()))))
+    place = seen["study"], seen["splits"]
+    check_inside([seen["study"], *seen["splits"]], str(export.home))
+    given = Folder(row.trained_in) if row.trained_in else None
+    for folder in filter(None, [given, results, remembered_folder(*place)]):
+        if (hashes := read_text_hashes(folder, *place)) is not None:
+            return hashes
+    return None

@@ -1,50 +1,58 @@
-"""Calibrates an export on a run's stored validation scores, and checks that on test."""
+"""Checks an export's confidences against the study's test rows, class by class."""
+
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
-from gele_ray.stats.metrics import ALL_SCORES_UP_TO_CLASSES
-from gele_ray.store.predictions import class_scores, rows_of_split
+from gele_ray.results.decisions import DecidedRun
 from gele_ray.task.calibration import calibration_error
-from gele_ray.task.decision import Decision
-from gele_ray.task.labels import label_counts, label_numbers
-from gele_ray.task.tasks import Scores, Targets
 
-# With so many validation texts, nine splits in ten give confidences within 9 points of the truth.
-# See benchmarks/confidence.py.
-LEAST_TEXTS = 40
+LEAST_ANSWERS = 20  # of a class, to say how often they are right
 
 
-def calibrated(
-    decision: Decision, predictions: pa.Table, classes: list[str], least_texts: int
-) -> tuple[Decision, dict[str, float]]:
-    """Returns the calibrated decision, and the calibration error of its answers on test `before`
-    and `after`. If validation has too few texts, the decision stays as it is."""
-    scores, labels = _scored(predictions, "validation", classes)
-    if len(labels) < least_texts:
-        return decision, {}
-    decision = decision.calibrated(scores, labels)
-    scores, labels = _scored(predictions, "test", classes)
-    answers = decision.answers(scores)
-    if not decision.task.multi_label:
-        answers, labels = (np.arange(len(classes)) == found[:, None] for found in (answers, labels))
-    return decision, {
-        when: calibration_error(shown[answers, None], labels[answers, None])
-        for when, shown in (("before", scores), ("after", decision.confidences(scores)))
+def calibration_facts(folds: Iterable[DecidedRun]) -> dict[str, Any]:
+    """Returns the calibration error of the answers on test `before` and `after`, and the class
+    whose mean confidence is `farthest` from the share of its answers that are right."""
+    parts = [_answers(fold) for fold in folds]
+    names, right, before, after = map(np.concatenate, zip(*parts, strict=True))
+    facts: dict[str, Any] = {
+        when: calibration_error(shown[:, None], right[:, None])
+        for when, shown in (("before", before), ("after", after))
     }
+    classes, class_of, answers = np.unique(names, return_inverse=True, return_counts=True)
+    if (answers >= LEAST_ANSWERS).any():
+        confidence, share = (np.bincount(class_of, values) / answers for values in (after, right))
+        worst = np.where(answers >= LEAST_ANSWERS, np.abs(confidence - share), -1).argmax()
+        facts["farthest"] = {
+            "class": str(classes[worst]),
+            "answers": int(answers[worst]),
+            "confidence": float(confidence[worst]),
+            "right": float(share[worst]),
+        }
+    return facts
 
 
-def _scored(predictions: pa.Table, split: str, classes: list[str]) -> tuple[Scores, Targets]:
-    """Returns the scores and labels, less any label that train lacks, which has no score."""
-    rows = rows_of_split(predictions, split)
-    scores, names = (
-        class_scores(rows),
-        list(dict.fromkeys([*classes, *label_counts(rows["label"])])),
+def calibration_text(facts: dict[str, Any]) -> str:
+    text = (
+        f"Calibrating on validation takes the expected calibration error on test from "
+        f"{100 * facts['before']:.1f} to {100 * facts['after']:.1f} points."
     )
-    labels = label_numbers(rows["label"], names)
-    if labels.ndim == 2:
-        return scores, labels[:, : len(classes)]
-    if len(classes) > ALL_SCORES_UP_TO_CLASSES:  # the low scores were not stored: share the rest
-        rest = (1 - scores.sum(axis=1)).clip(0) / (scores == 0).sum(axis=1).clip(1)
-        scores = np.where(scores == 0, rest[:, None], scores)
-    return scores[labels < len(classes)], labels[labels < len(classes)]
+    if not (worst := facts.get("farthest")):
+        return text
+    return (
+        f"{text} The class that is farthest off is {worst['class']!r}: its {worst['answers']:,} "
+        f"answers have a mean confidence of {worst['confidence']:.0%}, and {worst['right']:.0%} "
+        "are right."
+    )
+
+
+def _answers(fold: DecidedRun) -> tuple[Any, ...]:
+    """For each class that was answered on test: its name, whether it is right, and its score
+    before and after calibration."""
+    (scores, labels), classes = fold.scored("test"), np.array(fold.run.classes)
+    answers = fold.decision.answers(scores)
+    if answers.ndim == 1:
+        answers, labels = (np.arange(len(classes)) == found[:, None] for found in (answers, labels))
+    shown = fold.decision.confidences(scores)
+    return classes[np.nonzero(answers)[1]], labels[answers], scores[answers], shown[answers]

@@ -4,11 +4,12 @@ from typing import Any
 
 from gele_ray.common.units import listed
 from gele_ray.export.abstention import promise_text
-from gele_ray.export.calibration import LEAST_TEXTS
+from gele_ray.export.calibration import calibration_text
 from gele_ray.inference.checks import has_code
 from gele_ray.report.derived_notes import with_shares
 from gele_ray.report.formats.table import interval_text, points
 from gele_ray.report.formats.text import escape_markdown
+from gele_ray.results.decisions import LEAST_TEXTS
 from gele_ray.stats.metrics import metric_title
 
 CARD = "README.md"
@@ -58,7 +59,7 @@ def predict(texts, batch_size=32):
 
 print(predict(["a text", "another"]))
 """
-_ONE_LABEL = 'about["classes"][row.argmax()]'
+_ONE_LABEL = 'about["classes"][(row * about["weights"]).argmax()]'
 _SEVERAL_LABELS = '[about["classes"][i] for i in np.flatnonzero(row > about["thresholds"])]'
 
 
@@ -73,7 +74,7 @@ def model_card(description: dict[str, Any], train_rows: int, onnx_files: list[st
         _confidence(description["calibration"]),
     ]
     if promise := description.get("promise"):
-        facts.append(promise_text(promise, bool(origin["refit_rows"])))
+        facts.append(promise_text(promise))
         facts.append(
             "With each text it gives `unfamiliar`, the share of the study's validation texts that "
             "look more like its training texts. Look at those over 0.95."
@@ -126,27 +127,22 @@ def _training(origin: dict[str, Any], train_rows: int) -> list[str]:
             *facts,
             f"It was trained on all {rows:,} labelled texts of {origin['dataset']}, by {version}, "
             f"with the settings and the number of steps found in {run}.",
+            *origin["refit_changes"],
             "No text was left to test it, so the scores and the calibration here are the study's, "
             f"of the model that was trained on fewer texts: its {metric} is {scores}. On other "
             "text it may do worse.",
         ]
-    also = ", and its quick members on validation too" if origin["members"] else ""
     return [
         *facts,
-        f"It was trained on {train_rows:,} texts of {origin['dataset']}{also}, in {run}, by "
-        f"{version}.",
+        f"It was trained on {train_rows:,} texts of {origin['dataset']}, in {run}, by {version}.",
         f"Its {metric} is {scores}. On other text it may do worse.",
     ]
 
 
-def _confidence(calibration: dict[str, float] | None) -> str:
+def _confidence(calibration: dict[str, Any] | None) -> str:
     if calibration is None:
         return (
             "Its scores rank the labels, but are not calibrated probabilities, so it gives no "
             f"confidence. An export is calibrated where validation has {LEAST_TEXTS} texts or more."
         )
-    return (
-        f"Its scores are calibrated with a temperature of {calibration['temperature']:.3g}, "
-        f"fitted on validation. That takes the expected calibration error on test from "
-        f"{100 * calibration['before']:.1f} to {100 * calibration['after']:.1f} points."
-    )
+    return f"Its scores are calibrated probabilities. {calibration_text(calibration)}"

@@ -2,8 +2,6 @@
 
 import json
 
-import pyarrow as pa
-
 from gele_ray.common.errors import InputError
 from gele_ray.results.lookup import find_dataset
 from gele_ray.results.pooling import StoredRun, pool
@@ -44,15 +42,6 @@ def chosen_run(results: StudyResults, dataset: str, model: str) -> Run | None:
         key=lambda run: _run_scores(results, dataset, run)["validation"],
         default=None,
     )
-
-
-def predictions_like(results: StudyResults, dataset: str, model: str, run: Run) -> pa.Table:
-    """Returns the run's predictions, with those of its seed in other folds that chose alike."""
-    runs, finals = Runs(results.folder), results.finals(dataset, model).filter(status="done")
-    (about, *_) = finals.filter(path=run.path).to_dicts()
-    alike = map(runs.attempt, finals.filter(seed=about["seed"], params=about["params"])["path"])
-    files = (runs.file(other, PREDICTIONS) for other in alike if other.classes == run.classes)
-    return pa.concat_tables(map(from_parquet, files))
 
 
 def trained_runs(results: StudyResults, dataset: str, model: str, run: Run) -> dict[str, Run]:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from html import escape
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,7 @@ STRONG = 0.5  # of the largest weight or attention
 class Explanation:
     """Why a text got one label. Any further labels of a multi-label model are in `others`."""
 
-    predicted: str | None  # None for an empty text, or one to which no label applies
+    predicted: Any  # a label; None for an empty text, or one to which no label applies
     confidence: float | None  # None unless the model is calibrated
     method: str
     words: list[str]
@@ -27,9 +28,7 @@ class Explanation:
     others: list["Explanation"] = field(default_factory=list)
 
     @classmethod
-    def of(
-        cls, predicted: str | None, confidence: float | None, reasons: Attribution
-    ) -> "Explanation":
+    def of(cls, predicted: Any, confidence: float | None, reasons: Attribution) -> "Explanation":
         words, weights = reasons.words, np.zeros(len(reasons.words))
         phrases: list[tuple[str, float]] = []
         taken = np.zeros(len(words), dtype=bool)
@@ -63,7 +62,7 @@ class Explanation:
 
     def _label(self) -> str:
         if self.predicted is not None:
-            return self.predicted
+            return str(self.predicted)
         return "No label applies to this text." if self.words else "No text, so no prediction."
 
     def _certainty(self) -> str:

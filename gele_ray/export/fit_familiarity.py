@@ -50,7 +50,7 @@ def stored_scorer(
 
 
 def fit_familiarity(scorer: Scorer, splits: dict[str, Split], certainty: Floats) -> Familiarity:
-    """`certainty` is the stored run's on validation, which a blend's members have since seen."""
+    """`certainty` is the stored run's on validation."""
     _, texts, vectors = _sample(scorer, splits["train"], MOST_TRAINING_TEXTS)
     found = Familiarity.of_vectors(vectors) if vectors else Familiarity.of_texts(texts)
     rows, texts, vectors = _sample(scorer, splits["validation"], MOST_VALIDATION_TEXTS)

@@ -1,14 +1,16 @@
 """Exports a study's model as a folder. docs/export.md describes it."""
 
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from gele_ray.common.errors import InputError, require_extra
-from gele_ray.common.terminal import say
 from gele_ray.export.abstention import abstaining
-from gele_ray.export.calibration import LEAST_TEXTS, calibrated
+from gele_ray.export.calibration import calibration_facts
 from gele_ray.export.card import CARD, model_card
-from gele_ray.export.choice import as_reported, choose, predictions_like, trained_runs
+from gele_ray.export.choice import as_reported, choose, trained_runs
 from gele_ray.export.contents import combined_model, seen_texts, trained_model
 from gele_ray.export.fit_familiarity import fit_familiarity, require_texts, stored_scorer
 from gele_ray.export.origin import members_origin, origin_of
@@ -24,11 +26,12 @@ from gele_ray.inference.checks import (
 from gele_ray.models import saved
 from gele_ray.models.capabilities import HasOnnxGraph
 from gele_ray.models.contract import Model
+from gele_ray.models.derived import COMBINATIONS
+from gele_ray.results.decisions import LEAST_TEXTS, decided_runs
 from gele_ray.results.stored import StudyResults
-from gele_ray.store.arrays import to_safetensors
-from gele_ray.store.files import from_parquet
+from gele_ray.store.arrays import from_safetensors, to_safetensors
 from gele_ray.store.predictions import class_scores, rows_of_split
-from gele_ray.store.runs import PREDICTIONS, Run, Runs
+from gele_ray.store.runs import WEIGHTS, Run, Runs
 
 
 def export(
@@ -64,48 +67,55 @@ def export(
     _check_stored_names(runs, trained)
     if onnx:
         _check_converts(model, None if is_combined else saved.from_json(runs.model(run)))
-    decision, errors = run.decision(about.multi_label), dict[str, float]()
-    if calibrate is not False:
-        predictions = predictions_like(results, dataset, model, run)
-        least_texts = 1 if calibrate else LEAST_TEXTS
-        decision, errors = calibrated(decision, predictions, run.classes, least_texts)
+    is_adapted = any(results.index.models[name].adapt for name in trained)
+    abstains = max_error is not None
+    refits = bool(about.folds and not abstains) if refit is None else refit
+    _check_flags(refits, onnx, abstains)
+    least_texts = {None: LEAST_TEXTS, True: 1, False: math.inf}[calibrate]
+    folds = decided_runs(results, dataset, model, run.seed, least_texts)
+    decision, classes, label_type = folds[run.path].decision, run.classes, about.label_type
+    fitted = from_safetensors(runs.file(run, WEIGHTS)) if is_combined else {}
     origin = origin_of(results, dataset, model, run)
     splits, promise = (about.folds or [about.splits])[origin["fold"] or 0], None
-    is_adapted = any(results.index.models[name].adapt for name in trained)
-    _check_flags(model, is_adapted, bool(refit), onnx, max_error is not None)
+    seen = [splits["train"], splits["validation"]] if not origin["fold"] else [about.splits["test"]]
+    seen += [about.unlabelled.texts] if is_adapted and about.unlabelled else []
     if max_error is not None:
-        stored_predictions = from_parquet(runs.file(run, PREDICTIONS))
         examples = results.examples(dataset)
-        decision, promise = abstaining(decision, stored_predictions, examples, max_error)
+        decision, promise = abstaining(decision, folds.values(), examples, max_error)
         require_texts(splits)
-    if refit or (refit is None and about.folds and not (promise or is_adapted)):
-        again = Refit(runs, splits, data)
-        if _can_refit(again, list(trained.values()), trust_code, is_asked_for=bool(refit)):
-            trained = {name: again.of(stored_run, name) for name, stored_run in trained.items()}
-            origin["refit_rows"] = again.rows
+    if refits:
+        with _naming_the_way_out(model, is_asked_for=bool(refit)):
+            _check_refits(runs, trained, is_adapted, trust_code)
+            again = Refit.of_study(results, dataset, data)
+        trained = {name: again.of(stored_run, name) for name, stored_run in trained.items()}
+        places, seen = again.places_among(classes), [again.labelled.rows]
+        origin |= {"refit_rows": again.labelled.rows.rows, "refit_changes": again.changes(classes)}
+        if is_combined:
+            fitted = COMBINATIONS[run.family](**run.settings).for_classes(fitted, places)
+        decision, classes = decision.for_classes(places), again.classes
+        label_type = again.labelled.label_type
     parts = [trained_model(runs, member, data) for member in trained.values()]
-    stored, files = combined_model(runs, run, parts) if is_combined else parts[0]
+    stored, files = combined_model(run, fitted, parts) if is_combined else parts[0]
     if promise:
         scorer = stored_scorer(runs, run, list(trained.values()), decision.task, data, trust_code)
-        certainty = decision.certainty(
-            class_scores(rows_of_split(stored_predictions, "validation"))
-        )
-        familiarity = fit_familiarity(scorer, splits, certainty)
+        validation = rows_of_split(folds[run.path].predictions, "validation")
+        familiarity = fit_familiarity(scorer, splits, decision.certainty(class_scores(validation)))
         files[FAMILIARITY] = to_safetensors(familiarity.arrays)
-    files |= seen_texts(results, dataset, everything=bool(origin["refit_rows"] or origin["fold"]))
     origin |= members_origin(results, run, list(trained)) if is_combined else {}
     description = {
         "format": FORMAT,
-        "classes": run.classes,
+        "classes": classes,
+        "label_type": label_type,
         "multi_label": about.multi_label,
         **decision.to_json(),
         "text_columns": about.text_columns,
         "origin": origin,
+        "seen_texts": seen_texts(results, seen),
         **({"promise": promise} if promise else {}),
         **stored,
     }
-    if errors:
-        description["calibration"] |= errors
+    if decision.calibration:
+        description["calibration"] |= calibration_facts(folds.values())
     train_rows = results.index.training_rows(dataset, model, origin["fold"] or 0)
     with new_folder(place) as home:
         write_files(home, description, files)
@@ -123,20 +133,34 @@ def _check_stored_names(runs: Runs, trained: dict[str, Run]) -> None:
         )
 
 
-def _can_refit(again: Refit, stored: list[Run], trust_code: bool, is_asked_for: bool) -> bool:
-    if (obstacle := again.obstacle(stored, trust_code)) is None:
-        return True
-    if is_asked_for:
-        raise InputError(obstacle)
-    say(f"This export is one fold's model, and not one trained on all rows. {obstacle}")
-    return False
+@contextmanager
+def _naming_the_way_out(name: str, is_asked_for: bool) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        instead = (
+            "For the model that the study tested, leave out --refit."
+            if is_asked_for
+            else "For one fold's model, give --no-refit."
+        )
+        raise InputError(f"{name} cannot be trained on all rows. {error} {instead}") from None
 
 
-def _check_flags(name: str, is_adapted: bool, refit: bool, onnx: bool, abstains: bool) -> None:
-    if is_adapted and refit:
+def _check_refits(runs: Runs, trained: dict[str, Run], is_adapted: bool, trust_code: bool) -> None:
+    if is_adapted:
+        raise InputError("It is adapted to unlabelled texts, which a refit would undo.")
+    if not trust_code and any(runs.model(run)["code"] for run in trained.values()):
         raise InputError(
-            f"{name} is adapted to unlabelled texts, which a refit would undo. "
-            "Leave out --refit, or choose another --model."
+            "That would run the Python code that the results folder holds. If you trust the "
+            "folder, give --trust-code."
+        )
+
+
+def _check_flags(refits: bool, onnx: bool, abstains: bool) -> None:
+    if abstains and refits:
+        raise InputError(
+            "--max-error is a promise about a model that was tested, and --refit trains another. "
+            "Leave out one of them."
         )
     if abstains and onnx:
         raise InputError(

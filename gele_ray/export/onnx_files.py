@@ -40,11 +40,13 @@ class _Scores(nn.Module):
         super().__init__()
         self.logits, self.calibration = logits, calibration
         self.shift = nn.Buffer(torch.tensor(shift))
+        self.biases = nn.Buffer(torch.tensor(calibration.biases, dtype=torch.float32))
 
     def forward(self, input_ids: Tensor, attention_mask: Tensor) -> Tensor:
         logits: Tensor = self.logits(input_ids, attention_mask)
         logits = (logits + self.shift).log_softmax(dim=1)
-        return (logits.clamp(min=_LEAST_LOGIT) / self.calibration.temperature).softmax(dim=1)
+        scaled = logits.clamp(min=_LEAST_LOGIT) / self.calibration.temperature
+        return (scaled + self.biases).softmax(dim=1)
 
 
 class _LabelScores(nn.Module):
@@ -57,6 +59,7 @@ class _LabelScores(nn.Module):
         super().__init__()
         self.logits, self.calibration = logits, calibration
         cuts = calibration.apply(np.array(thresholds), multi_label=True).clip(_EDGE, 1 - _EDGE)
+        self.biases = nn.Buffer(torch.tensor(calibration.biases, dtype=torch.float32))
         self.cuts = nn.Buffer(torch.tensor(cuts, dtype=torch.float32))
         self.above_cuts = nn.Buffer(self.cuts.nextafter(torch.ones(())))
         exact = torch.tensor(thresholds, dtype=torch.float64)
@@ -65,13 +68,13 @@ class _LabelScores(nn.Module):
     def forward(self, input_ids: Tensor, attention_mask: Tensor) -> Tensor:
         logits: Tensor = self.logits(input_ids, attention_mask)
         scaled = logits.clamp(_LEAST_LOGIT, _MOST_LOGIT) / self.calibration.temperature
-        scores = (scaled + self.calibration.bias).sigmoid()
+        scores = (scaled + self.biases).sigmoid()
         applies = logits > self.least_logits
         return torch.where(applies, scores.maximum(self.above_cuts), scores.minimum(self.cuts))
 
 
 def write_onnx(
-    home: Path, model: Model, classifier: Classifier, decision: Decision, classes: list[str]
+    home: Path, model: Model, classifier: Classifier, decision: Decision, classes: list[Any]
 ) -> None:
     """Writes model.onnx, tokenizer.json and labels.json, and checks them against the classifier.
 
@@ -92,10 +95,12 @@ def write_onnx(
         return {"input_ids": np.array(ids, np.int64), "attention_mask": np.array(mask, np.int64)}
 
     scores: nn.Module = _Scores(graph.module, calibration, decision.shift or (0.0,))
-    thresholds = None
+    # Times these, the probabilities are in the order of the scores before calibration.
+    weights = np.exp(calibration.biases.min() - calibration.biases) * np.ones(len(classes))
+    answering = {"thresholds": None, "weights": weights.tolist()}
     if multi_label:
         scores = _LabelScores(graph.module, calibration, decision.thresholds or ())
-        thresholds = scores.cuts.tolist()
+        answering = {"thresholds": scores.cuts.tolist()}
     _export(scores.eval(), inputs(_SAMPLES[:2]), home / "model.onnx")
     texts = [*_SAMPLES, "word " * (graph.max_length or _LONG_SAMPLE_WORDS) + _SAMPLES[1]]
     found = onnxruntime.InferenceSession(home / "model.onnx").run(None, inputs(texts))[0]
@@ -104,7 +109,7 @@ def write_onnx(
         raise InputError(
             "In ONNX this encoder gives other scores than in PyTorch. Leave out --onnx."
         )
-    labels = {"classes": classes, "thresholds": thresholds, "prefix": graph.prefix}
+    labels = {"classes": classes, **answering, "prefix": graph.prefix}
     (home / "labels.json").write_text(json.dumps(labels, indent=1), encoding="utf-8")
 
 

@@ -31,6 +31,7 @@ def origin_of(results: StudyResults, dataset: str, model: str, run: Run) -> dict
         "pretrained": about.pretrained_name,
         "members": {},
         "refit_rows": None,
+        "refit_changes": [],
         "gele_ray": __version__,
     }
 

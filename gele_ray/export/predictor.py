@@ -19,7 +19,7 @@ from gele_ray.inference.export import Export
 from gele_ray.inference.scorers import CHUNK_ROWS, Scorer
 from gele_ray.models.classifier import Attribution
 from gele_ray.task.decision import Decision
-from gele_ray.task.labels import label_names
+from gele_ray.task.labels import LabelType, label_values
 from gele_ray.task.tasks import Scores
 
 OMITTED_WORDS = 300  # explaining by leaving words out costs one prediction each
@@ -35,7 +35,8 @@ class Answer(NamedTuple):
 
 
 class Predictor:
-    """A trained classifier. `classes` gives the order of the columns of `probabilities`.
+    """A trained classifier. `classes` gives the order of the columns of `probabilities`. They have
+    the type that the study's labels had, and `class_names` spells them as its file did.
 
     Its methods take a list of texts; or a data frame or a list of dicts, of which they read the
     study's `text_columns`.
@@ -48,8 +49,10 @@ class Predictor:
         decision: Decision,
         text_columns: Iterable[str] = (),
         familiarity: Familiarity | None = None,
+        label_type: LabelType = "text",
     ) -> None:
-        self.classes, self.text_columns = classes, list(text_columns)
+        self.class_names, self.classes = classes, label_values(classes, label_type)
+        self.text_columns = list(text_columns)
         self.multi_label = decision.task.multi_label
         self.calibrated = decision.calibration is not None
         self.abstains = decision.may_abstain
@@ -59,7 +62,8 @@ class Predictor:
     def of(cls, export: Export, hardware: Hardware = CALLERS_CPU) -> Self:
         arrays = export.arrays(FAMILIARITY)
         about = export.classes, export.decision, export.text_columns
-        return cls(export.scorer(hardware), *about, Familiarity(arrays) if arrays else None)
+        familiarity = Familiarity(arrays) if arrays else None
+        return cls(export.scorer(hardware), *about, familiarity, export.about["label_type"])
 
     def probabilities(self, texts: Iterable[Any]) -> Scores:
         """Returns the class scores, (texts, classes), which are probabilities if the model is
@@ -119,7 +123,7 @@ class Predictor:
         return replace(first, others=others)
 
     def _chunks(self, given: Iterable[Any]) -> Iterator[list[str]]:
-        texts = texts_of(given, self.text_columns, self.classes)
+        texts = texts_of(given, self.text_columns, self.class_names)
         while chunk := list(islice(texts, CHUNK_ROWS)):
             yield chunk
 
@@ -128,7 +132,8 @@ class Predictor:
             return []
         scores = self._scorer.scores_of(features := self._scorer.features(texts))
         predicted = self._decision.answers(scores)
-        labels = label_names(predicted, self.classes).to_pylist()
+        values = np.array(self.classes, dtype=object)
+        labels = [np.array(values[places], dtype=object).tolist() for places in predicted]
         confidence = unfamiliar = [None for _ in texts]
         if self.calibrated:
             shown = self._decision.confidences(scores).astype(np.float64).round(6)

@@ -1,69 +1,89 @@
 """Trains a stored run's settings again, on every labelled row of its dataset."""
 
+import math
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
+from typing import Self
 
 from gele_ray.common.errors import SweepError
 from gele_ray.common.hardware import Hardware
 from gele_ray.common.terminal import ProgressBar
-from gele_ray.data.corpus import Corpus, Split
+from gele_ray.common.units import some
+from gele_ray.data.all_rows import AllRows, all_rows
+from gele_ray.data.corpus import Corpus, Split, save_split
+from gele_ray.data.splits import sample
 from gele_ray.export.pretrained_files import with_its_files
 from gele_ray.features.featurizer import Featurizer
 from gele_ray.models import saved
 from gele_ray.planning.missing_features import compute_here, missing_among
 from gele_ray.planning.resources import this_machine
+from gele_ray.results.stored import StudyResults
 from gele_ray.store.migrations.code import allow_old_imports
 from gele_ray.store.runs import WEIGHTS, Run, Runs
 from gele_ray.training.feature_files import FeatureFiles
-from gele_ray.training.job import Job, StoppingRule, TrainingRows
+from gele_ray.training.job import Job, StoppingRule
 from gele_ray.training.pruning import stored_result
 from gele_ray.training.run import execute
 
 
+CHECKED_ROWS = 64  # a run must score something at its end, though nothing is held out here
+
+
 @dataclass(frozen=True)
 class Refit:
-    """`splits` are those of the run's fold, which together hold every labelled row."""
-
     runs: Runs
-    splits: dict[str, Split]
+    labelled: AllRows
     data: Path | None
 
-    @property
-    def rows(self) -> int:
-        """Counts the rows, less those of a class that train lacks, which the model cannot give."""
-        train = self.splits["train"]
-        if train.multi_label:
-            return sum(split.rows for split in self.splits.values())
-        return sum(s.labels.get(label, 0) for s in self.splits.values() for label in train.labels)
+    @classmethod
+    def of_study(cls, results: StudyResults, dataset: str, data: Path | None) -> Self:
+        about = results.index.datasets[dataset]
+        study = Corpus(**{part.name: getattr(about, part.name) for part in fields(Corpus)})
+        return cls(Runs(results.folder), all_rows(about, study), data)
 
-    def obstacle(self, stored: list[Run], trust_code: bool) -> str | None:
-        """Says why these runs cannot be trained again, and what to do about it."""
-        if not trust_code and any(self.runs.model(run)["code"] for run in stored):
-            return (
-                "Training again would run the Python code that the results folder holds. If you "
-                "trust the folder, give --trust-code."
+    @property
+    def classes(self) -> list[str]:
+        return list(self.labelled.rows.labels)
+
+    def places_among(self, studied: list[str]) -> list[int]:
+        """Each class's place among the study's, whose thresholds and calibration it takes. One
+        that the study could not train on takes those of the class that is nearest in size."""
+        sizes, places = self.labelled.rows.labels, {name: n for n, name in enumerate(studied)}
+        known = [name for name in studied if name in sizes]
+
+        def nearest(name: str) -> str:
+            return min(known, key=lambda other: abs(math.log(sizes[other] / sizes[name])))
+
+        return [places[name if name in places else nearest(name)] for name in sizes]
+
+    def changes(self, studied: list[str]) -> list[str]:
+        """Says how the rows and the classes differ from the study's."""
+        found = list(self.labelled.changes)
+        if new := [name for name in self.classes if name not in studied]:
+            found.append(
+                f"It also learnt {some(new)}, which the study's model could not answer, so no "
+                "score or confidence has been checked for that."
             )
-        if not Corpus(self.splits, []).cached:
-            return (
-                "Training again needs the study's texts, which are not in this machine's cache. "
-                "Run the study's command here with --dry-run, which reads them."
-            )
-        return None
+        if gone := [name for name in studied if name not in self.labelled.rows.labels]:
+            found.append(f"No row has {some(gone)} any more, so it never answers that.")
+        return found
 
     def of(self, run: Run, title: str) -> Run:
         """Returns the new run. It is stored like any other, and so is never trained twice."""
         allow_old_imports()
         model = with_its_files(saved.from_json(self.runs.model(run)), self.data)
-        best = max(self.runs.checks(run), key=lambda check: check["validation_score"])
+        rows, schedule, steps = self.labelled.rows, model.schedule(), None
+        if not schedule.is_one_step:  # as many as the study found, and enough to see every row
+            best = max(self.runs.checks(run), key=lambda check: check["validation_score"])
+            steps = max(best["step"], math.ceil(rows.rows / (schedule.batch_size or rows.rows)))
         job = Job(
             model=model,
             stage="final",
             seed=run.seed,
-            metric=run.metric,
-            splits=self.splits,
-            rows=TrainingRows(tuple(self.splits)),
-            stop=StoppingRule(steps=None if model.schedule().is_one_step else best["step"]),
+            metric="accuracy",
+            splits={"train": rows, "validation": save_split(sample(rows.keyed(), CHECKED_ROWS))},
+            stop=StoppingRule(steps=steps),
             keep_weights=True,
         )
         refitted = stored_result(self.runs, job) or self._trained(job, title)
@@ -73,8 +93,8 @@ class Refit:
         return refitted
 
     def _trained(self, job: Job, title: str) -> Run:
-        compute_features(job.model.text_featurizer(), self.splits.values())
-        with ProgressBar(f"Training {title} on {self.rows:,} rows", 1) as bar:
+        compute_features(job.model.text_featurizer(), job.splits.values())
+        with ProgressBar(f"Training {title} on {self.labelled.rows.rows:,} rows", 1) as bar:
             return execute(
                 replace(job, features=FeatureFiles().of(job)),
                 self.runs,

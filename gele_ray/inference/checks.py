@@ -14,7 +14,7 @@ from gele_ray.store.migrations import records
 from gele_ray.store.runs import MODEL, WEIGHTS
 
 FORMAT = 2
-FAMILIARITY, SEEN_TEXTS = "familiarity.safetensors", "seen_texts.safetensors"
+FAMILIARITY = "familiarity.safetensors"
 _READ_BY_LOADING = [
     f"{place}{files}"
     for place in ("", "members/*/")
@@ -51,7 +51,7 @@ def checked_description(home: Path, trust_code: bool) -> dict[str, Any]:
             f"This model would run the Python code in {files}, which can do anything that you "
             "can. If you trust the folder, give --trust-code, or trust_code=True in Python."
         )
-    return records.export(about)
+    return {"label_type": "text", "seen_texts": None} | records.export(about)
 
 
 def is_export(folder: Path) -> bool:

@@ -7,6 +7,7 @@ from typing import ClassVar, Literal
 
 from gele_ray.common import paths
 from gele_ray.common.errors import InputError
+from gele_ray.common.remote import is_uri
 from gele_ray.models.classifier import Arrays
 from gele_ray.models.settings import Settings, setting
 from gele_ray.task.tasks import Scores, Targets, Task
@@ -48,8 +49,9 @@ class Predictions(Derived):
 class Exported(Derived):
     """A model that `gele-ray export` wrote, tested as it is against the rows that are trained now.
 
-    Texts that it was trained on leave the test splits. An export without their hashes is taken
-    only with `all_texts_new`. `trust_code` is as for `load_model`.
+    Texts that it was trained on leave the test splits. Their hashes are in its study's results
+    folder, which `trained_in` names if it is not found. Without them, an export is taken only with
+    `all_texts_new`. `trust_code` is as for `load_model`.
     """
 
     kind = "imported"
@@ -59,12 +61,15 @@ class Exported(Derived):
     folder: str = setting("", locates=True)
     trust_code: bool = False
     all_texts_new: bool = False
+    trained_in: str | None = setting(None, locates=True, added_later=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if not (path := paths.resolve(self.folder)).is_dir():
             raise InputError(f"The export {self.folder!r} does not exist, or is not a folder.")
         object.__setattr__(self, "folder", str(path))
+        if self.trained_in and not is_uri(self.trained_in):
+            object.__setattr__(self, "trained_in", str(paths.resolve(self.trained_in)))
 
 
 @dataclass(frozen=True)

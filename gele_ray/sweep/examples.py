@@ -27,10 +27,12 @@ def record_examples(plan: Plan) -> None:
             parts = [_rows(split, corpus.splits[split]) for split in tested]
             write_examples(folder, study, name, parts if with_texts else _without_texts(parts))
     if with_texts:
-        read = [split for corpus in plan.corpora.values() for split in corpus.splits.values()]
-        write_text_hashes(folder, study, read)
-        unread = [entry for name, entry in earlier.items() if name not in plan.corpora]
-        remove_text_hashes(folder, study, [*read, *(s for d in unread for s in d.splits.values())])
+        for corpus in plan.corpora.values():
+            if corpus.labelled:  # a benchmark's are many, and are written by an export
+                seen = [corpus.splits[name] for name in ("train", "validation")]
+                seen += [corpus.splits["test"]] if corpus.folds else []
+                seen += [corpus.unlabelled.texts] if corpus.unlabelled else []
+                write_text_hashes(folder, study, seen)
     else:
         remove_text_hashes(folder, study)  # a hash confirms a guess at a text
         _remove_earlier_texts(plan)

@@ -1,13 +1,13 @@
 """How class scores become answers. Training, the results and an export use the same `Decision`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
 from gele_ray.stats.metrics import ALL_SCORES_UP_TO_CLASSES, HIGHEST_SCORES, Floats
-from gele_ray.task.calibration import Calibration, fit_calibration, logits_of
+from gele_ray.task.calibration import Calibration, fit_temperature, logits_of
 from gele_ray.task.class_shares import share_ratios
 from gele_ray.task.tasks import Scores, Targets, Task
 from gele_ray.task.thresholds import fit_thresholds
@@ -36,14 +36,25 @@ class Decision:
         thresholds = fit_thresholds(scores, labels[:, : task.classes], metric)
         return cls(task, tuple(thresholds.tolist()))
 
-    def calibrated(self, scores: Scores, labels: Targets) -> Self:
-        """Returns it with confidences that fit these validation scores. No answer changes."""
-        return replace(self, calibration=fit_calibration(scores, labels))
+    def for_classes(self, places: Sequence[int]) -> Self:
+        """Returns it for other classes, each of which is treated as the one at its place."""
+
+        def taken(values: tuple[float, ...] | None) -> tuple[float, ...] | None:
+            return values and tuple(values[place] for place in places)
+
+        fitted = self.calibration
+        return replace(
+            self,
+            task=replace(self.task, classes=len(places)),
+            thresholds=taken(self.thresholds),
+            calibration=fitted and replace(fitted, class_biases=taken(fitted.class_biases)),
+            shift=taken(self.shift),
+        )
 
     def shifted(self, scores: Scores, labels: Targets, target: Scores) -> Self:
         """Returns it for texts whose classes have the shares that the `target` scores show."""
         known = labels < self.task.classes
-        calibration = fit_calibration(scores[known], labels[known])
+        calibration = Calibration(fit_temperature(scores[known], labels[known]))
         ratios = share_ratios(*(calibration.apply(s, multi_label=False) for s in (scores, target)))
         return replace(self, shift=tuple((calibration.temperature * np.log(ratios)).tolist()))
 
@@ -88,10 +99,11 @@ class Decision:
     @classmethod
     def from_json(cls, task: Task, stored: Mapping[str, Any]) -> Self:
         thresholds, fitted = stored.get("thresholds"), stored.get("calibration")
+        biases = tuple(fitted["class_biases"]) if fitted and fitted.get("class_biases") else None
         return cls(
             task,
             tuple(thresholds) if thresholds else None,
-            Calibration(fitted["temperature"], fitted["bias"]) if fitted else None,
+            Calibration(fitted["temperature"], fitted["bias"], biases) if fitted else None,
             tuple(stored["shift"]) if stored.get("shift") else None,
             stored.get("least_certainty"),
         )

@@ -2,8 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +12,28 @@ from numpy.typing import NDArray
 
 LIST_TYPE = pa.list_(pa.string())
 _NUMBER = re.compile(r"((?:^-)?[0-9]+(?:\.[0-9]+)?)")
+
+_INTEGER = re.compile("0|-?[1-9][0-9]{0,17}")
+_DECIMAL = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?")
+
+# Inside, a label is always its name. This says what the user gave, and is given back.
+LabelType = Literal["text", "integer", "decimal", "boolean"]
+
+
+def type_of_labels(names: Collection[str]) -> LabelType:
+    """The type in which all names are values, and different ones: `01` and `NA` are text."""
+    if all(map(_INTEGER.fullmatch, names)):
+        return "integer"
+    if all(map(_DECIMAL.fullmatch, names)) and len(set(map(float, names))) == len(names):
+        return "decimal"
+    return "boolean" if sorted(map(str.lower, names)) == ["false", "true"] else "text"
+
+
+def label_values(names: Iterable[str], label_type: LabelType) -> list[Any]:
+    """Returns the labels as the user gave them."""
+    if label_type == "boolean":
+        return [name.lower() == "true" for name in names]
+    return list(map({"text": str, "integer": int, "decimal": float}[label_type], names))
 
 
 def is_multi_label(labels: pa.ChunkedArray) -> bool:

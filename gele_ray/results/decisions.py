@@ -1,0 +1,77 @@
+"""Each final run's `Decision`, calibrated. An export and `Results` take their scores from these,
+and so give the same probabilities."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from gele_ray.results.final_runs import FinalRuns
+from gele_ray.stats.metrics import ALL_SCORES_UP_TO_CLASSES
+from gele_ray.store.files import from_parquet
+from gele_ray.store.predictions import class_scores, rows_of_split
+from gele_ray.store.runs import PREDICTIONS, Run, Runs
+from gele_ray.task.calibration import fit_calibration
+from gele_ray.task.decision import Decision
+from gele_ray.task.labels import label_counts, label_numbers
+from gele_ray.task.tasks import Scores, Targets
+
+# With so many validation texts, nine splits in ten give confidences within 9 points of the truth.
+# See benchmarks/confidence.py.
+LEAST_TEXTS = 40
+
+
+@dataclass(frozen=True)
+class DecidedRun:
+    run: Run
+    decision: Decision
+    predictions: pa.Table  # as they are stored
+
+    def scored(self, split: str) -> tuple[Scores, Targets]:
+        """Returns the model's own scores and the labels, less any label that train lacks."""
+        rows, classes = rows_of_split(self.predictions, split), self.run.classes
+        names = list(dict.fromkeys([*classes, *label_counts(rows["label"])]))
+        scores, labels = self._own_scores(rows), label_numbers(rows["label"], names)
+        if labels.ndim == 2:
+            return scores, labels[:, : len(classes)]
+        return scores[labels < len(classes)], labels[labels < len(classes)]
+
+    def probabilities(self, rows: pa.Table) -> Scores:
+        """What the run's export would give for these rows of its predictions."""
+        return self.decision.confidences(self._own_scores(rows))
+
+    def _own_scores(self, rows: pa.Table) -> Scores:
+        scores = class_scores(rows)
+        if self.decision.task.multi_label or scores.shape[1] <= ALL_SCORES_UP_TO_CLASSES:
+            return scores
+        # The low scores were not stored, so they share the rest.
+        rest = (1 - scores.sum(axis=1)).clip(0) / (scores == 0).sum(axis=1).clip(1)
+        return np.where(scores == 0, rest[:, None], scores).astype(np.float32)
+
+
+def decided_runs(
+    results: FinalRuns, dataset: str, model: str, seed: int, least_texts: float = LEAST_TEXTS
+) -> dict[str, DecidedRun]:
+    """Returns the seed's finished run in each fold, by its path; none for a row without scores.
+
+    Folds that chose the same settings are calibrated together, if they have `least_texts` for it.
+    """
+    if model in results.of_kind("imported"):
+        return {}
+    runs, multi_label = Runs(results.folder), results.index.datasets[dataset].multi_label
+    alike = defaultdict[object, list[DecidedRun]](list)
+    finals = results.finals(dataset, model).filter(status="done", seed=seed)
+    for path, params in finals["path", "params"].rows():
+        run = runs.attempt(path)
+        predictions = from_parquet(runs.file(run, PREDICTIONS))
+        alike[params, *run.classes].append(DecidedRun(run, run.decision(multi_label), predictions))
+    found = {}
+    for folds in alike.values():
+        parts = [fold.scored("validation") for fold in folds]
+        scores, labels = map(np.concatenate, zip(*parts, strict=True))
+        calibration = fit_calibration(scores, labels) if len(labels) >= least_texts else None
+        for fold in folds:
+            decision = replace(fold.decision, calibration=calibration)
+            found[fold.run.path] = replace(fold, decision=decision)
+    return found
