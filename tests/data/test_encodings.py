@@ -2,8 +2,11 @@
 
 # ruff: noqa: RUF001 (Turkish has a dotless i)
 
+import gzip
 import json
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from gele_ray import InputError
@@ -19,6 +22,7 @@ TURKISH = [
 POLISH = ["Przesyłka dotarła późno, a pudełko było zgniecione.", "Obsługa była świetna, dziękuję."]
 CZECH = ["Zásilka přišla pozdě a krabice byla poškozená.", "Příjemná obsluha, určitě doporučuji."]
 RUSSIAN = ["Посылка пришла поздно, коробка была помята.", "Очень вежливые продавцы, спасибо."]
+CHINESE = ["包裹晚到了三天，上面的盒子也压坏了。", "客服的态度非常好，下次还会再来购买。"]
 
 
 def read(path, **reading):
@@ -84,11 +88,73 @@ def test_beyond_the_bytes_looked_at_utf8_is_read_and_a_bad_byte_named(tmp_path, 
         read(tmp_path / name)
 
 
-def test_utf8_with_a_stray_byte_is_warned_of_and_the_flag_finds_the_line(tmp_path):
-    (tmp_path / "f.csv").write_bytes("text,label\nun café,a\n".encode() + b"un caf\xe9,b\n")
-    assert "give --encoding" in read(tmp_path / "f.csv")[1][0]
-    with pytest.raises(InputError, match="line 3: not utf-8"):
-        read(tmp_path / "f.csv", encoding="utf-8")
+def table(texts, rows=40):
+    lines = (f"{texts[n % len(texts)]} {n}\t{'ab'[n % 2]}\n" for n in range(rows))
+    return "text\tlabel\n" + "".join(lines)
+
+
+def damaged(content, encoding, damage):
+    """Puts the bytes `damage` at the start of line 20."""
+    start = len("".join(content.splitlines(keepends=True)[:19]).encode(encoding))
+    return content.encode(encoding)[:start] + damage + content.encode(encoding)[start:]
+
+
+@pytest.mark.parametrize("texts", [POLISH, RUSSIAN, CHINESE, ["un café", *["plain"] * 39]])
+@pytest.mark.parametrize("damage", [b"\xe9", b"\x80", b"\xe2\x80"])
+def test_a_damaged_byte_in_utf8_is_named_and_changes_no_encoding(tmp_path, texts, damage):
+    (tmp_path / "f.tsv").write_bytes(damaged(table(texts), "utf-8", damage))
+    with pytest.raises(InputError, match=r"f.tsv, line 20: not utf-8 text.*byte in '\ufffd"):
+        read(tmp_path / "f.tsv")
+
+
+@pytest.mark.parametrize("texts", [POLISH, CHINESE])
+@pytest.mark.parametrize(
+    ("encoding", "damage"), [("utf-16", b"\0\xd8"), ("utf-16", b"\xe9"), ("utf-32", b"\xe9")]
+)
+def test_a_damaged_byte_in_utf16_is_named(tmp_path, texts, encoding, damage):
+    (tmp_path / "f.tsv").write_bytes(damaged(table(texts), encoding, damage))
+    with pytest.raises(InputError, match=f"line 20: not {encoding} text"):
+        read(tmp_path / "f.tsv")
+
+
+def test_two_lost_bytes_in_utf16_do_not_swallow_the_rows_between_them(tmp_path):
+    content = table(["late parcel"]).encode("utf-16")
+    first, second = (content.index(f"parcel {n}\t".encode("utf-16-le")) for n in (18, 30))
+    kept = content[:first] + content[first + 1 : second] + content[second + 1 :]
+    (tmp_path / "f.tsv").write_bytes(kept)
+    with pytest.raises(InputError, match="line 20: not utf-16 text, as a byte was lost"):
+        read(tmp_path / "f.tsv")
+
+
+def test_rows_in_two_encodings_are_refused_where_the_second_starts(tmp_path):
+    lines = table(CZECH).splitlines(keepends=True)
+    content = "".join(lines[:9]).encode() + "".join(lines[9:]).encode("cp1250")
+    (tmp_path / "f.tsv").write_bytes(content)
+    with pytest.raises(InputError, match="line 10: not utf-8"):
+        read(tmp_path / "f.tsv")
+
+
+def test_a_damaged_byte_is_named_in_an_archive_a_folder_and_parquet(tmp_path):
+    content = damaged(table(POLISH), "utf-8", b"\xff")
+    (tmp_path / "f.tsv.gz").write_bytes(gzip.compress(content))
+    with pytest.raises(InputError, match=r"f\.tsv, line 20: not utf-8"):
+        read(tmp_path / "f.tsv.gz")
+    (folder := tmp_path / "classes").mkdir()
+    for own, line in ((content, 20), (POLISH[0].encode() + b"\xff", 1)):
+        write_folder(folder, {"a/1": POLISH[1].encode(), "b/1": own, "b/2": b"plain"})
+        with pytest.raises(InputError, match=f"b/1, line {line}: not utf-8"):
+            read(folder)
+    texts = pa.array([b"sound", b"caf\xe9"]).view(pa.string())
+    pq.write_table(pa.table({"text": texts, "label": ["a", "b"]}), tmp_path / "f.parquet")
+    with pytest.raises(InputError, match="rows 1 to 2: a text is damaged"):
+        read(tmp_path / "f.parquet")
+
+
+def test_a_few_words_that_look_like_damaged_utf8_share_the_code_page_of_their_class(tmp_path):
+    texts = [*CHINESE, "没 好"]
+    assert text.find_encoding(texts[-1].encode("gbk")) == "utf-8"
+    write_folder(tmp_path, {f"a/{n}": own.encode("gbk") for n, own in enumerate(texts)})
+    assert read(tmp_path)[0] == texts
 
 
 @pytest.mark.parametrize(("encoding", "warned"), [("cp1251", True), ("utf-8", False)])

@@ -18,6 +18,7 @@ from gele_ray.data.readers.text import (
 )
 from gele_ray.task.inputs import MAX_TEXT_CHARACTERS
 
+_SHORT_BYTES = 200
 _NOT_DATA = (".", "readme", "license", "licence", "thumbs.db", "desktop.ini", "__macosx", "~$")
 _TABLES = {
     ".csv",
@@ -75,7 +76,8 @@ def read_folder(folder: Path, reading: Reading) -> Sheet:
 
     def lines(path: Path) -> Iterator[tuple[int, str]]:
         with unpacked(path) as plain:
-            yield from numbered_lines(plain, reading.encoding or encodings[path])
+            name = path.relative_to(folder).as_posix()
+            yield from numbered_lines(plain, reading.encoding or encodings[path], name=name)
 
     def documents() -> Iterator[SheetRow]:
         for path in files:
@@ -108,9 +110,16 @@ def _class_encodings(files: Iterable[Path]) -> dict[Path, str]:
     for path in files:
         with unpacked(path) as plain:
             content = first_bytes(plain)
-        if (encoding := find_encoding(content)).startswith("utf"):
+        encoding = find_encoding(content)
+        # A few words in a code page can look like damaged UTF-8.
+        is_unsure = encoding == "utf-8" and len(content) < _SHORT_BYTES and not _is_utf8(content)
+        if encoding.startswith("utf") and not is_unsure:
             unicode[path] = encoding
         else:
             legacy.append(path)
             pooled += (content + b"\n")[: DETECTION_BYTES - len(pooled)]
     return unicode | dict.fromkeys(legacy, find_encoding(bytes(pooled)))
+
+
+def _is_utf8(content: bytes) -> bool:
+    return content.decode(errors="ignore").encode() == content

@@ -65,11 +65,16 @@ def sheet_of_batches(
     batches: Callable[[], Iterable[pa.RecordBatch | pa.Table]],
 ) -> Sheet:
     def rows() -> Iterator[SheetRow]:
-        values = (
-            row
-            for batch in batches()
-            for row in zip(*(column.to_pylist() for column in batch.columns), strict=True)
-        )
-        return ((f"row {number}", row) for number, row in enumerate(values, start=1))
+        number = 0
+        for batch in batches():
+            try:
+                columns = [column.to_pylist() for column in batch.columns]
+            except UnicodeError as error:
+                raise InputError(
+                    f"{name}, rows {number + 1} to {number + len(batch)}: a text is damaged "
+                    f"({error}). Export the table again."
+                ) from None
+            for row in zip(*columns, strict=True):
+                yield f"row {(number := number + 1)}", row
 
     return Sheet(name, form, list(schema.names), rows, schema=schema.remove_metadata())

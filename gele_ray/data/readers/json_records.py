@@ -30,8 +30,8 @@ def read_json(path: Path, name: str, encoding: str) -> Sheet:
         )
     try:
         document = json.loads(path.read_text(encoding).lstrip("\N{BYTE ORDER MARK}"), strict=False)
-    except UnicodeError as error:
-        raise not_decoded(path, encoding, error) from None
+    except UnicodeError:
+        raise not_decoded(path, encoding) from None
     except (ValueError, RecursionError) as error:
         where = f", line {error.lineno}" if isinstance(error, json.JSONDecodeError) else ""
         raise InputError(f"{name}{where}: not JSON ({getattr(error, 'msg', error)}).") from None

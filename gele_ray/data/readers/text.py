@@ -1,7 +1,10 @@
 """Turns a file's bytes into lines of text."""
 
-from codecs import BOM_UTF8
+import codecs
+import re
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 import chardet
@@ -12,35 +15,64 @@ from gele_ray.task.inputs import MAX_TEXT_CHARACTERS
 MAX_LINE_CHARACTERS = 16 * MAX_TEXT_CHARACTERS
 DETECTION_BYTES = 64 << 20
 _ZEROS = "\0" * 8
+_SHIFTED_LINE_END = "\u0a00"  # no character, but UTF-16's line feed once a byte is lost or added
 _UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
-_FIX = "Save the file as UTF-8, or name a dataset's --encoding"
+_MARKS = {  # UTF-32's start like UTF-16's
+    codecs.BOM_UTF8: "utf-8",
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+_BEYOND_ASCII = re.compile(rb"[\x80-\xff]+")
+_FIX = "Save the file as UTF-8, or name a dataset's --encoding; or mend a damaged byte{near}"
 
 
-def numbered_lines(path: Path, encoding: str, fix: str = _FIX) -> Iterator[tuple[int, str]]:
+def numbered_lines(
+    path: Path, encoding: str, fix: str = _FIX, name: str | None = None
+) -> Iterator[tuple[int, str]]:
     """Yields each line with its number and its ending: LF, CRLF or CR, never U+0085 or U+2028."""
-    number = 0
+    name, may_shift = name or path.name, codecs.lookup(encoding).name.startswith("utf-16")
     try:
-        with path.open(encoding=encoding, newline="") as file:
-            for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_CHARACTERS), ""), 1):
-                if len(line) == MAX_LINE_CHARACTERS:
-                    raise InputError(
-                        f"{path.name}, line {number}: over {MAX_LINE_CHARACTERS:,} characters, "
-                        f"where a text may have {MAX_TEXT_CHARACTERS:,}."
-                    )
-                if _ZEROS in line:
-                    raise InputError(f"{path.name} is not a text file: line {number} is binary.")
-                yield number, line.removeprefix("\N{BYTE ORDER MARK}")  # files joined by `cat` too
-    except UnicodeError as error:
-        raise not_decoded(path, encoding, error, number, fix) from None
+        for number, line in enumerate(_lines(path, encoding), start=1):
+            if may_shift and _SHIFTED_LINE_END in line:
+                raise InputError(
+                    f"{name}, line {number}: not {encoding} text, as a byte was lost or added. "
+                    "Export the file again."
+                )
+            if len(line) == MAX_LINE_CHARACTERS:
+                raise InputError(
+                    f"{name}, line {number}: over {MAX_LINE_CHARACTERS:,} characters, "
+                    f"where a text may have {MAX_TEXT_CHARACTERS:,}."
+                )
+            if _ZEROS in line:
+                raise InputError(f"{name} is not a text file: line {number} is binary.")
+            yield number, line.removeprefix("\N{BYTE ORDER MARK}")  # files joined by `cat` too
+    except UnicodeError:
+        raise not_decoded(path, encoding, fix, name) from None
 
 
-def not_decoded(
-    path: Path, encoding: str, error: UnicodeError, lines_read: int = 0, fix: str = _FIX
-) -> InputError:
-    """Makes the error that names the line of a byte that does not decode."""
-    if isinstance(error, UnicodeDecodeError):  # Python decodes a block of lines ahead
-        lines_read += error.object.count(b"\n", 0, error.start)
-    return InputError(f"{path.name}, line {lines_read + 1}: not {encoding} text. {fix}.")
+def _lines(path: Path, encoding: str, errors: str = "strict") -> Iterator[str]:
+    with path.open(encoding=encoding, errors=errors, newline="") as file:
+        yield from iter(lambda: file.readline(MAX_LINE_CHARACTERS), "")
+
+
+def not_decoded(path: Path, encoding: str, fix: str = _FIX, name: str | None = None) -> InputError:
+    """Makes the error that names the line of the first byte that does not decode."""
+    number, near = 1, ""
+    # Python decodes a block ahead, so its error has no line. Two lenient readings differ there.
+    readings = (_lines(path, encoding, errors) for errors in ("replace", "backslashreplace"))
+    with suppress(UnicodeError):  # UTF-16 without its mark
+        for line, escaped in zip(*readings, strict=False):
+            if _SHIFTED_LINE_END in line:
+                break
+            if line != escaped:
+                place = next(i for i, character in enumerate(line) if character != escaped[i])
+                near = f" in {line[max(0, place - 20) : place + 10].strip()!r}"
+                break
+            number += 1
+    where = f"{name or path.name}, line {number}"
+    return InputError(f"{where}: not {encoding} text. {fix.format(near=near)}.")
 
 
 def first_bytes(path: Path) -> bytes:
@@ -49,9 +81,14 @@ def first_bytes(path: Path) -> bytes:
 
 
 def find_encoding(content: bytes, among: list[str] | None = None) -> str:
-    """Names the encoding of `content`. What fits none is called UTF-8, and refused on reading."""
-    if content.startswith(BOM_UTF8):  # chardet distrusts the mark if a single byte is wrong
-        return "utf-8"
+    """Names the encoding of `content`. What fits none is called UTF-8, and refused on reading.
+
+    chardet names only an encoding in which every byte decodes, so for Unicode with one damaged
+    byte it names one in which every accent is wrong. Such content keeps its own encoding here.
+    """
+    for mark, marked in _MARKS.items():
+        if content.startswith(mark):
+            return marked
     found = chardet.detect(
         content,
         max_bytes=DETECTION_BYTES,
@@ -60,7 +97,21 @@ def find_encoding(content: bytes, among: list[str] | None = None) -> str:
         exclude_encodings=["hz", "utf-7"],  # plain ASCII can look like these
         no_match_encoding=None,
     )["encoding"]
-    return "utf-8" if found is None or found in ("ascii", "utf-8-sig") else found
+    if found is None or found == "ascii":
+        return "utf-8"
+    return "utf-8" if not found.startswith("utf") and _is_mostly_utf8(content) else found
+
+
+def _is_mostly_utf8(content: bytes) -> bool:
+    """Whether more of what lies beyond ASCII is valid UTF-8 than a code page gives by chance."""
+    kept = content.decode(errors="ignore")
+    characters = len(kept) - len(kept.encode("ascii", "ignore"))
+    if characters > 2 * (len(content) - len(kept.encode())):
+        return True
+    # With few accents, or rows from two sources: count the different runs of such bytes.
+    runs = {run[0] for run in islice(_BEYOND_ASCII.finditer(content), 200_000)}
+    valid = sum(run.decode(errors="ignore").encode() == run for run in runs)
+    return 2 * valid > len(runs) - valid
 
 
 def published_lines(path: Path, encoding: str) -> Iterator[tuple[int, str]]:
