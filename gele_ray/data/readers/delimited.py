@@ -14,9 +14,10 @@ from pathlib import Path
 from typing import Any
 
 from gele_ray.common.errors import InputError
-from gele_ray.data.readers.header import Cells, sheet_of_grid
+from gele_ray.data.readers.header import sheet_of_grid
 from gele_ray.data.readers.sheet import Reading, Sheet
 from gele_ray.data.readers.text import numbered_lines
+from gele_ray.data.readers.titles import Cells
 from gele_ray.task.inputs import MAX_TEXT_CHARACTERS
 
 # On a tie the earlier wins, as it is less often part of a text.

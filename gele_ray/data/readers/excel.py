@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from gele_ray.common.errors import InputError, unknown
-from gele_ray.data.readers.header import Cells, sheet_of_grid
+from gele_ray.data.readers.header import sheet_of_grid
 from gele_ray.data.readers.sheet import EmptyFileError, Reading, Sheet
+from gele_ray.data.readers.titles import Cells
 
 
 def read_excel(path: Path, name: str, reading: Reading) -> Sheet:

@@ -7,21 +7,23 @@ from itertools import islice
 from gele_ray.common.errors import InputError
 from gele_ray.data.readers.columns import LABEL_NAMES, TEXT_NAMES, plain_name, repeats
 from gele_ray.data.readers.sheet import SAMPLE_ROWS, EmptyFileError, Reading, Sheet
+from gele_ray.data.readers.titles import Cells, count_titles
 
-Cells = tuple[int, list[str]]  # a line's number, and its cells
 HEADER_WITHIN_ROWS = 30
+_SPELLINGS = (str, str.strip, str.lower, str.upper, str.capitalize, str.title)
 
 
 def sheet_of_grid(
     name: str, form: str, grid: Callable[[], Iterator[Cells]], reading: Reading, separator: str
 ) -> Sheet:
-    """Makes a sheet of the rows below the header, and refuses a row that does not fit."""
+    """Makes a sheet of the rows without titles and headers, and refuses one that does not fit."""
     sample = list(islice(((n, cells) for n, cells in grid() if _filled(cells)), SAMPLE_ROWS))
     if not sample:
         raise EmptyFileError(name)
     start, has_header = _find_start(sample, reading)
-    first_line, first = sample[start]
-    body = [cells for _, cells in sample[start:]]
+    start_line, first = sample[start]
+    top = count_titles(name, sample[:start], sample[start + has_header :], start_line)
+    first_line, body = sample[top][0], [cells for _, cells in sample[top:]]
     usual = Counter(map(len, body)).most_common(1)[0][0]
     most = len(first) if has_header else usual
     width = min(max(map(_used, body)), most)
@@ -29,11 +31,22 @@ def sheet_of_grid(
         width = min(max(_used(cells) for line, cells in grid() if line >= first_line), most)
     titles = [cell.strip() if has_header else "" for cell in first[:width]] + [""] * width
     columns = [title or f"column_{i}" for i, title in enumerate(titles[:width], start=1)]
+    header = _names(first) if has_header else []
+    spellings = _SPELLINGS if width > 1 else [str]  # alone, "Text" may be a text
+    openings = {spelt(title) for title in first for spelt in spellings} if has_header else set()
 
     def rows() -> Iterator[Cells]:
         for line, cells in grid():
-            if line < first_line + has_header or (has_header and cells == first):
-                continue  # files joined by `cat` repeat their header
+            if line < first_line:
+                continue
+            if cells and cells[0] in openings:  # files joined by `cat` repeat their header
+                if _names(cells) == header:
+                    continue
+                if sorted(_names(cells)) == sorted(header):
+                    raise InputError(
+                        f"{name}, line {line}: a header with the columns of line {start_line} in "
+                        "another order. Give all rows one order."
+                    )
             if not "".join(cells).strip():
                 if len(cells) > 1 or width == 1:
                     yield line, [""] * width
@@ -48,9 +61,15 @@ def sheet_of_grid(
             else:
                 yield line, cells[:width]
 
-    notes = [f"{name}: skipped what stands above line {first_line} as a title."] if start else []
+    notes = [f"{name}: skipped what stands above line {first_line} as a title."] if top else []
+    if top < start:
+        notes.append(f"{name}: its header is on line {start_line}. Rows above it were read too.")
     form += ", with a header" if has_header else ", no header"
     return Sheet(name, form, columns, rows, notes, separator=separator)
+
+
+def _names(cells: Sequence[str]) -> list[str]:
+    return [cell.strip().lower() for cell in cells[: _used(cells)]]
 
 
 def _filled(cells: Sequence[str]) -> int:
@@ -94,6 +113,13 @@ def _find_start(sample: list[Cells], reading: Reading) -> tuple[int, bool]:
         # Of a header in two rows, the second names the columns.
         second = full + 1 < len(rows) and names_in(full + 1) and _heads(rows[full + 1 :], 1)
         return full + bool(second), True
+    for place in range(len(top), len(rows)) if reading.header is None else ():
+        # Sorting or shuffling a file moves its header among the rows.
+        is_short = all(len(cell) <= 40 for cell in rows[place])
+        if is_short and sum(plain_name(cell) in known for cell in rows[place]) >= 2:
+            if names_in(place) >= 2 and _heads([rows[place], *rows[:place]], 1):
+                return place, True
+            break
     return next((place for place in top if len(rows[place]) >= usual), 0), False
 
 
