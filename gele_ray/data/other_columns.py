@@ -18,7 +18,8 @@ class OtherColumns:
     def __init__(self, sheet: Sheet, columns: Columns) -> None:
         read = {*columns.text, columns.label, *columns.indicators, *columns.spill}
         self.places = [place for place in range(len(sheet.columns)) if place not in read]
-        self.places = self.places[:MOST_COLUMNS]
+        # What stands beside a list of examples describes their class, and tells nothing more.
+        self.places = [] if sheet.of_examples else self.places[:MOST_COLUMNS]
         self.titles = [sheet.columns[place] for place in self.places]
         self.sample: list[tuple[list[str], list[str]]] = []  # a row's values, and its labels
         self.rows, self.stride = 0, 1

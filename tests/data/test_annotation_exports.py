@@ -83,7 +83,8 @@ def test_label_studio_takes_the_majority_and_names_what_it_skips(write):
         "left out 2 rows with no label (record 3, record 5)",
     ):
         assert note in notes
-    assert set(read(write(TASKS), label="data.label")[0].values()) == {"old"}
+    plain = read(write(TASKS), label="data.label")[0]
+    assert set(plain.values()) == {"old"} and "agreed" in plain
 
 
 def test_several_choices_are_settled_label_by_label(write):

@@ -8,7 +8,8 @@ from itertools import takewhile
 from typing import Any
 
 from gele_ray.common.errors import InputError
-from gele_ray.common.units import place_names, plural
+from gele_ray.common.units import listed, place_names, plural
+from gele_ray.data.readers.nested import are_spelt_objects, fields_in, is_nested, words_of
 from gele_ray.data.readers.sheet import Reading, Sheet, as_text
 
 # fmt: off
@@ -47,9 +48,9 @@ class Columns:
     date: int | None = None
 
     def text_of(self, values: Sequence[Any]) -> str:
-        text = " ".join(filter(None, [_words(values[place]) for place in self.text]))
+        text = " ".join(filter(None, [words_of(values[place]) for place in self.text]))
         if self.joiner:
-            return self.joiner.join(filter(None, [text, *(_words(values[p]) for p in self.spill)]))
+            return self.joiner.join(filter(None, [text, *(as_text(values[p]) for p in self.spill)]))
         return text
 
     def spills(self, values: Sequence[Any]) -> bool:
@@ -66,7 +67,7 @@ class Columns:
         ]
 
 
-def _words(value: Any) -> str:
+def _spelt(value: Any) -> str:
     tokenized = isinstance(value, list) and all(isinstance(word, str) for word in value)
     return as_text(" ".join(value) if tokenized else value)
 
@@ -78,8 +79,8 @@ def has_column(sheet: Sheet, given: str) -> bool:
 
 def choose_columns(sheet: Sheet, reading: Reading) -> Columns:
     sample = sheet.sample()
-    values = [[_words(row[place]) for row in sample] for place in range(len(sheet.columns))]
-    chooser = _Chooser(sheet, [list(filter(None, cells)) for cells in values])
+    values = [[_spelt(row[place]) for row in sample] for place in range(len(sheet.columns))]
+    chooser = _Chooser(sheet, sample, [list(filter(None, cells)) for cells in values])
     text = [
         place for given in reading.text for place in chooser.named(given, "--text", several=True)
     ]
@@ -95,8 +96,13 @@ def choose_columns(sheet: Sheet, reading: Reading) -> Columns:
         )
     spill = [] if sheet.separator is None else chooser.sparse_tail(len(sample))
     text = text or [chooser.text({*labels, group, date, *spill})]
+    for place in text:
+        # What a model is asked about is a text, whatever it spells.
+        chooser.refuse_objects(place, spelt=reading.classes is None or not reading.text)
     if label is None and reading.classes is None:
         label = chooser.label({*text, group, date}, spill)
+    if label is not None and sheet.label is None:
+        chooser.refuse_objects_as_labels(label)
     spill = [place for place in spill if place > max(*text, label or 0, group or 0, date or 0)]
     follows_text = spill and spill[0] == text[-1] + 1
     joiner = f"{sheet.separator} " if follows_text else None
@@ -106,6 +112,7 @@ def choose_columns(sheet: Sheet, reading: Reading) -> Columns:
 @dataclass(frozen=True)
 class _Chooser:
     sheet: Sheet
+    sample: list[Sequence[Any]]
     values: list[list[str]]  # of each column, those in the sample that are not empty
 
     def named(self, given: str, flag: str, several: bool = False) -> list[int]:
@@ -138,7 +145,10 @@ class _Chooser:
         varied = [place for place in worded if not repeats(self.values[place])]
         titled = self._titled(free, TEXT_NAMES)
         named_prose = sorted({*prose, *titled})
-        for found in (self._titled(free, {"text"}), named_prose, varied, worded, free):
+        # Objects look like prose, but are no rival to a field such as `data.text`.
+        are_objects = prose and all(are_spelt_objects(self.values[p]) for p in named_prose)
+        fields = [p for p in free if are_objects and self.sheet.columns[p].endswith(".text")]
+        for found in (self._titled(free, {"text"}), fields, named_prose, varied, worded, free):
             if len(found) == 1:
                 return found[0]
             if found:
@@ -169,19 +179,42 @@ class _Chooser:
             "--label COLUMN, or one 0/1 column for each label: --label A,B,C",
         )
 
+    def refuse_objects(self, place: int, spelt: bool) -> None:
+        has_objects = any(is_nested(row[place]) for row in self.sample)
+        if has_objects or (spelt and are_spelt_objects(self.values[place])):
+            raise self._ask(
+                f"has objects in {self.sheet.columns[place]!r}, whose other fields could give the "
+                "label away",
+                "--text FIELD, or join some: --text A,B",
+            )
+
+    def refuse_objects_as_labels(self, place: int) -> None:
+        if are_spelt_objects(self.values[place]):
+            raise self._ask(
+                f"has objects in {self.sheet.columns[place]!r}, which are no labels",
+                "--label FIELD",
+            )
+
     def _titled(self, places: list[int], names: set[str]) -> list[int]:
         return [place for place in places if plain_name(self.sheet.columns[place]) in names]
 
     def _ask(self, problem: str, fix: str) -> InputError:
-        listed = [
+        shown = [
             f"{number} {title[:30]!r}" + (f" (such as {cells[0][:25]!r})" if cells else "")
             for number, (title, cells) in enumerate(
                 zip(self.sheet.columns, self.values, strict=True), 1
             )
         ]
-        more = f", and {len(listed) - 30} more" if len(listed) > 30 else ""
+        more = f", and {len(shown) - 30} more" if len(shown) > 30 else ""
+        fields = [
+            f"{name[:60]!r} (such as {example[:25]!r})"
+            for place, title in enumerate(self.sheet.columns[:30])
+            for name, example in fields_in(title, [row[place] for row in self.sample]).items()
+        ]
+        if fields:
+            more += f". Their fields: {listed(fields, most=20)}"
         return InputError(
-            f"{self.sheet.name} {problem}. Its columns: {', '.join(listed[:30])}{more}. Give {fix}."
+            f"{self.sheet.name} {problem}. Its columns: {', '.join(shown[:30])}{more}. Give {fix}."
         )
 
 

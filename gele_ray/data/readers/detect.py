@@ -15,10 +15,12 @@ from gele_ray.data.readers.annotations import doccano
 from gele_ray.data.readers.annotations.detect import read_annotations
 from gele_ray.data.readers.columns import LABEL_NAMES, TEXT_NAMES, plain_name, repeats
 from gele_ray.data.readers.compressed import unpacked, zip_members
+from gele_ray.data.readers.examples import with_example_rows
 from gele_ray.data.readers.excel import read_excel
 from gele_ray.data.readers.folders import entries, is_data, read_folder
 from gele_ray.data.readers.frames import read_arrow, read_parquet
 from gele_ray.data.readers.json_records import looks_like_json, read_json
+from gele_ray.data.readers.nested import with_fields
 from gele_ray.data.readers.parts import holds_parts, read_parts
 from gele_ray.data.readers.saved_dataset import is_saved_dataset, read_saved_dataset
 from gele_ray.data.readers.sheet import SAMPLE_ROWS, EmptyFileError, Reading, Sheet
@@ -34,7 +36,9 @@ def open_sheet(
     """Opens a file, a folder or a table. `multi_label` says that it goes with multi-label data."""
     with ExitStack() as stack:
         sheet = _of_members(source, reading, stack) or stack.enter_context(_open(source, reading))
-        yield read_annotations(sheet, reading, multi_label)
+        if reading.classes is None or isinstance(source, Path):  # else each row has one answer
+            sheet = with_example_rows(sheet, reading)
+        yield read_annotations(with_fields(sheet, reading), reading, multi_label)
 
 
 def _of_members(source: Path | pa.Table, reading: Reading, stack: ExitStack) -> Sheet | None:
@@ -99,7 +103,7 @@ def _read_text(path: Path, name: str, reading: Reading) -> Sheet:
     elif reading.format == "json" or (
         not reading.format and (named_json or (looks_like_json(opening) and not named_csv))
     ):
-        sheet = read_json(path, name, encoding)
+        sheet = read_json(path, name, encoding, reading)
     elif opening.lower().startswith(("<!doctype", "<html", "<?xml")) and not reading.format:
         raise InputError(f"{name} is an HTML or XML page, not data. Did a download go wrong?")
     else:

@@ -132,7 +132,13 @@ def _heads(rows: list[list[str]], known_names: int) -> bool:
     pairs = [(cell, column) for cell, column in zip(first, columns, strict=False) if cell]
     if any(cell in column for cell, column in pairs):
         return False
+    if any(cell[0] not in "[{" and all(map(_is_list_or_object, c)) for cell, c in pairs):
+        return True
     return known_names > 0 or any(repeats(c) or all(map(_is_number, c)) for _, c in pairs)
+
+
+def _is_list_or_object(cell: str) -> bool:
+    return cell[:1] + cell[-1:] in ("[]", "{}")
 
 
 def _is_number(cell: str) -> bool:

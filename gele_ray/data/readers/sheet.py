@@ -84,6 +84,7 @@ class Sheet:
     text_among: Sequence[int] = ()  # where the format says which columns can be the text
     label: int | None = None  # where the reader has worked out the labels
     of_members: bool = False  # its rows are from the files of several labellers
+    of_examples: bool = False  # each list of examples became rows, which share its other values
 
     def sample(self) -> list[Sequence[Any]]:
         filled = (values for _, values in self.rows() if any(map(as_text, values)))

@@ -22,6 +22,7 @@ from gele_ray.data.readers.columns import (
 from gele_ray.data.readers.detect import open_sheet
 from gele_ray.data.readers.frames import to_arrow
 from gele_ray.data.readers.lines import are_classes
+from gele_ray.data.readers.nested import NestedTextError, are_spelt_objects, words_of
 from gele_ray.data.readers.sheet import Reading, Sheet, as_text
 from gele_ray.task.inputs import checked_text
 
@@ -71,18 +72,27 @@ def texts_of(given: Any, remembered: Sequence[str], classes: Sequence[str]) -> I
 
 def _plain_texts(items: Iterable[Any]) -> Iterator[str]:
     for number, item in enumerate(items, start=1):
-        yield checked_text(_joined(item), "The input", f"text {number}")
+        try:
+            text = " ".join(filter(None, map(words_of, _pieces(item))))
+        except NestedTextError:
+            raise InputError(
+                f"The input, text {number}: objects are no text. Give the words alone, or rows "
+                "with the study's columns."
+            ) from None
+        yield checked_text(text, "The input", f"text {number}")
 
 
-def _joined(value: Any) -> str:
-    """Spells a value as text. Words, or the parts of a text, are joined as a study joins them."""
+def _pieces(value: Any) -> Sequence[Any]:
+    """Returns the words or parts of a text that has several, and any other as its only one."""
     if isinstance(value, pa.Scalar):
         value = value.as_py()
     if type(value).__name__ == "NAType":  # pandas' missing value
-        return ""
-    if isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0:
-        return " ".join(filter(None, map(as_text, value)))
-    return as_text(value)
+        return []
+    return value if isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0 else [value]
+
+
+def _joined(value: Any) -> str:
+    return " ".join(filter(None, map(as_text, _pieces(value))))
 
 
 def _parts(remembered: Sequence[str]) -> list[str]:
@@ -124,8 +134,8 @@ def _text_columns(sheet: Sheet, remembered: Sequence[str], classes: Collection[s
             return ["text"]
         if len(wanted) == 1:  # a column of categories is no rival to a whole text
             worded = {place for place in worded if not repeats(values[place])} or worded
-        if len(only := worded or others) == 1:
-            return [sheet.columns[only.pop()]]
+        if len(only := list(worded or others)) == 1 and not are_spelt_objects(values[only[0]]):
+            return [sheet.columns[only[0]]]
     raise InputError(
         f"The model reads {' + '.join(map(repr, wanted))}, and {sheet.name} has no column that is "
         f"plainly {' or '.join(map(repr, missing))}. Its columns: "
