@@ -112,7 +112,8 @@ def test_pairs_and_maps_are_objects_and_lists_of_words_are_not(tmp_path):
     rows = list(zip(ASKED, LABELS, strict=True))
     maps = table(lambda text: {"body": text, "stars": "5"}, pa.map_(pa.string(), pa.string()))
     pairs = saved(tmp_path, "json", [{"text": [[text, 5]], "label": y} for text, y in rows])
-    for source, field in ((maps, "text.body"), (pairs, "text.1")):
+    spelt = table(lambda text: str([(text, 5)]))
+    for source, field in ((maps, "text.body"), (pairs, "text.1"), (spelt, "text.1")):
         with pytest.raises(InputError, match=f"has objects in 'text'.*'{field}'"):
             read(source)
         assert read(source, text=[field]) == rows

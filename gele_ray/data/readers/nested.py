@@ -7,6 +7,7 @@ a field, such as `comments.text`, and that becomes a column.
 import ast
 import json
 import re
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -23,6 +24,7 @@ MAX_DEPTH = 12
 _SPEAKER_KEYS = ("role", "from", "speaker", "sender")
 # As JSON or Python spells them, in a cell of CSV. A spreadsheet may have cut off the end.
 _SPELT_OBJECTS = re.compile(r"""\s*(\[\s*)*\{\s*("[^"]*"|'[^']*')\s*:""")
+_SPELT_LIST = re.compile(r"""\s*\[\s*[\[("']""")
 
 
 class NestedTextError(InputError):
@@ -59,20 +61,26 @@ def is_nested(value: Any) -> bool:
 def are_spelt_objects(texts: Iterable[str]) -> bool:
     """Whether most of a column's texts spell objects. A few that do are texts like any other."""
     texts = [text for text in texts if text not in ("", "[]", "{}")]
-    return 2 * sum(bool(_SPELT_OBJECTS.match(text)) for text in texts) > len(texts)
+    objects = sum(bool(_SPELT_OBJECTS.match(text)) or is_nested(parsed(text)) for text in texts)
+    return 2 * objects > len(texts)
 
 
 def parsed(value: Any) -> Any:
-    """Returns the objects that a text spells, and any other value as it is."""
+    """Returns the objects or the list that a text spells, and any other value as it is."""
     text = as_text(value) if isinstance(value, bytes) else value
-    if not (isinstance(text, str) and _SPELT_OBJECTS.match(text)):
+    if not (isinstance(text, str) and (_SPELT_OBJECTS.match(text) or _SPELT_LIST.match(text))):
         return value
     with suppress(ValueError, RecursionError):
         return json.loads(text, strict=False)
-    try:
-        return ast.literal_eval(re.sub(r"\}\n\s*\{", "}, {", text.strip()))  # numpy has no commas
-    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-        raise InputError(f"{text[:60]!r} is not whole JSON. Is the cell cut short?") from None
+    with (
+        suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError),
+        warnings.catch_warnings(action="ignore"),  # of a stray backslash
+    ):
+        found = ast.literal_eval(re.sub(r"\}\n\s*\{", "}, {", text.strip()))  # numpy has no commas
+        return json.loads(json.dumps(found, default=str))  # tuples become lists
+    if _SPELT_OBJECTS.match(text):
+        raise InputError(f"{text[:60]!r} is not whole JSON. Is the cell cut short?")
+    return value
 
 
 def _as_object(value: Any) -> Any:
