@@ -57,6 +57,7 @@ def test_a_sorted_file_keeps_the_classes_above_its_header(tmp_path, rows):
         [["Trips that came late in the spring"], []],
         [["Exported", "2024-05-01"], ["Author", "Quality team"], ["Rows", "60"]],
         [["Made by the help desk", "2024-05-01"]],
+        [["Trips", "as the help desk saw them"], ["# made", "by the night shift"]],
     ],
 )
 def test_titles_are_still_skipped_also_above_such_rows(tmp_path, name, titles):

@@ -97,7 +97,7 @@ def _as_object(value: Any) -> Any:
 
 def _speaker(message: dict[Any, Any]) -> str | None:
     given = (message.get(key) for key in _SPEAKER_KEYS)
-    return next((name for name in given if isinstance(name, str)), None)
+    return next((name.strip() for name in given if isinstance(name, str)), None)
 
 
 def field_of(value: Any, path: str, depth: int = 0) -> Any:

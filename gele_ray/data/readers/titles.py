@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from itertools import zip_longest
+from itertools import chain, zip_longest
 
 from gele_ray.common.errors import InputError
 from gele_ray.data.readers.columns import repeats
@@ -19,24 +19,21 @@ def count_titles(name: str, above: Sequence[Cells], body: Sequence[Cells], start
     if not above:
         return 0
     below, everywhere = _columns(body or above), _columns([*above, *body])
-    kinds = [set(map(_kind, column)) for column in below]
-    are_short = not any("sentence" in own for own in kinds)
-    labels = [
-        {*own, *(value for value, rows in Counter(column).items() if rows > 2)}
-        if repeats(column)
-        else set()
-        for own, column in zip(below, everywhere, strict=False)
-    ]
+    labels = [_labels(*column) for column in zip(below, everywhere, strict=False)]
+    kinds = [{_kind(cell, bool(labels[i])) for cell in own} for i, own in enumerate(below)]
+    are_short = not any(map(_is_sentence, chain(*below)))
     for place, (line, cells) in enumerate(above):
         filled = {i: cell.strip() for i, cell in enumerate(cells[: len(below)]) if cell.strip()}
-        if len(filled) < 2:
+        if len(filled) < 2 or cells[0].startswith("# "):
             continue
-        is_alike = all(_kind(cell) in kinds[i] for i, cell in filled.items())
-        if is_alike and any(cell in labels[i] for i, cell in filled.items()):
+        in_place = {i for i, cell in filled.items() if cell.lower() in labels[i]}
+        is_alike = all(
+            i in in_place or _kind(cell, bool(labels[i])) in kinds[i] for i, cell in filled.items()
+        )
+        if is_alike and in_place:
             return place
-        has_label = any(cell in own for cell in filled.values() for own in labels)
-        has_text = "sentence" in map(_kind, filled.values())
-        is_whole = len(filled) == len(below)
+        has_label = any(cell.lower() in own for cell in filled.values() for own in labels)
+        has_text, is_whole = any(map(_is_sentence, filled.values())), len(filled) == len(below)
         if (is_alike and (has_text or are_short)) or (has_label and (has_text or is_whole)):
             raise InputError(
                 f"{name}, line {line}: {', '.join(filled.values())[:60]!r} could be a title, or a "
@@ -50,8 +47,19 @@ def _columns(rows: Sequence[Cells]) -> list[list[str]]:
     return [list(filter(None, map(str.strip, column))) for column in columns]
 
 
-def _kind(cell: str) -> str:
+def _labels(below: list[str], everywhere: list[str]) -> set[str]:
+    """Returns a column's values if they repeat. Sorting may have put a whole class above."""
+    common = [value for value, rows in Counter(everywhere).items() if rows > 2]
+    return {value.lower() for value in (*below, *common)} if repeats(everywhere) else set()
+
+
+def _kind(cell: str, is_label: bool) -> str:
     if not any(map(str.isalpha, cell)):
         return "number"  # or a date
+    kind = "sentence" if _is_sentence(cell) else "name"
+    return f"capitalised {kind}" if is_label and cell[0].isupper() else kind
+
+
+def _is_sentence(cell: str) -> bool:
     without_spaces = sum(character > "\u0e00" for character in cell[:100])
-    return "sentence" if len(cell.split()) > 2 or without_spaces > 6 else "name"
+    return len(cell.split()) > 2 or without_spaces > 6
