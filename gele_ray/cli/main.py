@@ -1,9 +1,10 @@
-"""`gele-ray`. Exit status: 0 done, 1 some run failed, 2 bad input."""
+"""`gele-ray`. Exit status: 0 done, 1 a run or a disk failed, 2 bad input, 130 stopped."""
 
 import argparse
 import io
 import os
 import sys
+import tempfile
 from collections.abc import Callable, Sequence
 
 from gele_ray import __version__
@@ -21,8 +22,15 @@ from gele_ray.cli import (
     sweep,
     track,
 )
-from gele_ray.common.errors import InputError, PredictionError, SweepError
-from gele_ray.common.terminal import restart_in_utf8, say
+from gele_ray.common.errors import (
+    InputError,
+    PredictionError,
+    StorageError,
+    SweepError,
+    is_write_fault,
+    paths_of,
+)
+from gele_ray.common.terminal import restart_in_utf8, say, stopping_on_signals
 
 COMMANDS = [
     *(compare, sweep, monitor, report, significance, suspects),
@@ -42,15 +50,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for command in COMMANDS:
         command.register(commands.add_parser)
     given = parser.parse_args(arguments)
-    return guarded(lambda: given.run(given))
+    return guarded(lambda: given.run(given), resumes=given.run in (compare.run, sweep.run))
 
 
-def guarded(command: Callable[[], int]) -> int:
+def guarded(command: Callable[[], int], resumes: bool = False) -> int:
     """Turns the errors that users can meet into a message and an exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # an ASCII terminal must not cost the table
     try:
-        return command()
+        with stopping_on_signals():
+            return command()
     except InputError as error:
         say(f"error: {error}")
         return 2
@@ -60,12 +69,33 @@ def guarded(command: Callable[[], int]) -> int:
     except BrokenPipeError:  # such as `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
-    except (OSError, PredictionError) as error:
+    except OSError as error:
+        say(f"error: {_explained(error)}")
+        return 1
+    except PredictionError as error:
         say(f"error: {error}")
         return 1
     except KeyboardInterrupt:
-        say("Stopped. Finished work is stored; run the same command again to go on.")
+        stored = " Finished work is stored; run the same command again to go on."
+        say(f"Stopped.{stored if resumes else ''}")
         return 130
+
+
+def _explained(error: OSError) -> OSError:
+    """Names the place of a disk's fault that nothing on its way here has explained."""
+    from gele_ray.common.cache import explained, root
+
+    paths = paths_of(error)
+    if any(path.is_relative_to(root()) for path in paths):
+        return explained(error)
+    if not is_write_fault(error):
+        return error
+    if paths:
+        return StorageError.of(error, str(paths[-1]))
+    others = f"the cache {root()} or the temporary folder {tempfile.gettempdir()}"
+    return StorageError.of(
+        error, f"the output, {others}", "GELE_RAY_CACHE and TMPDIR can name other folders."
+    )
 
 
 if __name__ == "__main__":

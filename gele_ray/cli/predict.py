@@ -12,7 +12,7 @@ from gele_ray.cli.command import AddParser, add_command
 from gele_ray.cli.reading import add_reading_flags, reading_of
 from gele_ray.cluster import ray_settings
 from gele_ray.common.errors import InputError
-from gele_ray.common.terminal import LogStream, printable, say, stop_on_sigterm
+from gele_ray.common.terminal import LogStream, printable, say
 from gele_ray.common.units import plural
 from gele_ray.study.options import Options, is_jobs_address
 
@@ -97,7 +97,6 @@ def _on_ray(export: "Export", options: Options) -> Iterator["Answering"]:
             capacity = existing.capacity(options.max_workers, BUFFER_BYTES)
         else:
             stack.enter_context(embedded.started(capacity := this_machine(options.max_workers)))
-        stop_on_sigterm()
         share = capacity.share(export.gpu_share, options)
         say(f"Predicting on {plural(capacity.workers(share), 'worker')}, with {share} each.")
         yield partial(answers_on_ray, export, share, capacity.workers(share))

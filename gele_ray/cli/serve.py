@@ -8,7 +8,7 @@ from gele_ray.cli.command import AddParser, add_command
 from gele_ray.cli.predict import add_export_flags
 from gele_ray.cluster import ray_settings
 from gele_ray.common.errors import InputError, require_count, require_extra
-from gele_ray.common.terminal import LogStream, printable, say, stop_on_sigterm
+from gele_ray.common.terminal import LogStream, printable, say
 
 
 def register(add_parser: AddParser) -> None:
@@ -42,7 +42,6 @@ def run(given: argparse.Namespace) -> int:
     with on_this_disk(given.model) as home:
         export = Export.open(home, given.trust_code)
         with serving(export, given.host, given.port, given.replicas, gpus) as address:
-            stop_on_sigterm()
             model = export.about["origin"]["model"]
             print(printable(f"Serving {model} at {address}/predict"), flush=True)
             say(f"{address}/docs describes it, and Ctrl-C ends it.")

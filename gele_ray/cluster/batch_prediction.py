@@ -2,7 +2,6 @@
 
 import json
 import logging
-import tempfile
 import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -21,6 +20,7 @@ from gele_ray.cluster.feature_tasks import MAX_RETRIES
 from gele_ray.common.errors import InputError, PredictionError, StorageError
 from gele_ray.common.hardware import Hardware
 from gele_ray.common.paths import for_arrow
+from gele_ray.common.whole_files import temporary_folder
 from gele_ray.export.predictor import Answer, Predictor
 from gele_ray.inference.export import Export
 from gele_ray.planning.resources import Share
@@ -38,9 +38,9 @@ def answers_on_ray(
     _configure(workers)
     transfer = CacheTransfer.from_here()
     model = _Model(export.home, export.key, share.hardware, transfer, export.checksums)
-    with tempfile.TemporaryDirectory(prefix="gele-ray-") as scratch:
+    with temporary_folder() as scratch:
         size = SLOW_BLOCK_TEXTS if export.gpu_share and not share.gpus else BLOCK_TEXTS
-        blocks = _TextBlocks(Path(scratch, "texts.arrow"), _blocks(texts, size))
+        blocks = _TextBlocks(scratch / "texts.arrow", _blocks(texts, size))
         if not blocks.sizes:
             return
         given = ray.data.read_datasource(

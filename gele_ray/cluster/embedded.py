@@ -13,7 +13,7 @@ import ray
 from gele_ray.cluster import ray_settings
 from gele_ray.cluster.internals import no_cloud_metadata_queries
 from gele_ray.common import cache
-from gele_ray.common.terminal import say
+from gele_ray.common.terminal import say, stop_on_sigterm
 from gele_ray.planning.resources import Capacity
 
 LONGEST_TEMPORARY_PATH = 20  # a socket's path has about 100 bytes, and Ray adds up to 80
@@ -44,6 +44,7 @@ def started(capacity: Capacity) -> Iterator[str]:
                 log_to_driver=False,
             )
         of_ray += [child for child in psutil.Process().children() if child not in others]
+        stop_on_sigterm()
         token = os.environ["RAY_AUTH_TOKEN"]
         url = f"http://{context.dashboard_url}"
         say(f"Ray dashboard: {url} (when it asks, the token is {token})", logged=False)

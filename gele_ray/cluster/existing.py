@@ -12,6 +12,7 @@ from gele_ray.cluster.autoscaler import startable_nodes
 from gele_ray.cluster.internals import keep_job_files_on_the_head
 from gele_ray.cluster.job_protocol import ID_VARIABLE
 from gele_ray.common.errors import InputError
+from gele_ray.common.terminal import stop_on_sigterm
 from gele_ray.planning.resources import Capacity, NodeType, workers_in_memory
 
 # For each worker, the head runs a Train controller and a Tune trial actor.
@@ -41,6 +42,7 @@ def connected(address: str) -> Iterator[str]:
         ) from None
     except ray.exceptions.AuthenticationError:
         raise token_error(address) from None
+    stop_on_sigterm()
     try:
         yield f"http://{context.dashboard_url}"
     finally:

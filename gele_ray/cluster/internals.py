@@ -27,8 +27,10 @@ def no_cloud_metadata_queries() -> Iterator[None]:
     Ray has no switch for that, but takes the answer from a file in the home folder.
     """
     home = cache.root() / "ray-home"
-    with cache.writing(home / "ray_bootstrap_config.yaml") as scratch:
-        scratch.write_text("provider: {type: local}\n")
+    config, answer = home / "ray_bootstrap_config.yaml", b"provider: {type: local}\n"
+    if not config.is_file() or config.read_bytes() != answer:  # the cache may be read-only by now
+        with cache.writing(config) as scratch:
+            scratch.write_bytes(answer)
     changed = {"HOME": str(home), "USERPROFILE": str(home), "PYTHONUSERBASE": site.getuserbase()}
     real = {name: os.environ[name] for name in changed if name in os.environ}
     os.environ.update(changed)

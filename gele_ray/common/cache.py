@@ -2,9 +2,8 @@
 
 import mmap
 import os
-import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -12,11 +11,13 @@ from typing import Any
 import pyarrow as pa
 
 from gele_ray.common import checksums
-from gele_ray.common.errors import DISK_FULL, CacheError, StorageError
+from gele_ray.common.errors import CacheError, StorageError, paths_of
 from gele_ray.common.hashing import digest, hash_file
 from gele_ray.common.paths import for_arrow
+from gele_ray.common.whole_files import replacing
 
 REHASH_BELOW_BYTES = 32 << 20
+_WAY_OUT = "GELE_RAY_CACHE can name another folder for it."
 
 
 def root() -> Path:
@@ -25,26 +26,30 @@ def root() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "gele-ray"
 
 
+def explained(error: OSError) -> StorageError:
+    """Makes the message for a fault of the cache's folder."""
+    return StorageError.of(error, f"the cache {root()}", _WAY_OUT)
+
+
+def _explaining(path: Path) -> AbstractContextManager[None]:
+    if not path.is_relative_to(root()):
+        return StorageError.within(path.parent, str(path.parent), "")
+    return StorageError.within(root(), f"the cache {root()}", _WAY_OUT)
+
+
 @contextmanager
 def writing(path: Path) -> Iterator[Path]:
     """Yields a scratch file that becomes `path` only when whole, whoever else is writing it."""
-    scratch = path.with_name(f".{uuid.uuid4().hex}.partial")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        yield scratch
-        with scratch.open("rb+") as file:
-            os.fsync(file.fileno())
-        scratch.replace(path)
-    except FileNotFoundError:
-        if path.is_relative_to(root()) and not scratch.exists():
-            raise CacheError.lost(path.parent) from None
-        raise
-    except OSError as error:
-        if error.errno in DISK_FULL:
-            raise StorageError.of(error, str(path.parent)) from None
-        raise
-    finally:
-        scratch.unlink(missing_ok=True)
+    with _explaining(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with replacing(path) as scratch:
+                yield scratch
+        except FileNotFoundError as error:
+            is_scratch = all(named.parent == path.parent for named in paths_of(error))
+            if is_scratch and path.is_relative_to(root()):
+                raise CacheError.lost(path.parent) from None
+            raise
 
 
 def write_table(name: str, table: pa.Table) -> None:
@@ -95,8 +100,10 @@ def locked(name: str) -> Iterator[None]:
     from filelock import FileLock
 
     path = root() / "locks" / f"{digest(name)}.lock"
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(path):
+    with _explaining(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        held = FileLock(path).acquire()
+    with held:
         yield
 
 
@@ -118,5 +125,6 @@ def file_digest(path: Path) -> str:
         return str(remembered["sha256"])
     found = hash_file(path)
     if stat.st_size >= REHASH_BELOW_BYTES:
-        write_json(memo, {"sha256": found})
+        with suppress(StorageError):  # it only saves time, and predicting needs no cache
+            write_json(memo, {"sha256": found})
     return found

@@ -1,11 +1,25 @@
 """The errors that a command shows as one message, without a traceback."""
 
 import errno
-from collections.abc import Iterable
+import os
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from difflib import get_close_matches
 from importlib.util import find_spec
+from pathlib import Path
 
-DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
+_CANNOT_WRITE: dict[int | None, str] = {
+    errno.ENOSPC: "The disk of {} is full. Free some space there.",
+    errno.EDQUOT: "The disk of {} is full up to your quota. Free some space there.",
+    errno.EROFS: "Cannot write to {}: its disk is read-only.",
+    errno.EFBIG: "Cannot write to {}: a file is larger than its disk or `ulimit -f` allows.",
+}
+_CAUSES = _CANNOT_WRITE | {
+    errno.EACCES: "Cannot use {}: you do not have permission.",
+    errno.ENOTDIR: "Cannot use {}: a file stands where it needs a folder.",
+    errno.EEXIST: "Cannot use {}: a file stands where it needs a folder.",
+}
 EXTRAS = {  # the modules by which each is known to be installed
     "datasets": ("datasets",),
     "elmo": ("h5py",),
@@ -39,10 +53,27 @@ class StorageError(OSError):
     """A disk or an object store has failed. That is never the fault of the run that met it."""
 
     @classmethod
-    def of(cls, error: OSError, place: str) -> "StorageError":
-        if error.errno in DISK_FULL:
-            return cls(f"The disk of {place} is full. Free some space there.")
-        return cls(f"Cannot use {place}: {str(error).rstrip('.')}.")
+    def of(cls, error: OSError, place: str, way_out: str = "") -> "StorageError":
+        cause = _CAUSES.get(error.errno, "Cannot use {}: {}.").format(place, str(error).rstrip("."))
+        return cls(f"{cause} {way_out}".rstrip())
+
+    @classmethod
+    @contextmanager
+    def within(cls, folder: Path, place: str, way_out: str) -> Iterator[None]:
+        """Explains a fault of the folder that the block writes to. Other errors pass."""
+        try:
+            yield
+        except OSError as error:
+            home, paths = folder.absolute(), paths_of(error)
+            is_here = any(path.is_relative_to(home) or path in home.parents for path in paths)
+            if is_here or (is_write_fault(error) and not paths):  # a failed write names no file
+                raise cls.of(error, place, way_out) from None
+            raise
+
+    @classmethod
+    def in_temporary_folder(cls) -> AbstractContextManager[None]:
+        folder = Path(tempfile.gettempdir())
+        return cls.within(folder, f"the temporary folder {folder}", "TMPDIR can name another.")
 
 
 class CacheError(StorageError):
@@ -54,6 +85,16 @@ class CacheError(StorageError):
             f"{path} was deleted or damaged while it was in use. Nothing is lost: the next "
             "command rebuilds that part of the cache."
         )
+
+
+def is_write_fault(error: OSError) -> bool:
+    """Whether a disk is full or read-only."""
+    return error.errno in _CANNOT_WRITE
+
+
+def paths_of(error: OSError) -> list[Path]:
+    names = (error.filename, error.filename2)
+    return [Path(name).absolute() for name in names if isinstance(name, str | os.PathLike)]
 
 
 def unknown(kind: str, name: object, known: Iterable[str], owner: str = "") -> InputError:

@@ -1,6 +1,7 @@
 """Files and folders that a user names by a path, or by a URI such as s3://bucket/name."""
 
 import re
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ from pyarrow import fs
 
 from gele_ray.common.errors import InputError, StorageError
 from gele_ray.common.terminal import ProgressBar
+from gele_ray.common.whole_files import new_file
 
 
 def is_uri(location: str) -> bool:
@@ -40,8 +42,9 @@ def on_this_disk(location: str) -> Iterator[Path]:
                 target = copy / PurePosixPath(file.path).relative_to(path)
                 if ".." in target.parts:
                     raise InputError(f"{shown(location)} has a file named {file.path!r}.")
-                target.parent.mkdir(parents=True, exist_ok=True)
-                fs.copy_files(file.path, str(target), store, fs.LocalFileSystem())
+                with StorageError.in_temporary_folder():
+                    target.parent.mkdir(parents=True, exist_ok=True)
+                    fs.copy_files(file.path, str(target), store, fs.LocalFileSystem())
         yield copy
 
 
@@ -52,7 +55,11 @@ def exists(uri: str) -> bool:
 
 def upload(file: Path, uri: str) -> None:
     with _store(uri) as (store, path):
-        fs.copy_files(str(file), path, fs.LocalFileSystem(), store)
+        if store.type_name != "local":  # an object appears whole by itself
+            fs.copy_files(str(file), path, fs.LocalFileSystem(), store)
+            return
+        with new_file(Path(path)) as scratch:
+            shutil.copyfile(file, scratch)
 
 
 @contextmanager
@@ -63,5 +70,7 @@ def _store(uri: str) -> Iterator[tuple[fs.FileSystem, str]]:
     except pa.ArrowException as error:
         reason = str(error).replace(uri, shown(uri))
         raise InputError(f"Cannot open {shown(uri)}: {reason}") from None
+    except StorageError:
+        raise
     except OSError as error:
         raise StorageError.of(error, shown(uri)) from None

@@ -1,4 +1,4 @@
-"""Progress on stderr: a bar on a terminal, plain lines anywhere else."""
+"""A command's terminal: progress on stderr, as a bar or plain lines, and the signals to stop."""
 
 import io
 import os
@@ -8,6 +8,8 @@ import sys
 import threading
 import time
 from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Self
 
 from gele_ray.common import units
@@ -37,10 +39,47 @@ def restart_in_utf8() -> None:
         os.execve(sys.executable, command, {**os.environ, "PYTHONUTF8": "1"})
 
 
+class Terminated(KeyboardInterrupt):
+    """Raised in the main thread by a signal. To all that it passes through, it is a Ctrl-C."""
+
+
+class HungUp(Terminated):
+    """The command's terminal was closed."""
+
+
 def stop_on_sigterm() -> None:
     """Makes SIGTERM act as Ctrl-C. Call it again after `ray.init`, which replaces the handler."""
     if threading.current_thread() is threading.main_thread():
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        signal.signal(signal.SIGTERM, _stop)
+
+
+@contextmanager
+def stopping_on_signals() -> Iterator[None]:
+    """Within it, SIGTERM and SIGHUP act as Ctrl-C, unless they are ignored, as under nohup."""
+    before = {}
+    if threading.current_thread() is threading.main_thread():
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(number) not in (signal.SIG_IGN, None):
+                before[number] = signal.signal(number, _stop)
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def _stop(number: int, _: object) -> None:
+    for descriptor in (1, 2):
+        try:
+            os.write(descriptor, b"")
+        except OSError:  # a closed terminal, which would fail every message from here on
+            os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
+    # `timeout`, systemd and a closing shell send two signals. The second must spare the clean-up.
+    handled = sys.exception()
+    while handled and not isinstance(handled, Terminated):
+        handled = handled.__context__
+    if not handled:
+        raise HungUp if number == signal.SIGHUP else Terminated
 
 
 def say(message: str = "", logged: bool = True) -> None:

@@ -1,6 +1,5 @@
 """Streams a file through a model: the input's rows, in order, with `predicted` and `confidence`."""
 
-import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -11,6 +10,7 @@ from gele_ray.common import remote
 from gele_ray.common.errors import InputError, unknown
 from gele_ray.common.terminal import ProgressBar, say
 from gele_ray.common.units import place_names, plural
+from gele_ray.common.whole_files import temporary_folder
 from gele_ray.data.readers.sheet import Reading
 from gele_ray.data.readers.text_columns import open_texts
 from gele_ray.export.outputs import check_replaceable, output_file
@@ -90,6 +90,6 @@ def _output(out: str) -> Iterator[Path]:
         with output_file(Path(out)) as scratch:
             yield scratch
         return
-    with tempfile.TemporaryDirectory(prefix="gele-ray-") as folder:
-        yield (scratch := Path(folder, "predictions"))
+    with temporary_folder() as folder:
+        yield (scratch := folder / "predictions")
         remote.upload(scratch, out)

@@ -12,7 +12,7 @@ from gele_ray.cluster.job_protocol import ID_VARIABLE, RESULTS_MARK, STARTED, re
 from gele_ray.cluster.jobs import bundle
 from gele_ray.cluster.jobs.client import STUDY_KEY, Jobs
 from gele_ray.common import paths
-from gele_ray.common.terminal import printable, say
+from gele_ray.common.terminal import HungUp, printable, say
 from gele_ray.store.folder import Folder
 from gele_ray.store.studies import check_study_name
 from gele_ray.store.sweeps import new_sweep_id
@@ -110,8 +110,9 @@ def run_and_follow(jobs: Jobs, arguments: list[str]) -> int:
 
     try:
         jobs.follow(job_id, show)
-    except KeyboardInterrupt:
-        jobs.stop(job_id)
+    except KeyboardInterrupt as stop:
+        if not isinstance(stop, HungUp):  # a job outlives its terminal
+            jobs.stop(job_id)
         raise
     job = jobs.about(job_id)
     return 0 if job.status == JobStatus.SUCCEEDED else job.driver_exit_code or 1
