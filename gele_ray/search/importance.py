@@ -35,7 +35,7 @@ def importance(
     study = new_study()
     study.add_trials([scored_trial(space, *trial) for trial in zip(params, scores, strict=True)])
     with warnings.catch_warnings(action="ignore"):  # that the evaluator is experimental
-        evaluator = PedAnovaImportanceEvaluator(target_quantile=TOP_SHARE)
+        evaluator = PedAnovaImportanceEvaluator(target_quantile=_top_share(scores))
         shares = get_param_importances(study, evaluator=evaluator)
     # The shares name a winner even where no setting matters.
     p = {
@@ -45,3 +45,12 @@ def importance(
     first = next(iter(shares))
     stands_out = p[first] == min(p.values()) and p[first] < ALPHA / len(space)
     return Importance({name: float(s) for name, s in shares.items()}, first if stands_out else None)
+
+
+def _top_share(scores: Sequence[float]) -> float:
+    """The share nearest to `TOP_SHARE` that parts no tie. Optuna adds all that tie with the last
+    of the top trials, and so would take every trial for a top one where the worse half tie."""
+    ranked = sorted(scores, reverse=True)
+    counts = [count for count in range(1, len(ranked)) if ranked[count - 1] > ranked[count]]
+    top = min(counts, key=lambda count: (abs(count - TOP_SHARE * len(ranked)), -count))
+    return (top - 0.5) / len(ranked)  # which Optuna rounds up
