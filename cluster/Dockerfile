@@ -12,7 +12,7 @@ COPY pyproject.toml constraints.txt README.md ./
 COPY analysis analysis
 COPY gele_ray gele_ray
 COPY search_spaces search_spaces
-RUN pip install --no-cache-dir -c constraints.txt -e .
+RUN pip install --no-cache-dir -c constraints.txt -e '.[datasets,elmo,serve]'
 
 ENV RAY_USAGE_STATS_ENABLED=0 NVIDIA_DRIVER_CAPABILITIES=compute,utility
 USER 1000

@@ -7,7 +7,7 @@ environment=~/gele-ray-env
 
 [ -x "$environment/bin/pip" ] || python3 -m venv "$environment"
 "$environment/bin/pip" install --quiet --disable-pip-version-check \
-  -c "$checkout/constraints.txt" -e "$checkout[aws]"
+  -c "$checkout/constraints.txt" -e "$checkout[aws,datasets,elmo,serve]"
 
 {
   printf 'export PATH=%q:"$PATH"\n' "$environment/bin"

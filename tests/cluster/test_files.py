@@ -2,6 +2,7 @@
 
 import json
 import re
+import tomllib
 
 import pytest
 import yaml
@@ -111,6 +112,15 @@ def test_the_ray_job_names_the_pinned_ray_and_the_image_holds_what_it_runs():
     assert all((ROOT / name).exists() for name in copied)
     study = job["entrypoint"].split()[-1]
     assert (ROOT / study).is_file() and study.partition("/")[0] in copied
+
+
+@pytest.mark.parametrize("name", ["install.sh", "Dockerfile"])
+def test_a_node_gets_the_extras_that_its_work_may_need(name):
+    (extras,) = re.findall(r"-e \S*\[([\w,]+)\]", (ROOT / "cluster" / name).read_text())
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    assert (
+        {"datasets", "elmo", "serve"} <= {*extras.split(",")} <= {*project["optional-dependencies"]}
+    )
 
 
 def test_the_ray_job_declares_the_nodes_of_its_worker_group(monkeypatch):
