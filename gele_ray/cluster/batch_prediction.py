@@ -28,7 +28,8 @@ from gele_ray.planning.resources import Share
 BLOCK_TEXTS, SLOW_BLOCK_TEXTS = 4096, 512  # the second for a network on CPUs
 CHARACTERS_PER_TEXT = 256  # longer texts make a block end sooner
 BUFFER_BYTES = 4 << 20  # in Ray's object store, for each worker
-_TEXTS = pa.schema({"text": pa.large_string()})
+# A block is one row. With GPUs, Ray wants a batch size in rows, and would join blocks to reach it.
+_BLOCK = pa.schema({"texts": pa.large_list(pa.large_string())})
 
 
 def answers_on_ray(
@@ -53,6 +54,7 @@ def answers_on_ray(
         # Tasks, as blocks that wait for a lost actor would wait until its node is replaced.
         answered = given.map_batches(
             partial(_answer, model),
+            batch_size=1,
             batch_format="pyarrow",
             compute=TaskPoolStrategy(size=min(workers, len(blocks.sizes))),
             num_cpus=share.cpus,
@@ -86,23 +88,23 @@ class _TextBlocks(Datasource):
 
     def __init__(self, path: Path, blocks: Iterable[list[str]]) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self.path, self.sizes = path, list[tuple[int, int]]()  # each block's rows and bytes
+        self.path, self.sizes = path, list[int]()  # each block's bytes
         options = pa.ipc.IpcWriteOptions(compression="zstd")
-        with pa.ipc.new_file(for_arrow(path), _TEXTS, options=options) as file:
+        with pa.ipc.new_file(for_arrow(path), _BLOCK, options=options) as file:
             for block in blocks:
-                file.write_batch(batch := pa.record_batch([block], _TEXTS))
-                self.sizes.append((len(batch), batch.nbytes))
+                file.write_batch(batch := pa.record_batch([[block]], _BLOCK))
+                self.sizes.append(batch.nbytes)
 
     def estimate_inmemory_data_size(self) -> int:
-        return sum(size for _, size in self.sizes)
+        return sum(self.sizes)
 
     def get_read_tasks(self, parallelism: int, *_: Any, **__: Any) -> list[ReadTask]:
         return [
             ReadTask(
                 partial(_read_block, self.path, number),
-                BlockMetadata(num_rows=rows, size_bytes=size, input_files=None, exec_stats=None),
+                BlockMetadata(num_rows=1, size_bytes=size, input_files=None, exec_stats=None),
             )
-            for number, (rows, size) in enumerate(self.sizes)
+            for number, size in enumerate(self.sizes)
         ]
 
 
@@ -145,7 +147,7 @@ def _predictor(model: _Model) -> Predictor:
 def _answer(model: _Model, block: pa.Table) -> pa.Table:
     """An error comes back as a block, as Ray Data would print it with a traceback."""
     try:
-        answers = _predictor(model).answers(block["text"].to_pylist())
+        answers = _predictor(model).answers(block["texts"][0].values.to_pylist())
     except Exception as error:
         cause = str(error) if isinstance(error, StorageError) else model.hardware.cause_of(error)
         return pa.table({"error": [cause]})

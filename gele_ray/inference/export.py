@@ -56,9 +56,10 @@ class Export:
 
     @property
     def gpu_share(self) -> float:
-        """The part of a GPU that a worker takes to predict with it; 0 if it has no use for one."""
+        """The part of a GPU that a worker takes to predict with it; 0 if it has no use for one.
+        A blend's members are all on the card at once."""
         models = self._models().values()
-        return max(max(model.gpu_share, model.featurizer().gpu_share) for model in models)
+        return min(sum(max(m.gpu_share, m.featurizer().gpu_share) for m in models), 1)
 
     def arrays(self, name: str) -> Arrays | None:
         """Reads one of its safetensors files, if it has that one."""

@@ -1,7 +1,9 @@
 """`predict --address`, on a real Ray."""
 
 import io
+import sys
 from contextlib import closing
+from dataclasses import replace
 
 import polars as pl
 import pytest
@@ -9,6 +11,7 @@ from pyarrow import fs
 
 from gele_ray import Row
 from gele_ray.cli.main import main
+from gele_ray.inference.export import Export
 from gele_ray.models import NaiveBayes
 from tests.cluster.exports import TEXTS, assert_as_local, exported
 from tests.cluster.harness import Cluster, until
@@ -17,20 +20,46 @@ from tests.tiny import reviews
 pytestmark = pytest.mark.xdist_group("ray")
 
 
-def test_this_machines_ray_gives_the_local_answers_in_order(laptop, blend, tmp_path):
-    texts = TEXTS * 20  # three blocks
+# Runs the command that follows it with one GPU, which Ray only counts, and a model that wants it.
+WITH_A_GPU = """
+import sys
+from gele_ray.cli.main import main
+from gele_ray.inference.export import Export
+from gele_ray.planning import resources
+
+Export.gpu_share = 0.25
+resources._gpus = lambda: 1
+sys.exit(main(sys.argv[4:]))
+"""
+
+
+def test_this_machines_ray_gives_the_local_answers_in_order_on_a_gpu(laptop, blend, tmp_path):
+    texts = TEXTS * 20
+    long = " ".join(["a" * 99] * 6000)
+    texts[100:102] = texts[900:902] = long, long  # each pair ends a block
     rows = pl.DataFrame({"id": range(len(texts)), "text": texts, "tags": [["a"]] * len(texts)})
     (tmp_path / "in").mkdir()
     rows[:700].write_parquet(tmp_path / "in/a.parquet")
     rows[700:].write_parquet(tmp_path / "in/b.parquet")
     out = tmp_path / "out.parquet"
-    done = laptop.run("predict", blend, tmp_path / "in", "--out", out, "--address", "local")
+    command = "predict", blend, tmp_path / "in", "--out", out, "--address", "local"
+    before = [sys.executable, "-c", WITH_A_GPU]
+    done = laptop.run(*command, before=before, GELE_RAY_LOGICAL_GPUS="1")
+    assert "and 0.25 GPU each" in done.err
     assert done.out == f"Wrote 1,260 rows to {out}.\n"
     assert "Warning" not in done.err and "INFO" not in done.err
     found = pl.read_parquet(out)
     assert found.select(rows.columns).equals(rows)
     assert_as_local(found.to_dicts(), blend, texts)
     until(lambda: not laptop.processes(), 30)
+
+
+@pytest.mark.parametrize(("encoders", "share"), [(0, 0), (1, 0.25), (3, 0.75), (5, 1)])
+def test_a_blend_takes_the_sum_of_its_members_shares_of_a_gpu(blend, encoders, share):
+    export = Export.open(blend, trust_code=False)
+    words, encoder = (Export.open(blend.with_name(f"export-{n}"), False).about for n in (0, 1))
+    about = export.about | {"members": [words, *[encoder] * encoders]}
+    assert replace(export, about=about).gpu_share == share
 
 
 @pytest.mark.parametrize(
