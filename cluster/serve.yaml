@@ -4,7 +4,7 @@
 
 proxy_location: EveryNode
 http_options:
-  # EDIT: 0.0.0.0 lets a load balancer in. The server checks nobody's identity, so keep it private.
+  # EDIT: 0.0.0.0 lets a load balancer in. It needs token_file or no_token, below.
   host: 127.0.0.1
   port: 8000
 
@@ -15,6 +15,8 @@ applications:
     args:
       export: s3://YOUR-BUCKET/exports/march  # EDIT: a URI, or a folder that every node sees
       trust_code: false
+      # token_file: /run/secrets/serve-token  # on every node; or set GELE_RAY_SERVE_TOKEN there
+      # no_token: true  # only where something in front of it checks the callers
     deployments:
       - name: Classifier
         num_replicas: 2

@@ -61,6 +61,15 @@ def keep_replica_on_its_nodes_address() -> None:
     replica.add_port_to_grpc_server = lambda server, _: add_port(server, address)
 
 
+def serve_host() -> str | None:
+    """Where Serve takes requests. No public call tells a replica."""
+    from ray.serve.context import _get_global_client
+
+    client: Any = _get_global_client()
+    host: str | None = client.http_config.host
+    return host
+
+
 def light_trainer(train: Callable[[], None], **configs: Any) -> Any:
     """Makes a Ray Train trainer without three helper processes that slow a worker's start.
 

@@ -1,17 +1,18 @@
 """Streams a file through a model: the input's rows, in order, with `predicted` and `confidence`."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path, PurePath
+from typing import Any
 
 from gele_ray.common import remote
 from gele_ray.common.errors import InputError, unknown
 from gele_ray.common.terminal import ProgressBar, say
 from gele_ray.common.units import place_names, plural
 from gele_ray.common.whole_files import temporary_folder
-from gele_ray.data.readers.sheet import Reading
+from gele_ray.data.readers.sheet import Reading, as_text
 from gele_ray.data.readers.text_columns import open_texts
 from gele_ray.export.outputs import check_replaceable, output_file
 from gele_ray.export.prediction_writers import WRITERS, Chunks, added_columns
@@ -37,9 +38,20 @@ def check_output(source: str, out: str) -> None:
         raise InputError(f"{remote.shown(out)} is there already. Choose another --out.")
 
 
-def predict_file(export: Export, answer: Answering, source: str, out: str, reading: Reading) -> int:
-    """Writes the predictions to `out`, whole or not at all, and returns the number of rows."""
-    reading, decision = replace(reading, classes=export.classes), export.decision
+def predict_file(
+    export: Export,
+    answer: Answering,
+    classes: Sequence[Any],
+    source: str,
+    out: str,
+    reading: Reading,
+) -> int:
+    """Writes the predictions to `out`, whole or not at all, and returns the number of rows.
+    `classes` are the labels as `answer` gives them."""
+    reading, decision = (
+        replace(reading, classes=list(map(as_text, export.classes))),
+        export.decision,
+    )
     with (
         remote.on_this_disk(source) as path,
         open_texts(path, reading, export.text_columns) as (sheet, columns),
@@ -51,7 +63,7 @@ def predict_file(export: Export, answer: Answering, source: str, out: str, readi
         say("\n".join([f"{sheet.name}: {sheet.format}; the text is {used}.", *notes]))
 
         empty: list[int | str] = []
-        added, unanswered = added_columns(decision), 0
+        added, unanswered = added_columns(decision, classes), 0
 
         def texts() -> Iterator[str]:
             for place, row in sheet.rows():

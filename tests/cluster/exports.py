@@ -4,6 +4,7 @@ import json
 import urllib.error
 import urllib.request
 
+import polars as pl
 import pytest
 
 from gele_ray import Study, load_model
@@ -32,8 +33,10 @@ def exported(folder, data, models, flags=None):
 
 
 def abstaining_blend(folder, bert):
+    """Its labels are numbers, so that their type is checked wherever its answers are."""
     models = {"MNB": NaiveBayes(), "vectors": Embeddings(bert), "Blend": Blend()}
-    return exported(folder, reviews(2500, 0), models, {"Blend": ["--max-error", "5"]})["Blend"]
+    data = reviews(2500, 0).with_columns(pl.col("label").replace_strict({"n": 0, "p": 1}))
+    return exported(folder, data, models, {"Blend": ["--max-error", "5"]})["Blend"]
 
 
 def assert_as_local(records, home, texts=TEXTS):
@@ -47,10 +50,12 @@ def assert_as_local(records, home, texts=TEXTS):
         assert found.unfamiliar == pytest.approx(wanted.unfamiliar, abs=2e-3), home
 
 
-def call(url, body=None):
+def call(url, body=None, token=None):
     """Returns the status and the parsed answer of a GET, or with a body of a POST."""
     content = None if body is None else json.dumps(body).encode()
     request = urllib.request.Request(url, content, {"Content-Type": "application/json"})
+    if token:
+        request.add_header("Authorization", f"Bearer {token}")
     try:
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as response:
             return response.status, json.load(response)

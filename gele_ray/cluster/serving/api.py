@@ -1,25 +1,30 @@
 """The HTTP interface of a served export: its routes, limits and errors."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
-from fastapi import FastAPI, HTTPException, Request
-from fastapi.exceptions import RequestValidationError
+from fastapi import Depends, FastAPI, HTTPException, Request
 from fastapi.responses import JSONResponse, RedirectResponse
+from fastapi.security import HTTPBearer
+from fastapi.security.utils import get_authorization_scheme_param
 from pydantic import BaseModel, ConfigDict, Field, create_model
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+from starlette.requests import ClientDisconnect
 
 from gele_ray import __version__
+from gele_ray.cluster.serving.access import Access
+from gele_ray.cluster.serving.request_texts import FORM, MAX_TEXTS, TooManyTextsError, texts_in
 from gele_ray.common.errors import InputError
-from gele_ray.data.readers.text_columns import texts_of
 from gele_ray.export.prediction_writers import added_columns
 from gele_ray.export.predictor import Answer
 from gele_ray.inference.export import Export
+from gele_ray.task.decision import Decision
 
-MAX_TEXTS, MAX_BODY_BYTES = 1000, 8 << 20  # of one request
+MAX_BODY_BYTES = 8 << 20  # of one request
 MAX_WAITING_TEXTS, MAX_WAITING_CHARACTERS = 4 * MAX_TEXTS, 4 * MAX_BODY_BYTES  # of one replica
-_FORM = 'Send JSON such as {"texts": ["a text", "another"]}, as Content-Type: application/json.'
+_NO_TOKEN = Access()
 _ERRORS: dict[int | str, dict[str, Any]] = {
+    401: {"description": "The server has a token, and the request lacks it"},
     413: {"description": f"Over {MAX_TEXTS:,} texts, or a body of over {MAX_BODY_BYTES >> 20} MiB"},
     422: {"description": "Not the right JSON, or a text that the model cannot take"},
     503: {"description": "Too much is waiting. Try again later"},
@@ -35,18 +40,51 @@ class Texts(BaseModel):
     )
 
 
-def api_of(export: Export, answer: Callable[[list[str]], Awaitable[list[Answer]]]) -> FastAPI:
-    origin, names = export.about["origin"], added_columns(export.decision).names
+def api_of(
+    export: Export,
+    answer: Callable[[list[str]], Awaitable[list[Answer]]],
+    classes: Sequence[Any] | None = None,
+    access: Access = _NO_TOKEN,
+) -> FastAPI:
+    """`classes` are the labels as `answer` gives them; by default, the export's."""
+    classes, columns = classes or export.classes, export.text_columns
+    origin, names = export.about["origin"], added_columns(export.decision, classes).names
     api = FastAPI(title="A text classifier", version=__version__, redoc_url=None)
     api.add_middleware(RequestBodyLimitMiddleware, max_body_size=MAX_BODY_BYTES)
-    api.exception_handler(RequestValidationError)(_malformed)
+    api.exception_handler(InputError)(_refusal)
     waiting_texts = waiting_characters = 0
 
-    @api.post("/predict", response_model=_response_model(export), responses=_ERRORS)
-    async def predict(body: Texts) -> JSONResponse:
+    def is_admitted(request: Request) -> bool:
+        scheme, token = get_authorization_scheme_param(request.headers.get("Authorization"))
+        return access.admits(token if scheme.lower() == "bearer" else None)
+
+    # The route reads its own body, as FastAPI would parse it before the token is checked.
+    body = {
+        "required": True,
+        "content": {"application/json": {"schema": Texts.model_json_schema()}},
+    }
+
+    @api.post(
+        "/predict",
+        response_model=_response_model(export.decision, classes),
+        responses=_ERRORS,
+        openapi_extra={"requestBody": body},
+        dependencies=[Depends(HTTPBearer(auto_error=False))] if access.token_hash else [],
+    )
+    async def predict(request: Request) -> JSONResponse:
         """Gives one prediction for each text, in order."""
         nonlocal waiting_texts, waiting_characters
-        texts = _checked_texts(body.texts, export)
+        if not is_admitted(request):
+            wanted = "Send the server's token, as the header Authorization: Bearer TOKEN."
+            raise HTTPException(401, wanted, headers={"WWW-Authenticate": "Bearer"})
+        kind = request.headers.get("Content-Type", "").partition(";")[0].strip().lower()
+        if not kind.endswith(("/json", "+json")):  # any web page may send plain text or a form
+            raise InputError(FORM)
+        try:
+            texts = texts_in(await request.body(), columns)
+        except ClientDisconnect:
+            raise InputError("The request ended before its body did.") from None
+        # A request's own size does not count, or small ones could keep a large one out.
         if waiting_texts >= MAX_WAITING_TEXTS or waiting_characters >= MAX_WAITING_CHARACTERS:
             busy = f"The model is overloaded: {waiting_texts:,} texts are waiting. Try again."
             raise HTTPException(503, busy, headers={"Retry-After": "1"})
@@ -55,18 +93,18 @@ def api_of(export: Export, answer: Callable[[list[str]], Awaitable[list[Answer]]
         waiting_characters += characters
         try:
             answers = await answer(texts) if texts else []
-        except InputError as error:
-            raise HTTPException(422, str(error)) from None
         finally:
             waiting_texts -= len(texts)
             waiting_characters -= characters
         return JSONResponse({"predictions": [dict(zip(names, a, strict=False)) for a in answers]})
 
     @api.get("/health")
-    async def health() -> dict[str, Any]:
-        """Answers once the model is loaded, and says which one it is."""
+    async def health(request: Request) -> dict[str, Any]:
+        """Answers once the model is loaded. It says which one only to those who may predict."""
+        if not is_admitted(request):  # such as a load balancer
+            return {"status": "ok"}
         model = {name: origin[name] for name in ("model", "study", "run_id")}
-        return {"status": "ok", **model, "classes": export.classes}
+        return {"status": "ok", **model, "classes": classes}
 
     @api.get("/", include_in_schema=False)
     async def home() -> RedirectResponse:
@@ -75,34 +113,19 @@ def api_of(export: Export, answer: Callable[[list[str]], Awaitable[list[Answer]]
     return api
 
 
-def _checked_texts(given: list[Any], export: Export) -> list[str]:
-    if len(given) > MAX_TEXTS:
-        raise HTTPException(413, f"{len(given):,} texts are over the limit of {MAX_TEXTS:,}.")
-    are_rows = bool(given) and isinstance(given[0], dict)
-    for number, item in enumerate(given, start=1):
-        if not isinstance(item, dict if are_rows else str | None):
-            wanted = "an object, as the first is" if are_rows else "a string or null"
-            raise HTTPException(422, f"Text {number} must be {wanted}.")
-    try:
-        return list(texts_of(given, export.text_columns, export.classes))
-    except InputError as error:
-        raise HTTPException(422, str(error).encode(errors="replace").decode()) from None
+async def _refusal(request: Request, error: InputError) -> JSONResponse:
+    status = 413 if isinstance(error, TooManyTextsError) else 422
+    return JSONResponse({"detail": str(error).encode(errors="replace").decode()}, status)
 
 
-async def _malformed(request: Request, error: RequestValidationError) -> JSONResponse:
-    """Names the first fault. FastAPI's own answer would quote the whole body."""
-    first = error.errors()[0]
-    place = ".".join(map(str, first["loc"]))[:100].encode(errors="replace").decode()
-    return JSONResponse({"detail": f"{place}: {first['msg']}. {_FORM}"}, 422)
-
-
-def _response_model(export: Export) -> type[BaseModel]:
-    several = export.decision.task.multi_label
+def _response_model(decision: Decision, classes: Sequence[Any]) -> type[BaseModel]:
+    several = decision.task.multi_label
+    label: Any = type(classes[0])
     kinds: dict[str, Any] = {
-        "predicted": (list[str] if several else str) | None,
+        "predicted": (list[label] if several else label) | None,
         "confidence": (list[float] if several else float) | None,
         "unfamiliar": float | None,
     }
-    fields = {name: kinds[name] for name in added_columns(export.decision).names}
+    fields = {name: kinds[name] for name in added_columns(decision, classes).names}
     prediction: Any = create_model("Prediction", **fields)
     return create_model("Predictions", predictions=list[prediction])

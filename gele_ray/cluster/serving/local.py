@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from ray import serve
 
 from gele_ray.cluster import embedded, ray_settings
+from gele_ray.cluster.serving.access import Access
 from gele_ray.cluster.serving.replica import DEPLOYMENT
 from gele_ray.common.errors import InputError, PredictionError
 from gele_ray.common.terminal import ProgressBar
@@ -17,7 +18,9 @@ from gele_ray.planning.resources import Share, this_machine
 
 
 @contextmanager
-def serving(export: Export, host: str, port: int, replicas: int, gpus: float) -> Iterator[str]:
+def serving(
+    export: Export, host: str, port: int, replicas: int, gpus: float, access: Access
+) -> Iterator[str]:
     """Yields the server's address once it answers. The replicas share the cores evenly, and each
     has `gpus` of a GPU."""
     (node,) = (machine := this_machine()).nodes
@@ -41,7 +44,7 @@ def serving(export: Export, host: str, port: int, replicas: int, gpus: float) ->
             logging.getLogger("ray.serve").disabled = True
             serve.start(http_options={"host": host, "port": proxy_port}, logging_config=quiet)
             try:
-                serve.run(deployment.bind(str(export.home), trust_code=True))
+                serve.run(deployment.bind(str(export.home), trust_code=True, access=access))
             except RuntimeError as error:
                 cause = str(error).strip().splitlines()[-1]
                 raise PredictionError(f"The model could not be loaded: {cause}") from None

@@ -9,8 +9,9 @@ import ray
 from fastapi import FastAPI
 from ray import serve
 
-from gele_ray.cluster.internals import keep_replica_on_its_nodes_address
-from gele_ray.cluster.serving.api import MAX_TEXTS, api_of
+from gele_ray.cluster.internals import keep_replica_on_its_nodes_address, serve_host
+from gele_ray.cluster.serving.access import TOKEN_VARIABLE, Access
+from gele_ray.cluster.serving.api import api_of
 from gele_ray.common import remote
 from gele_ray.common.hardware import Hardware
 from gele_ray.export.predictor import Answer, Predictor
@@ -18,20 +19,22 @@ from gele_ray.inference.export import Export
 
 MAX_REQUESTS = 256  # in one replica, and as many again in each proxy's queue
 BATCH_WAIT_SECONDS = 0.002  # under load, a batch fills while the one before it is answered
-
-
-def _count_texts(requests: list[list[str]]) -> int:
-    return sum(map(len, requests))
+_WAYS_OUT = (
+    f"Give the application the argument `token_file`, or set {TOKEN_VARIABLE} on the nodes. If "
+    "something in front of it checks the callers, give it `no_token: true`."
+)
 
 
 class Classifier:
     """Its threads and its share of a GPU are the resources that Ray has given the replica."""
 
-    def __init__(self, export: str, trust_code: bool) -> None:
+    def __init__(self, export: str, trust_code: bool, access: Access) -> None:
+        self.files = ExitStack()  # a downloaded export stays for as long as the replica
+        access.check_host(serve_host(), _WAYS_OUT)
+        self.access = access
         keep_replica_on_its_nodes_address()
         given = ray.get_runtime_context().get_assigned_resources()
         hardware = Hardware(gpu=given.get("GPU", 0), threads=max(int(given.get("CPU", 1)), 1))
-        self.files = ExitStack()  # a downloaded export stays for as long as the replica
         self.export = Export.open(self.files.enter_context(remote.on_this_disk(export)), trust_code)
         # One thread does all of the model's work, so that the event loop stays free for requests.
         self.thread = ThreadPoolExecutor(1)
@@ -39,7 +42,7 @@ class Classifier:
         self.thread.submit(self._answers, [["A first text pays for what is loaded late."]]).result()
 
     def __serve_build_asgi_app__(self) -> FastAPI:
-        return api_of(self.export, self.answer)
+        return api_of(self.export, self.answer, self.predictor.classes, self.access)
 
     def __del__(self) -> None:
         self.files.close()
@@ -50,11 +53,9 @@ class Classifier:
             raise found
         return found
 
-    @serve.batch(
-        max_batch_size=MAX_TEXTS,
-        batch_wait_timeout_s=BATCH_WAIT_SECONDS,
-        batch_size_fn=_count_texts,
-    )
+    # Counted in texts, Serve would send a request that does not fit to the back of the queue, again
+    # and again. The limit on waiting texts bounds a batch.
+    @serve.batch(max_batch_size=MAX_REQUESTS, batch_wait_timeout_s=BATCH_WAIT_SECONDS)
     async def _batch(self, requests: list[list[str]]) -> list[list[Answer] | Exception]:
         return await asyncio.wrap_future(self.thread.submit(self._answers, requests))
 
