@@ -9,6 +9,7 @@ import secrets
 import signal
 import socket
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
@@ -287,8 +288,6 @@ def test_what_cannot_be_served_is_refused_before_ray_starts(blend, laptop, monke
 
 
 def no_secrets(text):
-    import time
-
     if "slowly" in text:
         time.sleep(0.01)
     if "secret" in text:
@@ -315,11 +314,13 @@ def test_a_real_server_batches_stays_on_loopback_and_ends_on_sigterm(laptop, tmp
     assert_as_local([answer["predictions"][0] for _, answer in found], home)
     assert call(url.replace("predict", "health"), token=token)[1]["classes"] == ["n", "p"]
 
-    with ThreadPoolExecutor(8) as clients:  # a large request has its turn among small ones
-        requests = [["slowly"]] * 20 + [["a"] * 1000] + [["slowly"]] * 150
-        sent = [clients.submit(call, url, {"texts": texts}, token) for texts in requests]
-        assert sent[20].result()[0] == 200
-        assert sum(request.done() for request in sent) < 120
+    with ThreadPoolExecutor(32) as clients:  # a large request has its turn among small ones
+        sent = []
+        for texts in [["slowly"]] * 15 + [["a"] * 1000] + [["slowly"]] * 200:
+            sent.append(clients.submit(call, url, {"texts": texts}, token))
+            time.sleep(0.005 * (len(sent) < 32))  # so that the clients are out of step
+        assert sent[15].result()[0] == 200
+        assert sum(request.done() for request in sent) < 150
         clients.shutdown(cancel_futures=True)
 
     of_ray = [process for process in laptop.processes() if process.pid != server.process.pid]
