@@ -27,10 +27,16 @@ def texts_in(body: bytes, columns: Sequence[str]) -> list[str]:
         gc.enable()
 
 
+def _parsed(body: bytes) -> Any:
+    try:
+        return json.loads(body)
+    except ValueError:  # Python refuses to convert a number of thousands of digits
+        return json.loads(body, parse_int=str)
+
+
 def _items(body: bytes) -> list[Any]:
     try:
-        # Whole numbers stay as they are spelt, since Python refuses to convert a very long one.
-        document = json.loads(body, parse_int=str.encode)
+        document = _parsed(body)
     except ValueError as error:
         raise InputError(f"JSON decode error: {error}. {FORM}") from None
     except RecursionError:
