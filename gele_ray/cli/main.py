@@ -94,7 +94,7 @@ def _explained(error: OSError) -> OSError:
         return StorageError.of(error, str(paths[-1]))
     others = f"the cache {root()} or the temporary folder {tempfile.gettempdir()}"
     return StorageError.of(
-        error, f"the output, {others}", "GELE_RAY_CACHE and TMPDIR can name other folders."
+        error, f"the output, {others}", "Or set GELE_RAY_CACHE or TMPDIR to another folder."
     )
 
 

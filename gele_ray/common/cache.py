@@ -17,7 +17,7 @@ from gele_ray.common.paths import for_arrow
 from gele_ray.common.whole_files import replacing
 
 REHASH_BELOW_BYTES = 32 << 20
-_WAY_OUT = "GELE_RAY_CACHE can name another folder for it."
+_WAY_OUT = "Or set GELE_RAY_CACHE to another folder."
 
 
 def root() -> Path:

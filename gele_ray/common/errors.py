@@ -12,13 +12,13 @@ from pathlib import Path
 _CANNOT_WRITE: dict[int | None, str] = {
     errno.ENOSPC: "The disk of {} is full. Free some space there.",
     errno.EDQUOT: "The disk of {} is full up to your quota. Free some space there.",
-    errno.EROFS: "Cannot write to {}: its disk is read-only.",
-    errno.EFBIG: "Cannot write to {}: a file is larger than its disk or `ulimit -f` allows.",
+    errno.EROFS: "Cannot write to {}: its disk is read-only. Make it writable.",
+    errno.EFBIG: "Cannot write to {}: a file is over the limit of size. Raise that limit.",
 }
 _CAUSES = _CANNOT_WRITE | {
-    errno.EACCES: "Cannot use {}: you do not have permission.",
-    errno.ENOTDIR: "Cannot use {}: a file stands where it needs a folder.",
-    errno.EEXIST: "Cannot use {}: a file stands where it needs a folder.",
+    errno.EACCES: "Cannot use {}: you do not have permission. Change its owner or its mode.",
+    errno.ENOTDIR: "Cannot use {}: a file stands where it needs a folder. Move that file.",
+    errno.EEXIST: "Cannot use {}: a file stands where it needs a folder. Move that file.",
 }
 EXTRAS = {  # the modules by which each is known to be installed
     "datasets": ("datasets",),
@@ -73,7 +73,7 @@ class StorageError(OSError):
     @classmethod
     def in_temporary_folder(cls) -> AbstractContextManager[None]:
         folder = Path(tempfile.gettempdir())
-        return cls.within(folder, f"the temporary folder {folder}", "TMPDIR can name another.")
+        return cls.within(folder, f"the temporary folder {folder}", "Or set TMPDIR to another.")
 
 
 class CacheError(StorageError):

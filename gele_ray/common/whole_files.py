@@ -90,7 +90,7 @@ def temporary_folder() -> Iterator[Path]:
 
 
 def _explained(place: Path, folder: Path) -> AbstractContextManager[None]:
-    return StorageError.within(folder, str(place), "Choose another place for the output.")
+    return StorageError.within(folder, str(place), "Or choose another place for the output.")
 
 
 @contextmanager

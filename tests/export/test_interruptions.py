@@ -193,7 +193,7 @@ def test_an_export_replaces_nothing_that_appeared_while_it_was_made(out):
 @pytest.mark.skipif(not can_hide_folders(), reason="needs root, to mount a disk")
 def test_a_disk_that_takes_nothing_is_named_with_the_way_out(tmp_path):
     causes = {
-        "ro": "Cannot write to {}: its disk is read-only.",
+        "ro": "Cannot write to {}: its disk is read-only. Make it writable.",
         "full": "The disk of {} is full. Free some space there.",
     }
     mount = (
@@ -209,7 +209,7 @@ def test_a_disk_that_takes_nothing_is_named_with_the_way_out(tmp_path):
             f"assert main({[*PREDICT[:-1], '--out=labels.csv']}) == 0  # which needs no cache",
             "assert main(['data', 'split', 'in.csv', '--to=splits']) == 1",
         ]
-        way_out = "GELE_RAY_CACHE can name another folder for it."
+        way_out = "Or set GELE_RAY_CACHE to another folder."
         expected.append(f"error: {cause.format(f'the cache {disk}')} {way_out}")
         for words, place in (
             ([*EXPORT[:-1], "--to"], disk / "model"),
@@ -217,7 +217,7 @@ def test_a_disk_that_takes_nothing_is_named_with_the_way_out(tmp_path):
             ([*PREDICT[:-1], "--out"], disk / "labels.parquet"),
         ):
             script.append(f"assert main({[*words, str(place)]}) == 1")
-            expected.append(f"error: {cause.format(place)} Choose another place for the output.")
+            expected.append(f"error: {cause.format(place)} Or choose another place for the output.")
     script.append("assert {*os.listdir('full')} <= {'file', 'splits'}  # the cache's own folder")
     done = python("-c", "\n".join(script), before=["unshare", "--mount", "sh", "-c", mount, "-"])
     assert done.returncode == 0, done.stderr
@@ -228,14 +228,14 @@ def test_a_cache_that_cannot_be_made_is_named_and_spares_a_files_digest(monkeypa
     monkeypatch.setenv("GELE_RAY_CACHE", "in.txt")
     monkeypatch.setattr(cache, "REHASH_BELOW_BYTES", 0)
     assert len(cache.file_digest(Path("in.txt"))) == 64
-    with pytest.raises(StorageError, match=r"needs a folder\. GELE_RAY"), cache.locked("a"):
+    with pytest.raises(StorageError, match=r"needs a folder.* set GELE_RAY"), cache.locked("a"):
         pass
 
 
 @pytest.mark.parametrize(
     ("number", "path", "said"),
     [
-        (errno.EACCES, "{cache}/downloads", "you do not have permission. GELE_RAY_CACHE can"),
+        (errno.EACCES, "{cache}/downloads", "the cache {cache}: you do not have permission."),
         (errno.EROFS, "/disk/study.py", "Cannot write to /disk/study.py: its disk is read-only."),
         (errno.ENOSPC, "", "the output, the cache {cache} or the temporary folder"),
         (errno.ENOENT, "/disk/in.csv", "No such file or directory: '/disk/in.csv'"),
