@@ -59,7 +59,7 @@ def _texts(items: list[Any], columns: Sequence[str]) -> list[str]:
         if not isinstance(item, dict if are_rows else str | None):
             wanted = "an object, as the first is" if are_rows else "a string or null"
             raise InputError(f"Text {number} must be {wanted}.")
-        values = _values(item, columns, number) if are_rows else [item]
+        values = _values(item, columns, number) if isinstance(item, dict) else [item]
         text = Columns(list(range(len(values))), None, None, [], None).text_of(values)
         texts.append(checked_text(text, "The request", f"text {number}"))
     return texts
