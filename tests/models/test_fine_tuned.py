@@ -1,5 +1,7 @@
 """`FineTuned`, against transformers' `Trainer`."""
 
+import shutil
+
 import numpy as np
 import pytest
 import torch
@@ -11,6 +13,7 @@ from gele_ray.common.hardware import CALLERS_CPU
 from gele_ray.features.featurizer import Features
 from gele_ray.models import FineTuned
 from gele_ray.models.batches import shuffled_batches
+from gele_ray.models.contract import Model
 from gele_ray.models.pieces import MOST_TOKENS, pieces
 from gele_ray.models.training_set import TrainingSet
 from gele_ray.task.tasks import SingleLabel
@@ -98,3 +101,54 @@ def test_with_top_layers_the_lower_ones_are_neither_trained_nor_stored(tiny_bert
     assert any("layer.2." in name for name in changed) and "classifier.weight" in changed
     lower = ("embeddings", "layer.0.", "layer.1.")
     assert not [name for name in (*changed, *learner.weights()) if any(w in name for w in lower)]
+
+
+SIZES = {"vocab_size": 30, "hidden_size": 8, "num_hidden_layers": 2, "num_attention_heads": 2}
+BART = {"decoder_layers": 1, "decoder_attention_heads": 2, "eos_token_id": 3, "pad_token_id": 0}
+
+
+def write_encoder(folder, tokenizer, kind, **settings):
+    from transformers import AutoConfig, AutoModel
+
+    shutil.copytree(tokenizer, folder)
+    AutoModel.from_config(AutoConfig.for_model(kind, **SIZES, **settings)).save_pretrained(folder)
+    return folder
+
+
+def rates_in(network, *names):
+    layers = [vars(layer) for layer in network.modules()]
+    return {layer[name] for layer in layers for name in names if type(layer.get(name)) is float}
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings", "layerdrop"),
+    [
+        ("opt", {"ffn_dim": 8}, {0.0}),
+        ("bart", {**BART, "encoder_layerdrop": 0.05, "decoder_layerdrop": 0.05}, {0.05}),
+        ("bert", {"hidden_dropout_prob": 0}, set()),  # a whole number
+        ("mpt", {}, set()),  # in an inner config
+    ],
+)
+def test_dropout_sets_every_dropout_layer_and_no_layerdrop(
+    tmp_path, tiny_bert, kind, settings, layerdrop
+):
+    learner = started(write_encoder(tmp_path / kind, tiny_bert, kind, **settings), dropout=0.3)
+    layers = [layer for layer in learner.network.modules() if isinstance(layer, torch.nn.Dropout)]
+    rates = rates_in(learner.network, "dropout", "activation_dropout", "attn_dropout_p")
+    assert rates | {layer.p for layer in layers} == {0.3}
+    assert rates_in(learner.network, "layerdrop") == layerdrop
+    assert "trained again" in learner.model.remarks()[0]
+
+
+def test_only_runs_whose_dropout_gave_another_network_have_new_ids(tmp_path, tiny_bert, tiny_gpt2):
+    plain = write_encoder(tmp_path / "plain", tiny_bert, "opt", ffn_dim=8)
+    skipping = write_encoder(tmp_path / "skipping", tiny_bert, "opt", ffn_dim=8, layerdrop=0.1)
+
+    def keeps_its_id(encoder, dropout):
+        model = FineTuned(encoder, dropout=dropout).located(None).resolved({})
+        return model.identity() == Model.identity(model)
+
+    for encoder, dropout in [(tiny_bert, 0.3), (tiny_gpt2, 0), (plain, None), (plain, 0)]:
+        assert keeps_its_id(encoder, dropout)
+    assert keeps_its_id(skipping, 0.1)
+    assert not keeps_its_id(plain, 0.1) and not keeps_its_id(skipping, 0)

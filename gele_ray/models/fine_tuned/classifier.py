@@ -5,21 +5,16 @@ from typing import Any
 
 import numpy as np
 from torch import Tensor, nn
-from transformers import AutoConfig, AutoModelForSequenceClassification
+from transformers import AutoModelForSequenceClassification
 from transformers.pytorch_utils import Conv1D
 
 from gele_ray.common.errors import InputError
 from gele_ray.common.hardware import Hardware
 from gele_ray.features.featurizer import Features
 from gele_ray.models.classifier import Arrays
+from gele_ray.models.fine_tuned.dropout import set_dropout
 from gele_ray.models.fine_tuned.settings import FineTuned
-from gele_ray.models.hub.loading import (
-    LOCAL,
-    load_pretrained,
-    load_tokenizer,
-    loading,
-    padded_inputs,
-)
+from gele_ray.models.hub.loading import load_config, load_pretrained, load_tokenizer, padded_inputs
 from gele_ray.models.pieces import pieces
 from gele_ray.models.torch_learner import PieceClassifier, PieceLogits, Rows, copy_into, to_arrays
 from gele_ray.task.tasks import Task
@@ -83,16 +78,14 @@ class _Logits(nn.Module):
 def _network(model: FineTuned, classes: int) -> Any:
     assert model.pinned
     folder = model.pinned.folder
-    with loading():
-        config = AutoConfig.from_pretrained(folder, **LOCAL)
+    config = load_config(folder)
     config.num_labels = classes  # the loss is the task's, so the head needs no problem type
     if getattr(config, "pad_token_id", None) is None:  # a decoder finds a text's end by it
         tokenizer = load_tokenizer(folder)
         known = tokenizer.pad_token_id, tokenizer.eos_token_id, 0
         config.pad_token_id = next(token for token in known if token is not None)
-    for name, value in config.to_dict().items():
-        if model.dropout is not None and "drop" in name and isinstance(value, float):
-            setattr(config, name, model.dropout)
+    if model.dropout is not None:
+        set_dropout(config, model.dropout)
     options = {"config": config, "ignore_mismatched_sizes": True}  # a head for other classes
     network = load_pretrained(AutoModelForSequenceClassification, folder, **options)
     if model.lora:

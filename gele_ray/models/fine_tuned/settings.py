@@ -1,7 +1,7 @@
 """The settings of `FineTuned`. Importing this file imports neither torch nor transformers."""
 
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal, Self
 
 from gele_ray.common.hardware import FINE_TUNING_GPU_SHARE, Hardware
@@ -11,6 +11,7 @@ from gele_ray.features.pretrained import Source
 from gele_ray.models.capabilities import AdaptsToData, Graph, HasOnnxGraph
 from gele_ray.models.classifier import Arrays, Classifier, Learner
 from gele_ray.models.contract import Model, Schedule
+from gele_ray.models.fine_tuned.dropout import was_set_otherwise
 from gele_ray.models.fine_tuned.tokens import TokenIds
 from gele_ray.models.hub.config import TYPICAL_TOKEN_FLOPS, Architecture
 from gele_ray.models.hub.files import ModelFiles, located
@@ -58,6 +59,7 @@ class FineTuned(Model, HasOnnxGraph, AdaptsToData):
     max_epochs: int = setting(3, least=1)
     precision: Literal["float32", "bf16"] = "float32"
     class_weight: ClassWeight = None
+    revised_dropout: bool = field(default=False, repr=False)  # set by `resolved`; not a setting
 
     def __post_init__(self) -> None:
         if isinstance(self.lora, bool):
@@ -76,13 +78,17 @@ class FineTuned(Model, HasOnnxGraph, AdaptsToData):
         return ModelFiles(self.encoder)
 
     def resolved(self, defaults: Mapping[str, Any]) -> Self:
-        longest = defaults.get("max_length", 256)
+        longest, is_revised = defaults.get("max_length", 256), False
         if self.pinned:
             architecture = Architecture.of(self.pinned)
             longest = architecture.within_limit(longest)
             architecture.check_length(self.max_length or longest)
+            is_revised = self.dropout is not None and was_set_otherwise(self.pinned, self.dropout)
         lr = 5e-4 if self.lora else 2e-4 if self.top_layers else 5e-5
-        return super().resolved({"max_length": longest, "lr": lr})
+        return super().resolved({"max_length": longest, "lr": lr}).but(revised_dropout=is_revised)
+
+    def identity(self) -> dict[str, Any]:
+        return super().identity() | ({"revised_dropout": True} if self.revised_dropout else {})
 
     def for_data(self, train: Split) -> Model:
         """On texts that fit, a tail would only change the ids of stored runs."""
@@ -94,9 +100,17 @@ class FineTuned(Model, HasOnnxGraph, AdaptsToData):
         return int((self.tail or 0) * (self.max_length or 0))
 
     def remarks(self) -> list[str]:
-        if not self.tail_tokens:
-            return []
-        return [f"Of a text that is cut, it also reads the last {self.tail_tokens} tokens."]
+        remarks = []
+        if self.tail_tokens:
+            remarks.append(
+                f"Of a text that is cut, it also reads the last {self.tail_tokens} tokens."
+            )
+        if self.revised_dropout:
+            remarks.append(
+                "Its dropout reaches all of the encoder's dropout layers, and not LayerDrop. Runs "
+                "that were stored when it did otherwise are trained again."
+            )
+        return remarks
 
     def default_space(self) -> Space:
         low, high = (1e-4, 2e-3) if self.lora else (5e-5, 1e-3) if self.top_layers else (1e-5, 1e-4)

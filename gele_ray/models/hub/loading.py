@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from transformers import AutoTokenizer, logging
+from transformers import AutoConfig, AutoTokenizer, logging
 
 from gele_ray.common.errors import InputError
 from gele_ray.features.long_texts import both_ends_of, start_of
@@ -42,6 +42,11 @@ def loading() -> Iterator[None]:
         logging.set_verbosity(verbosity)
         if bars:
             logging.enable_progress_bar()
+
+
+def load_config(folder: Path) -> Any:
+    with loading():
+        return AutoConfig.from_pretrained(folder, **LOCAL)
 
 
 @lru_cache(maxsize=2)
