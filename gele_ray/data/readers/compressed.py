@@ -9,8 +9,6 @@ from io import FileIO
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-from xopen import xopen
-
 from gele_ray.common import units
 from gele_ray.common.errors import InputError
 
@@ -22,6 +20,8 @@ MAX_RATIO, ALWAYS_ALLOWED_BYTES = 200, 500 * 10**6
 @contextmanager
 def open_bytes(path: Path, member: str | None = None) -> Iterator[IO[bytes]]:
     """Opens a member of a zip, or a file that is plain or in gzip, bzip2, xz or zstd."""
+    from xopen import xopen  # here, as the GPU check imports this file without it
+
     try:
         # By descriptor, so that xopen goes by the content: browsers unpack a .gz and keep its name.
         with (

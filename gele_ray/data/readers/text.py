@@ -7,8 +7,6 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-import chardet
-
 from gele_ray.common.errors import InputError
 from gele_ray.task.inputs import MAX_TEXT_CHARACTERS
 
@@ -86,6 +84,8 @@ def find_encoding(content: bytes, among: list[str] | None = None) -> str:
     chardet names only an encoding in which every byte decodes, so for Unicode with one damaged
     byte it names one in which every accent is wrong. Such content keeps its own encoding here.
     """
+    import chardet  # here, as the GPU check imports this file without it
+
     for mark, marked in _MARKS.items():
         if content.startswith(mark):
             return marked
