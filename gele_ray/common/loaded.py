@@ -15,10 +15,8 @@ def loaded_once(load: Callable[..., T]) -> Callable[..., T]:
     @lru_cache(maxsize=1)
     @wraps(load)
     def shared(*arguments: Hashable) -> T:
-        if (kept := held.get(arguments)) is not None:
-            return kept
-        if (loaded := load(*arguments)) is not None:
-            held[arguments] = loaded
+        if (loaded := held.get(arguments)) is None:
+            loaded = held[arguments] = load(*arguments)
         return loaded
 
     return shared

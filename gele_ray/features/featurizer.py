@@ -50,7 +50,7 @@ class Featurizer(ABC):
         """Estimates the floating-point operations for a text of that many words."""
 
     def load(self, hardware: Hardware) -> object:
-        """Loads what `compute` needs. It stays in memory for as long as the result is kept."""
+        """Loads what `compute` needs. While the result is kept, it stays loaded, on a GPU too."""
         return None
 
     def about(self) -> str:

@@ -1,6 +1,8 @@
 """The device that a run trains on, and what is copied to it."""
 
+import gc
 from typing import Any
+from weakref import WeakSet
 
 import torch
 from numpy.typing import NDArray
@@ -10,11 +12,14 @@ from gele_ray.common.hardware import Hardware
 
 CUDA_CONTEXT_BYTES = 5e8  # of each process, outside of what torch counts
 
-_frozen_on_gpu: list[nn.Module] = []  # one at most
+_has_claimed_gpu = False
+_frozen_on_gpu: list[nn.Module] = []  # those that are held, and the latest
+_held: WeakSet["HeldEncoder"] = WeakSet()
 
 
 def claim_device(hardware: Hardware) -> torch.device:
     """Sets this process up for a run, within its threads and its share of the GPU's memory."""
+    global _has_claimed_gpu
     if hardware.threads:
         torch.set_num_threads(hardware.threads)
         # Decayed accumulators and long recurrences produce denormals, which CPUs handle slowly.
@@ -25,7 +30,19 @@ def claim_device(hardware: Hardware) -> torch.device:
     # Ray counts shares, but does not enforce them.
     allowed = share_bytes(hardware) / whole if hardware.gpu < 1 else 1.0
     torch.cuda.set_per_process_memory_fraction(allowed)
+    _has_claimed_gpu = True
     return torch.device("cuda")
+
+
+def give_back_gpu(cap: float) -> None:
+    """Frees the memory that runs have left on the GPU, and sets the cap that it had before."""
+    global _has_claimed_gpu
+    if _has_claimed_gpu:
+        _has_claimed_gpu = False
+        torch.cuda.set_per_process_memory_fraction(cap)
+        release_frozen_encoders()
+        gc.collect()  # a learner and its closures refer to each other
+        torch.cuda.empty_cache()
 
 
 def share_bytes(hardware: Hardware) -> float:
@@ -39,18 +56,32 @@ def upload(values: NDArray[Any] | Tensor, device: torch.device) -> Tensor:
     return torch.as_tensor(values).to(device, non_blocking=True)
 
 
+class HeldEncoder:
+    """For as long as this is kept, the encoder does not leave the GPU to make room."""
+
+    def __init__(self, encoder: nn.Module) -> None:
+        self.encoder = encoder
+        _held.add(self)
+
+
 def keep_frozen_encoder(encoder: nn.Module, device: torch.device) -> None:
     """Moves an encoder to the device, where it stays until another encoder or a run needs room."""
-    if device.type == "cpu" or encoder not in _frozen_on_gpu:
-        release_frozen_encoder()
-        encoder.to(device)
-        if device.type != "cpu":
-            _frozen_on_gpu.append(encoder)
+    if device.type == "cpu":
+        _take_off_gpu(encoder)
+    elif encoder not in _frozen_on_gpu:
+        release_frozen_encoders()
+        _frozen_on_gpu.append(encoder.to(device))
 
 
-def release_frozen_encoder() -> None:
-    while _frozen_on_gpu:
-        _frozen_on_gpu.pop().cpu()
+def release_frozen_encoders() -> None:
+    """Takes those off the GPU that nobody holds."""
+    for encoder in set(_frozen_on_gpu) - {held.encoder for held in _held}:
+        _take_off_gpu(encoder)
+
+
+def _take_off_gpu(encoder: nn.Module) -> None:
+    if encoder.cpu() in _frozen_on_gpu:
+        _frozen_on_gpu.remove(encoder)
         torch.cuda.empty_cache()
 
 

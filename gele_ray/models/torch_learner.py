@@ -14,7 +14,7 @@ from gele_ray.common.hardware import Hardware
 from gele_ray.features.featurizer import Features
 from gele_ray.features.vocabulary import Vocabulary, WordIds
 from gele_ray.models.classifier import Arrays, Classifier, Learner
-from gele_ray.models.devices import claim_device, release_frozen_encoder, upload
+from gele_ray.models.devices import claim_device, release_frozen_encoders, upload
 from gele_ray.task.tasks import Scores, Targets, Task
 
 Rows = NDArray[np.int64]
@@ -36,7 +36,7 @@ class TorchClassifier(Classifier):
 
     def __init__(self, task: Task, seed: int | None, hardware: Hardware) -> None:
         """The seed is None where weights will be loaded: the caller's own must not be reset."""
-        release_frozen_encoder()
+        release_frozen_encoders()
         self.task, self.place = task, claim_device(hardware)
         on_gpu = self.place.type == "cuda"
         self.device = torch.cuda.get_device_name(self.place) if on_gpu else "cpu"

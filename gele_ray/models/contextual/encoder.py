@@ -1,6 +1,5 @@
 """What ELMo and the transformers have in common, and their pass over frozen texts."""
 
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from gele_ray.common.hardware import Hardware
+from gele_ray.common.loaded import loaded_once
 from gele_ray.models.contextual.frozen import EncoderSpec
 from gele_ray.models.devices import claim_device, keep_frozen_encoder, upload
 from gele_ray.models.pieces import by_length
@@ -40,8 +40,8 @@ def mean_over_tokens(states: Tensor, lengths: Tensor) -> Tensor:
     return states.sum(dim=1) / counts.view(-1, *[1] * (states.dim() - 2))
 
 
-@lru_cache(maxsize=1)
-def _frozen(spec: EncoderSpec) -> Encoder:
+@loaded_once
+def frozen_encoder(spec: EncoderSpec) -> Encoder:
     return spec.load().eval()
 
 
@@ -50,7 +50,7 @@ def encode_frozen(
     spec: EncoderSpec, texts: list[str], token_states: bool, hardware: Hardware
 ) -> pa.Table:
     device = claim_device(hardware)
-    keep_frozen_encoder(encoder := _frozen(spec), device)
+    keep_frozen_encoder(encoder := frozen_encoder(spec), device)
     tokens = encoder.tokenize(texts)
     lengths, shape = np.array([len(text_tokens) for text_tokens in tokens]), spec.shape()
     size = shape.layers * shape.width

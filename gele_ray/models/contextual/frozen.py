@@ -68,6 +68,12 @@ class FrozenFeatures(Featurizer):
 
         return encode_frozen(self.spec, texts, self.token_states, hardware)
 
+    def load(self, hardware: Hardware) -> object:
+        from gele_ray.models.contextual.encoder import frozen_encoder
+        from gele_ray.models.devices import HeldEncoder
+
+        return HeldEncoder(frozen_encoder(self.spec))
+
     def flops(self, words: float) -> float:
         return self._tokens(words) * self.spec.shape().token_flops
 

@@ -1,6 +1,8 @@
 """A sentence encoder on ONNX Runtime, in float32: on a CPU it is faster, and needs no torch."""
 
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from importlib import metadata
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +16,8 @@ from gele_ray.models.embeddings.encoding import BATCH_TOKENS
 from gele_ray.models.pieces import cheapest_groups
 
 PASS_TOKENS = 12  # what one more call costs, in tokens of padding
+_TRIED = b"tried with"
+_LIBRARIES = ("onnx", "onnxruntime", "sentence-transformers", "torch", "transformers")
 
 
 class OnnxEncoder:
@@ -46,18 +50,39 @@ class OnnxEncoder:
         return np.concatenate(parts, dtype=np.float32)[np.argsort(np.concatenate(batches))]
 
 
+@dataclass(frozen=True)
+class Conversion:
+    """What came of converting an encoder. Whoever holds a failed one does not try again."""
+
+    encoder: OnnxEncoder | None = None
+
+
 @loaded_once
 def onnx_encoder(
     table: Path, pinned: Pinned, prefix: str, max_length: int, threads: int
-) -> OnnxEncoder | None:
-    """Opens the conversion that the cache keeps in `table`; None if the encoder has none."""
+) -> Conversion:
+    """Opens the conversion that the cache keeps in `table`, or makes it."""
     if pinned.home and not pinned.is_intact:  # an export must not fill another encoder's cache
+        return Conversion()
+    name = table.relative_to(cache.root()).as_posix()
+    if (found := _stored(name)) is None:
+        with cache.locked(name):
+            if (found := _stored(name)) is None:
+                from gele_ray.models.embeddings.onnx_conversion import converted
+
+                if (found := converted(pinned, prefix, max_length)) is not None:
+                    cache.write_table(name, found.replace_schema_metadata({_TRIED: _versions()}))
+    return Conversion(OnnxEncoder(**found.to_pylist()[0], threads=threads) if found else None)
+
+
+def _stored(name: str) -> pa.Table | None:
+    """An empty table says that the encoder does not convert, but only with the same libraries."""
+    if not cache.has_table(name):
         return None
+    table = cache.read_table(name)
+    return table if len(table) or table.schema.metadata.get(_TRIED) == _versions() else None
 
-    def convert() -> pa.Table:
-        from gele_ray.models.embeddings.onnx_conversion import converted
 
-        return converted(pinned, prefix, max_length)
-
-    rows = cache.table(table.relative_to(cache.root()).as_posix(), convert).to_pylist()
-    return OnnxEncoder(**rows[0], threads=threads) if rows else None
+def _versions() -> bytes:
+    found = (own for name in _LIBRARIES for own in metadata.distributions(name=name))
+    return " ".join(f"{own.name}=={own.version}" for own in found).encode()

@@ -15,7 +15,7 @@ from gele_ray.features.long_texts import expected_pieces, pieces_of, start_of
 from gele_ray.features.pretrained import Pinned
 from gele_ray.models.embeddings.encoding import encode
 from gele_ray.models.embeddings.library import facts_of, load_encoder
-from gele_ray.models.embeddings.onnx_encoder import OnnxEncoder, onnx_encoder
+from gele_ray.models.embeddings.onnx_encoder import Conversion, onnx_encoder
 
 REVISION = 1
 LOOKUP_FLOPS = 1e5  # for a word of static embeddings: mostly the time of tokenizing it
@@ -50,10 +50,14 @@ class SentenceVectors(Featurizer):
         return vector_table(self.vectors(texts, hardware))
 
     def load(self, hardware: Hardware) -> object:
-        return self._on_onnx_runtime(hardware) or load_encoder(self.pinned.folder)
+        if (conversion := self._conversion(hardware)).encoder:
+            return conversion
+        from gele_ray.models.devices import HeldEncoder
+
+        return conversion, HeldEncoder(load_encoder(self.pinned.folder))
 
     def vectors(self, texts: list[str], hardware: Hardware) -> NDArray[np.float32]:
-        if (converted := self._on_onnx_runtime(hardware)) and self.max_length:
+        if (converted := self._conversion(hardware).encoder) and self.max_length:
             return converted.encode([self.prefix + start_of(t, self.max_length) for t in texts])
         from gele_ray.models.devices import claim_device, keep_frozen_encoder
 
@@ -61,10 +65,10 @@ class SentenceVectors(Featurizer):
         keep_frozen_encoder(encoder, device)
         return encode(encoder, texts, self.prefix, self.max_length)
 
-    def _on_onnx_runtime(self, hardware: Hardware) -> OnnxEncoder | None:
+    def _conversion(self, hardware: Hardware) -> Conversion:
         """A caller's own process stays on torch: it must neither wait for nor fill the cache."""
         if hardware.gpu or hardware == CALLERS_CPU or self.max_length is None:
-            return None
+            return Conversion()
         table = cache.root() / "features" / self.key() / "onnx.arrow"
         return onnx_encoder(table, self.pinned, self.prefix, self.max_length, hardware.threads)
 

@@ -40,5 +40,10 @@ class TokenIds(Featurizer):
         ids = token_ids(load_tokenizer(self.pinned.folder), texts, self.max_length, self.tail)
         return pa.table({"ids": pa.array(ids, pa.list_(pa.int32()))})
 
+    def load(self, hardware: Hardware) -> object:
+        from gele_ray.models.hub.loading import load_tokenizer
+
+        return load_tokenizer(self.pinned.folder)
+
     def flops(self, words: float) -> float:
         return 1e5 * words

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,7 @@ from torch import Tensor
 from transformers import AutoConfig, AutoTokenizer, logging
 
 from gele_ray.common.errors import InputError
+from gele_ray.common.loaded import loaded_once
 from gele_ray.features.long_texts import both_ends_of, start_of
 from gele_ray.models.devices import upload
 from gele_ray.models.products import speed_up_linear_layers
@@ -30,6 +30,8 @@ def loading() -> Iterator[None]:
     logging.disable_progress_bar()
     try:
         yield
+    except MemoryError:  # which is no fault of the encoder
+        raise
     except Exception as error:  # the library has no one base class for its errors
         if "trust_remote_code" in str(error):  # both libraries name the option that they lack
             raise InputError(
@@ -49,7 +51,7 @@ def load_config(folder: Path) -> Any:
         return AutoConfig.from_pretrained(folder, **LOCAL)
 
 
-@lru_cache(maxsize=2)
+@loaded_once
 def load_tokenizer(folder: Path) -> Any:
     with loading():
         return AutoTokenizer.from_pretrained(folder, **LOCAL)
