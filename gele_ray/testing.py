@@ -12,6 +12,7 @@ from gele_ray.common.hardware import CALLERS_CPU
 from gele_ray.features.featurizer import Features
 from gele_ray.models import saved
 from gele_ray.models.batches import shuffled_batches
+from gele_ray.models.callers_process import settings_restored
 from gele_ray.models.capabilities import LearnsNothing
 from gele_ray.models.classifier import Classifier, Learner
 from gele_ray.models.contract import Model
@@ -26,6 +27,7 @@ _FILLER = "the a was very so and"
 _ROWS, _LEAST_ACCURACY, _TOLERANCE = 96, 0.8, 1e-4
 
 
+@settings_restored()
 def check_model(model: Model, steps: int = 150) -> None:
     """Raises an AssertionError that names the rule, unless the model
 
@@ -34,6 +36,8 @@ def check_model(model: Model, steps: int = 150) -> None:
     - repeats exactly under one seed;
     - is the same after it has been saved and loaded;
     - learns an easy task within `steps` steps, with its settings as they are, if it trains.
+
+    A model that a study would refuse raises the same `InputError` here.
     """
     model = _ready(model, steps)
     rng, labels = random.Random(0), np.arange(_ROWS) % len(_CUES)
