@@ -4,6 +4,7 @@ import inspect
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
 from typing import Any, Literal, Self
 
 from gele_ray.common.errors import InputError, unknown
@@ -13,6 +14,7 @@ from gele_ray.features.tokenizers import NltkWords, SpacyWords, WholeText
 from gele_ray.features.vocabulary import Vocabulary
 from gele_ray.models.classifier import Arrays, Classifier, Learner
 from gele_ray.models.contract import Model, Schedule
+from gele_ray.models.custom.hub_code import HUB_ADVICE, is_from_the_hub, may_load_weights
 from gele_ray.models.settings import setting
 from gele_ray.models.source.code import Code
 from gele_ray.models.source.definitions import is_users
@@ -81,6 +83,14 @@ class CustomModule(Custom):
     def class_weight(self) -> ClassWeight:
         """How training weights the classes. None where the module has such an argument itself."""
         return self.changed.get("class_weight") if self.weights_loss else None
+
+    def located(self, folder: Path | None) -> Self:
+        """Refuses a pretrained encoder before anything trains, or a stored run of it is reused."""
+        if may_load_weights(self.code):  # no other module is run outside the workers
+            from gele_ray.models.custom.module import check_word_tables
+
+            check_word_tables(self.resolved({}))
+        return self
 
     def resolved(self, defaults: Mapping[str, Any]) -> Self:
         known = {"vocabulary": 50_000, "max_length": 256, **defaults}
@@ -151,6 +161,9 @@ def from_torch(module: type, *, revision: object = None, **settings: Any) -> Mod
     0 as padding, to logits, (texts, classes). `settings` are its further arguments and those of
     training; docs/own-models.md lists them. A `revision` is hashed in place of its source.
     """
+    kind = module if isinstance(module, type) else type(module)
+    if is_from_the_hub(kind) and not is_users(kind.__module__):
+        raise InputError(f"from_torch cannot take {kind.__name__}. {HUB_ADVICE}")
     parameters = (
         list(inspect.signature(module).parameters.values()) if isinstance(module, type) else []
     )
@@ -159,6 +172,7 @@ def from_torch(module: type, *, revision: object = None, **settings: Any) -> Mod
             f"from_torch takes a torch.nn.Module class that is built from (words, classes), "
             f"not {module!r:.80}."
         )
+    _check_forward(module)
     ours, written = {item.name for item in fields(CustomModule)}, {}
     for parameter in parameters[2:]:
         name, default = parameter.name, _plain(parameter.default)
@@ -172,6 +186,21 @@ def from_torch(module: type, *, revision: object = None, **settings: Any) -> Mod
         written["class_weight"] = None
     code = Code.of(module, revision)
     return CustomModule(code=code, written=written, weights_loss=weights_loss).but(**settings)
+
+
+def _check_forward(module: Any) -> None:
+    """Refuses a module that cannot be called with the word ids alone."""
+    if any("__call__" in vars(base) for base in module.__mro__ if is_users(base.__module__)):
+        return
+    if not inspect.isfunction(forward := inspect.getattr_static(module, "forward", None)):
+        return
+    try:
+        inspect.signature(forward, follow_wrapped=False).bind("self", "ids")
+    except TypeError as error:
+        raise InputError(
+            f"{module.__name__}.forward must take the word ids and nothing else ({error}). Their "
+            "mask is `ids != 0`. For a Hub encoder, use FineTuned(NAME) or Embeddings(NAME)."
+        ) from None
 
 
 def from_sklearn(estimator: Any, *, features: str | None = None, revision: object = None) -> Model:

@@ -1,0 +1,150 @@
+"""Refuses a user's module that looks our word ids up in a table that was not made for them.
+
+Its attributes do not tell, as it may keep an encoder in a list or a global, or load it late. So
+copies of it are built and called, and their look-ups are watched.
+"""
+
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout, suppress
+from dataclasses import dataclass, field
+from secrets import randbits
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from gele_ray.common.errors import InputError
+from gele_ray.features.vocabulary import RESERVED
+from gele_ray.models.callers_process import generators_restored
+from gele_ray.models.custom.hub_code import HUB_ADVICE, is_from_the_hub
+
+Build = Callable[[int], nn.Module]  # from the number of words
+
+TRIED_WORDS, TRIED_LENGTH = 64, 32
+_TRIED_IDS = torch.arange(RESERVED, RESERVED + 4)
+_LOOK_UP = re.compile(r"_?embedding(_bag(_forward_only)?)?|index(_select)?")
+
+
+def has_only_own_tables(network: nn.Module, words: int) -> bool:
+    """Whether its vectors are plainly for our words, so that no copy need be tried."""
+    tables = [m for m in network.modules() if isinstance(m, nn.Embedding | nn.EmbeddingBag)]
+    holds_hub_model = any(is_from_the_hub(type(layer)) for layer in network.modules())
+    return {table.num_embeddings for table in tables} == {words} and not holds_hub_model
+
+
+def refuse_foreign_tables(
+    build: Build, title: str, uses_hub: bool, length: int | None, words: int | None = None
+) -> None:
+    """Raises if its word vectors are pretrained, or too few for `words`, once that is known.
+
+    Any other fault is left to the run, which reports it with its traceback.
+    """
+    size, length = words or TRIED_WORDS, min(length or TRIED_LENGTH, TRIED_LENGTH)
+    first = _Trial.of(build, size, length)
+    uses_hub = uses_hub or any(is_from_the_hub(type(layer)) for layer in first.layers)
+    if not first.tables and not first.has_answered and any(map(_is_pretrained, first.layers)):
+        raise InputError(f"{title} gives our word ids to a pretrained encoder. {HUB_ADVICE}")
+    others = _Trial.of(build, size + 1, length).tables if first.tables else []
+    for table, other in zip(first.tables, others, strict=False):
+        # A table that grows with our vocabulary may be a formula's, or else a resized encoder's.
+        if not table.is_like(other) or (table.rows != other.rows and not uses_hub):
+            continue
+        if uses_hub:
+            raise InputError(f"{title} gives our word ids to a pretrained encoder. {HUB_ADVICE}")
+        raise InputError(
+            f"{title} looks our word ids up in {table.rows:,} ready-made vectors. The ids number "
+            "the words of the train split, so each word would get another word's vector. For "
+            "pretrained word vectors use Gele(vectors=FILE), and for an encoder FineTuned(NAME)."
+        )
+    if words and (short := first.rows_if_too_few):
+        raise InputError(
+            f"{title} has vectors for {short:,} words, but there are {words:,}. Make its table "
+            f"with its first argument, as in nn.Embedding(words, ...), or give vocabulary={short}."
+        )
+
+
+@dataclass(frozen=True)
+class _LookUp:
+    rows: int  # of the table
+    vectors: Tensor  # those of the tried ids
+    index: Tensor
+
+    def is_like(self, other: "_LookUp") -> bool:
+        """Tables of zeros, or of one-hot vectors, are alike without being anybody's."""
+        is_rich = len(self.vectors.unique()) > 2
+        return is_rich and torch.equal(self.vectors, other.vectors)
+
+
+@dataclass
+class _Trial:
+    """What a new copy of the module did with some ids."""
+
+    layers: list[nn.Module] = field(default_factory=list)
+    tables: list[_LookUp] = field(default_factory=list)  # those that the words lead to
+    has_answered: bool = False
+    rows_if_too_few: int | None = None
+
+    @classmethod
+    def of(cls, build: Build, words: int, length: int) -> "_Trial":
+        trial, ids = cls(), _TRIED_IDS.repeat(length)[: 2 * length].view(2, length)
+        with _unnoticed(), suppress(Exception, SystemExit):
+            with _Watch():
+                network = build(words).eval()
+            trial.layers = list(network.modules())
+            one, another, last = (
+                trial._call(network, own) for own in (ids, ids + 1, torch.full_like(ids, words - 1))
+            )
+            # Those of positions and the like are the same for any words.
+            pairs = zip(one, another, strict=False)
+            trial.tables = [a for a, b in pairs if not torch.equal(a.index, b.index)]
+            too_few = (own.rows for own in last if own.rows < words <= own.index.max() + 1)
+            trial.rows_if_too_few = next(too_few, None) if trial.tables else None
+        return trial
+
+    def _call(self, network: nn.Module, ids: Tensor) -> list[_LookUp]:
+        with _Watch() as watch, torch.no_grad(), suppress(Exception):
+            network(ids.clone())
+            self.has_answered = True
+        return list(watch.look_ups)
+
+
+class _Watch(TorchDispatchMode):
+    """Notes look-ups. Random numbers are new each time, even in a module that seeds itself."""
+
+    def __init__(self) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.look_ups: list[_LookUp] = []
+
+    def __torch_dispatch__(
+        self, operation: Any, types: Any, arguments: Any = (), options: Any = None
+    ) -> Any:
+        options = options or {}
+        if torch.Tag.nondeterministic_seeded in operation.tags:
+            (options.get("generator") or torch.default_generator).manual_seed(randbits(32))
+        if _LOOK_UP.fullmatch(name := operation.overloadpacket.__name__):
+            self._note(arguments[0], arguments[2 if name == "index_select" else 1])
+        return operation(*arguments, **options)
+
+    def _note(self, table: Tensor, index: Any) -> None:
+        index = index[0] if isinstance(index, list | tuple) else index
+        if table.dim() == 2 and table.is_floating_point() and index is not None and index.numel():
+            vectors = table[RESERVED : RESERVED + len(_TRIED_IDS)].cpu().clone()
+            self.look_ups.append(_LookUp(len(table), vectors, index.cpu().clone()))
+
+
+def _is_pretrained(layer: nn.Module) -> bool:
+    return is_from_the_hub(type(layer)) and bool(getattr(layer, "name_or_path", None))
+
+
+@contextmanager
+def _unnoticed() -> Iterator[None]:
+    """A trial moves no generator, prints no result and opens no debugger."""
+    hook, sys.breakpointhook = sys.breakpointhook, lambda *_, **__: None
+    try:
+        with generators_restored(), redirect_stdout(sys.stderr):
+            yield
+    finally:
+        sys.breakpointhook = hook
