@@ -37,10 +37,9 @@ test-kernel: $(INSTALLED)
 test-gpu: $(INSTALLED)
 	$(BIN)/pytest -m gpu -n 4
 
-# Every family on this machine's GPU, offline. It says what it has to skip.
-gpu-check: $(INSTALLED)
-	$(BIN)/python -m benchmarks.gpu
-	$(BIN)/python -m benchmarks.gpu_families
+# Every family on this machine's GPU, offline. It installs nothing: without .venv it takes PYTHON.
+gpu-check:
+	$(if $(wildcard $(INSTALLED)),$(BIN)/python,$(PYTHON)) -m benchmarks.gpu_check
 
 # Slow: cluster/slurm.sbatch on a one-machine Slurm. It needs root, slurm-wlm and munge.
 test-slurm: $(INSTALLED)

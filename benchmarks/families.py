@@ -1,17 +1,24 @@
 """A model of each family that trains on a GPU, with random weights and generated texts."""
 
+import tempfile
+from pathlib import Path
+
 import numpy as np
 from torch import nn
 
 from benchmarks.variants import VARIANTS
+from gele_ray.common import cache
 from gele_ray.common.hardware import CALLERS_CPU
 from gele_ray.features.featurizer import Features
-from gele_ray.models import Elmo, FineTuned, Transformer, from_torch
+from gele_ray.models import Elmo, Embeddings, FineTuned, SetFit, Transformer, ZeroShot, from_torch
 from gele_ray.models.training_set import TrainingSet
 from gele_ray.task.tasks import SingleLabel
 from tests.tiny import FILLER, write_bert, write_elmo
 
 DISTILBERT = {"dim": 768, "hidden_dim": 3072, "n_layers": 6, "n_heads": 12}
+MINILM = {"hidden_size": 384, "intermediate_size": 1536, "num_hidden_layers": 6}
+NARROW_MINILM = MINILM | {"hidden_size": 12, "intermediate_size": 24}
+MORE_WORD_PIECES = 30_501  # both have 30,522
 ELMO_FILTERS = ((1, 32), (2, 32), (3, 64), (4, 128), (5, 256), (6, 512), (7, 1024))
 ELMO = {"projection": 512, "cell": 4096, "character": 16, "filters": ELMO_FILTERS, "highways": 2}
 NARROW_GELE = {"word_dim": 8, "filters": 4, "rnn_size": 5, "drnn_size": 5}
@@ -27,23 +34,67 @@ class MeanOfWords(nn.Module):
         return self.output(self.words(ids).sum(dim=1) / (ids > 0).sum(dim=1, keepdim=True))
 
 
-def families(folder, full_width):
-    """Returns the models by name. Narrow ones have the same layers, and so the same operations."""
-    (folder / "elmo").mkdir()
-    bert = write_bert(folder / "bert", **(DISTILBERT if full_width else {"n_layers": 6}))
-    elmo = write_elmo(folder / "elmo", **(ELMO if full_width else {}))
-    head = {} if full_width else {"hidden_size": 8}
-    gele = {name: own.but(**({} if full_width else NARROW_GELE)) for name, own in VARIANTS.items()}
-    return gele | {
-        "DBERT": Transformer(encoder=bert, **head),
-        "DBERT-BiLSTM": Transformer(encoder=bert, head="bilstm", **head),
-        "DBERT-ft": Transformer(encoder=bert, fine_tune=True, **head),
-        "ELMo": Elmo(weights=elmo, **head),
-        "ELMo-ft": Elmo(weights=elmo, fine_tune=True, **head),
-        "FineTuned": FineTuned(str(bert)),
-        "LoRA": FineTuned(str(bert), lora=8),
-        "own module": from_torch(MeanOfWords),
-    }
+def named(name, folder, full_width):
+    """Returns a model of `NAMES`, and writes the weights that it needs into `folder`. A narrow one
+    has the same layers, and so the same operations."""
+    if name in VARIANTS:
+        return VARIANTS[name].but(**({} if full_width else NARROW_GELE))
+    if name == "own module":
+        return from_torch(MeanOfWords)
+    write, make = _PRETRAINED[name]
+    with cache.locked(str(home := folder / write.__name__)):  # several processes may share it
+        if not home.exists():
+            write(scratch := Path(tempfile.mkdtemp(dir=folder)), full_width)
+            scratch.rename(home)
+    model = make(str(home))
+    return (
+        model.but(hidden_size=8) if "hidden_size" in model.settings() and not full_width else model
+    )
+
+
+def lexicon(full_width):
+    return [f"w{number}" for number in range(50_000 if full_width else 50)]
+
+
+def _write_distilbert(folder, full_width):
+    sizes = DISTILBERT if full_width else {"n_layers": 6}
+    write_bert(folder, more_words=lexicon(full_width)[:MORE_WORD_PIECES], **sizes)
+
+
+def _write_minilm(folder, full_width):
+    from sentence_transformers import SentenceTransformer
+    from sentence_transformers.sentence_transformer.modules import Normalize
+    from transformers import AutoConfig, BertConfig, BertModel
+
+    from gele_ray.models.hub.loading import MODEL_OPTIONS
+
+    with tempfile.TemporaryDirectory() as plain:
+        write_bert(plain, more_words=lexicon(full_width)[:MORE_WORD_PIECES])  # for its tokenizer
+        sizes = MINILM if full_width else NARROW_MINILM
+        config = BertConfig(vocab_size=AutoConfig.from_pretrained(plain).vocab_size, **sizes)
+        BertModel(config).save_pretrained(plain)
+        encoder = SentenceTransformer(plain, device="cpu", model_kwargs=dict(MODEL_OPTIONS))
+        encoder.max_seq_length = 256
+        encoder.append(Normalize()).save(str(folder), create_model_card=False)
+
+
+def _write_elmo(folder, full_width):
+    write_elmo(folder, **(ELMO if full_width else {}))
+
+
+_PRETRAINED = {
+    "DBERT": (_write_distilbert, lambda home: Transformer(encoder=home)),
+    "DBERT-BiLSTM": (_write_distilbert, lambda home: Transformer(encoder=home, head="bilstm")),
+    "DBERT-ft": (_write_distilbert, lambda home: Transformer(encoder=home, fine_tune=True)),
+    "ELMo": (_write_elmo, lambda home: Elmo(weights=home)),
+    "ELMo-ft": (_write_elmo, lambda home: Elmo(weights=home, fine_tune=True)),
+    "FineTuned": (_write_distilbert, FineTuned),
+    "LoRA": (_write_distilbert, lambda home: FineTuned(home, lora=8)),
+    "SetFit": (_write_minilm, SetFit),
+    "Embeddings": (_write_minilm, Embeddings),
+    "ZeroShot": (_write_minilm, lambda home: ZeroShot(home, {"0": "bad", "1": "good"})),
+}
+NAMES = [*VARIANTS, *_PRETRAINED, "own module"]
 
 
 def generated(count, words):
@@ -67,12 +118,18 @@ def without_dropout(model):
     return model.but(dropout=0.0) if "dropout" in model.settings() else model
 
 
+def first_losses(learner, texts, steps=3):
+    """Returns the losses of some steps on the first so many texts, without dropout."""
+    for layer in learner.network.modules():  # an encoder's own is no setting of ours
+        if isinstance(layer, nn.Dropout):
+            layer.p = 0.0
+    return np.array([float(learner.step(np.arange(texts))) for _ in range(steps)])
+
+
 def disagreement(model, texts, labels, hardware):
     """Returns the largest relative difference from the CPU's loss over three steps."""
-    losses = []
-    for own in (CALLERS_CPU, hardware):
-        learner, _ = started(without_dropout(model), texts, labels, own)
-        for layer in learner.network.modules():  # a frozen encoder's own is no setting of ours
-            layer.p = 0.0 if isinstance(layer, nn.Dropout) else getattr(layer, "p", None)
-        losses.append([float(learner.step(np.arange(len(texts)))) for _ in range(3)])
+    losses = [
+        first_losses(started(without_dropout(model), texts, labels, own)[0], len(texts))
+        for own in (CALLERS_CPU, hardware)
+    ]
     return float(np.abs(np.divide(*losses) - 1).max())

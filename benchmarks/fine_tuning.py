@@ -12,7 +12,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-import transformers
 
 from gele_ray.common.hardware import Hardware
 from gele_ray.data import benchmark
@@ -27,6 +26,8 @@ def train_with_trainer(
     network, encoder, rows, batches, recipe, after_step=lambda step: None, on_gpu=False
 ):
     """Trains on these batches of (text, label) rows. Returns each step's loss and seconds."""
+    import transformers
+
     tokenizer = transformers.AutoTokenizer.from_pretrained(encoder)
     tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
     examples = [
@@ -72,6 +73,8 @@ def train_with_trainer(
 
 
 def main():
+    import transformers
+
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--encoder", default=FineTuned().encoder)

@@ -13,12 +13,16 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.families import disagreement, families, generated, ready, started
+from benchmarks.families import NAMES, disagreement, generated, named, ready, started
 from benchmarks.pretend_gpu import counted, pretend_gpu
 from gele_ray.features.featurizer import Features
+from gele_ray.inference.scorers import TrainedScorer
+from gele_ray.store.arrays import to_safetensors
 
 SHARE_BYTES = 11.5e9  # half of an A10G
 TEXTS = 32
+BLENDED = ["Embeddings", "DBERT", "ELMo"]
+TRAINED = [name for name in NAMES if name not in ("Embeddings", "ZeroShot")]
 
 
 def measure(model, words, details=False):
@@ -39,17 +43,35 @@ def measure(model, words, details=False):
     return found
 
 
+def blends_next_batch(models):
+    """Returns the bytes that a blend's members upload for a batch, after their first one."""
+    texts, labels = generated(4, 8)
+    learners = [started(model, texts, labels)[0] for model in models]
+    for learner in learners:
+        learner.step(np.arange(len(texts)))
+        learner.before_check()
+    with pretend_gpu(SHARE_BYTES) as hardware:
+        members = [
+            TrainedScorer(model, to_safetensors(learner.weights()), learner.task, hardware)
+            for model, learner in zip(models, learners, strict=True)
+        ]
+        for _ in range(2):
+            with counted() as counts:
+                for member in members:
+                    member.scores(["a"])
+    return counts.uploaded_bytes
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--models")
+    parser.add_argument("--models", default=",".join(TRAINED))
     parser.add_argument("--words", type=int, default=256)
     parser.add_argument("--json", action="store_true")
     parser.add_argument("--details", action="store_true", help="name the operations")
     args, found = parser.parse_args(), {}
     with tempfile.TemporaryDirectory() as scratch:
-        models = families(Path(scratch), full_width=False)
-        for name in args.models.split(",") if args.models else models:
-            model = ready(models[name.removesuffix(":bf16")])
+        for name in args.models.split(","):
+            model = ready(named(name.removesuffix(":bf16"), Path(scratch), full_width=False))
             model = model.but(precision="bf16") if name.endswith(":bf16") else model
             found[name] = own = measure(model, args.words, args.details)
             if not args.json:
@@ -58,8 +80,9 @@ def main():
                     f"off the CPU's loss by {own['disagreement']:.0e}",
                     flush=True,
                 )
-    if args.json:
-        print(json.dumps(found))
+        members = [ready(named(name, Path(scratch), full_width=False)) for name in BLENDED]
+        found["blend"] = uploaded = blends_next_batch(members)
+    print(json.dumps(found) if args.json else f"A blend uploads {uploaded:,} bytes for a text.")
 
 
 if __name__ == "__main__":

@@ -22,6 +22,7 @@ from torch.utils.backend_registration import (
 from gele_ray.common.hardware import Hardware
 from gele_ray.models import devices, torch_learner
 from gele_ray.models.contextual import encoder, learner
+from gele_ray.models.devices import claim_device
 
 aten = torch.ops.aten
 
@@ -187,12 +188,15 @@ def pretend_gpu(memory):
     """Within it, the models take the pretend device for a GPU share of `memory` bytes."""
 
     def claim(hardware):
-        return DEVICE if hardware.gpu else devices.claim_device(hardware)
+        return DEVICE if hardware.gpu else claim_device(hardware)
 
     with (
+        patch.object(devices, "claim_device", claim),
         patch.object(torch_learner, "claim_device", claim),
         patch.object(encoder, "claim_device", claim),
         patch.object(learner, "share_bytes", lambda _: memory),
+        # sentence-transformers encodes in inference mode, where operations arrive undecomposed.
+        patch.object(torch._C, "_InferenceMode", lambda _: torch.no_grad()),
         torch.autograd.set_multithreading_enabled(False),
         Functions(),
         Factories(),

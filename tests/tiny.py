@@ -3,7 +3,6 @@
 import json
 import random
 
-import h5py
 import numpy as np
 import torch
 
@@ -36,10 +35,10 @@ def reviews(count, seed):
     return pl.DataFrame(rows)
 
 
-def write_bert(folder, seed=0, **sizes):
+def write_bert(folder, seed=0, more_words=(), **sizes):
     from transformers import BertTokenizer, DistilBertConfig, DistilBertModel
 
-    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *GOOD, *BAD, *FILLER]
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *GOOD, *BAD, *FILLER, *more_words]
     BertTokenizer(vocab={word: i for i, word in enumerate(words)}).save_pretrained(folder)
     torch.manual_seed(seed)
     sizes = {"dim": 16, "hidden_dim": 32, "n_layers": 3, "n_heads": 2} | sizes
@@ -66,6 +65,8 @@ def write_gpt2(folder):
 
 
 def write_elmo(folder, projection=6, cell=10, character=4, filters=((1, 4), (3, 8)), highways=1):
+    import h5py
+
     lstm = {"projection_dim": projection, "dim": cell, "n_layers": 2, "use_skip_connections": True}
     cnn = {"embedding": {"dim": character}, "filters": filters, "n_highway": highways}
     options = {

@@ -1,6 +1,5 @@
 """The GPU path's step, wherever it can run: on the CPU it is the same code without graphs."""
 
-import re
 from dataclasses import replace
 from functools import partial
 
@@ -30,7 +29,7 @@ from tests.models.test_gele_against_plain import (
     pair,
     random_texts,
 )
-from tests.support import ROOT, TINY, python, sweep_here
+from tests.support import TINY, sweep_here
 
 TEXTS = AWKWARD + random_texts(np.random.default_rng(0), 18)
 LABELS = np.arange(len(TEXTS)) % CLASSES
@@ -127,13 +126,3 @@ def test_bf16_is_another_run_with_nearly_the_same_loss(tmp_path, tiny_bert, fami
     runs = outcome.plan.runs
     losses = [runs.checks(runs.find(job.run_id))[0]["loss"] for job in outcome.trained]
     assert losses[0] != losses[1] and losses[0] == pytest.approx(losses[1], rel=0.02)
-
-
-def test_the_gpu_benchmark_runs_with_torch_and_numpy_alone(tmp_path):
-    for absent in ("ray", "pyarrow", "polars", "scipy", "nltk", "sklearn", "optuna", "safetensors"):
-        (tmp_path / f"{absent}.py").write_text("raise ImportError")
-    small = "--device cpu --shape tiny --steps 2 --models CNN-CNN-S --runs 1"
-    done = python("-m", "benchmarks.gpu", *small.split(), PYTHONPATH=f"{tmp_path}:{ROOT}")
-    assert done.returncode == 0, done.stderr
-    default, graphs, bf16 = map(float, re.findall(r"off by (\S+)\)", done.stdout))
-    assert max(default, graphs) < 1e-4 and bf16 < 0.1

@@ -1,5 +1,6 @@
 """Any Hugging Face encoder."""
 
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -36,10 +37,12 @@ class TransformerEncoder(Encoder):
     def checkpoint_activations(self, enabled: bool) -> None:
         if enabled != self.checkpointing and self.model.supports_gradient_checkpointing:
             self.checkpointing = enabled
-            if enabled:
-                self.model.activation_checkpointing_enable()
-            else:
-                self.model.activation_checkpointing_disable()
+            # Their newer names are missing from the transformers of stock GPU images.
+            with warnings.catch_warnings(action="ignore", category=FutureWarning):
+                if enabled:
+                    self.model.gradient_checkpointing_enable()
+                else:
+                    self.model.gradient_checkpointing_disable()
 
     @torch.no_grad()
     def layer_scales(self, text: str) -> list[float]:

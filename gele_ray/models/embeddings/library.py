@@ -113,6 +113,5 @@ def _load(folder: Path, device_map: str | None = None) -> Any:
             str(folder),
             device=None if device_map else "cpu",
             model_kwargs={**MODEL_OPTIONS, "device_map": device_map},
-            use_kernels=False,
             **LOCAL,
         )
