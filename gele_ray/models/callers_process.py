@@ -16,17 +16,19 @@ def settings_restored() -> Iterator[None]:
     threads = torch.get_num_threads() if torch else None
     flushes_denormals = sys.float_info.min / 2 == 0  # torch can set this, but not tell it
     cap = torch.cuda.get_per_process_memory_fraction() if _has_used_cuda() and torch else 1.0
+    claims = _gpu_claims()
     try:
         with generators_restored():
             yield
     finally:
         if torch := sys.modules.get("torch"):
-            from gele_ray.models.devices import give_back_gpu
-
             torch.set_flush_denormal(flushes_denormals)
-            give_back_gpu(cap)
             if threads:
                 torch.set_num_threads(threads)
+        if _gpu_claims() > claims:
+            from gele_ray.models.devices import give_back_gpu
+
+            give_back_gpu(cap)
 
 
 @contextmanager
@@ -46,6 +48,14 @@ def generators_restored() -> Iterator[None]:
             torch.cuda.set_rng_state_all(on_gpus)
         elif torch := sys.modules.get("torch"):
             torch.seed()  # at random, as after its import
+
+
+def _gpu_claims() -> int:
+    if "torch" not in sys.modules:
+        return 0
+    from gele_ray.models import devices
+
+    return devices.gpu_claims
 
 
 def _has_used_cuda() -> bool:

@@ -12,14 +12,14 @@ from gele_ray.common.hardware import Hardware
 
 CUDA_CONTEXT_BYTES = 5e8  # of each process, outside of what torch counts
 
-_has_claimed_gpu = False
+gpu_claims = 0  # how often this process has had its memory capped
 _frozen_on_gpu: list[nn.Module] = []  # those that are held, and the latest
 _held: WeakSet["HeldEncoder"] = WeakSet()
 
 
 def claim_device(hardware: Hardware) -> torch.device:
     """Sets this process up for a run, within its threads and its share of the GPU's memory."""
-    global _has_claimed_gpu
+    global gpu_claims
     if hardware.threads:
         torch.set_num_threads(hardware.threads)
         # Decayed accumulators and long recurrences produce denormals, which CPUs handle slowly.
@@ -30,19 +30,16 @@ def claim_device(hardware: Hardware) -> torch.device:
     # Ray counts shares, but does not enforce them.
     allowed = share_bytes(hardware) / whole if hardware.gpu < 1 else 1.0
     torch.cuda.set_per_process_memory_fraction(allowed)
-    _has_claimed_gpu = True
+    gpu_claims += 1
     return torch.device("cuda")
 
 
 def give_back_gpu(cap: float) -> None:
     """Frees the memory that runs have left on the GPU, and sets the cap that it had before."""
-    global _has_claimed_gpu
-    if _has_claimed_gpu:
-        _has_claimed_gpu = False
-        torch.cuda.set_per_process_memory_fraction(cap)
-        release_frozen_encoders()
-        gc.collect()  # a learner and its closures refer to each other
-        torch.cuda.empty_cache()
+    torch.cuda.set_per_process_memory_fraction(cap)
+    release_frozen_encoders()
+    gc.collect()  # a learner and its closures refer to each other
+    torch.cuda.empty_cache()
 
 
 def share_bytes(hardware: Hardware) -> float:

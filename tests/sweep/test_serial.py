@@ -133,6 +133,7 @@ def test_the_callers_gpu_is_left_with_its_own_cap_and_without_our_encoder(
 
 def test_a_library_that_is_first_loaded_in_a_run_gets_its_threads_back():
     script = (
+        "import numpy\n"
         "from threadpoolctl import threadpool_info\n"
         "from gele_ray.sweep.threads import limited_threads\n"
         "with limited_threads(1): import scipy.linalg\n"
