@@ -4,8 +4,8 @@ import csv
 import os
 from pathlib import Path
 
-from gele_ray.common import cache
 from gele_ray.common.errors import InputError
+from gele_ray.common.whole_files import new_files
 from gele_ray.data.corpus import Corpus
 from gele_ray.data.readers.sheet import as_text
 from gele_ray.report.formats.spreadsheet import inert
@@ -16,18 +16,16 @@ def write_splits(corpus: Corpus, to: Path) -> tuple[dict[str, Path], int]:
     """Returns each split's file, and how many texts got an apostrophe to keep them from being
     taken for a formula."""
     files, escaped = {name: to / f"{safe_study_name(name)}.csv" for name in corpus.splits}, 0
-    for path in files.values():
-        if os.path.lexists(path) or list(files.values()).count(path) > 1:
-            raise InputError(f"{path} is there already. Write the splits to another folder.")
-    for name, split in corpus.splits.items():
-        rows = split.examples()
-        with (
-            cache.writing(files[name]) as scratch,
-            scratch.open("w", encoding="utf-8", newline="") as file,
-        ):
-            writer = csv.writer(file)
-            writer.writerow(rows.column_names)
-            for row in zip(*(column.to_pylist() for column in rows.columns), strict=True):
-                writer.writerow(written := [inert(as_text(value)) for value in row])
-                escaped += written[1] != row[1]
+    with new_files(to.resolve()) as home:  # which first takes back what a killed command left
+        for path in files.values():
+            if os.path.lexists(path) or list(files.values()).count(path) > 1:
+                raise InputError(f"{path} is there already. Write the splits to another folder.")
+        for name, split in corpus.splits.items():
+            rows = split.examples()
+            with (home / files[name].name).open("w", encoding="utf-8", newline="") as file:
+                writer = csv.writer(file)
+                writer.writerow(rows.column_names)
+                for row in zip(*(column.to_pylist() for column in rows.columns), strict=True):
+                    writer.writerow(written := [inert(as_text(value)) for value in row])
+                    escaped += written[1] != row[1]
     return files, escaped

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from gele_ray.common.errors import InputError
 from gele_ray.common.hashing import digest
+from gele_ray.common.whole_files import new_file
 from gele_ray.data.corpus import Corpus, load_corpus
 from gele_ray.data.dataset import Dataset
 from gele_ray.data.labelled import OWN_SPLITS
@@ -89,5 +90,6 @@ def write_study_file(source: str, name: str) -> Path:
         )
         if first == f"{_MARK}{digest(body)[:8]}":
             break
-    path.write_text(source, encoding="utf-8")
+    with new_file(path.resolve()) as scratch:
+        scratch.write_text(source, encoding="utf-8")
     return path

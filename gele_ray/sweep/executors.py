@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable
 from contextlib import ExitStack, redirect_stdout
 
-from gele_ray.common.terminal import LogStream, stop_on_sigterm
+from gele_ray.common.terminal import LogStream
 from gele_ray.planning.executor import Executor
 from gele_ray.planning.forecast import Place
 from gele_ray.planning.plan import Plan
@@ -45,5 +45,4 @@ class Executors(ExitStack):
             dashboard = self.enter_context(embedded.started(self.capacity()))
             if self.heartbeat.page:
                 self.heartbeat.page.dashboard = dashboard
-            stop_on_sigterm()
         return RayExecutor(self.plan, self.capacity, self.heartbeat.files)

@@ -40,6 +40,11 @@ from tests.tiny import reviews
 
 pytestmark = pytest.mark.xdist_group("ray")
 
+CHAT = [
+    {"role": "user", "content": "late"},
+    {"role": "assistant", "content": "delivery"},
+    {"role": "user", "content": "very"},
+]
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | st.text(st.characters(exclude_categories=())),
     lambda inner: st.lists(inner) | st.dictionaries(st.sampled_from(["text", "texts", ""]), inner),
@@ -134,6 +139,9 @@ def test_fields_that_the_model_does_not_read_may_hold_anything(blend):
         (["subject", "body"], {"text": "joined"}, "joined"),
         (["subject,body"], {"subject": "Order", "body": "late"}, "Order late"),
         (["mail.body"], {"mail": {"body": "late", "to": [{}]}}, "late"),
+        (["mail.body", "to"], {"mail": {"body": None}, "to": "us"}, "us"),
+        (["chat.user.content"], {"chat": CHAT}, "late very"),
+        (["chat.user.content"], {"chat": CHAT[1:2]}, "422 .* has no 'chat.user.content'"),
         (["column_2"], {"column_1": "p", "column_2": "late"}, "late"),
         ([], {"id": "a b", "text": "late"}, "late"),
         (["subject", "body"], {"subject": "Order", "text": "late"}, "422 .* has no 'body'"),

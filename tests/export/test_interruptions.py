@@ -158,6 +158,17 @@ def test_predictions_that_are_killed_at_any_point_can_be_made_again(monkeypatch)
         assert "the third input" in Path("out/labels.csv").read_text()
 
 
+def test_splits_that_are_killed_between_their_files_can_be_written_again(monkeypatch):
+    Path("in.csv").write_text("text,label\n" + "".join(f"w{n} so,{n % 2}\n" for n in range(60)))
+    split = ["data", "split", "in.csv", "--to=out"]
+    *unfinished, _ = as_kills_leave_it(lambda: main(split))
+    assert any(list(copy.glob("out/*.csv")) for copy in unfinished)
+    for copy in unfinished:
+        monkeypatch.chdir(copy)
+        assert main(split) == 0
+        assert names(copy / "out") == ["test.csv", "train.csv", "validation.csv"]
+
+
 @pytest.mark.parametrize("remove_others", [False, True])
 def test_tables_that_are_killed_at_any_point_can_be_written_again(remove_others):
     def write(folder, files, content):

@@ -7,6 +7,7 @@ from typing import Any
 
 from gele_ray.common.errors import InputError
 from gele_ray.data.readers.columns import Columns
+from gele_ray.data.readers.nested import field_of, is_nested
 from gele_ray.task.inputs import checked_text
 
 MAX_TEXTS = 1000
@@ -82,8 +83,7 @@ def _values(row: dict[str, Any], columns: Sequence[str], number: int) -> list[An
             f"has no {' or '.join(map(repr, missing))}. For an empty one, give null."
         )
     for name, value in fields:
-        are_words = isinstance(value, list) and all(isinstance(word, str) for word in value)
-        if isinstance(value, list | dict) and not are_words:
+        if is_nested(value):
             raise InputError(
                 f"In text {number}, {name!r} must be a string, a number, a list of strings or null."
             )
@@ -98,9 +98,17 @@ def _field(row: dict[str, Any], name: str) -> Any:
     for key, value in row.items():
         if (plain := key.strip().casefold()) == wanted:
             found.append(value)
-        elif wanted.startswith(f"{plain}.") and plain and isinstance(value, dict):
-            found.append(_field(value, wanted.removeprefix(f"{plain}.")))
+        elif plain and wanted.startswith(f"{plain}."):
+            found.append(_inside(value, wanted.removeprefix(f"{plain}.")))
     found = [value for value in found if value is not _ABSENT]
     if len(found) > 1:
         raise InputError(f"An object has {len(found)} fields that could be {name!r}.")
     return found[0] if found else _ABSENT
+
+
+def _inside(value: Any, path: str) -> Any:
+    if value in (None, []):
+        return None
+    if (found := field_of(value, path)) not in (None, []):
+        return found
+    return _field(value, path) if isinstance(value, dict) else _ABSENT  # it may be there, as null
