@@ -76,10 +76,10 @@ def predict(given: argparse.Namespace) -> int:
         home = stack.enter_context(remote.on_this_disk(given.model))
         export = Export.open(home, given.trust_code)
         if given.address:
-            answer, classes = stack.enter_context(_on_ray(export, options)), export.classes
+            answer = stack.enter_context(_on_ray(export, options))
         else:
-            answer, classes = (predictor := Predictor.of(export)).stream, predictor.classes
-        rows = predict_file(export, answer, classes, given.file, given.out, reading)
+            answer = Predictor.of(export).stream
+        rows = predict_file(export, answer, given.file, given.out, reading)
     print(printable(f"Wrote {plural(rows, 'row')} to {remote.shown(given.out)}."))
     return 0
 

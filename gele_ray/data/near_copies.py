@@ -129,7 +129,8 @@ class _Words:
         filled, starts = np.unique(self.text_of, return_index=True)
         for column in range(found.shape[1]):
             factor = np.uint32(pow(0x9E3779B1, column + 1, 2**32))
-            found[filled, column] = np.minimum.reduceat(self.hashes * factor, starts) >> 8
+            lowest = np.minimum.reduceat(self.hashes * factor, starts)
+            found[filled, column] = lowest * factor >> 24  # its own high bits are mostly 0
         return found
 
     def as_strings(self) -> list[str]:

@@ -38,7 +38,7 @@ class ExportedCell(AnsweredCell):
 
     def compute(self, blank: Run) -> tuple[Run, dict[str, bytes]]:
         run, files = super().compute(blank)
-        known = set(map(class_finder(blank.classes), self.export.classes))
+        known = set(map(class_finder(blank.classes), self.export.class_names))
         lacked = [name for name in blank.classes if name not in known]
         return replace(run, details=run.details | {"lacked_classes": lacked}), files
 
@@ -50,7 +50,7 @@ class ExportedCell(AnsweredCell):
             for first in range(0, len(examples), CHUNK_ROWS):
                 texts = examples["text"][first : first + CHUNK_ROWS].to_pylist()
                 answers = decision.answers(scorer.scores(texts))
-                found += label_names(answers, self.export.classes).to_pylist()
+                found += label_names(answers, self.export.class_names).to_pylist()
                 bar.update(len(texts))
         spelt = map(json.dumps, found) if decision.task.multi_label else found
         return [{"predicted": answer, "place": "the export's classes"} for answer in spelt]

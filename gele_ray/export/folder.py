@@ -15,7 +15,7 @@ from gele_ray.export.contents import combined_model, seen_texts, trained_model
 from gele_ray.export.fit_familiarity import fit_familiarity, require_texts, stored_scorer
 from gele_ray.export.origin import members_origin, origin_of
 from gele_ray.export.refit import Refit
-from gele_ray.export.writing import convert_to_onnx, new_folder, write_files
+from gele_ray.export.writing import convert_to_onnx, new_folder, require_vacant, write_files
 from gele_ray.inference.checks import (
     FAMILIARITY,
     FORMAT,
@@ -56,9 +56,7 @@ def export(
     """
     results = as_reported(results, metric)
     dataset, model, run = choose(results, model, dataset, may_be_combined=not onnx)
-    place = to.resolve()
-    if place.exists() and (not place.is_dir() or any(place.iterdir())):
-        raise InputError(f"{to} is there already. Export to a new or empty folder.")
+    require_vacant(to)
     runs, about = Runs(results.folder), results.index.datasets[dataset]
     is_combined, trained = (
         model in results.of_kind("combined"),
@@ -117,7 +115,7 @@ def export(
     if decision.calibration:
         description["calibration"] |= calibration_facts(folds.values())
     train_rows = results.index.training_rows(dataset, model, origin["fold"] or 0)
-    with new_folder(place) as home:
+    with new_folder(to.resolve()) as home:
         write_files(home, description, files)
         onnx_files = convert_to_onnx(home, description, decision) if onnx else []
         card = model_card(description, train_rows, onnx_files)

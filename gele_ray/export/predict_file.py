@@ -1,18 +1,17 @@
 """Streams a file through a model: the input's rows, in order, with `predicted` and `confidence`."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path, PurePath
-from typing import Any
 
 from gele_ray.common import remote
 from gele_ray.common.errors import InputError, unknown
 from gele_ray.common.terminal import ProgressBar, say
 from gele_ray.common.units import place_names, plural
 from gele_ray.common.whole_files import temporary_folder
-from gele_ray.data.readers.sheet import Reading, as_text
+from gele_ray.data.readers.sheet import Reading
 from gele_ray.data.readers.text_columns import open_texts
 from gele_ray.export.outputs import check_replaceable, output_file
 from gele_ray.export.prediction_writers import WRITERS, Chunks, added_columns
@@ -38,20 +37,9 @@ def check_output(source: str, out: str) -> None:
         raise InputError(f"{remote.shown(out)} is there already. Choose another --out.")
 
 
-def predict_file(
-    export: Export,
-    answer: Answering,
-    classes: Sequence[Any],
-    source: str,
-    out: str,
-    reading: Reading,
-) -> int:
-    """Writes the predictions to `out`, whole or not at all, and returns the number of rows.
-    `classes` are the labels as `answer` gives them."""
-    reading, decision = (
-        replace(reading, classes=list(map(as_text, export.classes))),
-        export.decision,
-    )
+def predict_file(export: Export, answer: Answering, source: str, out: str, reading: Reading) -> int:
+    """Writes the predictions to `out`, whole or not at all, and returns the number of rows."""
+    reading, decision = replace(reading, classes=export.class_names), export.decision
     with (
         remote.on_this_disk(source) as path,
         open_texts(path, reading, export.text_columns) as (sheet, columns),
@@ -63,7 +51,7 @@ def predict_file(
         say("\n".join([f"{sheet.name}: {sheet.format}; the text is {used}.", *notes]))
 
         empty: list[int | str] = []
-        added, unanswered = added_columns(decision, classes), 0
+        added, unanswered = added_columns(decision, export.classes), 0
 
         def texts() -> Iterator[str]:
             for place, row in sheet.rows():
@@ -74,7 +62,10 @@ def predict_file(
         def chunks(meter: ProgressBar) -> Chunks:
             nonlocal unanswered
             # Only the texts go to the model. The rows are read again, and so keep their types.
-            answered = zip(sheet.rows(), answer(texts()), strict=True)
+            answers = answer(texts())
+            if _suffix(out) in (".csv", ".tsv"):
+                answers = _as_spelt(answers, export)
+            answered = zip(sheet.rows(), answers, strict=True)
             while chunk := list(islice(answered, CHUNK_ROWS)):
                 unanswered += sum(found.predicted is None for _, found in chunk)
                 yield [[*row, *found[: len(added)]] for (_, row), found in chunk]
@@ -90,6 +81,15 @@ def predict_file(
     if decision.calibration is None:
         say("This model is not calibrated, so `confidence` is empty. Its README.md says more.")
     return total
+
+
+def _as_spelt(answers: Iterable[Answer], export: Export) -> Iterator[Answer]:
+    """Gives the labels as the study's file spelt them, such as `TRUE` or `1.0`."""
+    name_of = dict(zip(export.classes, export.class_names, strict=True)).get
+    for answer in answers:
+        labels = answer.predicted
+        names = list(map(name_of, labels)) if isinstance(labels, list) else name_of(labels)
+        yield answer._replace(predicted=names)
 
 
 def _suffix(out: str) -> str:

@@ -61,7 +61,7 @@ class Predictor:
     @classmethod
     def of(cls, export: Export, hardware: Hardware = CALLERS_CPU) -> Self:
         arrays = export.arrays(FAMILIARITY)
-        about = export.classes, export.decision, export.text_columns
+        about = export.class_names, export.decision, export.text_columns
         familiarity = Familiarity(arrays) if arrays else None
         return cls(export.scorer(hardware), *about, familiarity, export.about["label_type"])
 

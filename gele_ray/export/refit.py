@@ -16,6 +16,7 @@ from gele_ray.data.splits import sample
 from gele_ray.export.pretrained_files import with_its_files
 from gele_ray.features.featurizer import Featurizer
 from gele_ray.models import saved
+from gele_ray.models.callers_process import settings_restored
 from gele_ray.planning.missing_features import compute_here, missing_among
 from gele_ray.planning.resources import this_machine
 from gele_ray.results.stored import StudyResults
@@ -94,7 +95,8 @@ class Refit:
 
     def _trained(self, job: Job, title: str) -> Run:
         compute_features(job.model.text_featurizer(), job.splits.values())
-        with ProgressBar(f"Training {title} on {self.labelled.rows.rows:,} rows", 1) as bar:
+        about = f"Training {title} on {self.labelled.rows.rows:,} rows"
+        with settings_restored(), ProgressBar(about, 1) as bar:
             return execute(
                 replace(job, features=FeatureFiles().of(job)),
                 self.runs,
@@ -107,7 +109,7 @@ def compute_features(featurizer: Featurizer, splits: Iterable[Split]) -> None:
     """Computes on this machine those that the cache lacks."""
     if missing := missing_among({featurizer: splits}):
         total, hardware = sum(len(part.rows) for part in missing), _hardware(featurizer.gpu_share)
-        with ProgressBar(featurizer.progress_title(total), total) as bar:
+        with settings_restored(), ProgressBar(featurizer.progress_title(total), total) as bar:
             for done in (done for part in missing for done in compute_here(part, hardware)):
                 bar.update(done)
 

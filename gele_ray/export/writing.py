@@ -14,6 +14,7 @@ from gele_ray.inference.scorers import TrainedScorer
 from gele_ray.models import saved
 from gele_ray.store.runs import MODEL, WEIGHTS
 from gele_ray.task.decision import Decision
+from gele_ray.task.labels import label_values
 
 
 def require_vacant(to: Path) -> None:
@@ -55,5 +56,6 @@ def convert_to_onnx(home: Path, description: dict[str, Any], decision: Decision)
     home.mkdir()
     model = saved.from_json(description, str(ordinary / "pretrained"))
     classifier = TrainedScorer(model, (ordinary / WEIGHTS).read_bytes(), decision.task).classifier
-    write_onnx(home, model, classifier, decision, description["classes"])
+    classes = label_values(description["classes"], description["label_type"])
+    write_onnx(home, model, classifier, decision, classes)
     return sorted(path.name for path in home.iterdir())

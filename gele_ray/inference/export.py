@@ -19,6 +19,7 @@ from gele_ray.store.arrays import from_safetensors
 from gele_ray.store.migrations.code import allow_old_imports
 from gele_ray.store.runs import MODEL, WEIGHTS
 from gele_ray.task.decision import Decision
+from gele_ray.task.labels import label_values
 from gele_ray.task.tasks import task_of
 
 
@@ -43,8 +44,13 @@ class Export:
         return {**self.about["sha256"], MODEL: hash_file(self.home / MODEL)}
 
     @property
-    def classes(self) -> list[str]:
+    def class_names(self) -> list[str]:
         return list(self.about["classes"])
+
+    @property
+    def classes(self) -> list[Any]:
+        """Its answers, in the type that the study's labels had."""
+        return label_values(self.class_names, self.about["label_type"])
 
     @property
     def text_columns(self) -> list[str]:
@@ -52,7 +58,7 @@ class Export:
 
     @property
     def decision(self) -> Decision:
-        return Decision.from_json(task_of(self.classes, self.about["multi_label"]), self.about)
+        return Decision.from_json(task_of(self.class_names, self.about["multi_label"]), self.about)
 
     @property
     def gpu_share(self) -> float:

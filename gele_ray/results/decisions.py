@@ -2,6 +2,7 @@
 and so give the same probabilities."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,7 +11,7 @@ import pyarrow as pa
 from gele_ray.results.final_runs import FinalRuns
 from gele_ray.stats.metrics import ALL_SCORES_UP_TO_CLASSES
 from gele_ray.store.files import from_parquet
-from gele_ray.store.predictions import class_scores, rows_of_split
+from gele_ray.store.predictions import class_scores, rows_of_split, with_scores
 from gele_ray.store.runs import PREDICTIONS, Run, Runs
 from gele_ray.task.calibration import fit_calibration
 from gele_ray.task.decision import Decision
@@ -75,3 +76,15 @@ def decided_runs(
             decision = replace(fold.decision, calibration=calibration)
             found[fold.run.path] = replace(fold, decision=decision)
     return found
+
+
+def calibrated_predictions(results: FinalRuns, dataset: str, model: str) -> Iterator[pa.Table]:
+    """Yields each final run's predictions, with probabilities in place of its own scores."""
+    decided: dict[str, DecidedRun] = {}
+    finals = results.finals(dataset, model)["seed", "path"].rows()
+    for (seed, path), rows in zip(finals, results.files(dataset, model, PREDICTIONS), strict=True):
+        if path not in decided:
+            decided = decided_runs(results, dataset, model, seed)
+        if run := decided.get(path):
+            rows = with_scores(rows, run.probabilities(rows))
+        yield rows

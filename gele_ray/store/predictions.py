@@ -21,12 +21,13 @@ def prediction_rows(
     task: Task, split: str, examples: pa.Table, predicted: pa.Array, scores: Scores | None
 ) -> pa.Table:
     """`examples` has the columns `example` and `label`."""
-    lists = pa.nulls(len(examples), _SCORES_TYPE)
-    if scores is not None:
-        offsets = np.arange(len(scores) + 1) * scores.shape[1]
-        lists = pa.ListArray.from_arrays(offsets, _highest(scores).ravel())
+    lists = pa.nulls(len(examples), _SCORES_TYPE) if scores is None else _lists(_highest(scores))
     columns = [pa.repeat(split, len(examples)), examples["example"], examples["label"], predicted]
     return pa.table([*columns, lists], schema=predictions_schema(task))
+
+
+def with_scores(rows: pa.Table, scores: Scores) -> pa.Table:
+    return rows.set_column(rows.column_names.index("scores"), "scores", _lists(scores))
 
 
 def rows_of_split(predictions: pa.Table, split: str) -> pa.Table:
@@ -35,6 +36,10 @@ def rows_of_split(predictions: pa.Table, split: str) -> pa.Table:
 
 def class_scores(rows: pa.Table) -> Scores:
     return np.asarray(pc.list_flatten(rows["scores"]).to_numpy().reshape(len(rows), -1))
+
+
+def _lists(scores: Scores) -> pa.Array:
+    return pa.ListArray.from_arrays(np.arange(len(scores) + 1) * scores.shape[1], scores.ravel())
 
 
 def _highest(scores: Scores) -> Scores:

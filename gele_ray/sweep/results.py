@@ -7,11 +7,13 @@ import polars as pl
 
 from gele_ray.common.errors import InputError, unknown
 from gele_ray.common.terminal import say
+from gele_ray.models.derived import NO_CLASS
 from gele_ray.report.formats.text import to_terminal
 from gele_ray.report.scores import score_table
 from gele_ray.report.summary import summary_text
 from gele_ray.results.across_datasets import ranks_frame
 from gele_ray.results.comparisons import Comparisons
+from gele_ray.results.decisions import calibrated_predictions
 from gele_ray.results.errors import KINDS, ErrorAnalysis
 from gele_ray.results.lookup import find_study, open_results
 from gele_ray.results.recommendation import recommendation_frame
@@ -19,7 +21,10 @@ from gele_ray.results.row_titles import row_named
 from gele_ray.results.significance import as_frame
 from gele_ray.results.stored import StudyResults
 from gele_ray.results.trials import importance_frame, trials_frame
-from gele_ray.store.runs import EPOCHS
+from gele_ray.store.runs import EPOCHS, PREDICTIONS
+from gele_ray.task.labels import label_values
+
+_LABEL_COLUMNS = ("label", "predicted", "baseline_predicted", "tells")
 
 
 class Results:
@@ -117,12 +122,16 @@ class Results:
                 parts.append(getattr(analysis, kind)(row).select(*labels, pl.all()))
         if not parts:
             raise InputError(f"{model or 'The study'} has no predictions on a split {split!r}.")
-        return pl.concat(parts)
+        return self._with_label_type(pl.concat(parts))
 
     def predictions(self, model: str | None = None) -> pl.DataFrame:
         """Returns the final runs' predictions, with their `dataset`, `model` and `seed`, and
-        where the study has them, their `fold`, `search` and `group`."""
-        stored, found = self._stored, self._files("predictions.parquet", model)
+        where the study has them, their `fold`, `search` and `group`.
+
+        `scores` are the probabilities that the run's export would give.
+        """
+        stored = self._stored
+        found = self._with_label_type(self._files(PREDICTIONS, model))
         if "groups" not in stored.index.requirements():
             return found
         groups = pl.concat(
@@ -133,7 +142,7 @@ class Results:
 
     def epochs(self, model: str | None = None) -> pl.DataFrame:
         """Returns the final runs' validation checks, with `dataset`, `model` and `seed` columns."""
-        return self._files("epochs.parquet", model)
+        return self._files(EPOCHS, model)
 
     def export(
         self,
@@ -161,6 +170,26 @@ class Results:
         shown = self._compared.titled()
         return f"{to_terminal(score_table(shown))}\n\n{summary_text(shown, under_table=True)}"
 
+    def _with_label_type(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Gives the labels the type that they had, if that is the same in all datasets."""
+        stored = self._stored
+        label_type, *others = {stored.index.datasets[name].label_type for name in stored.datasets}
+        if others or label_type == "text":
+            return rows
+        names = list(
+            {name for each in stored.datasets for name in stored.classes(each)} - {NO_CLASS}
+        )
+        values = label_values(names, label_type)
+
+        def typed(labels: pl.Expr) -> pl.Expr:
+            return labels.replace_strict(names, values, default=None)
+
+        return rows.with_columns(
+            pl.col(name).list.eval(typed(pl.element())) if kind == pl.List else typed(pl.col(name))
+            for name, kind in rows.schema.items()
+            if name in _LABEL_COLUMNS
+        )
+
     def _files(self, name: str, wanted: str | None) -> pl.DataFrame:
         stored = self._stored
         wanted = None if wanted is None else row_named(stored, wanted)
@@ -179,7 +208,9 @@ class Results:
             if wanted in (None, model)
             for run, table in zip(
                 stored.finals(dataset, model).select(names).to_dicts(),
-                stored.files(dataset, model, name),
+                stored.files(dataset, model, EPOCHS)
+                if name == EPOCHS
+                else calibrated_predictions(stored, dataset, model),
                 strict=True,
             )
         ]

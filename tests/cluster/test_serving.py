@@ -59,7 +59,7 @@ def client(blend):
     async def answer(texts):
         return predictor.answers(texts)
 
-    return TestClient(api.api_of(export, answer, predictor.classes))
+    return TestClient(api.api_of(export, answer))
 
 
 def test_texts_and_rows_get_the_answers_of_predict(client, blend):

@@ -43,11 +43,9 @@ class Texts(BaseModel):
 def api_of(
     export: Export,
     answer: Callable[[list[str]], Awaitable[list[Answer]]],
-    classes: Sequence[Any] | None = None,
     access: Access = _NO_TOKEN,
 ) -> FastAPI:
-    """`classes` are the labels as `answer` gives them; by default, the export's."""
-    classes, columns = classes or export.classes, export.text_columns
+    classes, columns = export.classes, export.text_columns
     origin, names = export.about["origin"], added_columns(export.decision, classes).names
     api = FastAPI(title="A text classifier", version=__version__, redoc_url=None)
     api.add_middleware(RequestBodyLimitMiddleware, max_body_size=MAX_BODY_BYTES)

@@ -42,7 +42,7 @@ class Classifier:
         self.thread.submit(self._answers, [["A first text pays for what is loaded late."]]).result()
 
     def __serve_build_asgi_app__(self) -> FastAPI:
-        return api_of(self.export, self.answer, self.predictor.classes, self.access)
+        return api_of(self.export, self.answer, self.access)
 
     def __del__(self) -> None:
         self.files.close()

@@ -63,7 +63,10 @@ def texts_of(given: Any, remembered: Sequence[str], classes: Sequence[str]) -> I
             yield from _plain_texts(chain(first, items))
             return
         rows = [*first, *items]
-        given = {name: [row.get(name) for row in rows] for name in dict.fromkeys(chain(*rows))}
+        names = list(dict.fromkeys(chain(*rows)))
+        if remembered and set(remembered) <= set(names):  # an unused field may hold anything
+            names = list(remembered)
+        given = {name: [row.get(name) for row in rows] for name in names}
     reading = Reading(classes=classes)
     with open_texts(to_arrow(given), reading, remembered) as (sheet, columns):
         for place, row in sheet.rows():
