@@ -181,7 +181,11 @@ def _widespread(values: Numbers, text_of: Numbers, classes: Numbers, most: float
 
     class_limits = np.maximum(COMMON_CLASS_SHARE * np.bincount(classes - NO_CLASS), LEAST_COMMON)
     columns = {"value": values, "text": text_of, "class": classes[text_of] - NO_CLASS}
-    counts = pl.DataFrame(columns).unique().group_by("value", "class").len()
+    distinct, times = np.unique(values, return_counts=True)
+    repeated = pl.DataFrame(columns).filter(
+        _is_in(values, distinct[times > min(most, LEAST_COMMON)])
+    )
+    counts = repeated.unique().group_by("value", "class").len()
     fills_class = pl.col("len") > class_limits[counts["class"].to_numpy()]
     found = counts.filter(fills_class | (pl.sum("len").over("value") > most))
     return np.asarray(found["value"].unique().to_numpy())

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from gele_ray.common.hashing import text_keys
@@ -38,13 +39,13 @@ def is_number(words: NDArray[np.uint32]) -> NDArray[np.bool_]:
 def _hashed(texts: pa.Array) -> pa.Table:
     plain = _plain(texts)
     spellings = text_keys(plain.str.replace_all(r"\s+", "").to_list())
-    lists = plain.str.replace(_REPLY_MARKS, "").str.extract_all(r"\S+").list.head(HASHED_WORDS)
-    words = lists.to_arrow().flatten().dictionary_encode()
+    lists = pc.utf8_split_whitespace(plain.str.replace(_REPLY_MARKS, "").to_arrow())
+    words = (lists := pc.list_slice(lists, 0, HASHED_WORDS)).flatten().dictionary_encode()
     hashes = np.array(
         [zlib.crc32(word.encode()) & ~1 | word.isdecimal() for word in words.dictionary.tolist()],
         dtype=np.uint32,
     )
-    offsets = np.r_[0, lists.list.len().to_numpy().cumsum()].astype(np.int64)
+    offsets = np.r_[0, lists.value_lengths().to_numpy().cumsum()].astype(np.int64)
     hashed = pa.LargeListArray.from_arrays(offsets, hashes[words.indices.to_numpy()])
     return pa.table([spellings, hashed], schema=SCHEMA)
 

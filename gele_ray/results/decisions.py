@@ -30,13 +30,11 @@ class DecidedRun:
     predictions: pa.Table  # as they are stored
 
     def scored(self, split: str) -> tuple[Scores, Targets]:
-        """Returns the model's own scores and the labels, less any label that train lacks."""
+        """Returns the model's own scores and the labels. Of several, those that train lacks go."""
         rows, classes = rows_of_split(self.predictions, split), self.run.classes
         names = list(dict.fromkeys([*classes, *label_counts(rows["label"])]))
         scores, labels = self._own_scores(rows), label_numbers(rows["label"], names)
-        if labels.ndim == 2:
-            return scores, labels[:, : len(classes)]
-        return scores[labels < len(classes)], labels[labels < len(classes)]
+        return scores, labels[:, : len(classes)] if labels.ndim == 2 else labels
 
     def probabilities(self, rows: pa.Table) -> Scores:
         """What the run's export would give for these rows of its predictions."""
@@ -71,6 +69,9 @@ def decided_runs(
     for folds in alike.values():
         parts = [fold.scored("validation") for fold in folds]
         scores, labels = map(np.concatenate, zip(*parts, strict=True))
+        if labels.ndim == 1:  # a class that train lacks has no score
+            is_known = labels < scores.shape[1]
+            scores, labels = scores[is_known], labels[is_known]
         calibration = fit_calibration(scores, labels) if len(labels) >= least_texts else None
         for fold in folds:
             decision = replace(fold.decision, calibration=calibration)

@@ -171,7 +171,9 @@ def test_labels_keep_their_type(blend, classes, kind):
     async def answer(texts):
         return list(map(Answer, classes))
 
-    client = TestClient(api.api_of(Export.open(blend, False), answer, classes))
+    export, label_type = Export.open(blend, False), {"number": "decimal"}.get(kind, kind)
+    export.about.update(classes=list(map(str, classes)), label_type=label_type)
+    client = TestClient(api.api_of(export, answer))
     found = client.post("/predict", json={"texts": ["a", "b"]}).json()["predictions"]
     assert repr([record["predicted"] for record in found]) == repr(classes)
     assert repr(client.get("/health").json()["classes"]) == repr(classes)

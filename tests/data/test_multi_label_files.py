@@ -12,6 +12,7 @@ from gele_ray import InputError
 from gele_ray.cli.main import main
 from gele_ray.data import labelled_texts
 from gele_ray.task.labels import label_counts
+from tests.support import folds_of
 
 NAMES = ["bug", "it's late", "prix élevé"]
 SETS = [[NAMES[0]], NAMES[:2], [], NAMES, [NAMES[2]]] * 4
@@ -123,7 +124,7 @@ def test_splits_and_folds_keep_even_a_rare_label_in_proportion():
         for i, own in enumerate(marks)
     ]
     totals, dataset = Counter(name for row in rows for name in row["labels"]), labelled_texts(rows)
-    tests = [(0.15, dataset.read(None, [])), *((0.2, own) for own in dataset.read_folds(5, []))]
+    tests = [(0.15, dataset.read(None, [])), *((0.2, own) for own in folds_of(dataset, 5))]
     for share, splits in tests:
         for name, count in label_counts(splits["test"]["label"]).items():
             assert count == pytest.approx(share * totals[name], abs=1.5)

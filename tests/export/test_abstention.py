@@ -1,6 +1,7 @@
 """`export --max-error`: the promised error, unanswered rows, and unfamiliar texts."""
 
 import csv
+import json
 
 import numpy as np
 import polars as pl
@@ -94,5 +95,19 @@ def test_with_several_labels_the_whole_answer_must_be_right(tmp_path):
 def test_copies_of_a_few_texts_support_no_promise(tmp_path):
     data = labelled_texts(reviews(500, 0), test=pl.concat([reviews(40, 1)] * 20))
     sweep_here(Study(datasets=[data], models={"MNB": NaiveBayes()}, seeds=1), tmp_path)
-    with pytest.raises(InputError, match="has 40 independent rows"):
+    with pytest.raises(InputError, match="tested 40 independent rows"):
         read_results(tmp_path).export(tmp_path / "model", max_error=5)
+
+
+def test_after_folds_the_promise_rests_on_every_row_and_no_refit_voids_it(tmp_path):
+    data = labelled_texts(reviews(700, 0))
+    sweep_here(Study(datasets=[data], models={"MNB": NaiveBayes()}, seeds=1, folds=5), tmp_path)
+    results = read_results(tmp_path)
+    results.export(tmp_path / "model", max_error=3)  # which one fold's 140 rows cannot support
+    about = json.loads((tmp_path / "model/model.json").read_text())
+    assert about["promise"]["held_out"] > 650 and not about["origin"]["refit_rows"]
+    new = reviews(2000, 1)
+    predicted = pl.Series(load_model(tmp_path / "model").predict(new["text"].to_list()))
+    assert (predicted != new["label"]).mean() <= 0.03 and predicted.is_not_null().mean() > 0.5
+    with pytest.raises(InputError, match="--refit trains another"):
+        results.export(tmp_path / "refitted", max_error=3, refit=True)

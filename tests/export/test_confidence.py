@@ -4,6 +4,7 @@ import json
 import random
 
 import numpy as np
+import polars as pl
 import pytest
 import torch
 from hypothesis import given, settings
@@ -14,11 +15,11 @@ from sklearn.linear_model import LogisticRegression
 from gele_ray import Study, load_model, read_results
 from gele_ray.cli.main import main
 from gele_ray.data import labelled_texts
-from gele_ray.export.onnx_files import _LabelScores
+from gele_ray.export.onnx_files import _LabelScores, _Scores
 from gele_ray.export.predictor import Predictor
 from gele_ray.inference.scorers import TrainedScorer
-from gele_ray.models import LinearSvm, saved
-from gele_ray.task.calibration import Calibration, fit_platt, fit_temperature
+from gele_ray.models import Blend, LinearSvm, NaiveBayes, saved
+from gele_ray.task.calibration import Calibration, fit_calibration, fit_platt, fit_temperature
 from gele_ray.task.decision import Decision
 from gele_ray.task.tasks import MultiLabel
 from tests.released.format_2_studies import FOLDER
@@ -122,3 +123,59 @@ def test_the_onnx_graph_decides_as_the_raw_scores_do(temperature, bias, threshol
     logits = threshold + torch.tensor([[-30], [-1], [-1e-3], [1e-3], [1], [30]])
     graph = _LabelScores(lambda ids, _: ids, Calibration(temperature, bias), [expit(threshold)])
     assert (graph(logits, None) > graph.cuts).flatten().tolist() == [False] * 3 + [True] * 3
+
+
+def with_a_rare_class(count, seed):
+    """A tenth of the texts have the word `smoke`, and a third of those are `hot`."""
+    rng = random.Random(seed)
+    for _ in range(count):
+        words = [f"w{rng.randrange(30)}" for _ in range(5)] + ["smoke"] * (rng.random() < 0.1)
+        is_hot = rng.random() < (0.35 if "smoke" in words else 0.015)
+        yield {"text": " ".join(words), "label": "hot" if is_hot else "ok"}
+
+
+def test_a_rare_classes_confidence_is_right_and_results_has_the_exports_scores(tmp_path):
+    frame = pl.DataFrame(with_a_rare_class(4000, 0))
+    rows = {"LSVM": LinearSvm(), "MNB": NaiveBayes(), "Blend": Blend()}
+    study = Study(datasets=[labelled_texts(frame)], models=rows, seeds=1, metric="macro_f1")
+    sweep_here(study, tmp_path)
+    results = read_results(tmp_path)
+    for name in rows:
+        results.export(tmp_path / name, name)
+        model, stored = load_model(tmp_path / name), results.predictions(name).filter(split="test")
+        texts = frame[stored["example"]]
+        np.testing.assert_allclose(
+            model.probabilities(texts), stored["scores"].to_list(), atol=1e-5
+        )
+        assert model.predict(texts) == stored["predicted"].to_list()
+    new = pl.DataFrame(with_a_rare_class(4000, 1))
+    found = pl.DataFrame(model.predict_with_confidence(new), ["said", "sure"], orient="row")
+    hot = new.hstack(found).filter(said="hot")
+    assert len(hot) > 100
+    assert hot["sure"].mean() == pytest.approx((hot["label"] == "hot").mean(), abs=0.1)
+    wrong = results.errors("examples", model="Blend")
+    _, sure = zip(*model.predict_with_confidence(wrong["text"].to_list()), strict=True)
+    assert wrong["confidence"].to_list() == pytest.approx(sure, abs=1e-5)
+
+
+@pytest.mark.parametrize("several", [False, True])
+def test_calibrating_undoes_a_lean_towards_rare_classes_and_invents_none(several):
+    rng, rarity = np.random.default_rng(0), np.linspace(0, 3, 6)
+    logits = 2 * rng.normal(size=(8000, 6)) - rarity
+    scores_of = expit if several else lambda values: softmax(values, axis=1)
+    labels = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
+    labels = rng.random(logits.shape) < expit(logits) if several else labels
+    leaning = scores_of((logits + rarity) / 3)
+    found = fit_calibration(leaning, labels).apply(leaning, several)
+    assert np.abs(found - scores_of(logits)).mean(axis=0).max() < 0.015
+    even = rng.normal(size=(1000, 2))
+    assert not fit_calibration(softmax(even, 1), (even + rng.gumbel(size=(1000, 2))).argmax(1)).class_biases
+
+
+def test_the_onnx_graph_has_the_classes_biases():
+    logits, fitted = (
+        torch.randn(9, 3, generator=torch.manual_seed(0)),
+        Calibration(2, 0, (1, 0, -2)),
+    )
+    found = _Scores(lambda ids, _: ids, fitted, (0.0,))(logits, None)
+    np.testing.assert_allclose(found, fitted.apply(logits.softmax(1).numpy(), False), atol=1e-6)

@@ -1,44 +1,87 @@
-"""`predict` writes labels in the type that the model gives them."""
+"""Labels come back in the type that they had, and numbers are in their order."""
 
 import json
-from types import SimpleNamespace
 
-import pyarrow as pa
-import pyarrow.parquet as pq
+import pandas as pd
+import polars as pl
 import pytest
+from sklearn.linear_model import LogisticRegression
 
+from gele_ray import Study, load_model, read_results
 from gele_ray.cli.main import main
-from gele_ray.export.prediction_writers import added_columns
-from gele_ray.export.predictor import Answer, Predictor
-from gele_ray.task.decision import Decision
-from gele_ray.task.tasks import task_of
-from tests.support import ROOT
+from gele_ray.data import labelled_texts
+from gele_ray.models import NaiveBayes, from_sklearn
+from gele_ray.task.labels import in_class_order
+from tests.support import sweep_here
+
+pytestmark = pytest.mark.usefixtures("no_timing")
+CUES = ["poor", "fair", "superb"]
+
+
+def rated(labels, rows=90):
+    texts = [f"{CUES[n % len(labels)]} film w{n}" for n in range(rows)]
+    return pl.DataFrame({"text": texts, "label": [labels[n % len(labels)] for n in range(rows)]})
+
+
+def exported(data, folder, model=None, **options):
+    study = Study(datasets=[labelled_texts(data)], models={"m": model or NaiveBayes()}, seeds=1)
+    sweep_here(study, folder / "results")
+    read_results(folder / "results").export(folder / "model", **options)
+    return read_results(folder / "results"), load_model(folder / "model", trust_code=True)
 
 
 @pytest.mark.parametrize(
-    ("classes", "kind", "spelt"),
+    ("labels", "form"),
     [
-        ([-1, 0], pa.int64(), ["-1", "0"]),
-        ([0.5, 1.5], pa.float64(), ["0.5", "1.5"]),
-        ([False, True], pa.bool_(), ["false", "true"]),
-        (["01", "1"], pa.string(), ["01", "1"]),
+        ([-1, 2, 10], "frame"),
+        ([-1, 2, 10], "csv"),
+        ([0.5, 1.0, 10.5], "csv"),
+        ([False, True], "ndjson"),
+        (["1", "2", "10"], "frame"),
+        (["1", "2", "10"], "ndjson"),
+        ([[1], [2], [2, 10]], "parquet"),
     ],
+    ids=str,
 )
-def test_each_format_has_the_models_labels(classes, kind, spelt, tmp_path, monkeypatch):
-    def stream(texts):
-        return (Answer(label) for _, label in zip(texts, classes, strict=True))
+def test_predictions_equal_the_labels_that_were_given(tmp_path, labels, form):
+    data = frame = rated(labels)
+    if form != "frame":
+        getattr(frame, f"write_{form}")(data := tmp_path / f"rated.{form}")
+    results, model = exported(data, tmp_path, refit=form == "csv")
+    assert repr(model.predict(frame)) == repr(frame["label"].to_list())
+    assert model.classes == frame["label"].explode().unique(maintain_order=True).to_list()
+    stored = results.predictions()
+    assert stored["predicted"].equals(frame["label"].gather(stored["example"]), check_dtypes=True)
+    assert results.errors("classes")["label"].sort().to_list() == sorted(model.classes)
 
-    monkeypatch.setattr(Predictor, "of", lambda _: SimpleNamespace(classes=classes, stream=stream))
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "in.txt").write_text("so bad\nso good\n")
-    for ending in ("parquet", "jsonl", "csv"):
-        model = ROOT / "tests/released/format-1/LSVM"
-        assert main(["predict", str(model), "in.txt", f"--out=out.{ending}"]) == 0
-    column = pq.read_table("out.parquet")["predicted"]
-    assert (column.type, column.to_pylist()) == (kind, classes)
-    lines = (tmp_path / "out.jsonl").read_text().splitlines()
-    assert repr([json.loads(line)["predicted"] for line in lines]) == repr(classes)
-    rows = (tmp_path / "out.csv").read_text().splitlines()[1:]
-    assert [row.split(",")[1] for row in rows] == spelt
-    several = Decision(task_of(spelt, True))
-    assert added_columns(several, classes).field("predicted").type == pa.list_(kind)
+
+def test_a_file_keeps_its_spelling_and_json_gets_the_type(tmp_path):
+    rated(["FALSE", "TRUE"]).write_csv(given := tmp_path / "given.csv")
+    _, model = exported(given, tmp_path)
+    assert model.predict(frame := pd.read_csv(given)) == frame["label"].tolist()
+    assert str(model.explain("poor film")).startswith("False")
+    for out in (tmp_path / "out.csv", tmp_path / "out.jsonl"):
+        assert main(["predict", str(tmp_path / "model"), str(given), "--out", str(out)]) == 0
+    assert "poor film w0,FALSE,FALSE," in (tmp_path / "out.csv").read_text()
+    assert json.loads(out.read_text().splitlines()[0])["predicted"] is False
+
+
+def test_codes_stay_text(tmp_path):
+    rated(["01", "1", "2"]).write_csv(given := tmp_path / "codes.csv")
+    assert exported(given, tmp_path)[1].classes == ["01", "1", "2"]
+
+
+def test_an_estimator_gets_class_numbers_in_the_order_of_the_ratings(tmp_path):
+    estimator = from_sklearn(LogisticRegression(), features="counts")
+    _, model = exported(rated([1, 2, 10]), tmp_path, estimator)
+    assert model.probabilities(CUES).argmax(axis=1).tolist() == [0, 1, 2]
+
+
+def test_numbers_inside_a_name_are_ordered_by_value():
+    names = ["-2", "-1", "0.5", "2", "2 stars", "10", "10 stars", "P2", "P10", "a", "b"]
+    assert in_class_order(sorted(names)) == names
+
+
+def test_an_unused_field_of_a_row_may_hold_anything(tmp_path):
+    _, model = exported(rated([1, 2]), tmp_path)
+    assert model.predict([{"id": 1, "text": "poor"}, {"id": {"a": []}, "text": "fair"}]) == [1, 2]
