@@ -18,6 +18,7 @@ others = {
 study = Study(
     datasets=[benchmark("ag_news")],
     models={"CNN": cnn, **others},
+    metric="accuracy",
     search=Search({"lr": tune.loguniform(0.1, 1.5), "dropout": tune.uniform(0, 0.5)}, trials=12),
     seeds=3,
     comparisons=[

@@ -19,6 +19,7 @@ others = {
 study = Study(
     datasets=[benchmark("ag_news")],
     models={"CNN": cnn, **others},
+    metric="accuracy",
     seeds=5,
     comparisons=[
         *((name, "CNN") for name in others),

@@ -6,6 +6,10 @@ Each TRAIN is a file NAME_train.csv, with NAME_test.csv beside it. WORK keeps ea
 environment, and every answer and time, so the command goes on where it stopped. Times are of whole
 processes, from a cold feature cache, with the encoders already downloaded. The metric is the one
 that `compare` would choose.
+
+The peers train on the validation rows too, as their users would. So ours are the leader's answers
+once it has done the same, which `compare` reports as its score "with validation". A leader that is
+too slow for that answers as it was tested. The column "Our row" says which.
 """
 
 import argparse
@@ -20,13 +24,16 @@ from pathlib import Path
 import polars as pl
 from joblib import cpu_count
 
-from gele_ray import Study, read_results, run_study
-from gele_ray.cli.compare import usual_metric
+from gele_ray import Study, run_study
 from gele_ray.data import labelled_texts
 from gele_ray.data.corpus import load_corpus
 from gele_ray.export.split_files import write_splits
 from gele_ray.features.languages import Languages
 from gele_ray.models import Predictions, known_encoders
+from gele_ray.results.lookup import find_study, open_results
+from gele_ray.results.refitted import Refitted
+from gele_ray.study.default_metric import default_metric
+from gele_ray.task.labels import label_names
 
 OURS, TORCH = "gele-ray", "torch==2.13.0"
 REQUIREMENTS = {
@@ -74,7 +81,10 @@ class LabelledSet:
         self.work, self.home = work, work / self.name
         self.dataset = labelled_texts(str(self.train), test=str(self.test))
         corpus = load_corpus(self.dataset, None, None, None)
-        self.metric, self.rows = usual_metric(corpus.splits["train"]), corpus.splits["test"].rows
+        self.metric, self.rows = (
+            default_metric([corpus.splits["train"]]),
+            corpus.splits["test"].rows,
+        )
         is_english = Languages.of(corpus).mostly_english
         english = [known_encoders.MINILM, known_encoders.E5]
         self.encoders = english if is_english else [known_encoders.MULTILINGUAL_MINILM]
@@ -99,12 +109,15 @@ class LabelledSet:
         out = self.home / f"results-{time.time_ns()}"  # stored runs would cost no time
         compare = ["compare", self.train, "--test", self.test, "--time", limit, "--out", out]
         seconds = timed([sys.executable, "-m", "gele_ray.cli.main", *compare], log)
-        results = read_results(out)
-        leader = results.recommendation.filter("leader")["model"].item()
-        rows = results.predictions().filter(model=leader, split="test")
-        first = rows.filter(pl.col("seed") == pl.col("seed").min())
-        first.select("example", "predicted").write_csv(answers)
-        return {"seconds": seconds, "leader": leader}
+        results = find_study(open_results(out), None)
+        (dataset,) = results.datasets
+        leader = results.leader(dataset)
+        refitted = Refitted.of(results, dataset, leader)
+        test = (refitted.splits if refitted else results.pooled(dataset, leader, ["test"]))["test"]
+        first_seed = label_names(test.predictions.predicted[0], test.predictions.classes)
+        pl.DataFrame({"example": test.examples, "predicted": first_seed}).write_csv(answers)
+        how = "with validation" if refitted else "as tested"
+        return {"seconds": seconds, "leader": f"{leader}, {how}"}
 
     def line(self, records):
         """Scores every tool's answers as `--predictions` does, with a verdict against ours."""

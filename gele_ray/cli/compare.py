@@ -5,7 +5,7 @@ import shlex
 import tempfile
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from gele_ray.cli import sweep
 from gele_ray.cli.command import AddParser, add_command
@@ -14,11 +14,7 @@ from gele_ray.common import paths
 from gele_ray.common.terminal import printable, say
 from gele_ray.common.time_limit import TimeLimit
 
-if TYPE_CHECKING:
-    from gele_ray.data.corpus import Split
-
 DEFAULT_TIME = "10m"  # unless the rows are named
-UNBALANCED = 2  # times as many rows in the largest class as in the smallest
 
 
 def register(add_parser: AddParser) -> None:
@@ -70,13 +66,6 @@ def _sizes(text: str) -> list[int]:
     return list(map(int, parts))
 
 
-def usual_metric(train: "Split") -> str:
-    if train.multi_label:
-        return "micro_f1"
-    is_balanced = max(train.labels.values()) <= UNBALANCED * min(train.labels.values())
-    return "accuracy" if is_balanced else "macro_f1"
-
-
 def run(given: argparse.Namespace) -> int:
     options, default_time = sweep.options_of(given), TimeLimit.of(DEFAULT_TIME)
 
@@ -86,6 +75,7 @@ def run(given: argparse.Namespace) -> int:
     from gele_ray.features.languages import Languages
     from gele_ray.stats.metrics import check_metric, check_metric_applies
     from gele_ray.store.studies import check_study_name, safe_study_name
+    from gele_ray.study.default_metric import default_metric
     from gele_ray.study.study_file import load_study
     from gele_ray.sweep import compare_rows, compare_study
 
@@ -105,7 +95,7 @@ def run(given: argparse.Namespace) -> int:
     outside = compare_rows.outside_rows(given.predictions, taken=chosen)
     if (baseline := given.baseline or next(iter(chosen))) not in chosen | outside:
         raise unknown("baseline", baseline, chosen | outside)
-    check_metric(metric := given.metric or usual_metric(train))
+    check_metric(metric := given.metric or default_metric([train]))
     check_metric_applies(metric, list(train.labels), dataset.name, train.multi_label)
     sizes = sorted({size for size in given.train_sizes if size < train.rows})
     if too_large := set(given.train_sizes) - set(sizes):

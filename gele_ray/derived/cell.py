@@ -1,6 +1,7 @@
 """What the cells of imported and combined rows have in common."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,6 +13,8 @@ from gele_ray.store.index import SEEDS_PER_SEARCH, BudgetEntry, CellEntry, CellK
 from gele_ray.store.runs import Run, Runs
 from gele_ray.training.job import run_id
 from gele_ray.training.run import new_run
+
+Compute = Callable[[Run], tuple[Run, dict[str, bytes]]]
 
 
 @dataclass(kw_only=True)
@@ -37,20 +40,23 @@ class DerivedCell(ABC):
 
     def settle(self, store: bool) -> None:
         """Finds its runs. With `store`, it computes those that are missing."""
-        found, splits = [], self.corpus.splits
+        found = []
         for seed, identity in enumerate(self.identities(), self.key.search * SEEDS_PER_SEARCH + 1):
-            identity |= {"family": self.row.family, "revision": self.row.revision}
-            wanted = run_id(identity, "final", seed, self.metric, splits)
-            if (run := self.runs.find(wanted)) is None:
-                if not store:
-                    return
-                about = {"family": self.row.family, "settings": self.row.settings(), "seed": seed}
-                blank = new_run(
-                    splits, run_id=wanted, stage="final", status="done", **about, metric=self.metric
-                )
-                run = self.runs.commit(*self.compute(blank))
+            if (run := self._run(identity, seed, self.compute if store else None)) is None:
+                return
             found.append(run)
         self.finals = found
+
+    def _run(self, identity: dict[str, Any], seed: int, compute: Compute | None) -> Run | None:
+        """Returns the stored run, or else the one that `compute` makes."""
+        splits, row = self.corpus.splits, self.row
+        identity |= {"family": row.family, "revision": row.revision}
+        wanted = run_id(identity, "final", seed, self.metric, splits)
+        if (run := self.runs.find(wanted)) or compute is None:
+            return run
+        about = {"family": row.family, "settings": row.settings(), "metric": self.metric}
+        blank = new_run(splits, run_id=wanted, stage="final", status="done", seed=seed, **about)
+        return self.runs.commit(*compute(blank))
 
     def entry(self) -> CellEntry:
         return CellEntry(

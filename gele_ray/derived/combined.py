@@ -1,7 +1,8 @@
 """Combines the stored class scores of other rows into a run like any other."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Sized
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from typing import Any
 
 import pyarrow as pa
@@ -23,8 +24,8 @@ from gele_ray.training.scoring import FinalPredictions, SplitLabels
 @dataclass(frozen=True)
 class Member:
     cell: Cell
-    validated: Run  # it has not seen validation, so the combination is fitted on its scores
-    predicting: Run  # the same, or its refit
+    run: Run
+    refit: Run | None  # the same with the validation rows too, once it is trained
 
 
 @dataclass(kw_only=True)
@@ -39,6 +40,7 @@ class CombinedCell(DerivedCell):
     awaits_more: bool  # some member has no cell until its weights are downloaded
     combined: list[Cell] = field(default_factory=list)  # those that `finals` were made of
     is_whole: bool = False  # and whether any more could have joined them
+    refits: list[Run] = field(default_factory=list)  # the finals, from their members' refits
 
     @property
     def complete(self) -> bool:
@@ -52,75 +54,128 @@ class CombinedCell(DerivedCell):
         self.combined = [cell for cell in ready if _seeds(cell) >= seeds]
         if self.combined and (self.is_whole or (len(self.combined) > 1 and not self.key.search)):
             super().settle(store)
+        refits = (self._refit(final, store) for final in self.finals)
+        can_refit = any(cell.spec.can_refit for cell in self.combined)
+        self.refits = list(filter(None, takewhile(bool, refits))) if can_refit else []
 
     def members(self, seed: int) -> list[Member]:
-        found, place = [], seed % SEEDS_PER_SEARCH - 1
-        for cell in self.combined:
-            predicting = (self.row.refits_members and cell.refits) or cell.finals
-            runs = cell.results[cell.finals[place]], cell.results[predicting[place]]
-            if all(run.status == "done" for run in runs):
-                found.append(Member(cell, *runs))
-        return found
+        place = seed % SEEDS_PER_SEARCH - 1
+        return [
+            Member(cell, run, next(iter(cell.refit_results()[place:]), None))
+            for cell in self.combined
+            if (run := cell.results[cell.finals[place]]).status == "done"
+        ]
+
+    def used_by(self, final: Run) -> list[Member]:
+        """The members that have a part in one of its runs."""
+        left, used = list(final.details.get("members", ())), []
+        for member in self.members(final.seed):
+            if member.run.run_id in left:  # two rows may share one run
+                left.remove(member.run.run_id)
+                used.append(member)
+        return used
 
     def identities(self) -> list[dict[str, Any]]:
         seeds = [_seeds(cell) for cell in self.combined if not cell.spec.deterministic]
-        settings = self.row.hashed_settings(without=["rows"])
         return [
-            {
-                "settings": settings,
-                "members": [(m.validated.run_id, m.predicting.run_id) for m in self.members(seed)],
-            }
+            self._identity([(member.run, member.run) for member in self.members(seed)])
             for seed in range(1, min(seeds, default=1) + 1)
         ]
 
     def compute(self, blank: Run) -> tuple[Run, dict[str, bytes]]:
-        if not (members := self.members(blank.seed)):
+        if not (members := [member.run for member in self.members(blank.seed)]):
             return replace(blank, status="diverged", cause="All of its members diverged."), {}
-        train, *others = self.corpus.splits.items()
-        splits = {name: SplitLabels.of(split, train[1]) for name, split in others}
-        task, labels = splits["validation"].task, splits["validation"].labels
-        validation = [class_scores(self._rows(m.validated, "validation")) for m in members]
+        task, labels = self._labels("validation").task, self._labels("validation").labels
+        validation = list(map(self._on_validation, members))
 
         def held_out_scores(held_out: Targets) -> Scores:
             used, fitted = self._fit([s[~held_out] for s in validation], labels[~held_out], task)
             return self.row.scores([validation[place][held_out] for place in used], fitted, task)
 
+        used, fitted = self._fit(validation, labels, task)
+        if alone := self._alone(used):
+            fitted, on_validation = alone, validation[used[0]]
+        else:
+            on_validation = cross_fitted(len(labels), held_out_scores)
+        predicting = [members[place] for place in used]
+        run, files = self._predicted(blank, predicting, fitted, on_validation)
+        if all(WEIGHTS in member.files for member in predicting):
+            files[WEIGHTS] = to_safetensors(fitted)
+        return run, files
+
+    def entry(self) -> CellEntry:
+        entry, seeds = super().entry(), self.candidates[0].spec.budget.seeds
+        if not self.finals or not (used := self.used_by(self.finals[0])):
+            return entry
+        shares = self.finals[0].details["shares"] or [None for _ in used]
+        repeats = seeds if all(cell.spec.deterministic for cell in self.combined) else 1
+        return replace(
+            entry,
+            budget=BudgetEntry(0, seeds),
+            finals=entry.finals * repeats,
+            refits=[run.run_id for run in self.refits] * repeats,
+            members={cell.spec.key.model: 0.0 for cell in self.combined}
+            | {m.cell.spec.key.model: share for m, share in zip(used, shares, strict=True)},
+            speed=self._speed([member.cell.speed for member in used]),
+        )
+
+    def _identity(self, members: list[tuple[Run, Run]]) -> dict[str, Any]:
+        """Each member is the run that the combination is fitted on, and the one that predicts."""
+        ids = [(fitted_on.run_id, predicting.run_id) for fitted_on, predicting in members]
+        return {"settings": self.row.hashed_settings(without=["rows"]), "members": ids}
+
+    def _refit(self, final: Run, store: bool) -> Run | None:
+        """Returns the run in which each member that can has also trained on validation. Its fit is
+        the final run's, as those members know the validation rows by heart."""
+        used, predicting = self.used_by(final), []
+        for member in used:
+            run = member.refit if member.cell.spec.can_refit else member.run
+            if run is None or run.status != "done":
+                return None
+            predicting.append(run)
+        if predicting == (members := [member.run for member in used]):
+            return final
+
+        def compute(blank: Run) -> tuple[Run, dict[str, bytes]]:
+            validation, scores = self._labels("validation"), list(map(self._on_validation, members))
+            fitted = self._alone(used) or self.row.fit(
+                scores, validation.labels, validation.task, self.metric
+            )
+            return self._predicted(blank, predicting, fitted, self._on_validation(final))
+
+        identity = self._identity(list(zip(members, predicting, strict=True)))
+        return self._run(identity, final.seed, compute if store else None)
+
+    def _alone(self, used: Sized) -> Arrays | None:
+        """A combination of one member is that member, and must not seem to differ from it."""
+        return self.row.fit_of_one() if len(used) == 1 else None
+
+    def _predicted(
+        self, blank: Run, members: list[Run], fitted: Arrays, on_validation: Scores
+    ) -> tuple[Run, dict[str, bytes]]:
+        splits = {name: self._labels(name) for name in self.corpus.splits if name != "train"}
+        task = splits["validation"].task
+
         def scores_on(split: str) -> Iterator[Scores]:
             if split == "validation":
                 yield on_validation
                 return
-            tables = [self._rows(run, split) for run in predicting]
+            tables = [self._rows(run, split) for run in members]
             size = max(SCORES_AT_ONCE // task.classes, 1)
             for first in range(0, len(tables[0]), size):
                 parts = [class_scores(table.slice(first, size)) for table in tables]
                 yield self.row.scores(parts, fitted, task)
 
-        on_validation = cross_fitted(len(labels), held_out_scores)
-        used, fitted = self._fit(validation, labels, task)
-        predicting = [members[place].predicting for place in used]
         found = FinalPredictions.of(splits, scores_on, self.metric)
-        files = {PREDICTIONS: found.content}
-        if all(WEIGHTS in run.files for run in predicting):
-            files[WEIGHTS] = to_safetensors(fitted)
-        details = {"members": [run.run_id for run in predicting], "shares": self.row.shares(fitted)}
-        return replace(blank, scores=found.metrics, details=found.details | details), files
+        details = {"members": [run.run_id for run in members], "shares": self.row.shares(fitted)}
+        run = replace(blank, scores=found.metrics, details=found.details | details)
+        return run, {PREDICTIONS: found.content}
 
-    def entry(self) -> CellEntry:
-        entry, seeds = super().entry(), self.candidates[0].spec.budget.seeds
-        if not self.finals or not (used := self.finals[0].details.get("members")):
-            return entry
-        shares = self.finals[0].details["shares"]
-        share_of = dict(zip(used, shares or [None for _ in used], strict=True))
-        members = self.members(self.finals[0].seed)
-        is_fixed = all(cell.spec.deterministic for cell in self.combined)
-        return replace(
-            entry,
-            budget=BudgetEntry(0, seeds),
-            finals=[entry.finals[0] for _ in range(seeds)] if is_fixed else entry.finals,
-            members={cell.spec.key.model: 0.0 for cell in self.combined}
-            | {m.cell.spec.key.model: share_of.get(m.predicting.run_id, 0.0) for m in members},
-            speed=self._speed([m.cell.speed for m in members if m.predicting.run_id in used]),
-        )
+    def _labels(self, split: str) -> SplitLabels:
+        return SplitLabels.of(self.corpus.splits[split], self.corpus.splits["train"])
+
+    def _on_validation(self, run: Run) -> Scores:
+        return class_scores(self._rows(run, "validation"))
 
     def _fit(self, members: list[Scores], labels: Targets, task: Task) -> tuple[list[int], Arrays]:
         """Returns the places of the members that have a share, and the fit of those alone."""

@@ -22,6 +22,7 @@ from gele_ray.study.study import Study
 
 def derived_cells(
     study: Study,
+    metric: str,
     name: str,
     dataset: str,
     corpus: Corpus,
@@ -34,8 +35,8 @@ def derived_cells(
     `awaited` names the rows that have no cells until their weights are downloaded.
     """
     row, cells = study.derived[name], list[DerivedCell]()
-    if row.kind == "imported" and needs_scores(study.metric):
-        raise InputError(f"{study.metric} needs class scores, and {name} has only predictions.")
+    if row.kind == "imported" and needs_scores(metric):
+        raise InputError(f"{metric} needs class scores, and {name} has only predictions.")
     if isinstance(row, Predictions):
         (answers := read_answers(row.file)).check(corpus)
     elif isinstance(row, Exported):
@@ -44,7 +45,7 @@ def derived_cells(
     searches = sorted({k.search for k in by_key if k.dataset == dataset and k.model in members})
     for fold, part in corpus.by_fold().items():
         key = CellKey(dataset, name, fold)
-        shared: dict[str, Any] = {"corpus": part, "metric": study.metric, "runs": runs}
+        shared: dict[str, Any] = {"corpus": part, "metric": metric, "runs": runs}
         if isinstance(row, Predictions):
             cells.append(ImportedCell(key=key, row=row, answers=answers, whole=corpus, **shared))
         elif isinstance(row, Exported):

@@ -25,18 +25,23 @@ class Blend(Combination):
     """Adds up the rows' logits, with the non-negative weights of least log loss on validation."""
 
     family = "blend"
-    revision = 1
-    refits_members = True
+    revision = 2
 
     def fit(self, members: Sequence[Scores], labels: Targets, task: Task, metric: str) -> Arrays:
         from scipy.optimize import minimize
 
+        is_new = np.array(  # a member that repeats an earlier one adds nothing
+            [
+                not any(np.array_equal(m, other) for other in members[:n])
+                for n, m in enumerate(members)
+            ]
+        )
         every = max(len(labels) * task.classes // SCORES_AT_ONCE, 1)  # bounds the memory
         targets = _as_marks(labels[::every], task)
         # A text of a class that train lacks says nothing about the weights.
         known = np.ones(len(targets), dtype=bool) if task.multi_label else targets.any(axis=1)
         if not known.any():
-            return _fitted(np.ones(len(members)), np.ones(len(members)), 0)
+            return _fitted(1.0 * is_new, np.ones(len(members)), 0)
         logits = np.stack([_logits(scores[::every][known], task) for scores in members])
         spreads = logits.std(axis=(1, 2)).clip(1e-9)
         logits /= spreads[:, None, None]  # (members, texts, classes)
@@ -47,15 +52,18 @@ class Blend(Combination):
             gradient = np.tensordot(logits, slopes, 2) + PENALTY * weights
             return loss + PENALTY * (weights**2).sum() / 2, np.r_[gradient, slopes.sum()]
 
-        start = np.r_[np.full(len(members), 1 / len(members)), 0]
-        bounds = [*((0, None) for _ in members), (None, None) if task.multi_label else (0, 0)]
+        start = np.r_[is_new / is_new.sum(), 0]
+        bounds: list[tuple[int | None, int | None]] = [(0, None if new else 0) for new in is_new]
+        bounds.append((None, None) if task.multi_label else (0, 0))
         found = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", bounds=bounds).x
         # Where no member helps, all weights are 0, and an even blend is as good as any.
-        weights = found[:-1] if found[:-1].any() else np.full(len(members), 1e-3)
+        weights = found[:-1] if found[:-1].any() else 1e-3 * is_new
         if task.multi_label:  # its thresholds follow the metric
             return _fitted(weights, spreads, found[-1])
-        power = RARITY_POWERS.get(metric.partition(":")[0], 0)
-        return _fitted(weights, spreads, -power * np.log(targets.sum(axis=0) + 1))
+        return _fitted(weights, spreads, -rarity_power(metric) * np.log(targets.sum(axis=0) + 1))
+
+    def fit_of_one(self) -> Arrays:
+        return _fitted(np.ones(1), np.ones(1), 0)
 
     def shares(self, fitted: Arrays) -> list[float]:
         least = min(LEAST_SHARE, fitted["shares"].max())
@@ -65,6 +73,10 @@ class Blend(Combination):
         weighted = zip(fitted["weights"], members, strict=True)
         total = sum(weight * _logits(scores, task) for weight, scores in weighted)
         return task.probabilities(total + fitted["bias"])
+
+
+def rarity_power(metric: str) -> float:
+    return RARITY_POWERS.get(metric.partition(":")[0], 0)
 
 
 def _fitted(weights: Floats, spreads: Floats, bias: Floats | float) -> Arrays:

@@ -78,8 +78,6 @@ class Combination(Derived, ABC):
     and not adapted."""
 
     kind = "combined"
-    # Whether members that are fitted in one step also learn from validation before they predict.
-    refits_members: ClassVar[bool] = False
 
     rows: tuple[str, ...] | None = None
 
@@ -94,6 +92,10 @@ class Combination(Derived, ABC):
     def fit(self, members: Sequence[Scores], labels: Targets, task: Task, metric: str) -> Arrays:
         """Returns what `scores` needs, from the members' scores on validation."""
         return {}
+
+    def fit_of_one(self) -> Arrays | None:
+        """The fit that leaves a lone member's scores as they are, if `fit` would change them."""
+        return None
 
     @abstractmethod
     def scores(self, members: Sequence[Scores], fitted: Arrays, task: Task) -> Scores: ...

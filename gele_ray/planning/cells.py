@@ -9,7 +9,7 @@ from gele_ray.data.corpus import Corpus, Split
 from gele_ray.data.dataset import Dataset
 from gele_ray.models.capabilities import AdaptsToData, LearnsNothing
 from gele_ray.models.contract import Model
-from gele_ray.models.derived import Combination
+from gele_ray.planning import cost
 from gele_ray.planning.scope import Scope
 from gele_ray.search.cell import Cell
 from gele_ray.search.cell_spec import CellSpec
@@ -20,6 +20,7 @@ from gele_ray.study.row import Row
 from gele_ray.training.job import Adaptation
 
 TIMED_CHECKPOINT_SECONDS = 15  # a pause loses the work since a run's last checkpoint
+MOST_REFIT_FLOPS = 60 * cost.CORE_FLOPS  # counted and not timed, so that every machine agrees
 
 
 def cell_specs(scope: Scope, dataset: Dataset, name: str) -> Iterator[CellSpec]:
@@ -41,7 +42,7 @@ def cell_specs(scope: Scope, dataset: Dataset, name: str) -> Iterator[CellSpec]:
             defaults=dataset.defaults(),
             space=space,
             corpus=part,
-            metric=scope.study.metric,
+            metric=scope.metric,
             budget=budget,
             rows=row.training_rows,
             adaptation=_adaptation(row, corpus, f"{name} on {dataset.name}"),
@@ -49,7 +50,7 @@ def cell_specs(scope: Scope, dataset: Dataset, name: str) -> Iterator[CellSpec]:
             keep_weights=scope.options.keep_weights,
             checkpoint_seconds=TIMED_CHECKPOINT_SECONDS if scope.options.time else None,
             rungs=rungs,
-            refit=_is_refitted(scope, name),
+            can_refit=_can_refit(row, corpus),
         )
         for fold, part in corpus.by_fold().items()
     ]
@@ -98,16 +99,16 @@ def _competes(scope: Scope, name: str) -> bool:
     return scope.budget.halving is True and not row.is_one_step and not row.train_rows
 
 
-def _is_refitted(scope: Scope, name: str) -> bool:
-    row = scope.rows[name]
-    if not row.is_one_step or row.train_rows or isinstance(row.model, LearnsNothing):
+def _can_refit(row: Row, corpus: Corpus) -> bool:
+    """Whether training with the validation rows too takes seconds, and leaves the row what it is.
+
+    A network needs those rows to choose its best check, and an adapted row to fit its shift.
+    """
+    if not row.is_one_step or row.train_rows or row.adapt or isinstance(row.model, LearnsNothing):
         return False
-    return any(
-        isinstance(combined := scope.study.models[other], Combination)
-        and combined.refits_members
-        and name in scope.study.members_of(other)
-        for other in scope.models
-    )
+    train = corpus.splits["train"]
+    size = train.rows + corpus.splits["validation"].rows, train.mean_words, len(train.labels)
+    return cost.training_flops(row.model.resolved({}), *size) <= MOST_REFIT_FLOPS
 
 
 def _adaptation(row: Row, corpus: Corpus, title: str) -> Adaptation | None:

@@ -1,9 +1,11 @@
 """What a command would do: its cells, what is stored already, and what must be downloaded."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
 from gele_ray.common.errors import InputError, UnavailableError
-from gele_ray.data.corpus import Corpus, load_corpus
+from gele_ray.common.hashing import digest
+from gele_ray.data.corpus import Corpus, Split, load_corpus
 from gele_ray.data.dataset import Dataset
 from gele_ray.data.download import Download, Fetchable
 from gele_ray.derived.cell import DerivedCell
@@ -20,6 +22,7 @@ from gele_ray.store.folder import OUTAGE_SECONDS, Folder
 from gele_ray.store.index import Confirmation, Params, StudyIndex
 from gele_ray.store.runs import Run, Runs
 from gele_ray.store.studies import read_study
+from gele_ray.study.default_metric import default_metric
 from gele_ray.study.options import Options
 from gele_ray.study.study import Study
 
@@ -54,12 +57,20 @@ class Plan(Scope):
         with prefetched(self.runs, self.folder_name, self.earlier):
             for dataset in available:
                 self.corpora[dataset.name] = self._read(dataset)
+                self.sources[dataset.name] = digest(dataset.signature(options.data_folder))
+            self.metric = self._checked_metric()
             self._add_cells(self.located)
 
     @property
     def has_work(self) -> bool:
         awaited = self.downloads or self.not_public or self.model_downloads or self.unfinished
         return bool(awaited) or not all(cell.complete for cell in self.derived_cells)
+
+    @property
+    def may_pause(self) -> bool:
+        """Whether a time limit can come, or has come, before the study's end."""
+        was_paused = self.earlier and self.earlier.paused_after
+        return bool(self.options.time and (self.unfinished or self.awaited_rows or was_paused))
 
     @property
     def unfinished(self) -> list[Cell]:
@@ -134,10 +145,27 @@ class Plan(Scope):
         options = self.options
         scale = options.max_train, options.max_test
         seen = seen_by_exports(self.study.derived)
-        corpus = load_corpus(dataset, options.data_folder, *scale, self.folds, seen)
-        train = corpus.splits["train"]
-        check_metric_applies(self.study.metric, list(train.labels), dataset.name, train.multi_label)
-        return corpus
+        return load_corpus(dataset, options.data_folder, *scale, self.folds, seen)
+
+    def _checked_metric(self) -> str:
+        metric = self.study.metric or default_metric(
+            list(filter(None, map(self._train_split, self.study.datasets)))
+        )
+        for name, corpus in self.corpora.items():
+            train = corpus.splits["train"]
+            check_metric_applies(metric, list(train.labels), name, train.multi_label)
+        return metric
+
+    def _train_split(self, dataset: Dataset) -> Split | None:
+        """Also of a dataset that this command leaves out, or --datasets would change the metric."""
+        if corpus := self.corpora.get(dataset.name):
+            return corpus.splits["train"]
+        if self.earlier and (stored := self.earlier.datasets.get(dataset.name)) and stored.splits:
+            return stored.splits["train"]
+        with suppress(InputError):  # the command that needs it will say what is wrong
+            if not dataset.downloads(self.options.data_folder):
+                return self._read(dataset).splits["train"]
+        return None
 
     def _add_cells(self, names: Iterable[str]) -> None:
         """Adds these rows' cells, and builds anew all that rests on the list of cells."""
@@ -151,12 +179,15 @@ class Plan(Scope):
                 self.halvings[dataset.name] = halving_of(self, self.cells, dataset.name)
             for name in (name for name in self.models if name in self.study.derived):
                 about = name, dataset.name, corpus, self.cells, self.awaited_rows, self.runs
-                derived += derived_cells(self.study, *about)
+                derived += derived_cells(self.study, self.metric, *about)
         self.derived_cells = derived
         self.promote()
         for cell in derived:
             cell.settle(store=False)
         self._restore_speeds()
+        if self.may_pause:  # and any row may lead by then
+            for trained in self.cells:
+                trained.refit()
 
     def _restore_speeds(self) -> None:
         earlier = self.earlier.cells + self.earlier.unfinished if self.earlier else []

@@ -6,6 +6,7 @@ from typing import Any
 
 from gele_ray.common import paths
 from gele_ray.common.hashing import digest
+from gele_ray.data.corpus import REVISION as SPLIT_REVISION
 from gele_ray.derived.kinds import is_deterministic, origin_of
 from gele_ray.models.contract import Model
 from gele_ray.models.derived import Derived
@@ -28,7 +29,7 @@ def _merged(plan: Plan) -> StudyIndex:
     new = describe_study(plan, old)
     finished, unfinished = {}, {}
     if old:
-        rows = {name for name, row in old.models.items() if row.key in _row_keys(plan, name)}
+        rows = {name for name, row in old.models.items() if row.key in row_keys(plan, name)}
         datasets = {n for n, d in new.datasets.items() if d.key == old.datasets.get(n, d).key}
         # A cell goes if its row, the metric or the data has changed, or has left the study.
         finished, unfinished = (
@@ -59,7 +60,7 @@ def _merged(plan: Plan) -> StudyIndex:
     return replace(new, models=models, cells=in_order(finished), unfinished=in_order(unfinished))
 
 
-def _row_keys(plan: Plan, name: str) -> list[str]:
+def row_keys(plan: Plan, name: str) -> list[str]:
     """Returns the keys that an index may hold this row under: current, and of older releases."""
     if name not in plan.study.models:
         return []
@@ -78,13 +79,21 @@ def describe_study(plan: Plan, old: StudyIndex | None) -> StudyIndex:
         if corpus := plan.corpora.get(dataset.name):
             content = {name: [s.fingerprint, s.numbering] for name, s in corpus.splits.items()}
             folds = [[split.fingerprint for split in fold.values()] for fold in corpus.folds]
-            entry = replace(entry, **vars(corpus), key=digest(content, dataset.defaults(), *folds))
+            classes = list(corpus.splits["train"].labels)
+            order = [] if classes == sorted(classes) else [classes]  # so that stored keys stay
+            entry = replace(
+                entry,
+                **vars(corpus),
+                source=plan.sources[dataset.name],
+                split_revision=SPLIT_REVISION,
+                key=digest(content, dataset.defaults(), *folds, *order),
+            )
         datasets[dataset.name] = entry
     margin = plan.options.margin or study.margin
     return StudyIndex(
         name=plan.name,
         scale=plan.options.scale,
-        metric=study.metric,
+        metric=plan.metric,
         comparisons=study.pairs,
         factors=Factors(list(study.factor_settings), study.grid),
         models={name: describe_row(plan, name) for name in study.models},
@@ -114,7 +123,7 @@ def describe_row(plan: Plan, name: str, model: Model | None = None) -> RowEntry:
         about = {"kind": study.derived[name].kind, "deterministic": is_deterministic(study, name)}
         extras = [(member, describe_row(plan, member).key) for member in study.members_of(name)]
     settings, code = declared.hashed_settings(without=unused), declared.code_keys()
-    hashed = declared.family, declared.revision, settings, code, origin, space, study.metric
+    hashed = declared.family, declared.revision, settings, code, origin, space, plan.metric
     return RowEntry(
         **about,
         family=declared.family,

@@ -15,6 +15,8 @@ from gele_ray.study.study import Search, Study
 
 
 class Scope:
+    metric: str  # the study's, or else one that a plan chooses from the data
+
     def __init__(self, study: Study, name: str, options: Options) -> None:
         check_study_name(name)
         study = replace(study)  # checked anew, as its dict of models may have been changed since
@@ -46,6 +48,7 @@ class Scope:
                 raise dataset.not_foldable()
         # A plan fills these in as it reads.
         self.corpora: dict[str, Corpus] = {}
+        self.sources: dict[str, str] = {}  # by dataset: a hash of what its corpus was read from
         self.located: dict[str, Model] = {}
         self.unavailable: dict[str, str] = {}  # model -> why, and the fix
         self.earlier: StudyIndex | None = None  # the stored index

@@ -4,7 +4,7 @@ import json
 
 from gele_ray.report.formats.table import TICK, Column, Entry, Table, points
 from gele_ray.report.notes import table_notes
-from gele_ray.report.scores import marking_rule
+from gele_ray.report.scores import bold_rule, marking_rule
 from gele_ray.report.selection import EVERYTHING, VALIDATION, Selection
 from gele_ray.results.comparisons import Comparisons
 from gele_ray.results.findings import Finding
@@ -28,8 +28,7 @@ def ablation_table(study: Comparisons, selection: Selection = EVERYTHING) -> Tab
             [[m, *r] for m, r in zip(models, rows, strict=True)],
         )
     for dataset in selection.places(study):
-        measures = selection.measures(study, dataset)
-        for measure in (m for m in measures if selection.columns or m.split != VALIDATION):
+        for measure in selection.measures(study, dataset):
             is_tested, group = measure.split != VALIDATION, results.title(dataset)
             titles = [measure.title, *["Change"] * is_tested]
             columns += [Column(title, group, right=True) for title in titles]
@@ -43,6 +42,7 @@ def ablation_table(study: Comparisons, selection: Selection = EVERYTHING) -> Tab
         *confound_warnings(results),
         *selection.notes(study),
         *table_notes(results, places),
+        *bold_rule(rows),
         *marking_rule(study),
     ]
     return Table(f"Ablation: {metric_title(results.metric)} (%).", columns, rows, notes)

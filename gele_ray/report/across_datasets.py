@@ -7,7 +7,7 @@ from gele_ray.common.units import listed
 from gele_ray.report.figures import canvas
 from gele_ray.report.formats.table import Column, Entry, Table
 from gele_ray.report.verdict_tables import p_text, signed
-from gele_ray.results.across_datasets import AcrossDatasets, ranks_frame
+from gele_ray.results.across_datasets import AcrossDatasets, ranks_frame, with_more_rows
 from gele_ray.results.stored import StudyResults
 from gele_ray.stats.metrics import metric_title
 
@@ -57,7 +57,9 @@ def ranks_table(results: StudyResults) -> Table | None:
         f"{test} of equal ranks gives p {p_text(frame['p'][0])}. Nemenyi's critical difference at "
         f"0.05 is {frame['critical_difference'][0]:.2f}.",
     ]
-    if lacking := [model for model in results.models if model not in frame["model"]]:
+    if unequal := with_more_rows(results):
+        notes.append(f"Left out, for having trained on more rows: {listed(unequal)}.")
+    if lacking := [model for model in results.models if model not in (*frame["model"], *unequal)]:
         notes.append(f"Left out, for want of a score on every dataset: {listed(lacking)}.")
     caption = (
         f"Test {metric_title(results.metric)} over {frame['datasets'][0]} datasets, in points."

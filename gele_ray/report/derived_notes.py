@@ -4,8 +4,10 @@ import json
 from collections.abc import Mapping
 
 from gele_ray.common.units import listed, plural, some
+from gele_ray.models.blend import Blend, rarity_power
 from gele_ray.results.stored import StudyResults
 from gele_ray.results.stored_study import Place
+from gele_ray.stats.metrics import metric_title
 
 
 def derived_notes(results: StudyResults, places: list[Place]) -> list[str]:
@@ -38,14 +40,25 @@ def _combined(results: StudyResults, dataset: str, model: str) -> list[str]:
         f"{'' if is_alone else ' in its first run'}. Its weights come from validation, where its "
         "own score is cross-fitted."
     ]
-    refitted = [
-        name
-        for name, share in members.items()
-        if share and (c := results.cell(dataset, name)) and c.refits
+    if more := results.members_with_validation(dataset, model):
+        notes.append(
+            f"Within {model}, {listed(more)} also trained on the validation rows, so it is not "
+            "tested against rows that did not. Sweep again to compare them on equal rows."
+        )
+    return notes + _rarity(results, dataset, model)
+
+
+def _rarity(results: StudyResults, dataset: str, model: str) -> list[str]:
+    is_blend = results.index.models[model].family == Blend.family
+    leans = is_blend and rarity_power(results.index.metric)
+    shares = [cell.members.values() for cell in results.cells_by_place[dataset, model]]
+    has_several = any(sum(map(bool, own)) > 1 for own in shares)
+    if not (leans and has_several) or results.index.datasets[dataset].multi_label:
+        return []
+    return [
+        f"For {metric_title(results.index.metric)}, {model} also shifts its answers towards rare "
+        "classes. Its members do not, so a gain may come from that shift as well as from combining."
     ]
-    if refitted:
-        notes.append(f"Within {model}, {listed(refitted)} also trained on the validation rows.")
-    return notes
 
 
 def _imported(results: StudyResults, dataset: str, model: str) -> list[str]:

@@ -26,7 +26,7 @@ from gele_ray.report.train_sizes import train_size_figure
 from gele_ray.results.comparisons import Comparisons
 from gele_ray.store.studies import safe_study_name
 
-REVISION = 5  # raise it when the same runs would give another report
+REVISION = 6  # raise it when the same runs would give another report
 CONTENTS = "report.json"  # which runs the report shows, and the checksums of its files
 
 Files = dict[str, bytes | None]

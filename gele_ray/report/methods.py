@@ -1,11 +1,13 @@
 """A methods paragraph for a paper, made from what a study's folder says was run."""
 
 import json
+from typing import Any
 
 import polars as pl
 
 from gele_ray import __version__
 from gele_ray.common.units import duration, listed, plural
+from gele_ray.models.capabilities import LearnsNothing
 from gele_ray.models.contract import FAMILIES, Model
 from gele_ray.models.spaces import in_words
 from gele_ray.report.coverage import coverage_notes
@@ -13,6 +15,7 @@ from gele_ray.report.learning import chance_notes
 from gele_ray.report.notes import table_notes
 from gele_ray.results.comparisons import Comparisons
 from gele_ray.results.stored import StudyResults
+from gele_ray.results.trials import chosen_on_validation
 from gele_ray.stats.metrics import metric_title
 from gele_ray.store.index import RANDOM_TRIALS, CellEntry, DatasetEntry
 
@@ -34,13 +37,14 @@ def methods_paragraph(study: Comparisons) -> str | None:
     models = [m for m in results.models if any(m in results.scored(d) for d in datasets)]
     places = [(dataset, model) for dataset in datasets for model in results.scored(dataset)]
     sentences = [
-        f"We compared {listed(models)} by {metric_title(results.metric)}.",
+        f"We {'compared' if models[1:] else 'scored'} {listed(models)} by "
+        f"{metric_title(results.metric)}.",
         *(_data(results, dataset) for dataset in datasets),
         *_recipes(results),
         *_encoders(results, models),
         *_tuning(results),
         *_tests(study),
-        *coverage_notes(study),
+        *_refits(study),
         *chance_notes(study),
         *table_notes(results, places, with_budget=False),
         *_hardware(results),
@@ -60,14 +64,15 @@ def _data(results: StudyResults, dataset: str) -> str:
     )
     if about.folds:
         sizes = f"its {rows['test']} texts were divided into {len(about.folds)} stratified folds"
+        sizes += ", and each was tested by models trained and validated on the others"
     else:
         sizes = f"we used {rows['train']} texts for training, {rows['validation']} for validation "
         sizes += f"and {rows['test']} for testing"
     others = [f"{name} ({rows[name]} texts)" for name in results.test_splits(dataset)[1:]]
     extra = f" The models were also tested on {listed(others)}." if others else ""
     extra += _how_split(about)
-    if about.multi_label:
-        extra += " Each label's threshold was chosen on validation."
+    if about.multi_label and results.trained(dataset):
+        extra += " The labels' thresholds were chosen on validation."
     cited = f" ({about.citation})" if about.citation else ""
     return f"{about.title}{cited} has {kind}; {sizes}.{extra}"
 
@@ -95,17 +100,40 @@ def _recipes(results: StudyResults) -> list[str]:
         for model in results.trained(dataset):
             about = results.index.models[model]
             used = json.loads(results.finals(dataset, model)["settings"][0])
-            fixed = {name: value for name, value in used.items() if name not in about.space}
-            parts = [
-                words.format(fixed[name]) for name, words in _SCHEDULE.items() if fixed.get(name)
-            ]
+            searched = about.space if results.cells_by_place[dataset, model][0].trials else {}
+            fixed = {name: value for name, value in used.items() if name not in searched}
             recipe = FAMILIES.get(about.family, Model).method_with(fixed)
-            recipe += f", using {listed(parts)}" if parts else ""
+            recipe += f", using {listed(parts)}" if (parts := _schedule(fixed)) else ""
+            if about.train_rows:
+                rows = results.index.training_rows(dataset, model)
+                recipe += f", trained on a stratified sample of {rows:,} texts"
+            if about.preprocess:
+                recipe += f", on texts that our function {about.preprocess} has preprocessed"
             by_recipe.setdefault(recipe, {})[model] = None
     return [
         f"{listed(models)} {'is' if len(models) == 1 else 'are each'} {recipe}."
         for recipe, models in by_recipe.items()
     ]
+
+
+def _schedule(settings: dict[str, Any]) -> list[str]:
+    parts = {
+        name: words.format(settings[name])
+        for name, words in _SCHEDULE.items()
+        if settings.get(name)
+    }
+    epochs = settings.get("max_epochs") or 0
+    # With a check at each epoch's end alone, a patience of all later epochs stops nothing.
+    if (
+        not settings.get("check_every")
+        and (settings.get("patience") or epochs) >= epochs - 1
+        and epochs
+    ):
+        parts.pop("patience", None)
+        parts["max_epochs"] = plural(epochs, "epoch")
+    if settings.get("max_words"):  # `max_length` then cuts only a piece
+        parts["max_length"] = f"a text's first {settings['max_words']:,} words, in pieces"
+    return list(parts.values())
 
 
 def _ranges(results: StudyResults) -> list[str]:
@@ -148,16 +176,42 @@ def _tuning(results: StudyResults) -> list[str]:
         if searches > 1:
             tuning += f", in each of {searches} independent searches"
         runs = results.finals(dataset, model).filter(search=0)["seed"].n_unique()
-        final = f"trained the chosen settings afresh with {plural(runs, 'seed')}"
+        what = "the chosen settings afresh " if cells[0].trials else ""
+        final = f"trained {what}with {plural(runs, 'seed')}"
         if results.index.models[model].deterministic:
             final = "trained once, as the fit has no randomness"
-        by_budget.setdefault(f"we {tuning}, and {final}", {})[model] = None
-    chosen_by = metric_title(results.index.metric)
+        if issubclass(FAMILIES.get(results.index.models[model].family, Model), LearnsNothing):
+            final = "trained on no labelled text"
+        in_folds = ", in each fold" if results.folds(dataset) else ""
+        by_budget.setdefault(f"we {tuning}, and {final}{in_folds}", {})[model] = None
     return [
         *(f"For {listed(models)} {budget}." for budget, models in by_budget.items()),
         *_ranges(results),
-        f"Settings and epochs were chosen by {chosen_by} on validation, never on test data.",
+        *_choices(results),
     ]
+
+
+def _choices(results: StudyResults) -> list[str]:
+    if not (chosen := chosen_on_validation(results)):
+        return []
+    what = listed(f"the {kind} of {listed(rows)}" for kind, rows in chosen.items())
+    return [
+        f"We chose {what} by {metric_title(results.index.metric)} on validation, never on the "
+        "texts that they were tested on."
+    ]
+
+
+def _refits(study: Comparisons) -> list[str]:
+    names = [
+        leader + study.results.where(dataset)
+        for dataset, leader in study.leaders.items()
+        if leader and study.refitted(dataset, leader)
+    ]
+    said = (
+        f"We trained the best model on validation ({listed(names)}) once more with the validation "
+        "texts too, and left that out of every comparison."
+    )
+    return [said] if names else []
 
 
 def _search(cell: CellEntry) -> str:
@@ -177,12 +231,17 @@ def _search(cell: CellEntry) -> str:
 
 
 def _tests(study: Comparisons) -> list[str]:
-    if all(finding.verdict.p is None for finding in study.verdicts + study.effects):
+    if not (tested := [f for f in study.verdicts + study.effects if f.verdict.p is not None]):
         return ["No difference was tested for significance."]
+    variance = (
+        "the variance due to the paired test examples"
+        if all(finding.deterministic for finding in tested)
+        else "a variance that adds the part due to random seeds (as in Welch's test) to the part "
+        "due to the paired test examples"
+    )
     sentences = [
-        "Differences were tested two-sided at the 0.05 level, with a variance that adds the part "
-        "due to random seeds (as in Welch's test) to the part due to the paired test examples, and "
-        "with Holm's correction (Holm 1979) within each dataset and split."
+        f"Differences were tested two-sided at the 0.05 level, with {variance}, and with Holm's "
+        "correction (Holm 1979) within each dataset and split."
     ]
     if any(cell.confirmation.searches for cell in study.results.cells.values()):
         sentences.append(
@@ -194,7 +253,7 @@ def _tests(study: Comparisons) -> list[str]:
             f"Non-inferiority and equivalence were tested one-sided, with a margin of "
             f"{100 * study.margin:g} points."
         )
-    return sentences
+    return sentences + coverage_notes(study)
 
 
 def _versions(results: StudyResults) -> list[str]:

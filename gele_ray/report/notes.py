@@ -12,6 +12,7 @@ from gele_ray.report.derived_notes import derived_notes
 from gele_ray.report.unfinished import halving_notes, pause_notes, why_no_score
 from gele_ray.results.stored import StudyResults
 from gele_ray.results.stored_study import Place
+from gele_ray.results.trials import chosen_on_validation
 from gele_ray.stats.metrics import metric_title
 from gele_ray.store.index import CellEntry, Confirmation
 
@@ -100,11 +101,10 @@ def _confirmation(results: StudyResults, cells: dict[Place, CellEntry]) -> list[
 
 def rescoring_notes(results: StudyResults) -> list[str]:
     now, then = map(metric_title, (results.metric, results.index.metric))
-    return (
-        [f"Scored again by {now}; settings and epochs were chosen by {then}."]
-        if now != then
-        else []
-    )
+    if now == then:
+        return []
+    chosen = " and ".join(chosen_on_validation(results))
+    return [f"Scored again by {now}" + (f"; {chosen} were chosen by {then}." if chosen else ".")]
 
 
 def _pretrained(results: StudyResults, places: list[Place]) -> list[str]:

@@ -1,5 +1,7 @@
 """Each class's scores, as a table for a paper."""
 
+import polars as pl
+
 from gele_ray.report.formats.table import Column, Entry, Table, points
 from gele_ray.report.outlook import Outlook
 
@@ -20,7 +22,8 @@ def class_table(outlooks: list[Outlook], models: list[str]) -> Table | None:
             for other in others[:MOST_OTHER_ROWS]
         ]
         blocks.append(len(rows))
-        for label, examples, *scores in errors.classes(model).sort("label").rows():
+        in_order = pl.col("label").cast(pl.Enum(outlook.results.classes(outlook.dataset)))
+        for label, examples, *scores in errors.classes(model).sort(in_order).rows():
             shares = [*scores, *(f1.get(label) for f1 in f1s)]
             numbers = [None if share is None else points(100 * share) for share in shares]
             rows.append(

@@ -47,6 +47,21 @@ def headline(study: Comparisons, dataset: str) -> str:
     return " ".join([opening, *_disagreements(study, found)])
 
 
+def with_validation(study: Comparisons, dataset: str) -> list[str]:
+    """Gives the leader's scores once it has also trained on validation, if it has."""
+    found = recommend(study, dataset)
+    if not (found and found.has_learnt and (refitted := study.refitted(dataset, found.leader))):
+        return []
+    scores = listed(f"{points(100 * score)} on {split}" for split, score in refitted.scores.items())
+    sentences = [
+        f"Trained once more, with the validation rows too, {found.leader} scores {scores}.",
+        "The tables and verdicts leave that out, so that they compare on equal rows.",
+    ]
+    if refitted.unchanged:
+        sentences.insert(1, f"That is without training {listed(refitted.unchanged)} again.")
+    return sentences
+
+
 def _with_word(found: Recommendation, word: str) -> list[Finding]:
     return [finding for model, finding in found.on().items() if found.word(model) == word]
 

@@ -1,14 +1,15 @@
 """A study's findings: the recommendation, the verdicts, and what would settle the rest."""
 
+import os
 from itertools import groupby
 
 from gele_ray.common.units import listed
 from gele_ray.report.advice import advice
-from gele_ray.report.export_command import export_command
+from gele_ray.report.export_command import export_command, unused_name, why_no_export
 from gele_ray.report.learning import failures
 from gele_ray.report.notes import rescoring_notes
 from gele_ray.report.outlook import Outlook
-from gele_ray.report.recommendation import against_the_leader, headline
+from gele_ray.report.recommendation import against_the_leader, headline, with_validation
 from gele_ray.report.sentences import sentences
 from gele_ray.report.tuning import tuning_sentences
 from gele_ray.report.unfinished import pause_notes
@@ -26,6 +27,7 @@ def statements(
 ) -> list[tuple[str, list[str]]]:
     """Returns headings with their sentences. A sentence that stands above is not repeated."""
     found = [("recommendation", against_the_leader(study, dataset))]
+    found.append(("with validation", with_validation(study, dataset)))
     if with_warnings:
         found.append(("unfinished", pause_notes(study.results)))
         found.append(("failure", failures(study, dataset)))
@@ -48,6 +50,7 @@ def statements(
     found.append(("tuning", tuning_sentences(study.results, dataset, study.searches)))
     found.append(("to be surer", advice(study, dataset, stated)))
     found.append(("warning on the factors", confound_warnings(study.results)))
+    found.append(("no export", why_no_export(study, dataset)))
     return [(heading, said) for heading, said in found if said]
 
 
@@ -77,7 +80,8 @@ def summary_text(study: Comparisons, under_table: bool = False) -> str:
         lines.append(f"{study.results.title(dataset)}: {headline(study, dataset)}")
         found = statements(study, Outlook(study, dataset), dataset, not under_table)
         lines += [f"  {heading}: {' '.join(said)}" for heading, said in found]
-        if command := export_command(study, dataset, study.results.folder.shown):
+        to = unused_name(os.path.lexists)
+        if command := export_command(study, dataset, study.results.folder.shown, to):
             lines.append(f"  to take it away: {command}")
     lines += filter(None, [over_datasets(study.results)])
     return "\n".join(lines if under_table else lines + rescoring_notes(study.results))

@@ -29,8 +29,8 @@ class AcrossDatasets:
         """None where the datasets are too few for a claim, or there is nothing to rank."""
         if len(datasets := scored_datasets(results)) < LEAST_DATASETS:
             return None
-        means = {}
-        for model in results.models:
+        means, unequal = {}, with_more_rows(results)
+        for model in (model for model in results.models if model not in unequal):
             scores = [results.score(dataset, model) for dataset in datasets]
             found = [score.mean / 100 for score in scores if score and score.mean is not None]
             if len(found) == len(datasets):
@@ -45,6 +45,12 @@ class AcrossDatasets:
 
 def scored_datasets(results: StudyResults) -> list[str]:
     return [dataset for dataset in results.datasets if results.scored(dataset)]
+
+
+def with_more_rows(results: StudyResults) -> list[str]:
+    """The rows that are not ranked, as they trained on more rows than others on some dataset."""
+    found = (results.with_more_rows(dataset, results.models) for dataset in results.datasets)
+    return list(dict.fromkeys(model for models in found for model in models))
 
 
 def ranks_frame(results: StudyResults) -> pl.DataFrame:

@@ -8,6 +8,7 @@ from gele_ray.common.units import plural
 from gele_ray.results.chance import Chance
 from gele_ray.results.clusters import with_clusters
 from gele_ray.results.findings import DatasetTests, Finding, Measure, Question
+from gele_ray.results.refitted import Refitted
 from gele_ray.results.row_titles import row_titles, titled
 from gele_ray.results.score import Score
 from gele_ray.results.search_luck import by_search, searched_once
@@ -42,15 +43,17 @@ class Comparisons:
         self.baseline = baseline if set(against) != set(self.pairs) else None
         self.pairs = against if self.baseline else self.pairs
         self.examples = cache(results.examples)
+        self.refitted = cache(partial(Refitted.of, results))
         self.chance: dict[str, Chance] = {}
         self.tests: dict[str, DatasetTests] = {}  # of the methods, with their seeds
         self.tests_as_trained: dict[str, DatasetTests] = {}  # of the stored models
         for dataset in results.datasets:
             load = cache(partial(self._predictions, dataset))
             self.chance[dataset] = chance = Chance(results, dataset, load)
-            self.tests[dataset] = DatasetTests(dataset, results.metric, load, chance.has_failed)
+            excluded = chance.has_failed, partial(results.with_more_rows, dataset)
+            self.tests[dataset] = DatasetTests(dataset, results.metric, load, *excluded)
             self.tests_as_trained[dataset] = DatasetTests(
-                dataset, results.metric, partial(_as_trained, load), chance.has_failed
+                dataset, results.metric, partial(_as_trained, load), *excluded
             )
 
     def titled(self) -> "Comparisons":
@@ -106,7 +109,8 @@ class Comparisons:
     def marked(
         self, dataset: str, model: str, measure: Measure, with_verdict: bool = True
     ) -> Score | None:
-        """Returns a score for a table: bold if best on validation, with its first verdict."""
+        """Returns a score for a table, with its first verdict. Only the score that made a row the
+        leader is bold: its test score need not be the highest."""
         find = self.results.drop if measure.drop else self.results.score
         score = find(dataset, model, measure.split)
         if score is None:
@@ -114,7 +118,8 @@ class Comparisons:
         finding = self.first_finding(dataset, model, measure) if with_verdict else None
         word = finding.verdict.word if finding else ""
         mark = word if word in ("better", "worse") else ""
-        return replace(score, mark=mark, bold=not measure.drop and model == self._best[dataset])
+        leads = measure.split == "validation" and model == self.leaders[dataset]
+        return replace(score, mark=mark, bold=leads)
 
     def first_finding(self, dataset: str, model: str, measure: Measure) -> Finding | None:
         """The model's first comparison, if it has any."""
@@ -125,8 +130,8 @@ class Comparisons:
         return {(f.dataset, f.question.subject, f.measure): f for f in reversed(self.verdicts)}
 
     @cached_property
-    def _best(self) -> dict[str, str | None]:
-        return {dataset: self.results.best(dataset, self.results.models) for dataset in self.tests}
+    def leaders(self) -> dict[str, str | None]:
+        return {dataset: self.results.leader(dataset) for dataset in self.tests}
 
     def _findings(
         self, dataset: str, questions: list[Question], with_margin: bool = True, unseen: int = 0

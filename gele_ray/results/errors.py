@@ -90,7 +90,7 @@ class ErrorAnalysis:
             "recall": np.mean([run.hits / np.maximum(run.true, 1) for run in runs], axis=0),
             "f1": np.mean([run.f1 for run in runs], axis=0),
         }
-        return pl.DataFrame(columns).filter(pl.col("examples") > 0).sort("f1", "label")
+        return pl.DataFrame(columns).filter(pl.col("examples") > 0).sort("f1", maintain_order=True)
 
     def confusions(self, model: str) -> pl.DataFrame:
         """Counts each true label and the wrong one given in its place, with a short example."""
@@ -101,7 +101,8 @@ class ErrorAnalysis:
             wrong = wrong.with_columns(lists).explode("label").explode("predicted")
         pairs = wrong.sort(pl.col("words").clip(30), "example").group_by("label", "predicted")
         counted = pairs.agg(count=pl.len(), example=pl.first("example"), text=pl.first("text"))
-        return counted.sort("count", "label", "predicted", descending=[True, False, False])
+        in_order = pl.col("label", "predicted").cast(pl.Enum(self.results.classes(self.dataset)))
+        return counted.sort(-pl.col("count").cast(pl.Int64), in_order)
 
     def baseline(self, model: str) -> str | None:
         """The row that the study compares this one with; for a baseline, the best other row."""

@@ -1,8 +1,9 @@
 """Verdicts on named models, from predictions made here or anywhere else."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from enum import Enum
 from functools import cache
 
 from gele_ray.stats.contrast import ALPHA, Contrast, Obstacle
@@ -41,16 +42,22 @@ class Question:
         return cls(model, baseline, {model: 1, baseline: -1}, remark)
 
 
+class Unequal(Enum):
+    """Why a comparison that could be tested gets no verdict."""
+
+    MORE_ROWS = "trained on more rows"
+
+
 @dataclass(frozen=True)
 class Finding:
     dataset: str
     measure: Measure
     question: Question
     verdict: Verdict
-    obstacle: Obstacle | None
+    obstacle: Obstacle | Unequal | None
     deterministic: bool  # every model in it is, so seeds do not matter
     repeats: str = "seeds"  # or "searches": what the verdict's numbers of seeds count
-    failed_row: str | None = None  # the first in it that answers one class
+    excluded_row: str | None = None  # the first in it that answers one class, or had more rows
     # What would confirm it: more searches of these rows, and so many runs of those.
     searched_once: tuple[str, ...] = ()
     runs_needed: Mapping[str, int] = field(default_factory=dict)
@@ -58,15 +65,16 @@ class Finding:
     @property
     def reason(self) -> str:
         """Says why there is no verdict, if there is none."""
-        if self.obstacle is Obstacle.ONE_CLASS:
-            return f"{self.failed_row} {self.obstacle.value}"
+        if self.obstacle in (Obstacle.ONE_CLASS, Unequal.MORE_ROWS):
+            return f"{self.excluded_row} {self.obstacle.value}"
         return self.obstacle.value if self.obstacle else ""
 
 
 class DatasetTests:
     """Runs the tests on one dataset. `load` gives a model's predictions by split, if it has any.
 
-    A model that `has_failed` to learn gets no verdict: to beat it would say nothing.
+    A model that `has_failed` to learn gets no verdict: to beat it would say nothing. Nor does one
+    that `with_more_rows` picks out of those compared.
     """
 
     def __init__(
@@ -75,9 +83,10 @@ class DatasetTests:
         metric: str,
         load: Callable[[str], Mapping[str, Predictions]],
         has_failed: Callable[[str], bool] = lambda model: False,
+        with_more_rows: Callable[[Collection[str]], list[str]] = lambda models: [],
     ) -> None:
         self.dataset, self.metric, self.load = dataset, metric, cache(load)
-        self.has_failed = has_failed
+        self.has_failed, self.with_more_rows = has_failed, with_more_rows
         self.evidence, self.unstable = cache(self._evidence), cache(self._unstable)
         self.beaten_by = cache(self._beaten_by)
 
@@ -100,7 +109,7 @@ class DatasetTests:
                 verdict,
                 self._obstacle(question, measure, contrast),
                 deterministic=contrast is not None and not contrast.seed_parts,
-                failed_row=next(filter(self.has_failed, question.weights), None),
+                excluded_row=next(iter(self._excluded(question.weights)), None),
             )
             for question, contrast, verdict in zip(questions, contrasts, verdicts, strict=True)
         ]
@@ -112,9 +121,13 @@ class DatasetTests:
         by_split = self.load(model)
         return [by_split[name] for name in names] if set(names) <= by_split.keys() else []
 
+    def _excluded(self, models: Collection[str]) -> list[str]:
+        return [*filter(self.has_failed, models), *self.with_more_rows(models)]
+
     def _beaten_by(self, models: tuple[str, ...]) -> dict[str, list[str]]:
+        excluded = self._excluded(models)
         found = {model: self.evidence(model, Measure(IN_DOMAIN)) for model in models}
-        return beaten_by({m: s for m, s in found.items() if s and not self.has_failed(m)})
+        return beaten_by({m: s for m, s in found.items() if s and m not in excluded})
 
     def _unstable(self, model: str, split: str) -> Unstable | None:
         return Unstable.of(self.metric, self.load(model)[split])
@@ -149,7 +162,7 @@ class DatasetTests:
         return of_drop(self.metric, *splits) if measure.drop else of_metric(self.metric, *splits)
 
     def _contrast(self, question: Question, measure: Measure) -> Contrast | None:
-        if any(map(self.has_failed, question.weights)):
+        if self._excluded(question.weights):
             return None
         found = {model: self.evidence(model, measure) for model in question.weights}
         terms = [(question.weights[model], scores) for model, scores in found.items() if scores]
@@ -157,11 +170,12 @@ class DatasetTests:
 
     def _obstacle(
         self, question: Question, measure: Measure, contrast: Contrast | None
-    ) -> Obstacle | None:
+    ) -> Obstacle | Unequal | None:
         if contrast is not None:
             return contrast.obstacle
         scored = question.weights and all(self.splits(model, measure) for model in question.weights)
         if not scored:
             return Obstacle.NOT_RUN
-        has_failed = any(map(self.has_failed, question.weights))
-        return Obstacle.ONE_CLASS if has_failed else Obstacle.ZERO_SCORE
+        if any(map(self.has_failed, question.weights)):
+            return Obstacle.ONE_CLASS
+        return Unequal.MORE_ROWS if self.with_more_rows(question.weights) else Obstacle.ZERO_SCORE

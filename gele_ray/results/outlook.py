@@ -6,6 +6,7 @@ import polars as pl
 from gele_ray.results.stored import StudyResults
 from gele_ray.stats.abstention import errors_by_threshold
 from gele_ray.stats.shortcuts import LEAST_SHARE_OF_ROWS, gives_label_away, shares_differ
+from gele_ray.task.labels import in_class_order
 
 READ_CHARACTERS, MOST_TEXTS = 20_000, 20_000  # in the search for telling words
 
@@ -53,7 +54,7 @@ def shifted_shares(results: StudyResults, dataset: str) -> list[str]:
     splits, found = results.index.datasets[dataset].splits, []
     for name in results.test_splits(dataset):
         pair = splits["train"], splits[name]
-        classes = sorted({*pair[0].labels, *pair[1].labels})
+        classes = in_class_order({*pair[0].labels, *pair[1].labels})
         counts = [np.array([split.labels.get(label, 0) for label in classes]) for split in pair]
         if shares_differ(*counts):
             before, after = (count / split.rows for count, split in zip(counts, pair, strict=True))

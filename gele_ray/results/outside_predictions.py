@@ -17,7 +17,7 @@ from gele_ray.data.spellings import folded, respelling_note, respellings
 from gele_ray.stats.evidence import Predictions
 from gele_ray.stats.metrics import Numbers
 from gele_ray.stats.support import support_warning
-from gele_ray.task.labels import label_numbers
+from gele_ray.task.labels import in_class_order, label_numbers
 
 REQUIRED = ["model", "seed", "example", "label", "predicted"]
 PLACES = ["dataset", "split"]
@@ -139,7 +139,7 @@ def _respelt(rows: pl.DataFrame, names: dict[str, str]) -> pl.DataFrame:
 
 def _warnings(rows: pl.DataFrame) -> list[str]:
     """Warns of classes with few rows in a split, and of predictions that are no known label."""
-    labels, found = sorted(_each(rows, "label")["label"].unique()), []
+    labels, found = in_class_order(_each(rows, "label")["label"].unique()), []
     examples = _each(rows.unique(["split", "example"], maintain_order=True), "label")
     for (split,), part in examples.partition_by("split", as_dict=True).items():
         found.append(support_warning(split, dict(part["label"].value_counts().rows()), labels))
@@ -154,7 +154,7 @@ def _warnings(rows: pl.DataFrame) -> list[str]:
 
 def _classes(rows: pl.DataFrame, exact_labels: bool) -> list[str]:
     labels, rows = set(_each(rows, "label")["label"].unique()), _each(rows, "predicted")
-    classes = sorted(labels | set(rows["predicted"].unique()))
+    classes = in_class_order(labels | set(rows["predicted"].unique()))
     if len(classes) > MAX_CLASSES:
         raise InputError(
             f"`label` and `predicted` hold {len(classes):,} different values, and the limit is "

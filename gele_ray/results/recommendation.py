@@ -83,7 +83,7 @@ class Recommendation:
 def recommend(study: Comparisons, dataset: str) -> Recommendation | None:
     """Returns None until some model has a validation score."""
     results, models = study.results, study.results.scored(dataset)
-    if (leader := results.best(dataset, models)) is None:
+    if (leader := results.leader(dataset)) is None:
         return None
     # Folds validate on each other's test rows. Then the leader is a lucky one, so the correction
     # is for every pair that it could be in.
@@ -109,13 +109,13 @@ def recommend(study: Comparisons, dataset: str) -> Recommendation | None:
             is_beaten = has_learnt and (word == "worse" or chance.has_failed(export))
             beaten_by[export] = [leader] if is_beaten else []
             if word == "better":
-                beaten_by[leader] = [export, *beaten_by[leader]]
+                beaten_by[leader] = [export, *beaten_by.get(leader, [])]
     return Recommendation(dataset, leader, findings, beaten_by, speeds, has_learnt, exports)
 
 
 SCHEMA = {
     **dict.fromkeys(("dataset", "model", "verdict", "ruled_out_by"), pl.String),
-    **dict.fromkeys(("validation", "test", "low", "high"), pl.Float64),
+    **dict.fromkeys(("validation", "test", "low", "high", "test_refitted"), pl.Float64),
     **dict.fromkeys(("difference", "p_holm", "largest_gap"), pl.Float64),
     **dict.fromkeys(("within_margin", "action"), pl.String),
     "texts_per_second": pl.Float64,
@@ -135,6 +135,7 @@ def recommendation_frame(study: Comparisons) -> pl.DataFrame:
     rows = []
     for advice in filter(None, (recommend(study, dataset) for dataset in study.results.datasets)):
         others, contenders, fastest = advice.on(), advice.contenders, advice.fastest
+        refitted = study.refitted(advice.dataset, advice.leader)
         for model in (advice.leader, *others):
             scores = {
                 s: study.results.score(advice.dataset, model, s) for s in ("validation", IN_DOMAIN)
@@ -153,6 +154,9 @@ def recommendation_frame(study: Comparisons) -> pl.DataFrame:
                     "model": model,
                     "low": low,
                     "high": high,
+                    "test_refitted": refitted.scores[IN_DOMAIN]
+                    if refitted and model == advice.leader
+                    else None,
                     "verdict": advice.word(model),
                     "ruled_out_by": next(iter(advice.beaten_by.get(model, ())), None),
                     "leader": model == advice.leader,

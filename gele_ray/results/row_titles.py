@@ -36,7 +36,10 @@ def titled(results: StudyResults) -> StudyResults:
 
     def titled_cell(cell: CellEntry) -> CellEntry:
         members = {titles[name]: share for name, share in cell.members.items()}
-        return replace(cell, model=titles[cell.model], members=members)
+        more = [titles[name] for name in cell.members_with_validation]
+        return replace(
+            cell, model=titles[cell.model], members=members, members_with_validation=more
+        )
 
     levels = {titles[name]: row_levels for name, row_levels in index.factors.levels.items()}
     titled = replace(

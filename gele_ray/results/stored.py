@@ -67,6 +67,10 @@ class StudyResults(FinalRuns):
         planned = {cell.search: cell.seeds for cell in self.cells_by_place[dataset, model]}
         return Score(mean, spread, len(values), sum(planned.values()))
 
+    def leader(self, dataset: str) -> str | None:
+        """Returns the best of all rows on validation, once any has a score there."""
+        return self.best(dataset, self.models)
+
     def best(self, dataset: str, models: Iterable[str], worst: bool = False) -> str | None:
         """Returns the best (or worst) of these models by mean validation score.
 

@@ -1,5 +1,6 @@
 """A stored study's index and table of runs, and what they say about its rows and data."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -15,6 +16,7 @@ from gele_ray.store.folder import Folder
 from gele_ray.store.index import CellEntry, CellKey, SpeedEntry, StudyIndex
 from gele_ray.store.run_table import read_run_table
 from gele_ray.store.studies import read_study, study_names
+from gele_ray.task.labels import in_class_order
 
 Place = tuple[str, str]  # dataset, model
 
@@ -69,7 +71,18 @@ class StoredStudy:
         known = set[str]().union(
             *about.labels.values(), *(fold["train"].labels for fold in about.folds)
         )
-        return [*sorted(known), NO_CLASS] if self.of_kind("imported") else sorted(known)
+        return [*in_class_order(known), *([NO_CLASS] if self.of_kind("imported") else [])]
+
+    def members_with_validation(self, dataset: str, model: str) -> list[str]:
+        """Of a blend that an earlier release stored: its members that trained on validation."""
+        cells = self.cells_by_place.get((dataset, model), [])
+        return list(dict.fromkeys(name for cell in cells for name in cell.members_with_validation))
+
+    def with_more_rows(self, dataset: str, models: Collection[str]) -> list[str]:
+        """Those of the models that trained on more rows than another of them. What a row from
+        elsewhere was trained on is not the study's to hold equal."""
+        more = [model for model in models if self.members_with_validation(dataset, model)]
+        return more if set(models) - {*more, *self.of_kind("imported")} else []
 
     def of_kind(self, kind: RowKind) -> list[str]:
         return [name for name, row in self.index.models.items() if row.kind == kind]

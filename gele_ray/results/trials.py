@@ -107,6 +107,18 @@ def peaks_in_its_last_epoch(results: StudyResults, dataset: str, model: str) -> 
     return sum(last) > len(last) / 2
 
 
+def chosen_on_validation(results: StudyResults) -> dict[str, list[str]]:
+    """Names the rows whose "settings" were chosen among several, and those whose "epochs" were."""
+    found: dict[str, dict[str, None]] = {"settings": {}, "epochs": {}}
+    for dataset in results.datasets:
+        for model in results.trained(dataset):
+            if any(len(cell.trials) > 1 for cell in results.cells_by_place[dataset, model]):
+                found["settings"][model] = None
+            if any(len(checks) > 1 for checks in results.files(dataset, model, EPOCHS)):
+                found["epochs"][model] = None
+    return {kind: list(rows) for kind, rows in found.items() if rows}
+
+
 def trials_frame(results: StudyResults, model: str | None) -> pl.DataFrame:
     """Returns every trial, with a column for each searched setting."""
     trials = results.runs.filter(stage="search")

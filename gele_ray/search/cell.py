@@ -39,7 +39,8 @@ class Cell:
         self.rungs: list[dict[str, Params]] = []  # the search's runs; the first holds the trials
         self.chosen: Params | None = None
         self.finals: list[str] = []
-        self.refits: list[str] = []  # for each final run, the one that also saw validation
+        self.refits: list[Job] = []  # for each final run, the same with the validation rows too
+        self.wants_refits = False
         self.results: dict[str, Run] = {}
         self.failures: list[Run] = []
         self.waiting: dict[str, Job] = {}
@@ -51,9 +52,8 @@ class Cell:
 
     @property
     def seeds_done(self) -> int:
-        """Counts the seeds, from the first on, that have all their runs."""
-        pairs = zip(self.finals, self.refits or self.finals, strict=True)
-        return len(list(takewhile(lambda pair: self.results.keys() >= set(pair), pairs)))
+        """Counts the seeds, from the first on, that have their final run."""
+        return len(list(takewhile(self.results.__contains__, self.finals)))
 
     @property
     def complete(self) -> bool:
@@ -75,7 +75,11 @@ class Cell:
         search = [
             spec.rows_at(n).count(splits) for n, count in enumerate(counts) for _ in range(count)
         ]
-        return [*search, *repeat(spec.rows.count(splits), self.final_runs)][len(self.results) :]
+        planned = [*search, *repeat(spec.rows.count(splits), self.final_runs)]
+        refitted = len(self.results.keys() & {job.run_id for job in self.refits})
+        refits = (1 if spec.deterministic else spec.seeds) - refitted if self.wants_refits else 0
+        with_validation = splits["train"].rows + splits["validation"].rows
+        return [*planned[len(self.results) - refitted :], *repeat(with_validation, refits)]
 
     @property
     def runs_left(self) -> int:
@@ -84,8 +88,7 @@ class Cell:
     @property
     def final_runs(self) -> int:
         """The number of distinct final runs. A deterministic model needs one for all its seeds."""
-        seeds = 1 if self.spec.deterministic else self.spec.seeds
-        return len({*self.finals, *self.refits}) or (2 * seeds if self.spec.refit else seeds)
+        return len(set(self.finals)) or (1 if self.spec.deterministic else self.spec.seeds)
 
     @property
     def width(self) -> int:
@@ -107,6 +110,12 @@ class Cell:
     def drop(self, score: float) -> None:
         self.dropped = DropEntry(len(self.rungs), score)
 
+    def refit(self) -> None:
+        """Trains its final runs once more with the validation rows, if it is a row that can be."""
+        if self.spec.can_refit and not self.wants_refits:
+            self.wants_refits = True
+            self.waiting |= {j.run_id: j for j in self.refits if j.run_id not in self.results}
+
     def finish(self, job: Job, run: Run) -> list[Job]:
         """Records a job's result, and returns the jobs that become ready."""
         del self.waiting[job.run_id]
@@ -121,6 +130,11 @@ class Cell:
 
     def final_results(self) -> list[Run]:
         return [self.results[run_id] for run_id in self.finals if run_id in self.results]
+
+    def refit_results(self) -> list[Run]:
+        """Those of its seeds, from the first on, that have one."""
+        stored = takewhile(self.results.__contains__, (job.run_id for job in self.refits))
+        return [self.results[run_id] for run_id in stored]
 
     def params_of(self, run_id: str) -> Params:
         return ChainMap(self.trials, *self.rungs).get(run_id, self.chosen or {})
@@ -151,7 +165,7 @@ class Cell:
             rungs=list(self.spec.rungs[: max(len(self.rungs), 1 if self.trials else 0)]),
             promoted=list(map(self._trial_entry, promoted)),
             dropped=self.dropped,
-            refits=list(map(self._stored_id, self.refits)),
+            refits=[run.run_id for run in self.refit_results()],
             confirmation=self.spec.confirmation,
         )
 
@@ -169,7 +183,7 @@ class Cell:
             for job in self._next_jobs():
                 if run := stored_result(self.runs, job):
                     self.results[job.run_id] = run
-                else:
+                elif self.wants_refits or "validation" not in job.rows.splits:
                     self.waiting[job.run_id] = job
 
     def _next_jobs(self) -> list[Job]:
@@ -211,15 +225,14 @@ class Cell:
 
     def _final_jobs(self, chosen: Params) -> list[Job]:
         jobs = [self.spec.final_job(chosen, n + 1) for n in range(self.spec.seeds)]
-        refits = list(map(with_validation_rows, jobs)) if self.spec.refit else []
+        if self.spec.can_refit:
+            self.refits = [
+                with_validation_rows(jobs[0] if self.spec.deterministic else job) for job in jobs
+            ]
         if self.spec.deterministic:
-            jobs, refits = self._without_repeats(jobs), refits and self._without_repeats(refits)
-        self.chosen, self.finals, self.refits = (
-            chosen,
-            [job.run_id for job in jobs],
-            [job.run_id for job in refits],
-        )
-        return jobs + refits
+            jobs = self._without_repeats(jobs)
+        self.chosen, self.finals = chosen, [job.run_id for job in jobs]
+        return jobs + self.refits
 
     def _without_repeats(self, jobs: list[Job]) -> list[Job]:
         """Reuses the first seed's run for every seed that has no stored run of its own."""

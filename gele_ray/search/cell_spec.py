@@ -55,7 +55,7 @@ class CellSpec:
     checkpoint_seconds: float | None = None
     rungs: tuple[int, ...] = ()  # with halving, the training rows of each
     competes: bool = False  # whether halving may drop it
-    refit: bool = False  # whether a combined row wants it trained with the validation rows too
+    can_refit: bool = False  # whether it is trained again with the validation rows, if it leads
     confirmation: Confirmation = field(default_factory=Confirmation)
 
     @property
@@ -153,7 +153,8 @@ class CellSpec:
 
 def with_validation_rows(job: Job) -> Job:
     """Returns the job that trains on validation too. Its score there means nothing."""
-    return replace(job, rows=TrainingRows(("train", "validation")), title=f"{job.title}, refit")
+    rows = TrainingRows(("train", "validation"))
+    return replace(job, rows=rows, title=f"{job.title}, with validation", keep_weights=False)
 
 
 def capped(model: Model, max_epochs: int | None) -> Model:

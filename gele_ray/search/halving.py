@@ -21,7 +21,7 @@ class Contender:
 
     @property
     def is_out(self) -> bool:
-        return any(cell.dropped or cell.failures for cell in self.cells)
+        return any(cell.dropped or (cell.failures and not cell.complete) for cell in self.cells)
 
     def score_at(self, rung: int) -> float | None:
         scores = [score for cell in self.cells if (score := cell.score_at(rung)) is not None]

@@ -104,6 +104,8 @@ class CellEntry:
     refits: list[str] = field(default_factory=list)  # the finals, trained on validation too
     # Of a combined row: the rows that it had, each with its share if they are weighted.
     members: dict[str, float | None] = field(default_factory=dict)
+    # Those that also trained on validation for its finals. Only an earlier release did that.
+    members_with_validation: list[str] = field(default_factory=list)
     confirmation: Confirmation = field(default_factory=Confirmation)
 
     @property
@@ -148,6 +150,9 @@ class DatasetEntry(DatasetInfo):
     folds: list[dict[str, Split]] = field(default_factory=list)
     shortcuts: list[str] = field(default_factory=list)
     unlabelled: Unlabelled | None = None
+    # Why its splits may differ from another entry's. Both are None if an earlier release wrote it.
+    source: str | None = None  # a hash of its files and their reading options
+    split_revision: int | None = None  # of the code that read and split them
     key: str | None = None  # changes whenever its cells would
 
     @property

@@ -54,6 +54,8 @@ class Search:
 class Study:
     """Named models on named datasets, tuned alike and compared on one metric.
 
+    Without a `metric`, it takes accuracy, or macro-F1 if unbalanced, or micro-F1 if multi-label.
+
     Every model is compared with `baseline`, the first unless named; `comparisons`, pairs of a model
     and its baseline, take the place of that. `factors` names the settings that the models form a
     grid of, as a list or as a dict from a title to the setting; `family` counts as a setting.
@@ -64,7 +66,7 @@ class Study:
 
     datasets: Sequence[Dataset]
     models: Mapping[str, Model | Row | Derived]
-    metric: str = "accuracy"
+    metric: str | None = None
     search: Search | None = None
     seeds: int = 5
     baseline: str | None = None
@@ -80,7 +82,8 @@ class Study:
             raise InputError('Study\'s models must be a dict, such as {"CNN": Gele()}.')
         if not isinstance(self.search, Search | None):
             raise InputError(f"Study's search must be a Search, not {self.search!r}.")
-        check_metric(self.metric)
+        if self.metric is not None:
+            check_metric(self.metric)
         require_count("Study's seeds", self.seeds, 1)
         if self.folds is not None:
             require_count("Study's folds", self.folds, 2, MAX_FOLDS)

@@ -183,13 +183,20 @@ def at_sizes(rows: dict[str, RowSource], sizes: list[int]) -> dict[str, RowSourc
 def curve_comparisons(
     rows: dict[str, RowSource], baseline: str, sizes: list[int]
 ) -> list[tuple[str, str]]:
-    """Pairs each row with the baseline at its size, and each whole one with its largest part."""
+    """Pairs each row with the baseline at its size, and each whole one with its largest part.
+
+    A blend trains on all rows, so it meets only whole rows.
+    """
 
     def at(name: str, size: int | None) -> str:
         return _sized(name, size if rows[name].trains else None)
 
     others = [name for name in rows if name != baseline]
-    pairs = [(at(name, size), at(baseline, size)) for name in others for size in (None, *sizes)]
+    pairs = [
+        (at(name, size), at(baseline, size))
+        for name in others
+        for size in ([None] if BLEND_ROW in (name, baseline) else [None, *sizes])
+    ]
     pairs += [(at(name, sizes[-1]), name) for name in rows]
     return [(model, other) for model, other in dict.fromkeys(pairs) if model != other]
 

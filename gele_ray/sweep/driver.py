@@ -28,6 +28,7 @@ from gele_ray.sweep.confirmation import add_confirmation
 from gele_ray.sweep.examples import record_examples
 from gele_ray.sweep.executors import Executors
 from gele_ray.sweep.heartbeat import Heartbeat
+from gele_ray.sweep.leader_refit import add_leader_refit
 from gele_ray.sweep.plan_text import describe_plan
 from gele_ray.sweep.progress import Progress
 from gele_ray.sweep.running_page import RunningPage
@@ -52,7 +53,7 @@ def sweep(
     if not plan.has_work and (plan.earlier or not options.dry_run):
         if not options.dry_run:
             _record(plan)
-        while not plan.has_work and add_confirmation(plan, show) and not options.dry_run:
+        while not plan.has_work and _add_further_runs(plan, show) and not options.dry_run:
             record_study(plan)
     with ExitStack() as stack:
         page = RunningPage(plan.runs.folder, plan.folder_name, options.time) if with_page else None
@@ -95,6 +96,11 @@ def sweep(
     return plan
 
 
+def _add_further_runs(plan: Plan, announce: Callable[[str], None]) -> bool:
+    """Adds the runs that the results so far call for. Confirmation can change the leader."""
+    return add_confirmation(plan, announce) or add_leader_refit(plan, announce)
+
+
 def _record(plan: Plan) -> None:
     plan.runs.folder.create()
     plan.settle_derived_cells()
@@ -107,7 +113,7 @@ def _time_limit(plan: Plan) -> AbstractContextManager[None]:
 
 
 def _train(forecast: Forecast, capacity: Callable[[], Capacity], heartbeat: Heartbeat) -> None:
-    """Works through the stages and any confirmation, until all has ended or the time is up."""
+    """Works through the stages and any further runs, until all has ended or the time is up."""
     plan = forecast.plan
     progress = Progress(plan, heartbeat, live=not forecast.serial)  # a bar would hide a debugger
     if heartbeat.page:
@@ -116,7 +122,7 @@ def _train(forecast: Forecast, capacity: Callable[[], Capacity], heartbeat: Hear
     try:
         with Executors(plan, capacity, heartbeat) as executors, _time_limit(plan):
             _train_stages(forecast, executors, progress)
-            while add_confirmation(plan, say):
+            while _add_further_runs(plan, say):
                 missing = find_missing_features(plan.unfinished)
                 _train_stages(Forecast(plan, missing, capacity()), executors, progress)
     except TimeIsUp:

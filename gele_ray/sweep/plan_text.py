@@ -15,6 +15,7 @@ from gele_ray.planning.record import describe_row
 from gele_ray.report.formats.table import Column, Table
 from gele_ray.report.formats.text import aligned
 from gele_ray.results.row_titles import resolved_row
+from gele_ray.search.cell import Cell
 from gele_ray.stats.confounds import confounds
 from gele_ray.stats.metrics import metric_title
 from gele_ray.stats.support import support_warnings
@@ -31,7 +32,7 @@ def describe_plan(forecast: Forecast) -> str:
     folds = f", in each of {plan.folds} folds" if plan.folds else ""
     lines = [
         f"Study {plan.folder_name}: {plural(len(plan.models), 'model')} on "
-        f"{plural(len(plan.datasets), 'dataset')}, compared on {metric_title(plan.study.metric)}. "
+        f"{plural(len(plan.datasets), 'dataset')}, compared on {metric_title(plan.metric)}. "
         f"Each gets {tuning} and {plural(budget.seeds, 'seed')}{folds}.",
         *_runs(plan, forecast),
         *(_pace(plan) if plan.has_work else []),
@@ -79,7 +80,7 @@ def _runs(plan: Plan, forecast: Forecast) -> list[str]:
 
 
 def _pace(plan: Plan) -> list[str]:
-    """What halving, confirmation and the time limit mean for the study."""
+    """What halving, confirmation, the leader's refit and the time limit mean for the study."""
     lines = []
     if plan.budget.halving and not all(row.is_one_step for row in plan.rows.values()):
         which = "trials and rows" if plan.budget.halving is True else "trials"
@@ -91,12 +92,28 @@ def _pace(plan: Plan) -> list[str]:
             "Confirmation: rows that seem to differ may then get more searches or seeds, beyond "
             "the forecast. --no-confirm leaves that out."
         )
+    if can_refit := [cell for cell in plan.cells if cell.spec.can_refit]:
+        lines += _refit(can_refit, plan.may_pause)
     if plan.options.time:
         lines.append(
             f"Time limit: {plan.options.time}, which --time sets. Cheap rows run first, and the "
             "same command goes on where this one pauses."
         )
     return lines
+
+
+def _refit(cells: list[Cell], may_pause: bool) -> list[str]:
+    if may_pause:
+        return [
+            "With validation: each quick row is trained once more with those rows too, as any may "
+            "lead at a pause."
+        ]
+    if all(cell.complete for cell in cells) and any(cell.wants_refits for cell in cells):
+        return []  # that is the work which is left, and it has been announced
+    return [
+        "With validation: a quick leader is then trained once more with those rows too, beyond "
+        "the forecast."
+    ]
 
 
 def _may_need_more(plan: Plan, name: str) -> bool:

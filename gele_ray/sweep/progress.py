@@ -26,7 +26,7 @@ class Progress:
 
     def __init__(self, plan: Plan, heartbeat: Heartbeat, live: bool = True) -> None:
         self.plan, self.heartbeat, self.bar = plan, heartbeat, ProgressBar("Training", live=live)
-        self.open_cells = plan.unfinished
+        self.open_cells = [cell for cell in plan.unfinished if not cell.complete]
         self.flops_by_row: dict[Cell, float] = {}  # of a run, for each row that it trains on
         self.trained = self.failed = self.texts = 0
         self.finished_flops = 0.0
@@ -80,7 +80,9 @@ class Progress:
         if not at_work and not self.trained and not self.shares:
             self.bar.restart_clock()  # start-up time would distort the estimate
             self.texts_so_far.clear()
-        rows_left = {cell: cell.rows_left for cell in self.plan.cells if not cell.complete}
+        rows_left = {
+            cell: cell.rows_left for cell in self.plan.cells if cell.waiting or not cell.complete
+        }
         left = list(map(len, rows_left.values()))
         flops_left = sum(sum(rows) * self._flops_by_row(cell) for cell, rows in rows_left.items())
         finished = self.finished_flops - self.resumed_flops

@@ -4,9 +4,9 @@ from collections import Counter
 from dataclasses import dataclass
 
 from gele_ray.common.units import listed, plural
-from gele_ray.report.export_command import export_command
+from gele_ray.report.export_command import export_command, unused_name, why_no_export
 from gele_ray.report.formats.table import Entry
-from gele_ray.report.recommendation import headline
+from gele_ray.report.recommendation import headline, with_validation
 from gele_ray.report.unfinished import why_no_score
 from gele_ray.results.comparisons import Comparisons
 from gele_ray.results.findings import IN_DOMAIN, Measure
@@ -34,6 +34,7 @@ class Answer:
     rows: list[Standing]
     rest: str  # about the rows that are not shown
     command: str | None
+    remarks: list[str]  # the leader's score with validation, and why there is no command
 
     @classmethod
     def of(cls, study: Comparisons, dataset: str) -> "Answer":
@@ -60,8 +61,13 @@ class Answer:
             )
         counts = listed([f"{count} {word}" for word, count in Counter(words.values()).items()])
         rest = f"{plural(len(words), 'more row' if rows else 'row')}: {counts}." if words else ""
-        command = export_command(study, dataset, "RESULTS_FOLDER")  # a shared page gives no path
-        return cls(headline(study, dataset), splits, rows, rest, command)
+        # A shared page gives no path, and is the same wherever it is built.
+        exports = [results.index.models[name].pretrained_name for name in results.exports]
+        command = export_command(
+            study, dataset, "RESULTS_FOLDER", unused_name(exports.__contains__)
+        )
+        remarks = [*with_validation(study, dataset), *why_no_export(study, dataset)]
+        return cls(headline(study, dataset), splits, rows, rest, command, remarks)
 
 
 def _word(study: Comparisons, found: Recommendation, model: str) -> str:

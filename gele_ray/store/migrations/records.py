@@ -32,7 +32,19 @@ def index(stored: Json) -> Json:
         for cell in cells:
             cell.setdefault("outcome", outcome)
             cell.setdefault("format", 1)
+    _mark_members_with_validation(stored)
     return stored
+
+
+def _mark_members_with_validation(stored: Json) -> None:
+    """A blend's final runs were made of its members' refits, wherever those had any."""
+    cells = stored["cells"] + stored["unfinished"]
+    refitted = {(cell["dataset"], cell["model"]) for cell in cells if cell.get("refits")}
+    for cell in (cell for cell in cells if stored["models"][cell["model"]]["family"] == "blend"):
+        is_one_run = len(set(cell["finals"])) == 1  # the shares are those of the first
+        used = [name for name, share in cell["members"].items() if share or not is_one_run]
+        names = [name for name in used if (cell["dataset"], name) in refitted]
+        cell.setdefault("members_with_validation", names)
 
 
 def without_texts(note: str) -> str:
