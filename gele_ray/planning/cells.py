@@ -100,11 +100,11 @@ def _competes(scope: Scope, name: str) -> bool:
 
 
 def _can_refit(row: Row, corpus: Corpus) -> bool:
-    """Whether training with the validation rows too takes seconds, and leaves the row what it is.
-
-    A network needs those rows to choose its best check, and an adapted row to fit its shift.
-    """
-    if not row.is_one_step or row.train_rows or row.adapt or isinstance(row.model, LearnsNothing):
+    """Whether training with the validation rows too takes one core seconds, and leaves the row what
+    it is. A network needs those rows to choose its best check, and an adapted row for its shift."""
+    if not row.is_one_step or row.model.gpu_share:
+        return False
+    if row.train_rows or row.adapt or isinstance(row.model, LearnsNothing):
         return False
     train = corpus.splits["train"]
     size = train.rows + corpus.splits["validation"].rows, train.mean_words, len(train.labels)

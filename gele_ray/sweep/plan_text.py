@@ -103,7 +103,7 @@ def _pace(plan: Plan) -> list[str]:
 
 
 def _refit(cells: list[Cell], may_pause: bool) -> list[str]:
-    if may_pause:
+    if may_pause and all(cell.wants_refits for cell in cells):
         return [
             "With validation: each quick row is trained once more with those rows too, as any may "
             "lead at a pause."

@@ -130,7 +130,8 @@ def test_table5s_effects_and_both_figures(tmp_path, capsys):
     interactions = pl.read_csv(tmp_path / "tables/gele_table5_interactions.csv", n_rows=6)
     assert interactions["Verdict"].to_list() == ["no evidence"] * 6  # the gains only add up
     assert len(read_table(tmp_path / "tables/gele_table5_verdicts.csv", "Model")) == 13
-    assert r"\textbf{74.4}" in (tmp_path / "tables/gele_table5.tex").read_text()
+    table = (tmp_path / "tables/gele_table5.tex").read_text()
+    assert "74.4" in table and "textbf" not in table  # it has no validation scores to mark
     for figure in ("gele_figure2", "gele_figure3"):
         assert (tmp_path / f"tables/{figure}.pdf").read_bytes().startswith(b"%PDF")
         assert imread(tmp_path / f"tables/{figure}.png")[..., :3].std() > 0.05

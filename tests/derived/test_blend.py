@@ -78,7 +78,6 @@ def noise(seed):
 
 
 def test_on_noise_its_stored_validation_score_is_not_above_chance(tmp_path):
-    """Its refitted members know the validation rows by heart, so using those would show."""
     rows = {"a": LinearSvm(), "b": NaiveBayes(), "c": NgramSvm(), "Blend": Blend()}
     sweep_here(Study(datasets=list(map(noise, range(10))), models=rows, seeds=1), tmp_path)
     scores = read_results(tmp_path).scores.filter(model="Blend", split="validation")["mean"]
@@ -114,15 +113,11 @@ def test_test_labels_have_no_say(tmp_path):
     np.testing.assert_array_equal(scores_on_test(tmp_path / "a"), scores_on_test(tmp_path / "b"))
 
 
-def test_only_members_without_early_stopping_train_again_and_never_on_test(tmp_path):
-    trained = sweep_here(blended(), tmp_path).trained
-    again = [job for job in trained if job.rows.splits != ("train",)]
-    assert sorted(job.model.family for job in again) == ["linear_svm", "naive_bayes"]
-    assert {job.rows.splits for job in again} == {("train", "validation")}
-    alone = Study(datasets=[Listed(SPLITS)], models={"LSVM": LinearSvm()}, seeds=2)
-    assert not sweep_here(alone, tmp_path, name="alone").trained
-    rows = (read_results(tmp_path, name).scores.filter(model="LSVM") for name in ("study", "alone"))
-    assert next(rows).equals(next(rows))
+def test_its_members_are_the_runs_that_its_rivals_are_scored_by(tmp_path):
+    finals = sweep_here(blended(), tmp_path).results.runs.filter(stage="final")
+    for seed, details in finals.filter(model="Blend")["seed", "details"].rows():
+        members = json.loads(details)["members"]
+        assert members and set(members) <= set(finals.filter(seed=seed)["run_id"])
 
 
 def test_its_export_gives_the_stored_scores_and_notices_a_changed_member(tmp_path):

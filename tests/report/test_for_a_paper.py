@@ -60,7 +60,7 @@ def test_the_ablation_has_ticks_and_differences(report):
     table = pl.read_csv(home / "ablation.csv", infer_schema=False).fill_null("")
     shown = "on_test", "patience", "x", "numbered test", "numbered Change", "numbered test marks"
     assert table.select(shown).rows() == [
-        ("✓", "✓", "0.7", "91.0", "", "bold"),
+        ("✓", "✓", "0.7", "91.0", "", ""),
         ("", "✓", "0.7", "1.0", "-90.0", "worse"),
         ("✓", "", "0.7", "91.0", "+0.0", ""),
         ("✓", "✓", "0.66", "87.0", "-4.0", "worse"),

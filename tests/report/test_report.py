@@ -58,7 +58,8 @@ def test_the_verdicts_and_marks(report):
     assert verdicts["test shaky"]["Verdict"] == "no evidence"  # its second seed is at chance
     scores = read_table(report / "scores.csv")
     marks = {name: row["a<i>_$b$ test marks"] for name, row in scores.items()}
-    assert marks == {**dict.fromkeys(scores, ""), AWKWARD: "bold better", HOSTILE: "worse"}
+    assert marks == {**dict.fromkeys(scores, ""), AWKWARD: "better", HOSTILE: "worse"}
+    assert [name for name, row in scores.items() if row["a<i>_$b$ validation marks"]] == [AWKWARD]
     assert "↑ is better and ↓ worse than base" in scores["base"]["notes"]
 
 

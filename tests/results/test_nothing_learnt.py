@@ -64,7 +64,9 @@ def test_a_seed_that_diverged_counts_as_the_commonest_class(tmp_path, folds):
 
     rows = [{"text": f"t {n} {'ab'[n % 4 == 0]}", "label": "ab"[n % 4 == 0]} for n in range(200)]
     models = {"steady": Scripted(curve=(99,)), "wild": Scripted(curve=(99,), fate=SECOND_DIVERGES)}
-    study = Study(datasets=[labelled_texts(rows)], models=models, seeds=3, folds=folds)
+    study = Study(
+        datasets=[labelled_texts(rows)], models=models, metric="accuracy", seeds=3, folds=folds
+    )
     sweep_here(study, tmp_path)
     results = read_results(tmp_path)
     predictions = results.predictions("wild").filter(split="test")

@@ -12,7 +12,7 @@ import pytest
 from gele_ray import InputError, Study, read_results, run_study
 from gele_ray.features.languages import Languages
 from gele_ray.models import Embeddings, FineTuned, ZeroShot
-from gele_ray.sweep.compare_rows import row_sources
+from gele_ray.sweep.compare_rows import RowSource, curve_comparisons, row_sources
 from tests.support import Listed, python
 from tests.tiny import labelled
 
@@ -122,4 +122,14 @@ def test_one_encoder_frozen_and_fine_tuned_is_downloaded_for_both(
     data = Listed({split: labelled(40, 0) for split in ("train", "validation", "test")})
     study = Study(datasets=[data], models=dict(rows[::order]), seeds=1)
     runs = run_study(study, out=tmp_path / "results", executor="serial", trials=0).runs
-    assert sorted(runs.select("model", "status").rows()) == [("frozen", "done"), ("tuned", "done")]
+    assert sorted(runs.filter(stage="final").select("model", "status").rows()) == [
+        ("frozen", "done"),
+        ("tuned", "done"),
+    ]
+
+
+@pytest.mark.parametrize("baseline", ["MNB", "Blend"])
+def test_on_a_learning_curve_a_blend_meets_only_whole_rows(baseline):
+    rows = {"MNB": RowSource("NaiveBayes", {}), "Blend": RowSource("Blend", {})}
+    pairs = [set(pair) for pair in curve_comparisons(rows, baseline, [100, 300])]
+    assert pairs == [{"MNB", "Blend"}, {"MNB@300", "MNB"}]

@@ -149,7 +149,7 @@ def test_roc_auc_steers_a_search_and_report_scores_by_any_other_metric(tmp_path,
     assert results.verdicts["metric"].to_list() == ["roc_auc", "roc_auc", "drop:roc_auc"]
     assert results.verdicts["within_margin"][0] == "equivalent"
     assert main(["report", str(tmp_path), "--metric", "mcc"]) == 0
-    assert "by MCC; settings and epochs were chosen by ROC AUC" in capsys.readouterr().out
+    assert "by MCC; settings were chosen by ROC AUC" in capsys.readouterr().out
     shown = read_table(tmp_path / "studies/study/scores.csv")["LSVM"]["texts test"]
     mcc = fmean(metrics.matthews_corrcoef(run["label"], run["predicted"]) for run in runs)
     assert float(shown) == pytest.approx(100 * mcc, abs=0.051)
