@@ -16,7 +16,7 @@ def changes(plan: Plan) -> list[str]:
     new, finished = describe_study(plan, old), {cell.key[:2]: cell for cell in old.cells}
     redone = [cell.spec.key[:2] for cell in plan.unfinished if not cell.complete]
     redone += [cell.key[:2] for cell in plan.derived_cells if not cell.complete]
-    lines, explanations = [], []
+    lines, explanations = list[str](), list[str]()
     for dataset, model in (place for place in dict.fromkeys(redone) if place in finished):
         before, now, cell = old.models[model], new.models[model], finished[dataset, model]
         causes = _of_the_row(before, now, cell) | _of_an_old_blend(cell)

@@ -13,6 +13,7 @@ from gele_ray.models.spaces import in_words
 from gele_ray.report.coverage import coverage_notes
 from gele_ray.report.learning import chance_notes
 from gele_ray.report.notes import table_notes
+from gele_ray.report.unfinished import DROPPED, why_no_score
 from gele_ray.results.comparisons import Comparisons
 from gele_ray.results.stored import StudyResults
 from gele_ray.results.trials import chosen_on_validation
@@ -35,7 +36,12 @@ def methods_paragraph(study: Comparisons) -> str | None:
     if not datasets:
         return None
     models = [m for m in results.models if any(m in results.scored(d) for d in datasets)]
-    places = [(dataset, model) for dataset in datasets for model in results.scored(dataset)]
+    places = [
+        (dataset, model)
+        for dataset in datasets
+        for model in results.models
+        if model in results.scored(dataset) or why_no_score(results, dataset, model) == DROPPED
+    ]
     sentences = [
         f"We {'compared' if models[1:] else 'scored'} {listed(models)} by "
         f"{metric_title(results.metric)}.",

@@ -145,7 +145,7 @@ def data_notes(results: StudyResults, datasets: list[str]) -> list[str]:
         cells = (cell for cell in results.cells.values() if cell.dataset == name)
         for rule in {cell.outdated.chosen_by for cell in cells if cell.outdated}:
             notes.append(
-                f"On {about.title}, settings and epochs were chosen by {rule}. The scores are "
+                f"On {about.title}, the choices on validation were made by {rule}. The scores are "
                 "corrected; sweep again to choose anew."
             )
         have = sum(split.source_rows for split in about.splits.values())

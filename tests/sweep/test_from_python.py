@@ -36,7 +36,7 @@ os.remove("beside.py")  # the workers must get the code from the job
 with contextlib.redirect_stderr(io.StringIO()) as notebook:
     results = run_study(study, name="api", executor="ray")
 assert "Ray dashboard: http://127.0.0.1" in notebook.getvalue() and not ray.is_initialized()
-assert results.runs["status"].to_list() == ["done"] * 6, results.runs["cause"].to_list()
+assert results.runs["status"].to_list() == ["done"] * 7, results.runs["cause"].to_list()
 assert results.scores.filter(model="MNB", split="test").row(0)[3:] == (1, 0, 3)
 assert results.verdicts["model"].to_list() == ["mine"] and len(results.epochs("mine")) == 3
 assert read_results().predictions().equals(results.predictions()) and "MNB" in str(results)
