@@ -21,7 +21,7 @@ from gele_ray.results.comparisons import Comparisons
 from gele_ray.results.recommendation import recommendation_frame
 from gele_ray.sweep.executors import Executors
 from tests.released.unequal_blend import cued
-from tests.support import TINY, sweep_here
+from tests.support import TINY, Listed, sweep_here
 from tests.sweep.test_time_limit import time_is_up_in_check
 
 pytestmark = pytest.mark.usefixtures("no_timing")
@@ -139,21 +139,28 @@ def test_with_several_labels_the_refit_keeps_the_thresholds_from_unseen_rows(tmp
     assert found == pytest.approx(f1_score(true, answers, average="micro"))
 
 
+def rare_and_noisy():
+    """Word n makes the rare class likelier the larger n is, so a shift would change answers."""
+    rng = random.Random(0)
+    words = {split: rng.choices(range(20), k=200) for split in ("train", "validation", "test")}
+    return Listed(
+        {split: [(f"w{n}", "ab"[rng.random() < n / 40]) for n in words[split]] for split in words}
+    )
+
+
 @pytest.mark.parametrize(
-    ("data", "metric"),
+    ("data", "model", "metric"),
     [
-        (DATA, "accuracy"),
-        (cued((120, 120, 200), "aaaaab", cues=40), "macro_f1"),
-        (TAGGED, "micro_f1"),
+        (DATA, WHOLE, "accuracy"),
+        (rare_and_noisy(), WHOLE, "macro_f1"),
+        (TAGGED, NgramSvm(), "micro_f1"),
     ],
 )
-def test_a_blend_of_a_model_with_itself_is_that_model(tmp_path, data, metric):
-    models = {"NGRAM": NgramSvm(), "twin": NgramSvm(), "Blend": Blend()}
+def test_a_blend_of_a_model_with_itself_is_that_model(tmp_path, data, model, metric):
+    models = {"one": model, "twin": model, "Blend": Blend()}
     sweep_here(Study(datasets=[data], models=models, metric=metric), tmp_path)
     results = read_results(tmp_path)
-    assert results.predictions("Blend")["predicted"].equals(
-        results.predictions("NGRAM")["predicted"]
-    )
+    assert results.predictions("Blend")["predicted"].equals(results.predictions("one")["predicted"])
     assert set(results.verdicts["verdict"]) == {"no evidence"}
     assert results.recommendation["contender"].all() and "rare classes" not in str(results)
 
