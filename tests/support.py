@@ -145,7 +145,8 @@ class _ScriptedLearner(Learner):
 @dataclass
 class Outcome:
     plan: Plan
-    trained: list  # jobs, in the order in which they finished
+    trained: list  # the search's and the final jobs, in the order in which they finished
+    refitted: list  # the jobs that also trained on validation
 
     @property
     def results(self):
@@ -158,19 +159,19 @@ class _StoppedError(KeyboardInterrupt):
 
 def sweep_here(study, out, name="study", stop_after=None, **options):
     """A sweep on the serial executor, which is stopped as by Ctrl-C after `stop_after` runs."""
-    options, trained = Options(out=str(out), executor="serial", **options), []
+    options, trained, refitted = Options(out=str(out), executor="serial", **options), [], []
 
     def execute_and_note(job, *arguments):
         if len(trained) == stop_after:
             raise _StoppedError
-        trained.append(job)
+        (refitted if "validation" in job.rows.splits else trained).append(job)
         return execute(job, *arguments)
 
     with patch.object(serial, "execute", execute_and_note), redirect_stderr(io.StringIO()):
         try:
-            return Outcome(sweep(study, name, options), trained)
+            return Outcome(sweep(study, name, options), trained, refitted)
         except _StoppedError:
-            return Outcome(Plan(study, name, options), trained)
+            return Outcome(Plan(study, name, options), trained, refitted)
 
 
 def out_of_order(study, out, rng):

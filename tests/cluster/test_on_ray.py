@@ -228,7 +228,7 @@ def test_code_data_and_weights_reach_another_node_of_an_existing_cluster(tmp_pat
     two_nodes.sweep(study, out, "--gpus-per-trial", "1", "--max-workers", "1").ends_with(0)
     assert "A worker needs 2 CPU and 0.25 GPU, but no node has that" in refused.err
     runs = pl.read_parquet(out / "studies/study/runs.parquet")
-    assert runs["status"].to_list() == ["done"] * 3
+    assert runs.filter(stage="final")["status"].to_list() == ["done"] * 3
     assert {"features", "indexes", "pretrained", "splits"} <= {p.name for p in cache.iterdir()}
     assert not list(cache.rglob("*.texts.arrow"))
 

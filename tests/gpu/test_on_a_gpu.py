@@ -118,7 +118,7 @@ def test_rays_workers_share_the_gpu_and_each_is_held_to_its_share(models, tiny_b
     rows |= {"greedy": from_torch(Greedy), "LSVM": LinearSvm(), "E": Embeddings(str(tiny_bert))}
     with pytest.warns(UserWarning, match="failed"):
         study = Study(datasets=[EASY], models=rows, seeds=2)
-        runs = run_study(study, out=tmp_path, trials=0).runs
+        runs = run_study(study, out=tmp_path, trials=0).runs.remove(stage="refit")
     by_model = {name: own for (name,), own in runs.group_by("model")}
     assert "--gpus-per-trial 0.5" in by_model.pop("greedy")["cause"][0]
     for name, own in by_model.items():

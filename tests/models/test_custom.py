@@ -174,7 +174,7 @@ def test_own_arguments_can_be_searched(tmp_path):
         (pipeline, {"tfidfvectorizer__ngram_range": tune.choice([(1, 1), (1, 2)])}),
     ]:
         study = Study(datasets=[DATA], models={"m": model}, search=Search(space), seeds=1)
-        runs = sweep_here(study, tmp_path).results.runs
+        runs = sweep_here(study, tmp_path).results.runs.remove(stage="refit")
         assert runs["status"].to_list() == ["done"] * 3 and runs["run_id"].n_unique() == 3
     assert not pipeline.deterministic and from_sklearn(ComplementNB()).deterministic
     assert from_sklearn(ComplementNB(alpha=2)).identity() != from_sklearn(ComplementNB()).identity()

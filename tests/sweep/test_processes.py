@@ -76,7 +76,7 @@ def test_when_a_process_dies_ray_takes_over(tmp_path, places, monkeypatch):
     )
     sweep(study, "study", Options(out=str(tmp_path)))
     assert places == ["processes", "ray"]
-    assert read_results(tmp_path).runs["status"].to_list() == ["done"]
+    assert read_results(tmp_path).runs.filter(stage="final")["status"].to_list() == ["done"]
 
 
 def test_a_small_study_loads_spacy_in_one_process_and_a_repeat_in_none(tmp_path):

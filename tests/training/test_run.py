@@ -49,9 +49,8 @@ def test_a_deterministic_model_is_trained_once_for_all_its_seeds(tmp_path):
     assert len(sweep_here(study, tmp_path, keep_weights="none").trained) == 1
     assert sweep_here(study, tmp_path, seeds=5).trained == []
     results = read_results(tmp_path)
-    assert (
-        results.runs["seed"].to_list() == [1, 2, 3, 4, 5] and results.runs["path"].n_unique() == 1
-    )
+    finals = results.runs.filter(stage="final")
+    assert finals["seed"].to_list() == [1, 2, 3, 4, 5] and finals["path"].n_unique() == 1
     assert results.predictions()["seed"].n_unique() == 5
     assert "±" not in str(results) and "One run of each model, as" in str(results)
 
