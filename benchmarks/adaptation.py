@@ -35,7 +35,13 @@ def main():
         for name, model in MODELS.items()
     }
     pairs = [(twin, twin.partition("+")[0]) for twin in twins]
-    study = Study(datasets=datasets, models=MODELS | twins, search=Search(), comparisons=pairs)
+    study = Study(
+        datasets=datasets,
+        models=MODELS | twins,
+        search=Search(),
+        comparisons=pairs,
+        metric="accuracy",
+    )
     results = run_study(study, out=args.out, name="adaptation", data=args.data)
     for row in results.verdicts.filter(split="cross", metric="accuracy").to_dicts():
         print(f"{row['dataset']}, {row['model']}: {100 * row['difference']:+.1f}, {row['verdict']}")

@@ -40,7 +40,13 @@ def main():
     for train in args.sets:
         for size in args.per_class:
             datasets = [drawn(train, size, draw) for draw in range(args.draws)]
-            study = Study(datasets=datasets, models=models, search=Search(trials=5), seeds=1)
+            study = Study(
+                datasets=datasets,
+                models=models,
+                search=Search(trials=5),
+                seeds=1,
+                metric="accuracy",
+            )
             scores = run_study(study, out=args.out, name=f"{train.stem}-{size}").scores
             frozen, tuned = (100 * scores.filter(model=m, split="test")["mean"] for m in models)
             gains = tuned - frozen

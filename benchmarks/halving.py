@@ -33,7 +33,14 @@ def main():
         for halving in (False, True):
             data = labelled_texts(train, test=file_of_test_split(train))
             search = Search(SPACE, trials=args.trials, halving=halving)
-            study = Study(datasets=[data], models=models, search=search, seeds=3, confirm=False)
+            study = Study(
+                datasets=[data],
+                models=models,
+                search=search,
+                seeds=3,
+                confirm=False,
+                metric="accuracy",
+            )
             scale = {"max_train": args.max_train, "max_test": 600, "executor": "serial"}
             results = run_study(study, out=args.out / str(halving), name=train.stem, **scale)
             leader = results.recommendation["model"][0]

@@ -36,7 +36,10 @@ def main():
     gains, alone, seconds = defaultdict(list), defaultdict(list), defaultdict(list)
     for train in args.sets:
         study = Study(
-            datasets=[labelled_texts(train, test=file_of_test_split(train))], models=models, seeds=1
+            datasets=[labelled_texts(train, test=file_of_test_split(train))],
+            models=models,
+            seeds=1,
+            metric="accuracy",
         )
         scale = {"max_train": args.max_train, "max_test": 600}
         results = run_study(study, out=args.out, name=train.stem, **scale)

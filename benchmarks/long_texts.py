@@ -35,7 +35,9 @@ def long_reviews(args):
 
 
 def compared(name, rows, models, args, **design):
-    study = Study(datasets=[labelled_texts(rows)], models=models, confirm=False, **design)
+    study = Study(
+        datasets=[labelled_texts(rows)], models=models, confirm=False, metric="accuracy", **design
+    )
     results = run_study(study, out=args.out, name=name)
     found = ", ".join(f"{row} {score:.1f}" for row, score in scores_on(results, "test").items())
     print(f"{name}, {len(rows):,} texts: {found}", flush=True)

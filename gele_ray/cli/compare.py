@@ -43,6 +43,11 @@ def register(add_parser: AddParser) -> None:
     add("--adapt-by", choices=["self-training", "class-shares"], help="default: self-training")
     add("--trust-code", action="store_true", help="let an export in --models run its own source")
     add(
+        "--trained-in",
+        metavar="RESULTS",
+        help="the results folder of an export's study, with the hashes of its training texts",
+    )
+    add(
         "--all-texts-new",
         action="store_true",
         help="take an export without hashes of its training texts, as it has seen none of these",
@@ -74,6 +79,7 @@ def run(given: argparse.Namespace) -> int:
     from gele_ray.data.labelled import labelled_texts
     from gele_ray.features.languages import Languages
     from gele_ray.stats.metrics import check_metric, check_metric_applies
+    from gele_ray.store.folder import Folder
     from gele_ray.store.studies import check_study_name, safe_study_name
     from gele_ray.study.default_metric import default_metric
     from gele_ray.study.study_file import load_study
@@ -88,7 +94,10 @@ def run(given: argparse.Namespace) -> int:
     train = corpus.splits["train"]
     languages, class_sizes = Languages.of(corpus), list(train.labels.values())
     exports = compare_rows.export_rows(
-        options.models or [], trust_code=given.trust_code, all_texts_new=given.all_texts_new
+        options.models or [],
+        trust_code=given.trust_code,
+        all_texts_new=given.all_texts_new,
+        trained_in=given.trained_in,
     )
     named = [name for name in options.models or [] if name.rstrip("/") not in exports]
     chosen = exports | compare_rows.row_sources(named, class_sizes, languages, given.quick)
@@ -109,7 +118,7 @@ def run(given: argparse.Namespace) -> int:
         chosen, twins = compare_rows.with_twins(chosen, given.adapt_by or "self-training")
         comparisons += twins
     if not (given.no_folds or options.folds or options.scale or sizes or outside) and (
-        compare_study.suits_folds(dataset, corpus, chosen)
+        compare_study.suits_folds(dataset, corpus, chosen, Folder(options.out))
     ):
         options = replace(options, folds=compare_study.FOLDS)
         say("The file is small, so it is cross-validated. --no-folds keeps one split.")

@@ -40,18 +40,24 @@ def all_rows(about: DatasetInfo, study: Corpus) -> AllRows:
     return AllRows(rows, label_type_of(train.rows, rows.labels), _changes(study.labelled, rows))
 
 
+def why_not_all_rows(about: DatasetInfo, study: Corpus) -> str | None:
+    """Says why the rows can be had on no machine, if so."""
+    if about.files or study.labelled:
+        return None
+    if not about.published_rows:
+        return "The study does not say which rows it set aside. Run its command again."
+    if any(split.rows < split.source_rows for split in study.splits.values()):
+        return (
+            f"The study used only a part of {about.title}. Sweep it without --max-train and "
+            "--max-test."
+        )
+    return None
+
+
 def _cached_rows(about: DatasetInfo, study: Corpus) -> Split:
-    if about.published_rows:  # nothing is set aside, so the splits hold all that was read
-        splits = study.splits
-        if any(split.rows < split.source_rows for split in splits.values()):
-            raise InputError(
-                f"The study used only a part of {about.title}, so its settings are not for all "
-                "rows. Sweep it without --max-train and --max-test."
-            )
-    elif study.labelled:
-        splits = {"all": study.labelled}
-    else:
-        raise InputError("The study does not say which rows it set aside. Run its command again.")
+    if obstacle := why_not_all_rows(about, study):
+        raise InputError(obstacle)
+    splits = {"all": study.labelled} if study.labelled else study.splits  # a benchmark's hold all
     if not Corpus(splits, []).cached:
         raise InputError(
             "The study's texts are not in this machine's cache. Run the study's command here with "

@@ -10,8 +10,8 @@ import pyarrow as pa
 from gele_ray.common.errors import InputError
 from gele_ray.common.terminal import ProgressBar
 from gele_ray.data.corpus import Corpus
-from gele_ray.data.spellings import class_finder
 from gele_ray.data.seen_texts import SeenTexts
+from gele_ray.data.spellings import class_finder
 from gele_ray.derived.answered import AnsweredCell
 from gele_ray.derived.answers import Answer
 from gele_ray.features.tokenizers import WholeText

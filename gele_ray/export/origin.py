@@ -25,7 +25,11 @@ def origin_of(results: StudyResults, dataset: str, model: str, run: Run) -> dict
         "run_id": run.run_id,
         "metric": results.metric,
         **stated_scores(results, dataset, model, row["seed"]),
-        "warnings": [*_unlearnt(results, dataset, model), *results.support_warnings(dataset)],
+        "warnings": [
+            *_unlearnt(results, dataset, model),
+            *results.support_warnings(dataset),
+            *_with_validation(results, dataset, model),
+        ],
         # Without the encoder, which may be a path on this machine.
         "settings": {**resolved_row(about, run.settings).settings, "encoder": None},
         "pretrained": about.pretrained_name,
@@ -42,6 +46,11 @@ def members_origin(results: StudyResults, run: Run, names: list[str]) -> dict[st
         "members": dict(zip(names, run.details["shares"] or repeat(None), strict=False)),
         "pretrained": listed(dict.fromkeys(filter(None, encoders))) or None,
     }
+
+
+def _with_validation(results: StudyResults, dataset: str, model: str) -> list[str]:
+    members = results.cells_by_place[dataset, model][0].members_with_validation
+    return [f"In the study, {listed(members)} trained on validation too."] if members else []
 
 
 def _unlearnt(results: StudyResults, dataset: str, model: str) -> list[str]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -11,7 +11,7 @@ from gele_ray.common.hardware import Hardware
 from gele_ray.common.terminal import ProgressBar
 from gele_ray.common.units import some
 from gele_ray.data.all_rows import AllRows, all_rows
-from gele_ray.data.corpus import Corpus, Split, save_split
+from gele_ray.data.corpus import Split, save_split
 from gele_ray.data.splits import sample
 from gele_ray.export.pretrained_files import with_its_files
 from gele_ray.features.featurizer import Featurizer
@@ -27,7 +27,6 @@ from gele_ray.training.job import Job, StoppingRule
 from gele_ray.training.pruning import stored_result
 from gele_ray.training.run import execute
 
-
 CHECKED_ROWS = 64  # a run must score something at its end, though nothing is held out here
 
 
@@ -40,8 +39,7 @@ class Refit:
     @classmethod
     def of_study(cls, results: StudyResults, dataset: str, data: Path | None) -> Self:
         about = results.index.datasets[dataset]
-        study = Corpus(**{part.name: getattr(about, part.name) for part in fields(Corpus)})
-        return cls(Runs(results.folder), all_rows(about, study), data)
+        return cls(Runs(results.folder), all_rows(about, about.corpus), data)
 
     @property
     def classes(self) -> list[str]:

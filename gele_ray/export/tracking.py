@@ -80,7 +80,8 @@ class _Tracker:
     def _copy_run(self, row: dict[str, Any], parent: str) -> None:
         from mlflow.entities import Metric, Param
 
-        number = f"seed {row['seed']}" if row["stage"] == "final" else f"trial {row['trial']}"
+        numbers = {"final": f"seed {row['seed']}", "refit": f"seed {row['seed']}, with validation"}
+        number = numbers.get(row["stage"], f"trial {row['trial']}")
         about = [*_PLACE, "trial", "seed", "status", "cause", "run_id"]
         tags = {
             f"gele_ray.{name}": str(row[name])[:5000] for name in about if row[name] is not None

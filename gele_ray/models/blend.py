@@ -65,6 +65,10 @@ class Blend(Combination):
     def fit_of_one(self) -> Arrays:
         return _fitted(np.ones(1), np.ones(1), 0)
 
+    def for_classes(self, fitted: Arrays, places: Sequence[int]) -> Arrays:
+        bias = fitted["bias"]  # one for all classes, or one for each
+        return fitted | {"bias": bias if len(bias) == 1 else bias[list(places)]}
+
     def shares(self, fitted: Arrays) -> list[float]:
         least = min(LEAST_SHARE, fitted["shares"].max())
         return [share if share >= least else 0 for share in fitted["shares"].tolist()]

@@ -97,5 +97,9 @@ class Combination(Derived, ABC):
         """The fit that leaves a lone member's scores as they are, if `fit` would change them."""
         return None
 
+    def for_classes(self, fitted: Arrays, places: Sequence[int]) -> Arrays:
+        """Returns the fit for other classes, each of which is treated as the one at its place."""
+        return fitted
+
     @abstractmethod
     def scores(self, members: Sequence[Scores], fitted: Arrays, task: Task) -> Scores: ...

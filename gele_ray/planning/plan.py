@@ -144,7 +144,7 @@ class Plan(Scope):
     def _read(self, dataset: Dataset) -> Corpus:
         options = self.options
         scale = options.max_train, options.max_test
-        seen = seen_by_exports(self.study.derived)
+        seen = seen_by_exports(self.study.derived, self.runs.folder)
         return load_corpus(dataset, options.data_folder, *scale, self.folds, seen)
 
     def _checked_metric(self) -> str:

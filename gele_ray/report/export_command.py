@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Callable
 from itertools import count
 
+from gele_ray.data.all_rows import why_not_all_rows
 from gele_ray.results.comparisons import Comparisons
 from gele_ray.results.recommendation import recommend
 from gele_ray.results.stored import StudyResults
@@ -12,18 +13,20 @@ from gele_ray.store.runs import WEIGHTS, Run, Runs
 
 
 def export_command(study: Comparisons, dataset: str, folder: str, to: str) -> str | None:
-    """It trains the row on all labelled rows first, unless that would undo its adaptation."""
+    """It trains the row on all labelled rows first, where that can be done."""
     results, model = study.results, _recommended(study, dataset)
     if model is None or _obstacle(results, dataset, model):
         return None
     members = _members(results, dataset, _with_weights(results, dataset, model))
     rows = [results.index.models[name] for name in (model, *filter(None, members))]
+    about = results.index.datasets[dataset]
+    can_refit = not (any(row.adapt for row in rows) or why_not_all_rows(about, about.corpus))
     words = [
         *("gele-ray", "export", f"./{folder}" if folder.startswith("-") else folder),
         f"--study={results.name}",
         *([f"--dataset={dataset}"] if len(results.datasets) > 1 else []),
         f"--model={model}",
-        "--no-refit" if any(row.adapt for row in rows) else "--refit",
+        "--refit" if can_refit else "--no-refit",
         *(["--trust-code"] if any(row.code for row in rows) else []),
         f"--to={to}",
     ]

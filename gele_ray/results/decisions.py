@@ -21,6 +21,7 @@ from gele_ray.task.tasks import Scores, Targets
 # With so many validation texts, nine splits in ten give confidences within 9 points of the truth.
 # See benchmarks/confidence.py.
 LEAST_TEXTS = 40
+MOST_SCORES = 2_000_000  # beyond so many, a sample of a thousand texts or more is fitted
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,9 @@ def decided_runs(
         if labels.ndim == 1:  # a class that train lacks has no score
             is_known = labels < scores.shape[1]
             scores, labels = scores[is_known], labels[is_known]
-        calibration = fit_calibration(scores, labels) if len(labels) >= least_texts else None
+        calibration, every = None, max(min(scores.size // MOST_SCORES, len(labels) // 1000), 1)
+        if len(labels) >= least_texts:
+            calibration = fit_calibration(scores[::every], labels[::every])
         for fold in folds:
             decision = replace(fold.decision, calibration=calibration)
             found[fold.run.path] = replace(fold, decision=decision)

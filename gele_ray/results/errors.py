@@ -12,11 +12,11 @@ import polars as pl
 from numpy.typing import NDArray
 
 from gele_ray.results.comparisons import Comparisons
+from gele_ray.results.decisions import calibrated_predictions
 from gele_ray.results.outlook import coverage_curve, telling_words
 from gele_ray.stats.label_errors import doubts
 from gele_ray.stats.metrics import Counts, needs_scores, score
 from gele_ray.store.predictions import class_scores, rows_of_split
-from gele_ray.store.runs import PREDICTIONS
 from gele_ray.task.decision import certainty_of
 from gele_ray.task.labels import label_numbers
 
@@ -186,7 +186,7 @@ class ErrorAnalysis:
         folds = about.folds if self.split == "test" and about.folds else [about.splits]
         finals = self.results.finals(self.dataset, model)
         is_sound = finals.select((pl.col("status") == "done").all().over("seed")).to_series()
-        tables = self.results.files(self.dataset, model, PREDICTIONS)
+        tables = calibrated_predictions(self.results, self.dataset, model)
         for splits, table in zip(folds, islice(tables, is_sound.arg_max(), None), strict=False):
             rows, trained = rows_of_split(table, self.split), splits["train"].labels
             frame = pl.DataFrame(rows.select(["example", "label", "predicted"]))

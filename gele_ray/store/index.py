@@ -1,12 +1,13 @@
 """A study's index, `study.json`: what the study declares, and which runs make up each cell."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import PurePath
 from typing import Any, Literal, NamedTuple
 
-from gele_ray.data.corpus import Split, Unlabelled
+from gele_ray.data.corpus import Corpus, Split, Unlabelled
 from gele_ray.data.dataset import DatasetInfo
 from gele_ray.models.derived import RowKind
+from gele_ray.task.labels import LabelType
 
 Params = dict[str, Any]
 # A paused cell has work left, which the next sweep takes up. A dropped one was given no more.
@@ -150,10 +151,16 @@ class DatasetEntry(DatasetInfo):
     folds: list[dict[str, Split]] = field(default_factory=list)
     shortcuts: list[str] = field(default_factory=list)
     unlabelled: Unlabelled | None = None
+    labelled: Split | None = None
+    label_type: LabelType = "text"
     # Why its splits may differ from another entry's. Both are None if an earlier release wrote it.
     source: str | None = None  # a hash of its files and their reading options
     split_revision: int | None = None  # of the code that read and split them
     key: str | None = None  # changes whenever its cells would
+
+    @property
+    def corpus(self) -> Corpus:
+        return Corpus(**{part.name: getattr(self, part.name) for part in fields(Corpus)})
 
     @property
     def multi_label(self) -> bool:

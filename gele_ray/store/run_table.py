@@ -84,13 +84,13 @@ def _results(runs: Runs, index: StudyIndex, cell: CellEntry) -> Iterator[Record]
     for trial in cell.promoted:
         row = scored(trial.run_id, runs.find(trial.run_id), None)
         yield {**row, "stage": "rung", "params": json.dumps(trial.params)}
+    first = cell.search * SEEDS_PER_SEARCH + 1
+    for seed, run_id in enumerate(cell.finals, first):  # one run may stand for several
+        yield {**scored(run_id, runs.find(run_id), None), "seed": seed}
     for run_id in dict.fromkeys(cell.refits):
         row = scored(run_id, runs.find(run_id), None)
         unseen = {name: value for name, value in row.items() if not name.startswith("validation_")}
         yield {**unseen, "stage": "refit"}
-    first = cell.search * SEEDS_PER_SEARCH + 1
-    for seed, run_id in enumerate(cell.finals, first):  # one run may stand for several
-        yield {**scored(run_id, runs.find(run_id), None), "seed": seed}
 
 
 def _attempt(runs: Runs, path: str) -> Run | None:

@@ -124,7 +124,7 @@ def _ladder(languages: Languages, class_sizes: list[int]) -> list[str]:
     return names
 
 
-def export_rows(names: list[str], **flags: bool) -> dict[str, RowSource]:
+def export_rows(names: list[str], **flags: bool | str | None) -> dict[str, RowSource]:
     """Returns the rows of the names that are exports' folders. `flags` are `Exported`'s.
 
     A folder that has a row's name, such as E5, must be written as ./E5.

@@ -14,6 +14,7 @@ from gele_ray.data.dataset import Dataset
 from gele_ray.data.labelled import OWN_SPLITS
 from gele_ray.derived.exported import seen_by_exports
 from gele_ray.models.derived import Derived
+from gele_ray.store.folder import Folder
 from gele_ray.study.options import Options
 from gele_ray.sweep.compare_rows import RowSource
 
@@ -22,7 +23,9 @@ SMALL_FILE_ROWS = 3000  # up to here, one test split leaves a score open by 3 po
 _MARK = "# Written by gele-ray compare, which will not overwrite it once it is edited: "
 
 
-def suits_folds(dataset: Dataset, corpus: Corpus, chosen: Mapping[str, RowSource]) -> bool:
+def suits_folds(
+    dataset: Dataset, corpus: Corpus, chosen: Mapping[str, RowSource], results: Folder
+) -> bool:
     """Whether to cross-validate unasked: the file is small, and every row is quick."""
     splits = [corpus.splits[name] for name in OWN_SPLITS]
     if not dataset.info().foldable or sum(split.rows for split in splits) > SMALL_FILE_ROWS:
@@ -30,7 +33,8 @@ def suits_folds(dataset: Dataset, corpus: Corpus, chosen: Mapping[str, RowSource
     if not all(row.is_quick for row in chosen.values()):
         return False
     models = {name: row.model() for name, row in chosen.items()}
-    seen = seen_by_exports({name: m for name, m in models.items() if isinstance(m, Derived)})
+    derived = {name: model for name, model in models.items() if isinstance(model, Derived)}
+    seen = seen_by_exports(derived, results)
     try:
         load_corpus(dataset, None, None, None, FOLDS, seen)
     except InputError:  # too few texts, groups or classes for so many folds

@@ -169,7 +169,9 @@ def test_calibrating_undoes_a_lean_towards_rare_classes_and_invents_none(several
     found = fit_calibration(leaning, labels).apply(leaning, several)
     assert np.abs(found - scores_of(logits)).mean(axis=0).max() < 0.015
     even = rng.normal(size=(1000, 2))
-    assert not fit_calibration(softmax(even, 1), (even + rng.gumbel(size=(1000, 2))).argmax(1)).class_biases
+    assert not fit_calibration(
+        softmax(even, 1), (even + rng.gumbel(size=(1000, 2))).argmax(1)
+    ).class_biases
 
 
 def test_the_onnx_graph_has_the_classes_biases():

@@ -38,7 +38,7 @@ def test_a_study_gives_its_scores_verdicts_texts_and_report(results, name):
 @pytest.mark.parametrize("name", STUDIES)
 def test_its_runs_are_found_again_on_the_same_split(results, name, monkeypatch):
     # Texts of so few words have near-copies, which now stay together.
-    monkeypatch.setattr("gele_ray.data.labelled.with_near_keys", lambda rows, notes=None: rows)
+    monkeypatch.setattr("gele_ray.data.labelled.with_near_keys", lambda rows, notes: rows)
     assert sweep_here(STUDIES[name](), results, name).trained == []
 
 

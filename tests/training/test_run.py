@@ -68,7 +68,9 @@ def test_many_classes_are_scored_in_parts_and_keep_their_highest_scores(tmp_path
     sweep_here(study, tmp_path / "parts")
     whole, parts = (read_results(tmp_path / name).predictions() for name in ("whole", "parts"))
     assert parts.equals(whole)
-    scores, classes = np.array(parts["scores"].to_list()), sorted(map(str, range(300)))
+    run_id = read_results(tmp_path / "parts").runs.filter(stage="final")["run_id"].item()
+    scores, classes = np.array(parts["scores"].to_list()), list(range(300))
     assert [classes[best] for best in scores.argmax(axis=1)] == parts["predicted"].to_list()
-    assert set((scores > 0).sum(axis=1)) == {32}
+    (stored,) = (tmp_path / "parts").glob(f"runs/{run_id}/*/predictions.parquet")
+    assert set((np.array(pl.read_parquet(stored)["scores"].to_list()) > 0).sum(axis=1)) == {32}
     assert parts.select((pl.col("label") == pl.col("predicted")).mean()).item() > 0.9
