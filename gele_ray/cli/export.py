@@ -22,7 +22,7 @@ def register(add_parser: AddParser) -> None:
     add(
         "--refit",
         action=argparse.BooleanOptionalAction,
-        help="train the chosen settings on all labelled rows as they now are; the default after --folds",
+        help="train again on all labelled rows as they now are; the default after --folds",
     )
     add(
         "--max-error",

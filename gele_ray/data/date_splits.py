@@ -104,7 +104,7 @@ def _cut(wanted: int, new_dates: Numbers, size: int) -> int:
 
 def _apart(is_late: Marks, group_of: Numbers, text_of: Numbers, size: int) -> tuple[Marks, Marks]:
     """Returns early and late rows that share no group and no text. It holds out one group after
-    another, first those that cost the fewest early rows for their late ones, until it has enough."""
+    another, first those that cost the fewest early rows for their late ones, until enough are."""
     groups = group_of.max() + 1
     early, late = (np.bincount(group_of[side], minlength=groups) for side in (~is_late, is_late))
     order = np.argsort(np.where(late, early / late.clip(1), np.inf), kind="stable")

@@ -238,7 +238,7 @@ def _proposed_pairs(hashes: NDArray[np.uint8]) -> Numbers:
 
 
 def _joined(count: int, pairs: Numbers, most: float) -> Numbers:
-    """Joins the pairs in their order into sets of up to `most`: what more texts share is not rare."""
+    """Joins the pairs, in order, into sets of up to `most`: what more texts share is not rare."""
     from scipy.cluster.hierarchy import DisjointSet
 
     linked = np.unique(pairs).tolist()

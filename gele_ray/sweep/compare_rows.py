@@ -129,7 +129,7 @@ def export_rows(names: list[str], **flags: bool | str | None) -> dict[str, RowSo
 
     A folder that has a row's name, such as E5, must be written as ./E5.
     """
-    given = {flag: True for flag, is_set in flags.items() if is_set}
+    given = {flag: value for flag, value in flags.items() if value}
     return {
         name.rstrip("/"): RowSource("Exported", {"folder": name, **given})
         for name in names

@@ -164,8 +164,11 @@ def _remarks(plan: Plan) -> list[str]:
     """Each remark once, with the rows that it is about."""
     rows: dict[str, dict[str, None]] = {}
     for name in (name for name in plan.rows if name not in plan.unavailable):
-        cells = [cell.spec for cell in plan.cells if cell.spec.key.model == name]
-        for model in [spec.with_params({}) for spec in cells] or [plan.rows[name].ablated]:
+        cells = [cell for cell in plan.cells if cell.spec.key.model == name]
+        models = [cell.spec.with_params({}) for cell in cells]
+        if plan.earlier:  # a searched setting may be why a stored trial is trained again
+            models += [job.model for cell in cells for job in cell.waiting.values()]
+        for model in models or [plan.rows[name].ablated]:
             obstacle = export_obstacle(model)
             no_export = [f"It will be scored, but not exported. {obstacle}"] if obstacle else []
             for remark in (*model.remarks(), *no_export):
