@@ -126,7 +126,9 @@ def _spelt_alike(sources: dict[str, Source]) -> dict[str, Source]:
 def with_held_out(given: dict[str, pa.Table], notes: list[str]) -> dict[str, pa.Table]:
     """Keeps the given sets apart, and takes any missing validation or test set out of train."""
     with without_overlap(given, notes) as kept:
-        splits = {split: kept.pop(split) for split in ("train", "validation") if split in kept}
+        splits: dict[str, pa.Table] = {
+            split: kept.pop(split) for split in ("train", "validation") if split in kept
+        }
         if missing := [split for split in OWN_SPLITS if split not in splits | kept]:
             train = with_near_keys(splits["train"], notes)
             if "date" in train.column_names:

@@ -40,7 +40,7 @@ class Calibration:
     @property
     def biases(self) -> Floats:
         """All that is added to each class's logit, or one value for all."""
-        return np.array(self.class_biases or (0.0,)) + self.bias
+        return np.asarray(self.class_biases or (0.0,), float) + self.bias
 
 
 def fit_calibration(scores: Numbers, labels: Numbers) -> Calibration:
@@ -82,11 +82,11 @@ def _fit_to_labels(scores: Numbers, labels: Numbers, counted: Numbers) -> Calibr
     def loss(scale: float, biases: Floats) -> tuple[float, float, Floats]:
         errors = special.expit(scaled := scale * logits + biases[label_of]) - targets
         value = (np.logaddexp(0, scaled) - targets * scaled).sum()
-        return value, errors @ logits, np.bincount(label_of, errors, classes)
+        return value, errors @ logits, np.bincount(label_of, errors, classes).astype(float)
 
     plain = fit_platt(scores[counted], labels[counted])
     shares = plain.apply(scores[counted], multi_label=True)
-    spreads = np.bincount(label_of, shares * (1 - shares), classes)
+    spreads = np.bincount(label_of, shares * (1 - shares), classes).astype(float)
     return _with_class_biases(plain, loss, spreads, labels.sum(axis=0))
 
 
@@ -114,7 +114,7 @@ def _with_class_biases(
         value, scale_slope, slopes = loss(point[0], point[1] + class_biases(point))
         gradient = np.r_[scale_slope, slopes.sum(), slopes @ rarity, slopes[is_off]]
         gradient[2:] += (prior := point[2:] / BIAS_SPREAD**2)
-        return value + prior @ point[2:] / 2, gradient
+        return value + float(prior @ point[2:]) / 2, gradient
 
     start = np.r_[1 / plain.temperature, plain.bias, np.zeros(1 + is_off.sum())]
     bounds = [np.exp(_LOG_TEMPERATURES), *((None, None) for _ in start[1:])]
@@ -137,7 +137,8 @@ def _targets(logits: Floats, labels: Numbers) -> tuple[Floats, Floats]:
 
 def _platt_targets(applies: Numbers) -> Floats:
     positives = applies.sum()
-    return np.where(applies, (positives + 1) / (positives + 2), 1 / ((~applies).sum() + 2))
+    high, low = (positives + 1) / (positives + 2), 1 / ((~applies).sum() + 2)
+    return np.where(applies, high, low).astype(float)
 
 
 def fit_temperature(scores: Numbers, labels: Numbers) -> float:
