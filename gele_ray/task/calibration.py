@@ -40,7 +40,7 @@ class Calibration:
     @property
     def biases(self) -> Floats:
         """All that is added to each class's logit, or one value for all."""
-        return np.asarray(self.class_biases or (0.0,), float) + self.bias
+        return np.asarray(np.add(self.class_biases or (0.0,), self.bias))
 
 
 def fit_calibration(scores: Numbers, labels: Numbers) -> Calibration:
@@ -138,7 +138,7 @@ def _targets(logits: Floats, labels: Numbers) -> tuple[Floats, Floats]:
 def _platt_targets(applies: Numbers) -> Floats:
     positives = applies.sum()
     high, low = (positives + 1) / (positives + 2), 1 / ((~applies).sum() + 2)
-    return np.where(applies, high, low).astype(float)
+    return np.asarray(np.where(applies, high, low))
 
 
 def fit_temperature(scores: Numbers, labels: Numbers) -> float:
