@@ -13,6 +13,7 @@ from gele_ray.report.formats.table import Column, Entry, Table
 from gele_ray.report.notes import data_notes
 from gele_ray.results.stored import StudyResults
 from gele_ray.store.runs import WEIGHTS, Runs
+from gele_ray.task.tasks import SingleLabel
 
 MODELS = ("CNN", "Attention-CNN-S")
 CLASSES = {
@@ -51,7 +52,7 @@ def _case(results: StudyResults, dataset: str) -> tuple[list[list[Entry]], str] 
 
     rows: list[list[Entry]] = []
     for name, run, model in zip(MODELS, chosen, models, strict=True):
-        decision = run.decision(multi_label=False)
+        decision = run.decision(SingleLabel(len(run.classes)))
         scorer = TrainedScorer(saved.from_json(model), runs.file(run, WEIGHTS), decision.task)
         why = Predictor(scorer, run.classes, decision).explain(example["text"])
         assert why.predicted is not None

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import softmax
 
 from gele_ray.task.calibration import Calibration, fit_temperature
+from gele_ray.task.tasks import SingleLabel
 
 SIZES = (10, 20, 30, 40, 50, 75, 100, 200)
 TASKS = [(2, 1), (2, 3), (2, 10), (5, 2), (5, 8), (50, 4), (50, 16)]  # classes, s.d. of the logits
@@ -21,7 +22,7 @@ def gap(classes: int, spread: float, size: int, rng: np.random.Generator) -> flo
     labels = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
     scores = softmax(logits / WRONG_TEMPERATURE, axis=1)
     fitted = Calibration(fit_temperature(scores[:size], labels[:size]))
-    confidence = fitted.apply(scores[size:], multi_label=False).max(axis=1)
+    confidence = fitted.apply(scores[size:], SingleLabel).max(axis=1)
     return float(np.abs(confidence - softmax(logits[size:], axis=1).max(axis=1)).mean())
 
 

@@ -78,7 +78,7 @@ def run(given: argparse.Namespace) -> int:
     from gele_ray.data.corpus import load_corpus
     from gele_ray.data.labelled import labelled_texts
     from gele_ray.features.languages import Languages
-    from gele_ray.stats.metrics import check_metric, check_metric_applies
+    from gele_ray.stats.metrics import check_metric
     from gele_ray.store.folder import Folder
     from gele_ray.store.studies import check_study_name, safe_study_name
     from gele_ray.study.default_metric import default_metric
@@ -105,7 +105,7 @@ def run(given: argparse.Namespace) -> int:
     if (baseline := given.baseline or next(iter(chosen))) not in chosen | outside:
         raise unknown("baseline", baseline, chosen | outside)
     check_metric(metric := given.metric or default_metric([train]))
-    check_metric_applies(metric, list(train.labels), dataset.name, train.multi_label)
+    train.task.check_metric(metric, list(train.labels), dataset.name)
     sizes = sorted({size for size in given.train_sizes if size < train.rows})
     if too_large := set(given.train_sizes) - set(sizes):
         say(f"Note: train has {train.rows:,} rows, so it takes the place of {min(too_large):,}.")

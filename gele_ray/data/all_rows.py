@@ -32,7 +32,7 @@ def all_rows(about: DatasetInfo, study: Corpus) -> AllRows:
             f"The study read the text from {some(study.text_columns)}, and {train.name} now has it "
             f"in {some(train.text_columns)}. Run the study again."
         )
-    if rows.multi_label != then.multi_label or len(rows.labels.keys() & then.labels) < 2:
+    if type(rows.task) is not type(then.task) or len(rows.labels.keys() & then.labels) < 2:
         raise InputError(
             f"The labels in {train.name} are no longer those of the study: it has "
             f"{some(list(rows.labels))}, and had {some(list(then.labels))}. Run the study again."

@@ -21,10 +21,11 @@ from gele_ray.data.unlabelled import without_labels
 from gele_ray.task.labels import (
     LabelType,
     as_one_text,
-    is_multi_label,
+    is_list,
     label_counts,
     type_of_labels,
 )
+from gele_ray.task.tasks import Task, task_of, task_of_column
 
 REVISION = 10  # of the cached files; raise it when reading or splitting changes
 TOKENS_PER_WORD = 1.15
@@ -41,8 +42,13 @@ class Split:
     fingerprint: str  # of the texts and labels, in order
     numbering: str  # of the rows' numbers in their source
     grouping: str | None = None  # of the rows' groups, if they have any
-    multi_label: bool = False
+    multi_label: bool = False  # as it is stored; ask `task`
     marking: str | None = None  # of the rows' `MARKS`, if they have any
+
+    @property
+    def task(self) -> Task:
+        """Of a model that is trained on this split."""
+        return task_of(self.labels, vars(self))
 
     @property
     def texts_file(self) -> str:
@@ -198,11 +204,7 @@ def _check_classes(splits: dict[str, pa.Table], name: str, max_train: int | None
     classes = len(label_counts(splits["train"]["label"]))
     if classes < 2:
         raise InputError(f"The train split of {name!r} has one class; it needs two or more.")
-    if (
-        max_train is not None
-        and max_train < classes
-        and not is_multi_label(splits["train"]["label"])
-    ):
+    if max_train is not None and max_train < classes and not is_list(splits["train"]["label"]):
         raise InputError(f"--max-train {max_train} is below the {classes} classes of {name!r}.")
     inspection.require_shared_labels(splits)
 
@@ -217,7 +219,7 @@ def save_split(rows: pa.Table, source_rows: int | None = None) -> Split:
         rows=len(rows),
         source_rows=source_rows or len(rows),
         labels=label_counts(rows["label"]),
-        multi_label=is_multi_label(rows["label"]),
+        **task_of_column(rows["label"]).stored,
         mean_words=round(float(lengths.mean()), 1),
         length_percentiles=inspection.percentiles(lengths),
         fingerprint=digest_numbers(rows["key"].to_numpy(), text_keys(names)[numbers]),

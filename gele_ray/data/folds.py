@@ -11,7 +11,7 @@ from gele_ray.common.units import plural
 from gele_ray.data.balancing import balanced
 from gele_ray.data.groups import copy_keys, kept_together
 from gele_ray.data.splits import Groups, held_out_size, hold_out
-from gele_ray.task.labels import is_multi_label
+from gele_ray.task.labels import is_list
 
 _FOLD_SALT = 3
 
@@ -44,7 +44,7 @@ def _fold_numbers(rows: pa.Table, together: NDArray[Any], count: int) -> NDArray
             f"The rows form {plural(len(groups.ranks), kind)}: too few for {count} folds."
         )
     shares = np.full(count, 1 / count)
-    if is_multi_label(rows["label"]):
+    if is_list(rows["label"]):
         fold_of = groups.iterative_parts(shares, _FOLD_SALT)
     else:
         fold_of = _dealt(groups, count)

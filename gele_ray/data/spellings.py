@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gele_ray.common.units import some
-from gele_ray.task.labels import LIST_TYPE, is_multi_label
+from gele_ray.task.labels import LIST_TYPE, is_list
 
 SHOWN_CLASSES = 5
 
@@ -56,7 +56,7 @@ def class_finder(classes: Iterable[str]) -> Callable[[str], str | None]:
 def respelt(rows: pa.Table, names: Mapping[str, str]) -> pa.Table:
     """Returns the rows with `names` in place of their labels' other spellings."""
     labels = rows["label"]
-    if is_multi_label(labels):
+    if is_list(labels):
         lists = [sorted({names.get(label, label) for label in row}) for row in labels.to_pylist()]
         column = pa.array(lists, LIST_TYPE)
     else:

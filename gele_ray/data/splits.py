@@ -11,7 +11,7 @@ from gele_ray.common.errors import InputError
 from gele_ray.common.units import place_names, plural, some
 from gele_ray.data.balancing import balanced
 from gele_ray.data.groups import kept_together, linking_texts, without_shared_texts
-from gele_ray.task.labels import is_multi_label, label_counts, label_numbers, strata
+from gele_ray.task.labels import is_list, label_counts, label_numbers, strata
 
 HELD_OUT_SHARE, HELD_OUT_MOST = 0.15, 20_000  # for each split that we make
 _SPLIT_SALT, _SAMPLE_SALT = 1, 2
@@ -58,7 +58,7 @@ def _hold_out(
         notes.append(f"Class {small[0]!r} is too small to split; it stays in train.")
     elif small:
         notes.append(f"Classes {some(small)} are too small to split; they stay in train.")
-    if is_multi_label(rows["label"]):
+    if is_list(rows["label"]):
         shares = np.array([len(rows) - sum(sizes.values()), *sizes.values()]) / len(rows)
         part_of = groups.iterative_parts(shares, salt)
     else:
@@ -170,7 +170,7 @@ def class_numbers(rows: pa.Table) -> tuple[list[str], NDArray[Any]]:
     """Returns the classes to stratify by, and each row's. With lists, one stands for no label."""
     names = sorted(label_counts(rows["label"]))  # ties are broken alphabetically, for any labels
     classes = strata(label_numbers(rows["label"], names))
-    if is_multi_label(rows["label"]):
+    if is_list(rows["label"]):
         used, classes = np.unique(classes, return_inverse=True)
         names = [[*names, ""][number] for number in used]
     return names, classes

@@ -18,7 +18,6 @@ from gele_ray.store.files import to_parquet
 from gele_ray.store.predictions import prediction_rows
 from gele_ray.store.runs import PREDICTIONS, Run
 from gele_ray.task.labels import in_class_order, label_names, label_numbers
-from gele_ray.task.tasks import task_of
 
 NAMED_ANSWERS = 10  # of those that are no class
 LONGEST_QUOTED = 40  # characters of such an answer; a longer one may retell its text
@@ -33,7 +32,7 @@ class AnsweredCell(DerivedCell):
         """Returns an answer for each of the examples, or None if the row has none on this split."""
 
     def compute(self, blank: Run) -> tuple[Run, dict[str, bytes]]:
-        task = task_of(blank.classes, self.corpus.splits["train"].multi_label)
+        task = self.corpus.splits["train"].task
         splits = [*self.whole.splits.values(), *self.corpus.splits.values()]
         classes = in_class_order({label for split in splits for label in split.labels})
         names = [*classes, NO_CLASS]
@@ -53,10 +52,10 @@ class AnsweredCell(DerivedCell):
             if (given := self.answers_for(blank.seed, name, examples)) is None:
                 continue
             for row, text in zip(given, examples["text"].to_pylist(), strict=True):
-                if task.multi_label:
-                    predicted.append([known(one, row, text) for one in labels_in(row["predicted"])])
-                else:
+                if task.classes_compete:
                     predicted.append(known(row["predicted"], row, text))
+                else:
+                    predicted.append([known(one, row, text) for one in labels_in(row["predicted"])])
             true = label_numbers(examples["label"], names)
             guess = label_numbers(pa.chunked_array([predicted], task.label_type), names)
             scores[name] = {m: score(m, true, guess, names) for m in (*task.metrics, self.metric)}

@@ -52,14 +52,14 @@ class ExportedCell(AnsweredCell):
                 answers = decision.answers(scorer.scores(texts))
                 found += label_names(answers, self.export.class_names).to_pylist()
                 bar.update(len(texts))
-        spelt = map(json.dumps, found) if decision.task.multi_label else found
+        spelt = (answer if isinstance(answer, str) else json.dumps(answer) for answer in found)
         return [{"predicted": answer, "place": "the export's classes"} for answer in spelt]
 
 
 def check_fit(name: str, export: Export, corpus: Corpus) -> None:
     """Refuses data on which the export would lose only because it is read another way."""
-    if export.about["multi_label"] != corpus.splits["train"].multi_label:
-        gives = "several labels" if export.about["multi_label"] else "one label"
+    gives = export.decision.task.answer_in_words
+    if gives != corpus.splits["train"].task.answer_in_words:
         raise InputError(
             f"{name} gives a text {gives}, and the data does not. If a cell holds several, say "
             "what stands between them with --label-separator."

@@ -11,6 +11,7 @@ from gele_ray.report.formats.table import interval_text, points
 from gele_ray.report.formats.text import escape_markdown
 from gele_ray.results.decisions import LEAST_TEXTS
 from gele_ray.stats.metrics import metric_title
+from gele_ray.task.tasks import task_of
 
 CARD = "README.md"
 SHOWN_CLASSES = 30
@@ -66,7 +67,10 @@ _SEVERAL_LABELS = '[about["classes"][i] for i in np.flatnonzero(row > about["thr
 def model_card(description: dict[str, Any], train_rows: int, onnx_files: list[str]) -> str:
     """`description` is what the export's model.json holds. Only ONNX has `onnx_files`."""
     origin, classes = description["origin"], description["classes"]
-    several, names = description["multi_label"], listed(classes, most=SHOWN_CLASSES)
+    several, names = (
+        not task_of(classes, description).classes_compete,
+        listed(classes, most=SHOWN_CLASSES),
+    )
     facts = [
         f"It gives a text {'any' if several else 'one'} of {len(classes):,} labels: {names}.",
         *_training(origin, train_rows),

@@ -14,8 +14,7 @@ from gele_ray.common.hashing import text_keys
 from gele_ray.data.inspection import UNSPACED
 from gele_ray.models.classifier import Arrays
 from gele_ray.stats.metrics import Floats, Numbers
-from gele_ray.task.calibration import logits_of
-from gele_ray.task.tasks import Scores
+from gele_ray.task.tasks import MultiLabel, Scores
 
 MOST_CLUSTERS, TEXTS_PER_CLUSTER = 256, 20  # a centre of fewer would come close to quoting a text
 READ_CHARACTERS = 5000
@@ -69,7 +68,7 @@ class Familiarity:
                 _unit(part) @ self.arrays[f"centres.{n}"].T for n, part in enumerate(vectors)
             ]
             distance = 1 - np.mean([part.max(axis=1) for part in cosines], axis=0)
-        return np.asarray(np.c_[distance, -logits_of(certainty, multi_label=True)])
+        return np.asarray(np.c_[distance, -MultiLabel.logits(certainty)])
 
     def _unknown_share(self, text: str) -> float:
         keys, known = _word_keys(_words(text)), self.arrays["words"]

@@ -104,7 +104,7 @@ def export(
         "format": FORMAT,
         "classes": classes,
         "label_type": label_type,
-        "multi_label": about.multi_label,
+        **about.task.stored,
         **decision.to_json(),
         "text_columns": about.text_columns,
         "origin": origin,

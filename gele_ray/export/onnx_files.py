@@ -17,8 +17,9 @@ from gele_ray.features.featurizer import Features
 from gele_ray.models.capabilities import Graph, HasOnnxGraph
 from gele_ray.models.classifier import Classifier
 from gele_ray.models.contract import Model
-from gele_ray.task.calibration import LEAST_SCORE, MOST_SCORE, Calibration
+from gele_ray.task.calibration import Calibration
 from gele_ray.task.decision import Decision
+from gele_ray.task.tasks import LEAST_SCORE, MOST_SCORE, MultiLabel
 
 _SAMPLES = [
     "A short text.",
@@ -58,7 +59,7 @@ class _LabelScores(nn.Module):
     ) -> None:
         super().__init__()
         self.logits, self.calibration = logits, calibration
-        cuts = calibration.apply(np.array(thresholds), multi_label=True).clip(_EDGE, 1 - _EDGE)
+        cuts = calibration.apply(np.array(thresholds), MultiLabel).clip(_EDGE, 1 - _EDGE)
         self.biases = nn.Buffer(torch.tensor(calibration.biases, dtype=torch.float32))
         self.cuts = nn.Buffer(torch.tensor(cuts, dtype=torch.float32))
         self.above_cuts = nn.Buffer(self.cuts.nextafter(torch.ones(())))
@@ -84,7 +85,7 @@ def write_onnx(
 
     assert isinstance(model, HasOnnxGraph)
     graph, calibration = model.onnx_graph(classifier), decision.calibration or Calibration()
-    multi_label, tokenizer = classifier.task.multi_label, _tokenizer(graph)
+    tokenizer = _tokenizer(graph)
     tokenizer.save(str(home / "tokenizer.json"))
 
     def inputs(texts: list[str]) -> dict[str, Any]:
@@ -98,7 +99,7 @@ def write_onnx(
     # Times these, the probabilities are in the order of the scores before calibration.
     weights = np.exp(calibration.biases.min() - calibration.biases) * np.ones(len(classes))
     answering = {"thresholds": None, "weights": weights.tolist()}
-    if multi_label:
+    if classifier.task.fits_thresholds:
         scores = _LabelScores(graph.module, calibration, decision.thresholds or ())
         answering = {"thresholds": scores.cuts.tolist()}
     _export(scores.eval(), inputs(_SAMPLES[:2]), home / "model.onnx")

@@ -23,8 +23,7 @@ Writer = Callable[[Path, Sheet, pa.Schema, Chunks], None]
 def added_columns(decision: Decision, classes: Sequence[Any]) -> pa.Schema:
     """The fields of an `Answer` that a model with this decision and these classes gives."""
     columns = {"predicted": pa.array(classes).type, "confidence": pa.float64()}
-    if decision.task.multi_label:
-        columns = {name: pa.list_(kind) for name, kind in columns.items()}
+    columns = {name: decision.task.answer_type(kind, pa.list_) for name, kind in columns.items()}
     return pa.schema(columns | ({"unfamiliar": pa.float64()} if decision.may_abstain else {}))
 
 

@@ -53,7 +53,7 @@ class Predictor:
     ) -> None:
         self.class_names, self.classes = classes, label_values(classes, label_type)
         self.text_columns = list(text_columns)
-        self.multi_label = decision.task.multi_label
+        self.multi_label = not decision.task.classes_compete
         self.calibrated = decision.calibration is not None
         self.abstains = decision.may_abstain
         self._decision, self._scorer, self._familiarity = decision, scorer, familiarity

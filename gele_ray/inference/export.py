@@ -58,7 +58,7 @@ class Export:
 
     @property
     def decision(self) -> Decision:
-        return Decision.from_json(task_of(self.class_names, self.about["multi_label"]), self.about)
+        return Decision.from_json(task_of(self.class_names, self.about), self.about)
 
     @property
     def gpu_share(self) -> float:

@@ -8,7 +8,6 @@ import numpy as np
 from gele_ray.models.classifier import SCORES_AT_ONCE, Arrays
 from gele_ray.models.derived import Combination
 from gele_ray.stats.metrics import ALL_SCORES_UP_TO_CLASSES, HIGHEST_SCORES, Floats
-from gele_ray.task.calibration import logits_of
 from gele_ray.task.tasks import Scores, Targets, Task
 
 # On the summed loss, for weights of logits with unit spread. It matters only where validation is
@@ -37,10 +36,8 @@ class Blend(Combination):
             ]
         )
         every = max(len(labels) * task.classes // SCORES_AT_ONCE, 1)  # bounds the memory
-        targets = _as_marks(labels[::every], task)
-        # A text of a class that train lacks says nothing about the weights.
-        known = np.ones(len(targets), dtype=bool) if task.multi_label else targets.any(axis=1)
-        if not known.any():
+        known, targets = task.known(labels[::every])
+        if not len(known):
             return _fitted(1.0 * is_new, np.ones(len(members)), 0)
         logits = np.stack([_logits(scores[::every][known], task) for scores in members])
         spreads = logits.std(axis=(1, 2)).clip(1e-9)
@@ -48,19 +45,20 @@ class Blend(Combination):
 
         def loss_and_gradient(point: Floats) -> tuple[float, Floats]:
             weights, bias = point[:-1], point[-1]
-            loss, slopes = _log_loss(np.tensordot(weights, logits, 1) + bias, targets[known], task)
+            loss, slopes = task.loss_and_slopes(np.tensordot(weights, logits, 1) + bias, targets)
             gradient = np.tensordot(logits, slopes, 2) + PENALTY * weights
             return loss + PENALTY * (weights**2).sum() / 2, np.r_[gradient, slopes.sum()]
 
         start = np.r_[is_new / is_new.sum(), 0]
         bounds: list[tuple[int | None, int | None]] = [(0, None if new else 0) for new in is_new]
-        bounds.append((None, None) if task.multi_label else (0, 0))
+        bounds.append((0, 0) if task.classes_compete else (None, None))
         found = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", bounds=bounds).x
         # Where no member helps, all weights are 0, and an even blend is as good as any.
         weights = found[:-1] if found[:-1].any() else 1e-3 * is_new
-        if task.multi_label:  # its thresholds follow the metric
+        if task.fits_thresholds:  # which follow the metric
             return _fitted(weights, spreads, found[-1])
-        return _fitted(weights, spreads, -rarity_power(metric) * np.log(targets.sum(axis=0) + 1))
+        sizes = task.marks(targets).sum(axis=0)
+        return _fitted(weights, spreads, -rarity_power(metric) * np.log(sizes + 1))
 
     def fit_of_one(self) -> Arrays:
         return _fitted(np.ones(1), np.ones(1), 0)
@@ -89,26 +87,7 @@ def _fitted(weights: Floats, spreads: Floats, bias: Floats | float) -> Arrays:
 
 
 def _logits(scores: Scores, task: Task) -> Floats:
-    if (
-        task.classes > ALL_SCORES_UP_TO_CLASSES
-    ):  # a run stores only these, so an export reads no more
+    # A run stores only the highest of very many scores, so an export reads no more.
+    if task.classes > ALL_SCORES_UP_TO_CLASSES:
         scores = np.maximum(scores, np.partition(scores, -HIGHEST_SCORES)[:, [-HIGHEST_SCORES]])
-    logits = logits_of(scores, task.multi_label)
-    return logits if task.multi_label else np.asarray(logits - logits.mean(axis=1, keepdims=True))
-
-
-def _as_marks(labels: Targets, task: Task) -> Targets:
-    """(texts, classes), true where the text has that class."""
-    if task.multi_label:
-        return labels[:, : task.classes]
-    return np.asarray(labels[:, None] == np.arange(task.classes))
-
-
-def _log_loss(logits: Floats, marks: Targets, task: Task) -> tuple[float, Floats]:
-    """The summed loss, and its slope in each logit."""
-    from scipy.special import expit, log_softmax
-
-    if task.multi_label:
-        return float((np.logaddexp(0, logits) - marks * logits).sum()), expit(logits) - marks
-    logs = log_softmax(logits, axis=1)
-    return float(-logs[marks].sum()), np.exp(logs) - marks
+    return task.centred_logits(scores)

@@ -24,12 +24,11 @@ class TrainingSet:
         """The rows of several splits, less any whose class the first lacks."""
         if len(splits) == 1:
             return cls(*splits[0], task)
+        known = [task.known(labels) for _, labels in splits]
         features = Features.joined([features for features, _ in splits])
-        if task.multi_label:
-            return cls(features, np.vstack([marks[:, : task.classes] for _, marks in splits]), task)
-        labels = np.concatenate([labels for _, labels in splits])
-        known = np.flatnonzero(labels < task.classes)
-        return cls(features.take(known), labels[known], task)
+        firsts = np.cumsum([0, *(len(labels) for _, labels in splits[:-1])])
+        rows = np.concatenate([first + part[0] for first, part in zip(firsts, known, strict=True)])
+        return cls(features.take(rows), np.concatenate([labels for _, labels in known]), task)
 
     def weighted(self, class_weight: ClassWeight) -> "TrainingSet":
         """The same rows, with a task whose loss follows a model's `class_weight`."""

@@ -27,7 +27,7 @@ def cell_specs(scope: Scope, dataset: Dataset, name: str) -> Iterator[CellSpec]:
     """Yields one for each fold and search."""
     row, space, corpus = scope.rows[name], scope.study.spaces[name], scope.corpora[dataset.name]
     train, budget = corpus.splits["train"], scope.budget
-    if not train.multi_label and row.training_rows.within(train.rows) < len(train.labels):
+    if train.task.classes_compete and row.training_rows.within(train.rows) < len(train.labels):
         raise InputError(
             f"{name} trains on {row.train_rows} rows, fewer than the "
             f"{len(train.labels):,} classes of {dataset.name}."
@@ -119,7 +119,7 @@ def _adaptation(row: Row, corpus: Corpus, title: str) -> Adaptation | None:
             f"{title} has no texts to adapt to. Give --unlabelled FILE or --cross FILE; in a study "
             "file, labelled_texts takes unlabelled= and cross=."
         )
-    if corpus.splits["train"].multi_label:
+    if not corpus.splits["train"].task.classes_compete:
         raise InputError(f"There can be no {title}: adapting needs one class for each text.")
     return Adaptation(row.adapt, corpus.unlabelled.texts)
 

@@ -26,7 +26,7 @@ def _least_bytes(work: Work) -> float:
     model, splits, total = work.model, work.cell.spec.corpus.splits, 0.0
     if model.schedule().batch_size is None:
         total += COPIES_OF_FEATURES * work.rows * model.featurizer().stored_bytes(work.words)
-    if splits["train"].multi_label:
+    if splits["train"].task.fits_thresholds:
         total += work.classes * work.rows * BYTES_PER_TRAIN_LABEL
         total += work.classes * splits["validation"].rows * BYTES_PER_VALIDATION_LABEL
     return total

@@ -15,7 +15,6 @@ from gele_ray.planning.cells import cell_specs, halving_of
 from gele_ray.planning.scope import Scope
 from gele_ray.search.cell import Cell
 from gele_ray.search.halving import Halving
-from gele_ray.stats.metrics import check_metric_applies
 from gele_ray.store.checked_runs import prefetched
 from gele_ray.store.files import DamagedError
 from gele_ray.store.folder import OUTAGE_SECONDS, Folder
@@ -153,7 +152,7 @@ class Plan(Scope):
         )
         for name, corpus in self.corpora.items():
             train = corpus.splits["train"]
-            check_metric_applies(metric, list(train.labels), name, train.multi_label)
+            train.task.check_metric(metric, list(train.labels), name)
         return metric
 
     def _train_split(self, dataset: Dataset) -> Split | None:

@@ -14,7 +14,7 @@ from gele_ray.models.contract import Model
 from gele_ray.models.training_set import TrainingSet
 from gele_ray.planning.cost import CORE_FLOPS
 from gele_ray.task.labels import label_numbers
-from gele_ray.task.tasks import Targets, task_of
+from gele_ray.task.tasks import Targets
 
 SAMPLE_ROWS = 2048
 PART_SECONDS = 1.0  # for each of features, steps and predictions
@@ -35,10 +35,9 @@ class Timing:
 def probe(model: Model, train: Split, hardware: Hardware) -> Timing:
     featurizer, schedule = model.text_featurizer(), model.schedule()
     rows = _affordable(featurizer.flops(train.mean_words), min(SAMPLE_ROWS, train.rows))
-    task = task_of(list(train.labels), train.multi_label)
     texts, labels = _sample(train, max(rows, min(schedule.batch_size or 0, 32)))
     features, feature_seconds = _features(featurizer, texts, hardware)
-    sample = TrainingSet(features, labels, task)
+    sample = TrainingSet(features, labels, train.task)
 
     model.start(sample, 0, hardware)  # the first one imports its libraries
     began = time.perf_counter()

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gele_ray.stats.evidence import Predictions
+from gele_ray.task.tasks import Task
 
 
 @dataclass(frozen=True)
@@ -23,3 +24,7 @@ class Confusion:
         return cls(
             model.classes, shares.tolist(), np.bincount(model.labels, minlength=size).tolist()
         )
+
+
+def has_a_matrix(task: Task, most_classes: int) -> bool:
+    return task.classes_compete and task.classes <= most_classes

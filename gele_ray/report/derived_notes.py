@@ -53,7 +53,7 @@ def _rarity(results: StudyResults, dataset: str, model: str) -> list[str]:
     leans = is_blend and rarity_power(results.index.metric)
     shares = [cell.members.values() for cell in results.cells_by_place[dataset, model]]
     has_several = any(sum(map(bool, own)) > 1 for own in shares)
-    if not (leans and has_several) or results.index.datasets[dataset].multi_label:
+    if not (leans and has_several) or results.index.datasets[dataset].task.fits_thresholds:
         return []
     return [
         f"For {metric_title(results.index.metric)}, {model} also shifts its answers towards rare "

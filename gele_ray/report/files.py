@@ -12,7 +12,7 @@ from gele_ray import __version__
 from gele_ray.common import checksums
 from gele_ray.common.hashing import digest
 from gele_ray.report.across_datasets import ranks_figure
-from gele_ray.report.confusion import Confusion
+from gele_ray.report.confusion import Confusion, has_a_matrix
 from gele_ray.report.contents import Contents
 from gele_ray.report.figures import canvas, confusion, outcomes, outlook, training
 from gele_ray.report.formats.files import table_files, write_files
@@ -86,8 +86,7 @@ def _confusion_figures(contents: Contents) -> Iterator[tuple[str, Figure]]:
     """One for each test split of each dataset's leader, or of the rows that were asked for."""
     results = contents.study.results
     for dataset, found in contents.outlooks.items():
-        is_large = len(results.classes(dataset)) > confusion.MOST_CLASSES
-        if is_large or results.index.datasets[dataset].multi_label:
+        if not has_a_matrix(results.index.datasets[dataset].task, confusion.MOST_CLASSES):
             continue
         for model in found.analysed if contents.selection.errors_of else found.analysed[:1]:
             for split, predictions in contents.study.tests[dataset].load(model).items():

@@ -62,12 +62,6 @@ def methods_paragraph(study: Comparisons) -> str | None:
 def _data(results: StudyResults, dataset: str) -> str:
     about = results.index.datasets[dataset]
     rows = {name: f"{split.rows:,}" for name, split in about.splits.items()}
-    labels = len(about.splits["train"].labels)
-    kind = (
-        f"{labels:,} labels, of which a text may have several"
-        if about.multi_label
-        else f"{labels:,} classes"
-    )
     if about.folds:
         sizes = f"its {rows['test']} texts were divided into {len(about.folds)} stratified folds"
         sizes += ", and each was tested by models trained and validated on the others"
@@ -77,10 +71,10 @@ def _data(results: StudyResults, dataset: str) -> str:
     others = [f"{name} ({rows[name]} texts)" for name in results.test_splits(dataset)[1:]]
     extra = f" The models were also tested on {listed(others)}." if others else ""
     extra += _how_split(about)
-    if about.multi_label and results.trained(dataset):
+    if about.task.fits_thresholds and results.trained(dataset):
         extra += " The labels' thresholds were chosen on validation."
     cited = f" ({about.citation})" if about.citation else ""
-    return f"{about.title}{cited} has {kind}; {sizes}.{extra}"
+    return f"{about.title}{cited} has {about.task.classes_in_words}; {sizes}.{extra}"
 
 
 def _how_split(about: DatasetEntry) -> str:

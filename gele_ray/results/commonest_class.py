@@ -15,7 +15,7 @@ def with_commonest_class(predictions: pa.Table, train: Split) -> pa.Table:
     """Returns another run's predictions with that class as every answer, and the classes' shares
     of train as the scores."""
     name, shares = commonest_class(train), np.array(list(train.labels.values())) / train.rows
-    constants = {"predicted": [name] if train.multi_label else name, "scores": shares.tolist()}
+    constants = {"predicted": train.task.answer_of(name), "scores": shares.tolist()}
     for place, field in enumerate(predictions.schema):
         if field.name in constants:
             column = pa.repeat(pa.scalar(constants[field.name], field.type), len(predictions))

@@ -9,7 +9,6 @@ import numpy as np
 import pyarrow as pa
 
 from gele_ray.results.final_runs import FinalRuns
-from gele_ray.stats.metrics import ALL_SCORES_UP_TO_CLASSES
 from gele_ray.store.files import from_parquet
 from gele_ray.store.predictions import class_scores, rows_of_split, with_scores
 from gele_ray.store.runs import PREDICTIONS, Run, Runs
@@ -42,12 +41,7 @@ class DecidedRun:
         return self.decision.confidences(self._own_scores(rows))
 
     def _own_scores(self, rows: pa.Table) -> Scores:
-        scores = class_scores(rows)
-        if self.decision.task.multi_label or scores.shape[1] <= ALL_SCORES_UP_TO_CLASSES:
-            return scores
-        # The low scores were not stored, so they share the rest.
-        rest = (1 - scores.sum(axis=1)).clip(0) / (scores == 0).sum(axis=1).clip(1)
-        return np.where(scores == 0, rest[:, None], scores).astype(np.float32)
+        return self.decision.task.restored_scores(class_scores(rows))
 
 
 def decided_runs(
@@ -59,20 +53,19 @@ def decided_runs(
     """
     if model in results.of_kind("imported"):
         return {}
-    runs, multi_label = Runs(results.folder), results.index.datasets[dataset].multi_label
+    runs, task = Runs(results.folder), results.index.datasets[dataset].task
     alike = defaultdict[object, list[DecidedRun]](list)
     finals = results.finals(dataset, model).filter(status="done", seed=seed)
     for path, params in finals["path", "params"].rows():
         run = runs.attempt(path)
         predictions = from_parquet(runs.file(run, PREDICTIONS))
-        alike[params, *run.classes].append(DecidedRun(run, run.decision(multi_label), predictions))
+        alike[params, *run.classes].append(DecidedRun(run, run.decision(task), predictions))
     found = {}
     for folds in alike.values():
         parts = [fold.scored("validation") for fold in folds]
         scores, labels = map(np.concatenate, zip(*parts, strict=True))
-        if labels.ndim == 1:  # a class that train lacks has no score
-            is_known = labels < scores.shape[1]
-            scores, labels = scores[is_known], labels[is_known]
+        known, labels = folds[0].decision.task.known(labels)  # only those have scores
+        scores = scores[known]
         calibration, every = None, max(min(scores.size // MOST_SCORES, len(labels) // 1000), 1)
         if len(labels) >= least_texts:
             calibration = fit_calibration(scores[::every], labels[::every])

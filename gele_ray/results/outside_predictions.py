@@ -18,6 +18,7 @@ from gele_ray.stats.evidence import Predictions
 from gele_ray.stats.metrics import Numbers
 from gele_ray.stats.support import support_warning
 from gele_ray.task.labels import in_class_order, label_numbers
+from gele_ray.task.tasks import task_of_column
 
 REQUIRED = ["model", "seed", "example", "label", "predicted"]
 PLACES = ["dataset", "split"]
@@ -49,8 +50,8 @@ class OutsidePredictions:
         rows = _with_lists(rows)
         names = {} if exact_labels else _respellings(rows)
         rows = _respelt(rows, names) if names else rows
-        self.multi_label = rows["label"].dtype == pl.List
         self.classes = _classes(rows, exact_labels)
+        self.task = task_of_column(rows["label"].head(0).to_arrow(), self.classes)
         self.deterministic, self.warnings = deterministic, _warnings(rows)
         if names:
             self.warnings.append(

@@ -63,8 +63,8 @@ def _predictions(results: StudyResults, dataset: str, final: Run, refit: Run) ->
     """With several labels it answers by the final run's thresholds, as an export does. Its own
     were fitted to rows that it knows by heart."""
     table = from_parquet(Runs(results.folder).file(refit, PREDICTIONS))
-    if not results.index.datasets[dataset].multi_label:
+    if not (task := results.index.datasets[dataset].task).fits_thresholds:
         return table
-    answers = final.decision(multi_label=True).answers(class_scores(table))
+    answers = final.decision(task).answers(class_scores(table))
     place = table.column_names.index("predicted")
     return table.set_column(place, "predicted", label_names(answers, refit.classes))

@@ -13,7 +13,7 @@ import polars as pl
 from gele_ray.common.errors import InputError, unknown
 from gele_ray.results.findings import IN_DOMAIN, DatasetTests, Finding, Measure, Question
 from gele_ray.results.outside_predictions import OutsidePredictions, read_runs
-from gele_ray.stats.metrics import check_metric, check_metric_applies, needs_scores
+from gele_ray.stats.metrics import check_metric, needs_scores
 from gele_ray.stats.verdicts import DEFAULT_DIFFERENCE
 
 _SCHEMA = {
@@ -88,7 +88,7 @@ def compare_predictions(
     findings, tests, notes = [], {}, []
     for (dataset,), rows in frame.partition_by("dataset", as_dict=True).items():
         table = OutsidePredictions(rows, fixed, exact_labels)
-        check_metric_applies(base_metric, table.classes, dataset or "this table", table.multi_label)
+        table.task.check_metric(base_metric, table.classes, dataset or "this table")
         notes += [f"On {dataset}: {note}" if dataset else note for note in table.warnings]
         tests[dataset] = DatasetTests(dataset, base_metric, table.of)
         questions = [Question.pair(model, baseline) for model in table.models if model != baseline]

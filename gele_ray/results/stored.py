@@ -9,7 +9,7 @@ from gele_ray.common.errors import InputError
 from gele_ray.results.final_runs import FinalRuns
 from gele_ray.results.score import Score
 from gele_ray.results.stored_study import Place
-from gele_ray.stats.metrics import check_metric, check_metric_applies, needs_scores
+from gele_ray.stats.metrics import check_metric, needs_scores
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,8 +24,7 @@ class StudyResults(FinalRuns):
         if needs_scores(metric) and (imported := self.of_kind("imported")):
             raise InputError(f"{metric} needs class scores, which {imported[0]} lacks.")
         for dataset in self.datasets:
-            multi_label = self.index.datasets[dataset].multi_label
-            check_metric_applies(metric, self.classes(dataset), dataset, multi_label)
+            self.index.datasets[dataset].task.check_metric(metric, self.classes(dataset), dataset)
         return replace(self, rescored_by=metric)
 
     def seed_scores(self, dataset: str, model: str) -> pl.DataFrame:

@@ -65,16 +65,9 @@ def check_metric(metric: str) -> None:
         raise unknown("metric", metric, METRICS)
 
 
-def check_metric_applies(
-    metric: str, classes: Sequence[str], owner: str, multi_label: bool = False
-) -> None:
+def check_metric_applies(metric: str, classes: Sequence[str], owner: str) -> None:
     if metric.startswith("f1:") and metric[3:] not in classes:
         raise unknown("label", metric[3:], classes, f"metric {metric} on {owner}")
-    if multi_label and metric in SINGLE_LABEL_ONLY:
-        raise InputError(
-            f"{metric} is for one label to a text, and {owner} has several. Use micro_f1, "
-            "macro_f1, weighted_f1, roc_auc, accuracy or f1:<label>."
-        )
     if needs_scores(metric) and len(classes) > ALL_SCORES_UP_TO_CLASSES:
         raise InputError(
             f"roc_auc needs every class's score, which is stored for up to "

@@ -8,6 +8,7 @@ from gele_ray.data.corpus import Corpus, Split, Unlabelled
 from gele_ray.data.dataset import DatasetInfo
 from gele_ray.models.derived import RowKind
 from gele_ray.task.labels import LabelType
+from gele_ray.task.tasks import MultiLabel, Task
 
 Params = dict[str, Any]
 # A paused cell has work left, which the next sweep takes up. A dropped one was given no more.
@@ -163,8 +164,8 @@ class DatasetEntry(DatasetInfo):
         return Corpus(**{part.name: getattr(self, part.name) for part in fields(Corpus)})
 
     @property
-    def multi_label(self) -> bool:
-        return any(split.multi_label for split in self.splits.values())
+    def task(self) -> Task:
+        return self.splits["train"].task
 
     @property
     def labels(self) -> dict[str, dict[str, int]]:
@@ -203,7 +204,7 @@ class StudyIndex:
             "groups": any(s.grouping for dataset in datasets for s in dataset.splits.values()),
             **{f"{row.kind} rows": row.kind != "trained" for row in self.models.values()},
             "adapted rows": any(row.adapt for row in self.models.values()),
-            "multi-label": any(dataset.multi_label for dataset in datasets),
+            "multi-label": any(isinstance(d.task, MultiLabel) for d in datasets if d.splits),
         }
         return [feature for feature, is_used in used.items() if is_used]
 

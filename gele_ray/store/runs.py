@@ -15,7 +15,7 @@ from gele_ray.store.files import DamagedError, checked_parquet, from_parquet, to
 from gele_ray.store.folder import FORMAT, Folder
 from gele_ray.store.migrations import records
 from gele_ray.task.decision import Decision
-from gele_ray.task.tasks import task_of
+from gele_ray.task.tasks import Task
 
 Stage = Literal["search", "final"]
 Status = Literal["done", "diverged", "failed", "pruned"]
@@ -73,9 +73,9 @@ class Run:
         """The metric on validation. A run that diverged has 0, the worst score."""
         return self.scores.get("validation", {}).get(self.metric, 0.0)
 
-    def decision(self, multi_label: bool) -> Decision:
+    def decision(self, task: Task) -> Decision:
         """How this final run turned its scores into answers."""
-        return Decision.from_json(task_of(self.classes, multi_label), self.details)
+        return Decision.from_json(replace(task, classes=len(self.classes)), self.details)
 
 
 @dataclass(frozen=True)

@@ -41,7 +41,7 @@ def measure_speeds(plan: Plan) -> bool:
             try:
                 # The study's own model: the folder's copy of its source may be someone else's.
                 model = cell.spec.with_params(cell.chosen or {})
-                decision = run.decision(cell.spec.corpus.splits["train"].multi_label)
+                decision = run.decision(cell.spec.corpus.splits["train"].task)
                 cell.speed = _measure(model, plan.runs, run, decision, _sample(cell))
             except Exception as error:  # a user's model may fail in any way; its scores stand
                 log(f"The speed of {cell.spec.key.title} could not be measured: {error!r}")

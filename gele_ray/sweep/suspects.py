@@ -23,7 +23,7 @@ from gele_ray.store.runs import Runs
 from gele_ray.study.options import Options
 from gele_ray.study.study import Study
 from gele_ray.sweep.driver import sweep
-from gele_ray.task.labels import is_multi_label
+from gele_ray.task.tasks import task_of_column
 
 FOLDS, MOST_JUDGES = 5, 3
 _BLEND = "(blend)"
@@ -56,7 +56,7 @@ def input_rows(results: StudyResults, dataset: str) -> InputRows:
 
 def out_of_fold(rows: InputRows, judges: dict[str, Model]) -> pl.DataFrame:
     """Returns each row's `example`, `predicted` and `doubt`, the likeliest label error first."""
-    is_multi = is_multi_label(rows.labelled["label"])
+    is_multi = not task_of_column(rows.labelled["label"]).classes_compete
     reading = {"exact_labels": True, "label_separator": None if is_multi else "none"}
     data = labelled_texts(rows.labelled, text="text", label="label", name="all rows", **reading)
     metric = "micro_f1" if is_multi else "accuracy"

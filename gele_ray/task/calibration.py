@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from gele_ray.stats.metrics import ALL_SCORES_UP_TO_CLASSES, Floats, Numbers
+from gele_ray.task.tasks import MultiLabel, SingleLabel, Task
 
 BINS = 15
-LEAST_SCORE, MOST_SCORE = 1e-38, 1 - 1e-7  # what float32 can tell from 0 and 1
 _LOG_TEMPERATURES = (-4, 4)
 # With several labels, the fit is on the highest scores: so many for each label that applies.
 # The mass of labels that nobody would predict must not decide the confidence in those that are.
@@ -31,11 +31,8 @@ class Calibration:
     bias: float = 0.0
     class_biases: tuple[float, ...] | None = None
 
-    def apply(self, scores: Numbers, multi_label: bool) -> Floats:
-        from scipy import special
-
-        logits = logits_of(scores, multi_label) / self.temperature + self.biases
-        return np.asarray(special.expit(logits) if multi_label else special.softmax(logits, -1))
+    def apply(self, scores: Numbers, task: Task | type[Task]) -> Floats:
+        return task.from_logits(task.logits(scores) / self.temperature + self.biases)
 
     @property
     def biases(self) -> Floats:
@@ -58,7 +55,7 @@ def fit_calibration(scores: Numbers, labels: Numbers) -> Calibration:
 def _fit_to_classes(scores: Numbers, labels: Numbers) -> Calibration:
     from scipy import special
 
-    logits, classes = logits_of(scores, multi_label=False), scores.shape[1]
+    logits, classes = SingleLabel.logits(scores), scores.shape[1]
     target, counts = _targets(logits, labels)
 
     def loss(scale: float, biases: Floats) -> tuple[float, float, Floats]:
@@ -68,7 +65,7 @@ def _fit_to_classes(scores: Numbers, labels: Numbers) -> Calibration:
         return value, (shares * logits).sum() - target.sum(), shares.sum(axis=0) - counts
 
     plain = Calibration(fit_temperature(scores, labels))
-    shares = plain.apply(scores, multi_label=False)
+    shares = plain.apply(scores, SingleLabel)
     spreads = (shares * (1 - shares)).sum(axis=0)
     return _with_class_biases(plain, loss, spreads, np.bincount(labels, minlength=classes))
 
@@ -77,7 +74,7 @@ def _fit_to_labels(scores: Numbers, labels: Numbers, counted: Numbers) -> Calibr
     from scipy import special
 
     label_of, classes = np.nonzero(counted)[1], scores.shape[1]
-    logits, targets = logits_of(scores[counted], True), _platt_targets(labels[counted])
+    logits, targets = MultiLabel.logits(scores[counted]), _platt_targets(labels[counted])
 
     def loss(scale: float, biases: Floats) -> tuple[float, float, Floats]:
         errors = special.expit(scaled := scale * logits + biases[label_of]) - targets
@@ -85,7 +82,7 @@ def _fit_to_labels(scores: Numbers, labels: Numbers, counted: Numbers) -> Calibr
         return value, errors @ logits, np.bincount(label_of, errors, classes).astype(float)
 
     plain = fit_platt(scores[counted], labels[counted])
-    shares = plain.apply(scores[counted], multi_label=True)
+    shares = plain.apply(scores[counted], MultiLabel)
     spreads = np.bincount(label_of, shares * (1 - shares), classes).astype(float)
     return _with_class_biases(plain, loss, spreads, labels.sum(axis=0))
 
@@ -145,7 +142,7 @@ def fit_temperature(scores: Numbers, labels: Numbers) -> float:
     """Returns the temperature under which each text's one label is most likely."""
     from scipy import optimize, special
 
-    target, _ = _targets(logits := logits_of(scores, multi_label=False), labels)
+    target, _ = _targets(logits := SingleLabel.logits(scores), labels)
 
     def loss(log_temperature: float) -> float:
         scale = np.exp(-log_temperature)
@@ -159,7 +156,7 @@ def fit_platt(scores: Numbers, applies: Numbers) -> Calibration:
     """Fits Platt's scaling to scores of labels, and whether each of those labels applies."""
     from scipy import optimize, special
 
-    logits, targets = logits_of(scores, multi_label=True), _platt_targets(applies)
+    logits, targets = MultiLabel.logits(scores), _platt_targets(applies)
 
     def loss_and_gradient(scale_and_bias: Floats) -> tuple[float, Floats]:
         scaled = scale_and_bias[0] * logits + scale_and_bias[1]
@@ -170,13 +167,6 @@ def fit_platt(scores: Numbers, applies: Numbers) -> Calibration:
     bounds = [np.exp(_LOG_TEMPERATURES), (None, None)]
     scale, bias = optimize.minimize(loss_and_gradient, [1, 0], jac=True, bounds=bounds).x
     return Calibration(float(1 / scale), float(bias))
-
-
-def logits_of(scores: Numbers, multi_label: bool) -> Floats:
-    from scipy import special
-
-    scores = np.asarray(scores, dtype=np.float64).clip(LEAST_SCORE)
-    return np.asarray(special.logit(scores.clip(max=MOST_SCORE)) if multi_label else np.log(scores))
 
 
 def calibration_error(scores: Numbers, labels: Numbers) -> float:

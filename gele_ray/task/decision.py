@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from gele_ray.stats.metrics import ALL_SCORES_UP_TO_CLASSES, HIGHEST_SCORES, Floats
-from gele_ray.task.calibration import Calibration, fit_temperature, logits_of
+from gele_ray.task.calibration import Calibration, fit_temperature
 from gele_ray.task.class_shares import share_ratios
 from gele_ray.task.tasks import Scores, Targets, Task
 from gele_ray.task.thresholds import fit_thresholds
@@ -24,11 +24,6 @@ class Decision:
     calibration: Calibration | None = None
     shift: tuple[float, ...] | None = None  # added to the logits, for other shares of the classes
     least_certainty: float | None = None  # below it, an export gives no answer
-
-    @staticmethod
-    def needs_a_fit(task: Task) -> bool:
-        """Whether the answers depend on a fit to validation."""
-        return task.multi_label
 
     @classmethod
     def fitted(cls, task: Task, scores: Scores, labels: Targets, metric: str) -> Self:
@@ -55,20 +50,18 @@ class Decision:
         """Returns it for texts whose classes have the shares that the `target` scores show."""
         known = labels < self.task.classes
         calibration = Calibration(fit_temperature(scores[known], labels[known]))
-        ratios = share_ratios(*(calibration.apply(s, multi_label=False) for s in (scores, target)))
+        ratios = share_ratios(*(calibration.apply(s, self.task) for s in (scores, target)))
         return replace(self, shift=tuple((calibration.temperature * np.log(ratios)).tolist()))
 
     def answers(self, scores: Scores) -> Targets:
-        if self.task.multi_label:
-            return np.asarray(scores > np.array(self.thresholds or 0.5))
-        return np.asarray(self._with_shift(scores).argmax(axis=1))
+        return self.task.answers(self._with_shift(scores), self.thresholds)
 
     def confidences(self, scores: Scores) -> Scores:
         """Returns the scores as probabilities, or as they are if it is not calibrated."""
         scores = self._with_shift(scores)
         if self.calibration is None:
             return scores
-        return self.calibration.apply(scores, self.task.multi_label).astype(np.float32)
+        return self.calibration.apply(scores, self.task).astype(np.float32)
 
     def certainty(self, scores: Scores) -> Floats:
         """Returns each text's confidence that its whole answer is right."""
@@ -90,7 +83,7 @@ class Decision:
     def _with_shift(self, scores: Scores) -> Scores:
         if self.shift is None:
             return scores
-        return self.task.probabilities(logits_of(scores, multi_label=False) + self.shift)
+        return self.task.probabilities(self.task.logits(scores) + self.shift)
 
     def to_json(self) -> dict[str, Any]:
         """Its fitted parts, as a run's details and an export's model.json hold them."""

@@ -36,7 +36,7 @@ def label_values(names: Iterable[str], label_type: LabelType) -> list[Any]:
     return list(map({"text": str, "integer": int, "decimal": float}[label_type], names))
 
 
-def is_multi_label(labels: pa.ChunkedArray) -> bool:
+def is_list(labels: pa.ChunkedArray) -> bool:
     return bool(pa.types.is_list(labels.type) or pa.types.is_large_list(labels.type))
 
 
@@ -52,14 +52,14 @@ def in_class_order(names: Iterable[str]) -> list[str]:
 
 def label_counts(labels: pa.ChunkedArray) -> dict[str, int]:
     """Counts the rows that have each label, in the classes' order."""
-    counted = pc.value_counts(pc.list_flatten(labels) if is_multi_label(labels) else labels)
+    counted = pc.value_counts(pc.list_flatten(labels) if is_list(labels) else labels)
     counts = {entry["values"]: entry["counts"] for entry in counted.to_pylist()}
     return {name: counts[name] for name in in_class_order(counts)}
 
 
 def as_one_text(labels: pa.ChunkedArray) -> pa.Array:
     """Returns a text for each row that is equal for rows with the same label or labels."""
-    if is_multi_label(labels):
+    if is_list(labels):
         return pa.array([json.dumps(names) for names in labels.to_pylist()], pa.string())
     return labels.combine_chunks()
 
@@ -67,7 +67,7 @@ def as_one_text(labels: pa.ChunkedArray) -> pa.Array:
 def label_numbers(labels: pa.ChunkedArray, names: Sequence[str]) -> NDArray[Any]:
     """Returns each row's position in `names`; for lists of labels, (rows, names) booleans."""
     known = pa.array(names, pa.string())
-    if not is_multi_label(labels):
+    if not is_list(labels):
         return np.asarray(pc.index_in(labels, known), dtype=np.int64).copy()
     lists, marks = labels.combine_chunks(), np.zeros((len(labels), len(names)), dtype=bool)
     rows = np.repeat(np.arange(len(lists)), lists.value_lengths().to_numpy())

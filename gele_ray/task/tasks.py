@@ -1,7 +1,7 @@
-"""What a label is, and what follows from that: the loss and the class scores."""
+"""The kinds of label, and all that follows from each: the loss, the scores and the answers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
@@ -10,7 +10,15 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from gele_ray.task.labels import LIST_TYPE
+from gele_ray.common.errors import InputError
+from gele_ray.stats.metrics import (
+    ALL_SCORES_UP_TO_CLASSES,
+    SINGLE_LABEL_ONLY,
+    Floats,
+    Numbers,
+    check_metric_applies,
+)
+from gele_ray.task.labels import LIST_TYPE, is_list
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -19,17 +27,42 @@ Targets = NDArray[Any]  # a row for each text: its label or prediction, as numbe
 Scores = NDArray[np.float32]  # (texts, classes)
 ClassWeight = Literal["balanced"] | None
 
+LEAST_SCORE, MOST_SCORE = 1e-38, 1 - 1e-7  # what float32 can tell from 0 and 1
+UNBALANCED = 2  # times as many rows in the largest class as in the smallest
+
 
 @dataclass(frozen=True)
 class Task(ABC):
-    """`classes` counts those of the train split."""
+    """A kind of label. `classes` counts those of the train split."""
 
-    multi_label: ClassVar[bool]
+    classes_compete: ClassVar[bool]  # a text has exactly one, so its probabilities add up to 1
+    fits_thresholds: ClassVar[bool]  # its answers depend on a fit to validation
     label_type: ClassVar[pa.DataType]
     metrics: ClassVar[tuple[str, ...]]  # stored for every run, beside the study's own
+    stored: ClassVar[dict[str, Any]]  # what `task_of` tells it by
+    answer_in_words: ClassVar[str]
 
     classes: int
     class_weights: tuple[float, ...] | None = None  # in the loss
+
+    @property
+    @abstractmethod
+    def classes_in_words(self) -> str: ...
+
+    @abstractmethod
+    def default_metric(self, class_sizes: Collection[int]) -> str: ...
+
+    def check_metric(self, metric: str, classes: Sequence[str], owner: str) -> None:
+        check_metric_applies(metric, classes, owner)
+
+    @abstractmethod
+    def known(self, targets: Targets) -> tuple[NDArray[np.int64], Targets]:
+        """Returns the texts that can be learnt from, and their targets without the classes that
+        train lacks."""
+
+    @abstractmethod
+    def marks(self, targets: Targets) -> Targets:
+        """Returns (texts, classes), true where the text has that class."""
 
     @abstractmethod
     def balanced(self, targets: Targets) -> Self:
@@ -40,21 +73,70 @@ class Task(ABC):
         """The sum over the texts, or with `reduction="mean"` the mean."""
 
     @abstractmethod
+    def loss_and_slopes(self, logits: Floats, targets: Targets) -> tuple[float, Floats]:
+        """The same summed loss without torch, and its slope in each logit."""
+
+    @abstractmethod
     def probabilities(self, logits: Any) -> Scores:
         """Turns logits or margins, (texts, classes) as an array or a tensor, into class scores."""
+
+    @staticmethod
+    @abstractmethod
+    def from_logits(logits: Floats) -> Floats:
+        """Returns the probabilities, at the logits' own precision."""
+
+    @staticmethod
+    @abstractmethod
+    def logits(scores: Numbers) -> Floats:
+        """The inverse of `from_logits`."""
+
+    def centred_logits(self, scores: Scores) -> Floats:
+        """The logits, without any part that has no effect on the probabilities."""
+        return self.logits(scores)
 
     @abstractmethod
     def log_odds(self, probabilities: Scores, label: int) -> NDArray[np.float64]:
         """Each text's log-odds of having that label."""
+
+    def restored_scores(self, stored: Scores) -> Scores:
+        """Fills in the low scores, which a run of very many classes stores as 0."""
+        return stored
+
+    @abstractmethod
+    def answers(self, scores: Scores, thresholds: Sequence[float] | None) -> Targets: ...
+
+    @abstractmethod
+    def answer_of(self, name: str) -> Any:
+        """Returns the answer that gives a text this class alone."""
+
+    @abstractmethod
+    def answer_type(self, one_label: Any, list_of: Callable[[Any], Any]) -> Any:
+        """Returns the type of an answer, from that of a label and a way to make a list's."""
 
 
 @dataclass(frozen=True)
 class SingleLabel(Task):
     """Each text has exactly one class, and a target is that class's number."""
 
-    multi_label = False
+    classes_compete, fits_thresholds = True, False
     label_type = pa.string()
     metrics = ("accuracy", "macro_f1")
+    stored: ClassVar[dict[str, Any]] = {"multi_label": False}
+    answer_in_words = "one label"
+
+    @property
+    def classes_in_words(self) -> str:
+        return f"{self.classes:,} classes"
+
+    def default_metric(self, class_sizes: Collection[int]) -> str:
+        return "macro_f1" if max(class_sizes) > UNBALANCED * min(class_sizes) else "accuracy"
+
+    def known(self, targets: Targets) -> tuple[NDArray[np.int64], Targets]:
+        texts = np.flatnonzero(targets < self.classes)
+        return texts, targets[texts]
+
+    def marks(self, targets: Targets) -> Targets:
+        return np.asarray(targets[:, None] == np.arange(self.classes))
 
     def balanced(self, targets: Targets) -> Self:
         sizes = np.bincount(targets, minlength=self.classes).clip(min=1)
@@ -70,25 +152,82 @@ class SingleLabel(Task):
         # torch's mean divides by the batch's weights, which would undo them in a small batch.
         return total / len(targets) if reduction == "mean" else total
 
+    def loss_and_slopes(self, logits: Floats, targets: Targets) -> tuple[float, Floats]:
+        from scipy.special import log_softmax
+
+        costs = np.array(self.class_weights or np.ones(self.classes))[targets]
+        logs, marks = log_softmax(logits, axis=1), self.marks(targets)
+        return float(-(costs * logs[marks]).sum()), costs[:, None] * (np.exp(logs) - marks)
+
     def probabilities(self, logits: Any) -> Scores:
         if isinstance(logits, np.ndarray):
-            from scipy.special import softmax
-
-            return np.asarray(softmax(logits, axis=1), dtype=np.float32)
+            return self.from_logits(logits).astype(np.float32, copy=False)
         return np.asarray(logits.softmax(dim=1).cpu().numpy())
+
+    @staticmethod
+    def from_logits(logits: Floats) -> Floats:
+        from scipy.special import softmax
+
+        return np.asarray(softmax(logits, axis=-1))
+
+    @staticmethod
+    def logits(scores: Numbers) -> Floats:
+        return np.asarray(np.log(np.asarray(scores, dtype=np.float64).clip(LEAST_SCORE)))
+
+    def centred_logits(self, scores: Scores) -> Floats:
+        logits = self.logits(scores)
+        return np.asarray(logits - logits.mean(axis=1, keepdims=True))
 
     def log_odds(self, probabilities: Scores, label: int) -> NDArray[np.float64]:
         scores = probabilities.astype(np.float64) + 1e-30
         return np.asarray(np.log(scores[:, label] / np.delete(scores, label, axis=1).sum(axis=1)))
+
+    def restored_scores(self, stored: Scores) -> Scores:
+        if self.classes <= ALL_SCORES_UP_TO_CLASSES:
+            return stored
+        rest = (1 - stored.sum(axis=1)).clip(0) / (stored == 0).sum(axis=1).clip(1)
+        return np.where(stored == 0, rest[:, None], stored).astype(np.float32)
+
+    def answers(self, scores: Scores, thresholds: Sequence[float] | None) -> Targets:
+        return np.asarray(scores.argmax(axis=1))
+
+    def answer_of(self, name: str) -> Any:
+        return name
+
+    def answer_type(self, one_label: Any, list_of: Callable[[Any], Any]) -> Any:
+        return one_label
 
 
 @dataclass(frozen=True)
 class MultiLabel(Task):
     """A text has any number of labels. Targets are booleans, (texts, labels)."""
 
-    multi_label = True
+    classes_compete, fits_thresholds = False, True
     label_type = LIST_TYPE
     metrics = ("accuracy", "macro_f1", "micro_f1")
+    stored: ClassVar[dict[str, Any]] = {"multi_label": True}
+    answer_in_words = "several labels"
+
+    @property
+    def classes_in_words(self) -> str:
+        return f"{self.classes:,} labels, of which a text may have several"
+
+    def default_metric(self, class_sizes: Collection[int]) -> str:
+        return "micro_f1"
+
+    def check_metric(self, metric: str, classes: Sequence[str], owner: str) -> None:
+        if metric in SINGLE_LABEL_ONLY:
+            raise InputError(
+                f"{metric} is for one label to a text, and {owner} has several. Use micro_f1, "
+                "macro_f1, weighted_f1, roc_auc, accuracy or f1:<label>."
+            )
+        super().check_metric(metric, classes, owner)
+
+    def known(self, targets: Targets) -> tuple[NDArray[np.int64], Targets]:
+        return np.arange(len(targets)), self.marks(targets)
+
+    def marks(self, targets: Targets) -> Targets:
+        return targets[:, : self.classes]
 
     def balanced(self, targets: Targets) -> Self:
         positives = targets.sum(axis=0).clip(min=1)
@@ -106,15 +245,39 @@ class MultiLabel(Task):
         )
         return total / len(targets) if reduction == "mean" else total
 
+    def loss_and_slopes(self, logits: Floats, targets: Targets) -> tuple[float, Floats]:
+        costs = np.where(targets, self.class_weights or 1.0, 1)
+        losses = np.logaddexp(0, logits) - targets * logits
+        return float((costs * losses).sum()), costs * (self.from_logits(logits) - targets)
+
     def probabilities(self, logits: Any) -> Scores:
+        values = logits if isinstance(logits, np.ndarray) else logits.cpu().numpy()
+        return self.from_logits(values).astype(np.float32, copy=False)
+
+    @staticmethod
+    def from_logits(logits: Floats) -> Floats:
         from scipy.special import expit
 
-        values = logits if isinstance(logits, np.ndarray) else logits.cpu().numpy()
-        return np.asarray(expit(values), dtype=np.float32)
+        return np.asarray(expit(logits))
+
+    @staticmethod
+    def logits(scores: Numbers) -> Floats:
+        from scipy.special import logit
+
+        return np.asarray(logit(np.asarray(scores, dtype=np.float64).clip(LEAST_SCORE, MOST_SCORE)))
 
     def log_odds(self, probabilities: Scores, label: int) -> NDArray[np.float64]:
         scores = probabilities[:, label].astype(np.float64).clip(1e-30, 1 - 1e-8)
         return np.asarray(np.log(scores / (1 - scores)))
+
+    def answers(self, scores: Scores, thresholds: Sequence[float] | None) -> Targets:
+        return np.asarray(scores > np.array(thresholds or 0.5))
+
+    def answer_of(self, name: str) -> Any:
+        return [name]
+
+    def answer_type(self, one_label: Any, list_of: Callable[[Any], Any]) -> Any:
+        return list_of(one_label)
 
 
 @lru_cache(maxsize=8)
@@ -124,6 +287,11 @@ def _as_tensor(values: tuple[float, ...], device: Any, dtype: Any) -> "Tensor":
     return torch.tensor(values, device=device, dtype=dtype)
 
 
-def task_of(classes: Sequence[str], multi_label: bool = False) -> Task:
-    """The task of a dataset whose train split has these classes."""
-    return MultiLabel(len(classes)) if multi_label else SingleLabel(len(classes))
+def task_of(classes: Collection[str], stored: Mapping[str, Any]) -> Task:
+    """Returns the task that a stored record names, such as a split or an export's model.json."""
+    return MultiLabel(len(classes)) if stored["multi_label"] else SingleLabel(len(classes))
+
+
+def task_of_column(labels: pa.ChunkedArray, classes: Collection[str] = ()) -> Task:
+    """Returns the task that a table's `label` column is for."""
+    return MultiLabel(len(classes)) if is_list(labels) else SingleLabel(len(classes))

@@ -10,7 +10,7 @@ from gele_ray.data.corpus import Split
 from gele_ray.data.unlabelled import UNLABELLED
 from gele_ray.models.contract import Model
 from gele_ray.store.runs import Stage
-from gele_ray.task.tasks import Task, task_of
+from gele_ray.task.tasks import Task
 
 LOOP_REVISION = 1  # raise it when the loop would train the same model differently
 
@@ -80,7 +80,7 @@ class Job:
 
     @property
     def task(self) -> Task:
-        return task_of(list(self.splits["train"].labels), self.splits["train"].multi_label)
+        return self.splits["train"].task
 
     @property
     def texts(self) -> dict[str, Split]:

@@ -16,7 +16,7 @@ from gele_ray.store.files import parts_to_parquet
 from gele_ray.store.predictions import prediction_rows, predictions_schema
 from gele_ray.task.decision import Decision, cross_fitted
 from gele_ray.task.labels import label_names, label_numbers
-from gele_ray.task.tasks import Scores, Targets, Task, task_of
+from gele_ray.task.tasks import Scores, Targets, Task
 
 WARM_SPLITS = 32  # a worker keeps this many open; their files are mapped, not loaded
 
@@ -33,14 +33,14 @@ class SplitLabels:
 
     @classmethod
     def of(cls, split: Split, train: Split) -> "SplitLabels":
-        task = task_of(list(train.labels), train.multi_label)
+        task = train.task
         return _opened(cache.root(), split.labels_file, tuple(train.labels | split.labels), task)
 
     def held_out_answers(
         self, parts: Iterable[Scores], metric: str
     ) -> Iterator[tuple[Scores, Targets]]:
         """Yields the scores and the answers on the split to which decisions are fitted."""
-        if not Decision.needs_a_fit(self.task):
+        if not self.task.fits_thresholds:
             yield from ((part, Decision(self.task).answers(part)) for part in parts)
             return
         scores = np.concatenate(list(parts))
@@ -80,7 +80,7 @@ class FinalPredictions:
         for the classes' shares in the unlabelled texts."""
         validation, metrics = splits["validation"], {}
         decision = Decision(task := validation.task)
-        if Decision.needs_a_fit(task):
+        if task.fits_thresholds:
             whole = np.concatenate(list(scorer("validation")))
             decision = Decision.fitted(task, whole, validation.labels, metric)
         if shifted:
@@ -91,7 +91,7 @@ class FinalPredictions:
 
         def tables() -> Iterator[pa.Table]:
             for name, split in splits.items():
-                if name == "validation" and Decision.needs_a_fit(task):
+                if name == "validation" and task.fits_thresholds:
                     answered = split.held_out_answers(scorer(name), metric)
                 else:
                     answered = ((part, decision.answers(part)) for part in scorer(name))

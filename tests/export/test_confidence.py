@@ -21,7 +21,7 @@ from gele_ray.inference.scorers import TrainedScorer
 from gele_ray.models import Blend, LinearSvm, NaiveBayes, saved
 from gele_ray.task.calibration import Calibration, fit_calibration, fit_platt, fit_temperature
 from gele_ray.task.decision import Decision
-from gele_ray.task.tasks import MultiLabel
+from gele_ray.task.tasks import MultiLabel, SingleLabel
 from tests.released.format_2_studies import FOLDER
 from tests.support import TINY, sweep_here
 
@@ -74,7 +74,7 @@ def test_an_earlier_export_gives_a_confidence_only_if_it_was_calibrated():
 def test_a_split_with_no_error_claims_no_more_than_its_size_supports():
     labels = np.arange(98) % 3
     scores = softmax(np.eye(3)[labels], axis=1)
-    confidence = Calibration(fit_temperature(scores, labels)).apply(scores, False).max(axis=1)
+    confidence = Calibration(fit_temperature(scores, labels)).apply(scores, SingleLabel).max(axis=1)
     assert confidence == pytest.approx(99 / 100, abs=1e-3)
 
 
@@ -94,7 +94,7 @@ def test_separable_labels_keep_their_predictions_and_each_is_explained(tmp_path)
     assert model.predict(new) == [row["labels"] for row in new]
     fitted = Calibration(about["calibration"]["temperature"], about["calibration"]["bias"])
     assert fitted.temperature > 0.05
-    assert fitted.apply(about["thresholds"], True) == pytest.approx(0.5, abs=0.45)
+    assert fitted.apply(about["thresholds"], MultiLabel) == pytest.approx(0.5, abs=0.45)
 
     why = model.explain("paint red blue")
     found = {part.predicted: part.phrases[0][0] for part in (why, *why.others)}
@@ -166,7 +166,7 @@ def test_calibrating_undoes_a_lean_towards_rare_classes_and_invents_none(several
     labels = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
     labels = rng.random(logits.shape) < expit(logits) if several else labels
     leaning = scores_of((logits + rarity) / 3)
-    found = fit_calibration(leaning, labels).apply(leaning, several)
+    found = fit_calibration(leaning, labels).apply(leaning, MultiLabel if several else SingleLabel)
     assert np.abs(found - scores_of(logits)).mean(axis=0).max() < 0.015
     even = rng.normal(size=(1000, 2))
     assert not fit_calibration(
@@ -180,4 +180,6 @@ def test_the_onnx_graph_has_the_classes_biases():
         Calibration(2, 0, (1, 0, -2)),
     )
     found = _Scores(lambda ids, _: ids, fitted, (0.0,))(logits, None)
-    np.testing.assert_allclose(found, fitted.apply(logits.softmax(1).numpy(), False), atol=1e-6)
+    np.testing.assert_allclose(
+        found, fitted.apply(logits.softmax(1).numpy(), SingleLabel), atol=1e-6
+    )

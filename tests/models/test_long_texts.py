@@ -53,7 +53,11 @@ def test_what_is_passed_on_does_not_grow_beyond_the_limit(word):
 def test_the_fit_is_a_minimum_of_the_plain_torch_loss(task):
     rng = np.random.default_rng(0)
     texts = [rng.normal(size=(rng.integers(1, 6), 4)).astype(np.float32) for _ in range(60)]
-    labels = rng.random((60, 3)) < 0.3 if task.multi_label else rng.choice(3, 60, p=[0.6, 0.3, 0.1])
+    labels = (
+        rng.random((60, 3)) < 0.3
+        if not task.classes_compete
+        else rng.choice(3, 60, p=[0.6, 0.3, 0.1])
+    )
     column = pa.array([text.tolist() for text in texts], pa.large_list(pa.list_(pa.float32(), 4)))
     features = Features.of_table(pa.table({"pieces": column}))
     (model := PooledPieces(task, 1.0, "balanced")).fit(TrainingSet(features, labels, task))

@@ -1,6 +1,7 @@
 """The HTTP interface of a served export: its routes, limits and errors."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from types import GenericAlias
 from typing import Any
 
 from fastapi import Depends, FastAPI, HTTPException, Request
@@ -117,11 +118,12 @@ async def _refusal(request: Request, error: InputError) -> JSONResponse:
 
 
 def _response_model(decision: Decision, classes: Sequence[Any]) -> type[BaseModel]:
-    several = decision.task.multi_label
-    label: Any = type(classes[0])
+    def answer_type(one_label: type) -> Any:
+        return decision.task.answer_type(one_label, lambda item: GenericAlias(list, item))
+
     kinds: dict[str, Any] = {
-        "predicted": (list[label] if several else label) | None,
-        "confidence": (list[float] if several else float) | None,
+        "predicted": answer_type(type(classes[0])) | None,
+        "confidence": answer_type(float) | None,
         "unfamiliar": float | None,
     }
     fields = {name: kinds[name] for name in added_columns(decision, classes).names}

@@ -39,7 +39,7 @@ class EstimatorClassifier(Classifier):
             scores = self.task.probabilities(
                 margins if margins.ndim > 1 else np.c_[0 * margins, margins]
             )
-        elif self.task.multi_label:
+        elif not self.task.classes_compete:
             scores = self.estimator.predict(texts)
         else:
             scores = np.c_[self.estimator.predict(texts)] == np.arange(self.classes)
@@ -71,7 +71,7 @@ class EstimatorLearner(EstimatorClassifier, Learner):
         # Even one that the user fixed: five copies of one fit would pass for five seeds.
         params.update({k: seed for k in self.estimator.get_params() if k.endswith("random_state")})
         self.estimator.set_params(**params)
-        if self.task.multi_label:
+        if not self.task.classes_compete:
             self.estimator = _for_each_label(self.estimator)
         if model.features != "text":
             kind = TfidfVectorizer if model.features == "tfidf" else CountVectorizer

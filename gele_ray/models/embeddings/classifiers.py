@@ -40,7 +40,7 @@ class LogisticClassifier(LinearClassifier):
         scale = np.sqrt(vectors.var(axis=0, dtype=np.float64).sum()) or 1
         self.arrays = {"centre": centre, "scale": np.array([scale], dtype=np.float32)}
         inputs = self.inputs(train.features)
-        if self.task.multi_label:
+        if not self.task.classes_compete:
             fitted = fit_each_label(inputs, train.labels, steps=MAX_ITERATIONS, **self.settings)
         elif len(inputs) * self.task.classes > SCIKIT_LEARN_UP_TO:
             fitted = fit_softmax(

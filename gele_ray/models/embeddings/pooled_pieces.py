@@ -16,7 +16,7 @@ from gele_ray.models.classifier import SCORES_AT_ONCE
 from gele_ray.models.embeddings.vectors import piece_vectors_of
 from gele_ray.models.linear.base import LinearClassifier
 from gele_ray.models.training_set import TrainingSet
-from gele_ray.task.tasks import ClassWeight, Targets, Task
+from gele_ray.task.tasks import ClassWeight, Task
 
 SHARPNESS = 5.0  # of the soft maximum: towards 0 it is the mean
 MAX_ITERATIONS, TOLERANCE = 150, 1e-4
@@ -80,7 +80,7 @@ class PooledPieces(LinearClassifier):
             for texts in pieces.parts(classes):
                 part = pieces[texts]
                 logits, shares = part.pooled(point[:-1].astype(np.float32))
-                added, slopes = _log_loss(logits + point[-1], train.labels[texts], task)
+                added, slopes = task.loss_and_slopes(logits + point[-1], train.labels[texts])
                 shares *= slopes.astype(np.float32).repeat(np.diff(part.bounds), axis=0)
                 gradient += np.r_[part.vectors.T @ shares, [slopes.sum(axis=0)]]
                 loss += added
@@ -107,16 +107,3 @@ class PooledPieces(LinearClassifier):
         parts = (inputs[texts] for texts in inputs.parts(self.task.classes))
         logits = np.concatenate([part.pooled(self.arrays["coefficients"])[0] for part in parts])
         return np.asarray(logits + self.arrays["intercepts"])
-
-
-def _log_loss(logits: Floats, labels: Targets, task: Task) -> tuple[float, Floats]:
-    """The task's summed loss, and its slope in each logit."""
-    from scipy.special import expit, log_softmax
-
-    weights = np.array(task.class_weights or np.ones(task.classes))
-    if task.multi_label:
-        costs = np.where(labels, weights, 1)
-        losses = np.logaddexp(0, logits) - labels * logits
-        return float((costs * losses).sum()), costs * (expit(logits) - labels)
-    logs, marks = log_softmax(logits, axis=1), labels[:, None] == np.arange(task.classes)
-    return float(-weights[labels] @ logs[marks]), weights[labels, None] * (np.exp(logs) - marks)

@@ -213,7 +213,7 @@ class ZeroShot(SentenceEncoder, LinearModel, AdaptsToData, LearnsNothing):
         return model.but(labels=labels, descriptions=tuple(labels.values()))
 
     def for_data(self, train: Split) -> Model:
-        if train.multi_label:
+        if not train.task.classes_compete:
             raise InputError("it gives each text one class, and the data is multi-label")
         return self
 

@@ -59,7 +59,7 @@ class GeleClassifier(WordClassifier):
         with torch.enable_grad():
             (logits,) = network.head(torch.cat([*summary, z.requires_grad_()], dim=1))
             lead = (logits.max() - logits.mean()) * len(logits) / (len(logits) - 1)
-            lead = logits.max() if self.task.multi_label else lead  # labels do not compete
+            lead = lead if self.task.classes_compete else logits.max()
             credit = added * torch.autograd.grad(lead, z)[0][0]
 
         spans: dict[tuple[int, int], float] = {}

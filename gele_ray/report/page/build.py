@@ -5,7 +5,7 @@ from dataclasses import replace
 from gele_ray import __version__
 from gele_ray.report import summary
 from gele_ray.report.appendix import lost_runs
-from gele_ray.report.confusion import Confusion
+from gele_ray.report.confusion import Confusion, has_a_matrix
 from gele_ray.report.contents import APPENDIX, Contents
 from gele_ray.report.formats.table import Table
 from gele_ray.report.page.answer import Answer
@@ -86,7 +86,7 @@ def _without_repeated_notes(tables: dict[str, Table | None]) -> dict[str, Table 
 def _confusions(study: Comparisons, dataset: str) -> dict[str, dict[str, Confusion]]:
     """Returns the matrices by split and model, where they are small enough to read."""
     results, load = study.results, study.tests[dataset].load
-    if results.index.datasets[dataset].multi_label or len(results.classes(dataset)) > MOST_CLASSES:
+    if not has_a_matrix(results.index.datasets[dataset].task, MOST_CLASSES):
         return {}
     return {
         split: {
