@@ -10,8 +10,8 @@ from dataclasses import replace
 from benchmarks.variants import VARIANTS
 from gele_ray import Study
 from gele_ray.data import benchmark
-from gele_ray.planning.forecast import ONE_CORE, Forecast
-from gele_ray.planning.plan import Plan
+from gele_ray.schedule.cost.forecast import ONE_CORE, Forecast
+from gele_ray.schedule.schedule import Schedule
 from gele_ray.study.options import Options
 from gele_ray.sweep.driver import sweep
 
@@ -31,7 +31,7 @@ def main():
             options = Options(out=scratch, data=args.data, executor="serial", **scale)
             forecasts = []
             for seeds in (1, SEEDS):
-                (work,) = Forecast(Plan(study, "study", options), [], ONE_CORE).work
+                (work,) = Forecast(Schedule(study, "study", options), ONE_CORE).work
                 forecasts.append(work.seconds)
                 (cell,) = sweep(study, "study", replace(options, seeds=seeds), lambda _: None).cells
         taken = sum(run.seconds for run in cell.final_results()[1:]) / (SEEDS - 1)

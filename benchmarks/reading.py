@@ -35,10 +35,10 @@ def measure(path):
     from gele_ray.features.cache import compute_shard, open_features
     from gele_ray.features.vocabulary import Vocabulary
     from gele_ray.models import Gele
-    from gele_ray.planning.missing_features import compute_here, find_missing_features
-    from gele_ray.planning.plan import Plan
+    from gele_ray.schedule.executor import missing_features
+    from gele_ray.schedule.schedule import Schedule
     from gele_ray.study.options import Options
-    from gele_ray.training.feature_files import FeatureFiles
+    from gele_ray.training.feature_files import FeatureFiles, compute_here
 
     def peak():
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
@@ -46,10 +46,9 @@ def measure(path):
     compute_shard(Gele().featurizer(), ["warm"], Hardware())
     before, started = peak(), time.perf_counter()
     study = Study(datasets=[labelled_texts(path)], models={"CNN": Gele()}, seeds=1)
-    plan = Plan(study, "reading", Options(out=f"{path}.results"))
+    plan = Schedule(study, "reading", Options(out=f"{path}.results"))
     read = time.perf_counter()
-    for missing in find_missing_features(plan.cells):
-        list(compute_here(missing, Hardware()))
+    list(compute_here(missing_features(plan.cells), Hardware()))
     (job,) = plan.cells[0].waiting.values()
     train = open_features(FeatureFiles().of(job)["train"][0])
     Vocabulary.fit(train, 50_000).encode(train, 256)

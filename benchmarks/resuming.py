@@ -23,7 +23,7 @@ from werkzeug.serving import make_server
 from benchmarks.trivial import Trivial
 from gele_ray import Study
 from gele_ray.data import distant_cue
-from gele_ray.planning.plan import Plan
+from gele_ray.schedule.schedule import Schedule
 from gele_ray.store.checked_runs import write_checked_runs
 from gele_ray.store.folder import Folder
 from gele_ray.store.runs import CheckedRun, Runs
@@ -77,7 +77,7 @@ def main():
         upload(Path(scratch), sweep(study, "study", options, lambda _: None).runs.checked, uri)
     seconds.clear()
     began = time.perf_counter()
-    plan = Plan(study, "study", Options(out=uri, keep_weights="none"))
+    plan = Schedule(study, "study", Options(out=uri, keep_weights="none"))
     assert not plan.has_work
     print(
         f"{sum(len(cell.results) for cell in plan.cells):,} runs planned in "

@@ -15,19 +15,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 
-from gele_ray.common import cache
 from gele_ray.data.dataset import Dataset, DatasetInfo
 from gele_ray.data.rows import Record, collect
-from gele_ray.planning.plan import Plan
-from gele_ray.planning.record import record_study
-from gele_ray.stats.metrics import score
-from gele_ray.store.files import to_parquet
+from gele_ray.schedule.schedule import Schedule
 from gele_ray.study.options import Options
 from gele_ray.study.study_file import load_study, shipped_studies
 from gele_ray.training.run import blank_run
-from gele_ray.training.scoring import OpenSplit
+from gele_ray.training.scoring import FinalPredictions, SplitLabels
 
 
 @dataclass(frozen=True)
@@ -52,26 +47,28 @@ class Generated(Dataset):
 
 
 def commit_generated(job, runs, accuracy, rng):
-    classes, scores, tables = list(job.splits["train"].labels), {}, []
-    for name in ("validation", "test"):
-        rows = cache.read_table(job.splits[name].labels_file)
-        labels = rows["example"].to_numpy() % len(classes)
-        right = rng.random(len(labels)) < accuracy
-        predicted = np.where(
-            right, labels, (labels + rng.integers(1, len(classes), len(labels))) % len(classes)
-        )
-        noise = rng.random((len(labels), len(classes)), np.float32)
+    splits = {
+        name: SplitLabels.of(job.splits[name], job.splits["train"])
+        for name in ("validation", "test")
+    }
+
+    def scores_on(split):
+        labels, classes = splits[split].labels, job.task.classes
+        wrong = (labels + rng.integers(1, classes, len(labels))) % classes
+        predicted = np.where(rng.random(len(labels)) < accuracy, labels, wrong)
+        noise = rng.random((len(labels), classes), np.float32)
         noise[np.arange(len(labels)), predicted] += 1
-        tables.append(OpenSplit(name, None, rows, classes, labels, job.task).predictions(noise))
-        scores[name] = {m: score(m, labels, predicted, classes) for m in ("accuracy", "macro_f1")}
-    run = replace(blank_run(job, "done"), scores=scores)
-    runs.commit(run, {"predictions.parquet": to_parquet(pa.concat_tables(tables))})
+        yield noise
+
+    found = FinalPredictions.of(splits, scores_on, job.metric)
+    run = replace(blank_run(job, "done"), scores=found.metrics)
+    runs.commit(run, {"predictions.parquet": found.content})
 
 
 def generate(folder):
     study = load_study(shipped_studies()["table5"])
     datasets = [Generated(d.name, d.classes, d.test_rows) for d in study.datasets]
-    plan = Plan(replace(study, datasets=datasets), "table5", Options(out=str(folder), trials=0))
+    plan = Schedule(replace(study, datasets=datasets), "table5", Options(out=str(folder), trials=0))
     plan.runs.folder.create()
     rng = np.random.default_rng(0)
     for cell in plan.cells:
@@ -79,7 +76,7 @@ def generate(folder):
         for job in list(cell.waiting.values()):
             commit_generated(job, plan.runs, accuracy + rng.normal(0, 0.002), rng)
             cell.finish(job, plan.runs.find(job.run_id))
-    record_study(plan)
+    plan.record()
 
 
 def main():

@@ -111,7 +111,7 @@ def documented_way(args, runs, folder):
 
     from gele_ray.cluster import embedded
     from gele_ray.cluster.internals import ON_THE_HEAD
-    from gele_ray.planning.resources import this_machine
+    from gele_ray.schedule.cost.resources import this_machine
 
     ray.cloudpickle.register_pickle_by_value(sys.modules[__name__])
     data, machine = encoded(args), this_machine()

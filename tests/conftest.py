@@ -39,7 +39,7 @@ def private_cache(tmp_path_factory, monkeypatch):
 @pytest.fixture
 def no_timing(monkeypatch):
     """Leaves out the timing of predictions, which starts from raw text and so passes the cache."""
-    monkeypatch.setattr("gele_ray.sweep.driver.measure_speeds", lambda plan: False)
+    monkeypatch.setattr("gele_ray.sweep.driver.measure_speeds", lambda *_: False)
 
 
 @pytest.fixture(scope="session")

@@ -14,15 +14,18 @@ from unittest.mock import patch
 
 import numpy as np
 
+from gele_ray.common.time_limit import TimeIsUp
 from gele_ray.data.dataset import Dataset, DatasetInfo
 from gele_ray.data.rows import Record, collect
 from gele_ray.features.tokenizers import Tokenizer
 from gele_ray.models import Gele
 from gele_ray.models.classifier import Learner
-from gele_ray.models.contract import Model, Schedule
-from gele_ray.planning import backlog
-from gele_ray.planning.plan import Plan
+from gele_ray.models.contract import Model
+from gele_ray.models.contract import Schedule as TrainingSchedule
 from gele_ray.results.stored import StudyResults
+from gele_ray.schedule import executor
+from gele_ray.schedule.cost.forecast import Forecast
+from gele_ray.schedule.schedule import Schedule
 from gele_ray.store.index import SEEDS_PER_SEARCH
 from gele_ray.study.options import Options
 from gele_ray.sweep import serial
@@ -96,7 +99,7 @@ class Scripted(Model):
         return Spaces()
 
     def schedule(self):
-        return Schedule(None, min(len(self.curve), self.max_epochs), None, self.patience)
+        return TrainingSchedule(None, min(len(self.curve), self.max_epochs), None, self.patience)
 
     def start(self, train, seed, hardware):
         return _ScriptedLearner(self, train.task, seed)
@@ -144,34 +147,41 @@ class _ScriptedLearner(Learner):
 
 @dataclass
 class Outcome:
-    plan: Plan
+    schedule: Schedule
     trained: list  # the search's and the final jobs, in the order in which they finished
     refitted: list  # the jobs that also trained on validation
 
     @property
     def results(self):
-        return StudyResults.read(self.plan.runs.folder, self.plan.folder_name)
+        return StudyResults.read(self.schedule.runs.folder, self.schedule.folder_name)
 
 
 class _StoppedError(KeyboardInterrupt):
     pass
 
 
-def sweep_here(study, out, name="study", stop_after=None, **options):
-    """A sweep on the serial executor, which is stopped as by Ctrl-C after `stop_after` runs."""
+def sweep_here(study, out, name="study", stop_after=None, pause_at=None, **options):
+    """A sweep in this process, even with a time limit. It is stopped as by Ctrl-C after
+    `stop_after` runs, and its time is up at the first job whose title starts with `pause_at`."""
     options, trained, refitted = Options(out=str(out), executor="serial", **options), [], []
 
     def execute_and_note(job, *arguments):
         if len(trained) == stop_after:
             raise _StoppedError
+        if pause_at and job.title.startswith(pause_at):
+            raise TimeIsUp
         (refitted if "validation" in job.rows.splits else trained).append(job)
         return execute(job, *arguments)
 
-    with patch.object(serial, "execute", execute_and_note), redirect_stderr(io.StringIO()):
+    with (
+        patch.object(serial, "execute", execute_and_note),
+        patch.object(Forecast, "in_this_process", True),
+        redirect_stderr(io.StringIO()),
+    ):
         try:
             return Outcome(sweep(study, name, options), trained, refitted)
         except _StoppedError:
-            return Outcome(Plan(study, name, options), trained, refitted)
+            return Outcome(Schedule(study, name, options), trained, refitted)
 
 
 def out_of_order(study, out, rng):
@@ -179,7 +189,7 @@ def out_of_order(study, out, rng):
     heap = SimpleNamespace(
         heappush=list.append, heappop=lambda own: own.pop(rng.randrange(len(own)))
     )
-    with patch.object(backlog, "heapq", heap):
+    with patch.object(executor, "heapq", heap):
         return sweep_here(study, out)
 
 

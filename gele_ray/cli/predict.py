@@ -88,7 +88,7 @@ def predict(given: argparse.Namespace) -> int:
 def _on_ray(export: "Export", options: Options) -> Iterator["Answering"]:
     from gele_ray.cluster import embedded, existing
     from gele_ray.cluster.batch_prediction import BUFFER_BYTES, answers_on_ray
-    from gele_ray.planning.resources import this_machine
+    from gele_ray.schedule.cost.resources import this_machine
 
     with ExitStack() as stack:
         stack.enter_context(redirect_stdout(LogStream()))

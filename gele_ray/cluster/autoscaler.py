@@ -8,7 +8,7 @@ from pathlib import Path
 import yaml
 
 from gele_ray.common.errors import InputError
-from gele_ray.planning.resources import NodeType
+from gele_ray.schedule.cost.resources import NodeType
 
 NODES_VARIABLE = "GELE_RAY_NODES"  # for KubeRay, whose autoscaler has no file
 CLUSTER_FILE = "~/ray_bootstrap_config.yaml"  # where `ray up` puts it on the head

@@ -23,7 +23,7 @@ from gele_ray.common.paths import for_arrow
 from gele_ray.common.whole_files import temporary_folder
 from gele_ray.export.predictor import Answer, Predictor
 from gele_ray.inference.export import Export
-from gele_ray.planning.resources import Share
+from gele_ray.schedule.cost.resources import Share
 
 BLOCK_TEXTS, SLOW_BLOCK_TEXTS = 4096, 512  # the second for a network on CPUs
 CHARACTERS_PER_TEXT = 256  # longer texts make a block end sooner

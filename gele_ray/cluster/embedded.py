@@ -14,7 +14,7 @@ from gele_ray.cluster import ray_settings
 from gele_ray.cluster.internals import no_cloud_metadata_queries
 from gele_ray.common import cache
 from gele_ray.common.terminal import say, stop_on_sigterm
-from gele_ray.planning.resources import Capacity
+from gele_ray.schedule.cost.resources import Capacity
 
 LONGEST_TEMPORARY_PATH = 20  # a socket's path has about 100 bytes, and Ray adds up to 80
 

@@ -13,7 +13,7 @@ from gele_ray.cluster.internals import keep_job_files_on_the_head
 from gele_ray.cluster.job_protocol import ID_VARIABLE
 from gele_ray.common.errors import InputError
 from gele_ray.common.terminal import stop_on_sigterm
-from gele_ray.planning.resources import Capacity, NodeType, workers_in_memory
+from gele_ray.schedule.cost.resources import Capacity, NodeType, workers_in_memory
 
 # For each worker, the head runs a Train controller and a Tune trial actor.
 HEAD_BYTES_PER_WORKER = 1e9

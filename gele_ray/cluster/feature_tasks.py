@@ -2,6 +2,7 @@
 
 import os
 import threading
+from collections.abc import Generator, Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -11,23 +12,21 @@ from numpy.typing import NDArray
 from gele_ray.cluster.cache_transfer import CacheTransfer
 from gele_ray.common.errors import InputError, StorageError, SweepError
 from gele_ray.common.hardware import Hardware
-from gele_ray.common.terminal import ProgressBar
 from gele_ray.features.cache import compute_shard, save_shard
 from gele_ray.features.featurizer import Featurizer
-from gele_ray.planning.missing_features import MissingFeatures, compute_here_if_quick
-from gele_ray.planning.resources import Share
+from gele_ray.schedule.cost.resources import Share
+from gele_ray.training.feature_files import MissingFeatures
 
 MAX_RETRIES = 10  # of a shard whose process or node is lost
-IDLE_SECONDS = 10
+IDLE_SECONDS, WAIT_SECONDS = 10, 0.5
 
 _exit_timers: list[threading.Timer] = []
 
 
 def compute_features(
     featurizer: Featurizer, missing: list[MissingFeatures], share: Share, workers: int
-) -> None:
-    if compute_here_if_quick(featurizer, missing):
-        return
+) -> Generator[int]:
+    """Yields how many texts are done, twice a second. Closing it ends the tasks."""
     transfer = CacheTransfer.from_here()
     # max_calls=0 keeps a process, and the encoder that it has loaded, for the next shard. With an
     # environment of its own, Ray gives a process that has used a GPU no other work.
@@ -39,28 +38,28 @@ def compute_features(
         runtime_env={"env_vars": {"GELE_RAY_ENCODES": "1"}} if share.gpus else {},
     )(_compute)
     running: dict[ray.ObjectRef[pa.Table], NDArray[np.uint64]] = {}
-    total = sum(len(part.rows) for part in missing)
 
-    def save_one() -> None:
-        (done,), _ = ray.wait(list(running))
-        try:
-            save_shard(featurizer, running[done], ray.get(done))
-        except ray.exceptions.RayError as error:
-            cause = getattr(error, "cause", error)
-            if isinstance(cause, InputError | StorageError):
-                raise cause from None
-            reason = share.hardware.cause_of(cause)
-            raise SweepError(f"{featurizer.activity} failed. {reason}") from None
-        bar.update(len(running.pop(done)))
+    def save_until_fewer_than(count: int) -> Iterator[int]:
+        while len(running) >= count:
+            done, _ = ray.wait(list(running), timeout=WAIT_SECONDS)
+            for shard in done:
+                save_shard(featurizer, running[shard], ray.get(shard))
+            yield sum(len(running.pop(shard)) for shard in done)
 
-    with ProgressBar(featurizer.progress_title(total), total) as bar:
-        for part in missing:
-            for keys, texts in part.shards():
-                if len(running) >= 2 * workers:
-                    save_one()
-                running[task.remote(featurizer, texts, share.hardware, transfer)] = keys
-        while running:
-            save_one()
+    try:
+        for keys, texts in (shard for part in missing for shard in part.shards()):
+            yield from save_until_fewer_than(2 * workers)
+            running[task.remote(featurizer, texts, share.hardware, transfer)] = keys
+        yield from save_until_fewer_than(1)
+    except ray.exceptions.RayError as error:
+        cause = getattr(error, "cause", error)
+        if isinstance(cause, InputError | StorageError):
+            raise cause from None
+        reason = share.hardware.cause_of(cause)
+        raise SweepError(f"{featurizer.activity} failed. {reason}") from None
+    finally:
+        for shard in running:
+            ray.cancel(shard, force=True)
 
 
 def _compute(

@@ -17,12 +17,11 @@ from gele_ray.export.pretrained_files import with_its_files
 from gele_ray.features.featurizer import Featurizer
 from gele_ray.models import saved
 from gele_ray.models.callers_process import settings_restored
-from gele_ray.planning.missing_features import compute_here, missing_among
-from gele_ray.planning.resources import this_machine
 from gele_ray.results.stored import StudyResults
+from gele_ray.schedule.cost.resources import this_machine
 from gele_ray.store.migrations.code import allow_old_imports
 from gele_ray.store.runs import WEIGHTS, Run, Runs
-from gele_ray.training.feature_files import FeatureFiles
+from gele_ray.training.feature_files import FeatureFiles, compute_here, missing_among
 from gele_ray.training.job import Job, StoppingRule
 from gele_ray.training.pruning import stored_result
 from gele_ray.training.run import execute
@@ -108,7 +107,7 @@ def compute_features(featurizer: Featurizer, splits: Iterable[Split]) -> None:
     if missing := missing_among({featurizer: splits}):
         total, hardware = sum(len(part.rows) for part in missing), _hardware(featurizer.gpu_share)
         with settings_restored(), ProgressBar(featurizer.progress_title(total), total) as bar:
-            for done in (done for part in missing for done in compute_here(part, hardware)):
+            for done in compute_here(missing, hardware):
                 bar.update(done)
 
 

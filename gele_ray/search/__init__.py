@@ -1,1 +1,1 @@
-"""The hyperparameter search and the final runs of one cell."""
+"""All that rests on Optuna: the suggestions of a search, and which settings mattered."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gele_ray.models.spaces import Range, Space
-from gele_ray.search.optuna_space import new_study, scored_trial
+from gele_ray.search.suggestions import new_study, scored_trial
 from gele_ray.stats.contrast import ALPHA
 from gele_ray.stats.tuning import p_of_no_effect
 from gele_ray.store.index import Params

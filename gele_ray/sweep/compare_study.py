@@ -12,8 +12,8 @@ from gele_ray.common.whole_files import new_file
 from gele_ray.data.corpus import Corpus, load_corpus
 from gele_ray.data.dataset import Dataset
 from gele_ray.data.labelled import OWN_SPLITS
-from gele_ray.derived.exported import seen_by_exports
 from gele_ray.models.derived import Derived
+from gele_ray.schedule.derived.answered import seen_by_exports
 from gele_ray.store.folder import Folder
 from gele_ray.study.options import Options
 from gele_ray.sweep.compare_rows import RowSource

@@ -1,5 +1,7 @@
 """Stores the test examples beside a study: their texts, lengths, groups, copies and dates."""
 
+from collections.abc import Iterable, Mapping
+
 import numpy as np
 import polars as pl
 import pyarrow as pa
@@ -7,27 +9,34 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from gele_ray.common import cache
-from gele_ray.data.corpus import Split
+from gele_ray.data.corpus import Corpus, Split
 from gele_ray.data.inspection import word_counts
-from gele_ray.planning.plan import Plan
 from gele_ray.results.clusters import FIRST_COPY
 from gele_ray.store.examples import is_large, read_examples, write_examples
+from gele_ray.store.folder import Folder
+from gele_ray.store.index import StudyIndex
 from gele_ray.store.migrations import records
 from gele_ray.store.sweeps import SweepFiles, sweeps_in
 from gele_ray.store.text_hashes import remove_text_hashes, write_text_hashes
 
 
-def record_examples(plan: Plan) -> None:
-    folder, study, with_texts = plan.runs.folder, plan.folder_name, not plan.options.no_texts
-    earlier = plan.earlier.datasets if plan.earlier and plan.earlier.has_texts == with_texts else {}
-    for name, corpus in plan.corpora.items():
+def record_examples(
+    folder: Folder,
+    study: str,
+    corpora: Mapping[str, Corpus],
+    index: StudyIndex | None,
+    with_texts: bool,
+) -> None:
+    """`index` is the study as an earlier command stored it."""
+    earlier = index.datasets if index and index.has_texts == with_texts else {}
+    for name, corpus in corpora.items():
         unchanged = name in earlier and earlier[name].splits == corpus.splits
         if not (unchanged and is_large(folder, study, name)):
             tested = [split for split in corpus.splits if split not in ("train", "validation")]
             parts = [_rows(split, corpus.splits[split]) for split in tested]
             write_examples(folder, study, name, parts if with_texts else _without_texts(parts))
     if with_texts:
-        for corpus in plan.corpora.values():
+        for corpus in corpora.values():
             if corpus.labelled:  # a benchmark's are many, and are written by an export
                 seen = [corpus.splits[name] for name in ("train", "validation")]
                 seen += [corpus.splits["test"]] if corpus.folds else []
@@ -35,7 +44,7 @@ def record_examples(plan: Plan) -> None:
                 write_text_hashes(folder, study, seen)
     else:
         remove_text_hashes(folder, study)  # a hash confirms a guess at a text
-        _remove_earlier_texts(plan)
+        _remove_earlier_texts(folder, study, index.datasets.keys() - corpora if index else ())
 
 
 def _rows(name: str, split: Split) -> pa.Table:
@@ -67,10 +76,9 @@ def _without_texts(parts: list[pa.Table]) -> list[pa.Table]:
     return [rows.drop_columns("group").append_column("group", numbers)]
 
 
-def _remove_earlier_texts(plan: Plan) -> None:
+def _remove_earlier_texts(folder: Folder, study: str, unread: Iterable[str]) -> None:
     """Removes the texts of the datasets that this command did not read, and those in old logs."""
-    folder, study = plan.runs.folder, plan.folder_name
-    for name in plan.earlier.datasets.keys() - plan.corpora if plan.earlier else ():
+    for name in unread:
         if (rows := read_examples(folder, study, name)) is not None:
             marked = pl.DataFrame(rows).with_columns(copy_of=FIRST_COPY)
             write_examples(folder, study, name, _without_texts([marked.to_arrow()]))

@@ -5,7 +5,8 @@ import os
 import signal
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
 from dataclasses import asdict
 from typing import Self
 
@@ -13,6 +14,7 @@ from gele_ray.cluster.job_protocol import ID_VARIABLE, STARTED
 from gele_ray.common import terminal
 from gele_ray.common.errors import InputError
 from gele_ray.common.units import plural
+from gele_ray.schedule.schedule import Schedule
 from gele_ray.store.folder import Folder
 from gele_ray.store.sweeps import (
     BEAT_SECONDS,
@@ -21,6 +23,7 @@ from gele_ray.store.sweeps import (
     SweepProgress,
     SweepStatus,
     new_sweep_id,
+    sweeps_in,
 )
 from gele_ray.sweep.running_page import RunningPage
 
@@ -68,6 +71,8 @@ class Heartbeat:
             state, message = "done", ""
         if self.page:
             self.page.is_interrupted = error is not None
+            if error and self.page.has_tables:  # no report will follow
+                self.page.update_tables(at_once=True)
         terminal.log(f"Sweep {state}. {message}")
         with suppress(OSError, InputError):
             self._write(self._no_retry, state, message)
@@ -91,3 +96,28 @@ class Heartbeat:
         files.write_status(status := SweepStatus(**{**asdict(self.progress), **about, **times}))
         if self.page:
             self.page.show(status)
+
+
+@contextmanager
+def started_heartbeat(
+    schedule: Schedule, dashboard: str | None, with_page: bool
+) -> Iterator[Heartbeat]:
+    """Announces the sweep in its results folder, which every node of a cluster must see."""
+    folder, study, options = schedule.runs.folder, schedule.folder_name, schedule.scope.options
+    folder.create()
+    for other in sweeps_in(folder):
+        if other.alive and other.study == study:
+            terminal.say(
+                f"Note: sweep {other.id} of this study seems to be running too. That is safe, "
+                "but a run that both start at the same time is trained twice."
+            )
+    reused = sum(len(cell.results) for cell in schedule.cells)
+    progress = SweepProgress(reused=reused, waiting=sum(cell.runs_left for cell in schedule.cells))
+    page = RunningPage(folder, study, options.time, dashboard) if with_page else None
+    with Heartbeat(folder, study, progress, page) as heartbeat, ExitStack() as stack:
+        if options.cluster_address:
+            from gele_ray.cluster.shared_folder import check_from_every_node
+
+            stack.enter_context(redirect_stdout(terminal.LogStream()))
+            check_from_every_node(heartbeat.files)
+        yield heartbeat

@@ -1,59 +1,69 @@
 """The plan in words, as it is printed before anything is downloaded or trained."""
 
+from collections.abc import Mapping
+
 from gele_ray.common import cache, units
 from gele_ray.common.units import listed, plural
+from gele_ray.data.corpus import Corpus
+from gele_ray.data.dataset import Dataset
 from gele_ray.data.inspection import cut_note
+from gele_ray.features.languages import Languages
 from gele_ray.models.capabilities import LearnsNothing
+from gele_ray.models.contract import Model
+from gele_ray.models.known_encoders import ENGLISH_ONLY, MULTILINGUAL, MULTILINGUAL_MINILM
 from gele_ray.models.saved import export_obstacle
 from gele_ray.models.spaces import describe, in_words, size
-from gele_ray.planning.changes import changes
-from gele_ray.planning.forecast import Forecast
-from gele_ray.planning.languages import language_lines
-from gele_ray.planning.missing_features import MissingFeatures
-from gele_ray.planning.plan import Plan
-from gele_ray.planning.record import describe_row
 from gele_ray.report.formats.table import Column, Table
 from gele_ray.report.formats.text import aligned
 from gele_ray.results.row_titles import resolved_row
-from gele_ray.search.cell import Cell
+from gele_ray.schedule.cell import Cell
+from gele_ray.schedule.changes import changes
+from gele_ray.schedule.cost.forecast import Forecast
+from gele_ray.schedule.cost.work import Work
+from gele_ray.schedule.schedule import Schedule
+from gele_ray.schedule.scope import Scope
+from gele_ray.schedule.study_index import describe_row
 from gele_ray.stats.confounds import confounds
 from gele_ray.stats.metrics import metric_title
 from gele_ray.stats.support import support_warnings
+from gele_ray.study.row import Row
+from gele_ray.study.study import Study
+from gele_ray.training.feature_files import MissingFeatures
 
 LONG_SECONDS = 12 * 3600
 
 
-def describe_plan(forecast: Forecast) -> str:
-    plan = forecast.plan
-    budget = plan.budget
-    tuned = budget.trials and any(plan.study.spaces[name] for name in plan.rows)
+def describe_plan(schedule: Schedule, forecast: Forecast) -> str:
+    scope, inputs, budget = schedule.scope, schedule.inputs, schedule.scope.budget
+    tuned = budget.trials and any(scope.study.spaces[name] for name in scope.rows)
     searches = f"{budget.searches} searches of " if budget.searches > 1 else ""
     tuning = f"{searches}up to {plural(budget.trials, 'trial')}" if tuned else "no search"
-    folds = f", in each of {plan.folds} folds" if plan.folds else ""
+    folds = f", in each of {scope.folds} folds" if scope.folds else ""
     lines = [
-        f"Study {plan.folder_name}: {plural(len(plan.models), 'model')} on "
-        f"{plural(len(plan.datasets), 'dataset')}, compared on {metric_title(plan.metric)}. "
+        f"Study {scope.folder_name}: {plural(len(scope.models), 'model')} on "
+        f"{plural(len(scope.datasets), 'dataset')}, compared on {metric_title(inputs.metric)}. "
         f"Each gets {tuning} and {plural(budget.seeds, 'seed')}{folds}.",
-        *_runs(plan, forecast),
-        *(_pace(plan) if plan.has_work else []),
-        *(_spaces(plan) if tuned else []),
+        *_runs(schedule, forecast.work),
+        *(_pace(scope, schedule.cells, schedule.may_pause) if schedule.has_work else []),
+        *(_spaces(scope.study, scope.rows) if tuned else []),
     ]
-    for name, downloads in {**plan.downloads, **plan.model_downloads}.items():
+    for name, downloads in {**inputs.data_downloads, **inputs.model_downloads}.items():
         sizes = [download.size for download in downloads]
         amount = "size unknown" if None in sizes else units.size(sum(filter(None, sizes)))
         lines.append(f"Download: {name}, {amount}.")
-    lines += [f"Before it can run: {reason}" for reason in plan.not_public.values()]
-    lines += _unavailable(plan) + _cache_growth(forecast.missing)
-    lines += [f"Note on {name}: {note}" for name, c in plan.corpora.items() for note in c.notes]
-    for name, corpus in plan.corpora.items():
+    lines += [f"Before it can run: {reason}" for reason in inputs.not_public.values()]
+    lines += _unavailable(inputs.unavailable) + _cache_growth(forecast.missing)
+    lines += [f"Note on {name}: {note}" for name, c in inputs.corpora.items() for note in c.notes]
+    for name, corpus in inputs.corpora.items():
         labels = {split: rows.labels for split, rows in corpus.splits.items()}
         lines += [f"Warning on {name}: {warning}" for warning in support_warnings(labels)]
-    if plan.has_work:
-        rows = {name: row.model for name, row in plan.rows.items()}
-        lines += language_lines(plan.corpora, rows)
-    lines += [*_cut_texts(plan), *_remarks(plan), *_confounds(plan), *changes(plan)]
-    lines += [f"Training again: {reason}." for reason in plan.runs.damaged.values()]
-    if plan.has_work and not plan.options.no_texts:
+    if schedule.has_work:
+        rows = {name: row.model for name, row in scope.rows.items()}
+        lines += language_lines(inputs.corpora, rows)
+    lines += _cut_texts(schedule.cells) + _remarks(schedule)
+    lines += _confounds(scope.study, scope.datasets, inputs.metric) + changes(schedule)
+    lines += [f"Training again: {reason}." for reason in schedule.runs.damaged.values()]
+    if schedule.has_work and not scope.options.no_texts:
         lines.append(
             "Test texts will be stored in the results and the report; --no-texts omits them."
         )
@@ -62,15 +72,15 @@ def describe_plan(forecast: Forecast) -> str:
     return "\n".join(lines)
 
 
-def _runs(plan: Plan, forecast: Forecast) -> list[str]:
+def _runs(schedule: Schedule, left: list[Work]) -> list[str]:
     rows, all_to_train, all_reused = [], 0, 0
-    for name in (dataset.name for dataset in plan.datasets):
-        corpus = plan.corpora.get(name)
+    for name in (dataset.name for dataset in schedule.scope.datasets):
+        corpus = schedule.inputs.corpora.get(name)
         splits = (corpus.folds or [corpus.splits])[0].values() if corpus else ()
         sizes = " / ".join(f"{split.rows:,}" for split in splits) or "not downloaded"
-        to_train = sum(work.runs for work in forecast.work if work.dataset == name)
-        reused = sum(len(cell.results) for cell in plan.cells if cell.spec.key.dataset == name)
-        reused += sum(len(cell.finals) for cell in plan.derived_cells if cell.key.dataset == name)
+        to_train = sum(work.runs for work in left if work.dataset == name)
+        reused = sum(len(cell.results) for cell in schedule.cells if cell.spec.key.dataset == name)
+        reused += sum(len(c.finals) for c in schedule.derived_cells if c.key.dataset == name)
         rows.append([name, sizes, f"{to_train:,}", f"{reused:,}"])
         all_to_train, all_reused = all_to_train + to_train, all_reused + reused
     titles = "rows in train / validation / test", "to train", "reused"
@@ -79,24 +89,25 @@ def _runs(plan: Plan, forecast: Forecast) -> list[str]:
     return [*table, f"Runs: {all_to_train:,} to train, {all_reused:,} reused."]
 
 
-def _pace(plan: Plan) -> list[str]:
+def _pace(scope: Scope, cells: list[Cell], may_pause: bool) -> list[str]:
     """What halving, confirmation, the leader's refit and the time limit mean for the study."""
     lines = []
-    if plan.budget.halving and not all(row.is_one_step for row in plan.rows.values()):
-        which = "trials and rows" if plan.budget.halving is True else "trials"
+    if scope.budget.halving and not all(row.is_one_step for row in scope.rows.values()):
+        which = "trials and rows" if scope.budget.halving is True else "trials"
         lines.append(
             f"Halving: networks start on part of train, and only the better {which} go on."
         )
-    if plan.confirms and len(plan.models) > 1 and any(_may_need_more(plan, n) for n in plan.rows):
+    may_need_more = any(_may_need_more(scope, name) for name in scope.rows)
+    if scope.confirms and len(scope.models) > 1 and may_need_more:
         lines.append(
             "Confirmation: rows that seem to differ may then get more searches or seeds, beyond "
             "the forecast. --no-confirm leaves that out."
         )
-    if can_refit := [cell for cell in plan.cells if cell.spec.can_refit]:
-        lines += _refit(can_refit, plan.may_pause)
-    if plan.options.time:
+    if can_refit := [cell for cell in cells if cell.spec.can_refit]:
+        lines += _refit(can_refit, may_pause)
+    if scope.options.time:
         lines.append(
-            f"Time limit: {plan.options.time}, which --time sets. Cheap rows run first, and the "
+            f"Time limit: {scope.options.time}, which --time sets. Cheap rows run first, and the "
             "same command goes on where this one pauses."
         )
     return lines
@@ -116,21 +127,21 @@ def _refit(cells: list[Cell], may_pause: bool) -> list[str]:
     ]
 
 
-def _may_need_more(plan: Plan, name: str) -> bool:
-    row, space = plan.rows[name], plan.study.spaces[name]
-    is_searched = space and plan.budget.trials > 1 and not plan.fixes_searches
-    is_exact = row.deterministic and size(space) <= plan.budget.trials
+def _may_need_more(scope: Scope, name: str) -> bool:
+    row, space = scope.rows[name], scope.study.spaces[name]
+    is_searched = space and scope.budget.trials > 1 and not scope.fixes_searches
+    is_exact = row.deterministic and size(space) <= scope.budget.trials
     return row.model.may_fail or bool(is_searched and not is_exact)
 
 
-def _spaces(plan: Plan) -> list[str]:
+def _spaces(study: Study, trained: Mapping[str, Row]) -> list[str]:
     """Each search space once, with its rows, and the study's ranges that do not apply to some."""
     rows: dict[str, list[str]] = {}
     withheld: dict[str, list[str]] = {}
-    for name, row in plan.rows.items():
+    for name, row in trained.items():
         if not isinstance(row.model, LearnsNothing):
-            rows.setdefault(in_words(describe(plan.study.spaces[name])), []).append(name)
-        for setting in plan.study.withheld_settings(name):
+            rows.setdefault(in_words(describe(study.spaces[name])), []).append(name)
+        for setting in study.withheld_settings(name):
             withheld.setdefault(setting, []).append(name)
     return [
         "Search spaces:",
@@ -143,16 +154,37 @@ def _spaces(plan: Plan) -> list[str]:
     ]
 
 
-def _unavailable(plan: Plan) -> list[str]:
+def _unavailable(reasons: Mapping[str, str]) -> list[str]:
     models: dict[str, list[str]] = {}
-    for name, reason in plan.unavailable.items():
+    for name, reason in reasons.items():
         models.setdefault(reason, []).append(name)
     return [f"Left as dashes: {', '.join(names)}. {reason}" for reason, names in models.items()]
 
 
-def _cut_texts(plan: Plan) -> list[str]:
+def language_lines(corpora: Mapping[str, Corpus], rows: Mapping[str, Model]) -> list[str]:
+    """A line for each dataset, if some row has an encoder whose languages are known."""
+    encoders = {name: model.settings().get("encoder") for name, model in rows.items()}
+    english = ", ".join(name for name, used in encoders.items() if used in ENGLISH_ONLY)
+    multilingual = ", ".join(name for name, used in encoders.items() if used in MULTILINGUAL)
+    if not english and not multilingual:
+        return []
     lines = []
-    for cell in plan.cells:
+    for dataset, corpus in corpora.items():
+        languages = Languages.of(corpus)
+        line = f"Language of {dataset}: {languages}."
+        if languages.has_foreign and english:
+            line += f" Trained on English alone: {english}."
+        if languages.has_foreign and multilingual:
+            line += f" Multilingual: {multilingual}."
+        elif languages.has_foreign:
+            line += f" For other languages, use the encoder {MULTILINGUAL_MINILM}."
+        lines.append(line)
+    return lines
+
+
+def _cut_texts(cells: list[Cell]) -> list[str]:
+    lines = []
+    for cell in cells:
         limit = cell.spec.with_params({}).reading_limit()
         percentiles = cell.spec.corpus.splits["train"].length_percentiles
         if limit and (note := cut_note(percentiles, *limit)):
@@ -160,15 +192,17 @@ def _cut_texts(plan: Plan) -> list[str]:
     return list(dict.fromkeys(lines))
 
 
-def _remarks(plan: Plan) -> list[str]:
+def _remarks(schedule: Schedule) -> list[str]:
     """Each remark once, with the rows that it is about."""
     rows: dict[str, dict[str, None]] = {}
-    for name in (name for name in plan.rows if name not in plan.unavailable):
-        cells = [cell for cell in plan.cells if cell.spec.key.model == name]
+    for name, row in schedule.scope.rows.items():
+        if name in schedule.inputs.unavailable:
+            continue
+        cells = [cell for cell in schedule.cells if cell.spec.key.model == name]
         models = [cell.spec.with_params({}) for cell in cells]
-        if plan.earlier:  # a searched setting may be why a stored trial is trained again
+        if schedule.earlier:  # a searched setting may be why a stored trial is trained again
             models += [job.model for cell in cells for job in cell.waiting.values()]
-        for model in models or [plan.rows[name].ablated]:
+        for model in models or [row.ablated]:
             obstacle = export_obstacle(model)
             no_export = [f"It will be scored, but not exported. {obstacle}"] if obstacle else []
             for remark in (*model.remarks(), *no_export):
@@ -176,17 +210,15 @@ def _remarks(plan: Plan) -> list[str]:
     return [f"Note on {', '.join(names)}: {remark}" for remark, names in rows.items()]
 
 
-def _confounds(plan: Plan) -> list[str]:
-    grid, found = plan.study.grid, []
-    described = {name: describe_row(plan, name) for name in grid}
-    for dataset in plan.datasets:
+def _confounds(study: Study, datasets: list[Dataset], metric: str) -> list[str]:
+    grid, found = study.grid, []
+    described = {name: describe_row(study, name, metric) for name in grid}
+    for dataset in datasets:
         rows = {
-            name: resolved_row(
-                row, plan.study.rows[name].model.resolved(dataset.defaults()).settings()
-            )
+            name: resolved_row(row, study.rows[name].model.resolved(dataset.defaults()).settings())
             for name, row in described.items()
         }
-        found += confounds(grid, list(plan.study.factor_settings), rows)
+        found += confounds(grid, list(study.factor_settings), rows)
     fix = "To hold a setting fixed, give it the same value in every row."
     return [*(f"Warning: {sentence}" for sentence in dict.fromkeys(found)), fix] if found else []
 
@@ -205,7 +237,8 @@ def _cache_growth(missing: list[MissingFeatures]) -> list[str]:
 def _cost(forecast: Forecast) -> list[str]:
     effort, wall = _worker_time(forecast.worker_seconds), units.duration(forecast.wall_seconds)
     if forecast.serial:
-        effort = f"about {wall} on this machine (in this process)"
+        where = "in this process" if forecast.in_this_process else "without Ray"
+        effort = f"about {wall} on this machine ({where})"
     elif forecast.knows_machines:
         pools = forecast.pools().items()
         workers = ", then ".join(f"{plural(n, 'worker')} with {share} each" for share, n in pools)
@@ -215,7 +248,7 @@ def _cost(forecast: Forecast) -> list[str]:
     bases = ", ".join(
         how + (f" for {plural(n, 'run')}" if len(sources) > 1 else "") for how, n in sources.items()
     )
-    kept = forecast.plan.options.keep_weights != "none"
+    kept = forecast.scope.options.keep_weights != "none"
     unsized = kept and any(work.weight_bytes is None for work in forecast.work)
     lines = [
         f"Forecast: {effort}. Runs that stop early make it less.",

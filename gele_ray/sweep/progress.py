@@ -6,10 +6,9 @@ from statistics import fmean
 
 from gele_ray.common.terminal import ProgressBar, log, say
 from gele_ray.common.units import duration
-from gele_ray.planning.cost import run_flops
-from gele_ray.planning.plan import Plan
-from gele_ray.planning.record import record_study
-from gele_ray.search.cell import Cell
+from gele_ray.schedule.cell import Cell
+from gele_ray.schedule.cost.flops import run_flops
+from gele_ray.schedule.schedule import Schedule
 from gele_ray.store.runs import Run
 from gele_ray.store.sweeps import SweepProgress
 from gele_ray.sweep.heartbeat import Heartbeat
@@ -24,9 +23,10 @@ RATE_SECONDS = 60  # over which texts per second are averaged
 class Progress:
     """The `Monitor` of a sweep. As a context manager, it shows a progress bar."""
 
-    def __init__(self, plan: Plan, heartbeat: Heartbeat, live: bool = True) -> None:
-        self.plan, self.heartbeat, self.bar = plan, heartbeat, ProgressBar("Training", live=live)
-        self.open_cells = [cell for cell in plan.unfinished if not cell.complete]
+    def __init__(self, schedule: Schedule, heartbeat: Heartbeat, live: bool = True) -> None:
+        self.schedule, self.heartbeat = schedule, heartbeat
+        self.bar = ProgressBar("Training", live=live)
+        self.open_cells = [cell for cell in schedule.unfinished if not cell.complete]
         self.flops_by_row: dict[Cell, float] = {}  # of a run, for each row that it trains on
         self.trained = self.failed = self.texts = 0
         self.finished_flops = 0.0
@@ -36,6 +36,9 @@ class Progress:
         self.flagged: set[str] = set()  # the runs whose silence has been mentioned
         self.record_at, self.unrecorded = time.monotonic() + RECORD_SECONDS, False
         self.texts_so_far: deque[tuple[float, int]] = deque()  # when, and the texts until then
+        if heartbeat.page:
+            heartbeat.page.update_tables()
+            say(f"The report so far, which keeps itself up to date: {heartbeat.page.shown}")
 
     def __enter__(self) -> None:
         self.bar.__enter__()
@@ -81,7 +84,9 @@ class Progress:
             self.bar.restart_clock()  # start-up time would distort the estimate
             self.texts_so_far.clear()
         rows_left = {
-            cell: cell.rows_left for cell in self.plan.cells if cell.waiting or not cell.complete
+            cell: cell.rows_left
+            for cell in self.schedule.cells
+            if cell.waiting or not cell.complete
         }
         left = list(map(len, rows_left.values()))
         flops_left = sum(sum(rows) * self._flops_by_row(cell) for cell, rows in rows_left.items())
@@ -99,7 +104,7 @@ class Progress:
         done = self.trained - self.failed
         self.heartbeat.progress = SweepProgress(
             done=done,
-            reused=max(sum(len(cell.results) for cell in self.plan.cells) - done, 0),
+            reused=max(sum(len(cell.results) for cell in self.schedule.cells) - done, 0),
             failed=self.failed,
             waiting=max(sum(left) - len(at_work), 0),
             running=running,
@@ -109,16 +114,16 @@ class Progress:
             seconds_left=self.bar.seconds_left,
         )
         if self.unrecorded and now >= self.record_at:
-            self.record()
+            self.schedule.record()
+            self.show_new_tables()
             pause = max(RECORD_SECONDS, (time.monotonic() - now) / RECORD_SHARE)
             self.record_at, self.unrecorded = time.monotonic() + pause, False
         if self.heartbeat.page:
             self.heartbeat.page.update_tables()
         return self.heartbeat.progress
 
-    def record(self) -> None:
-        """Stores the study's index, from which the page's tables are built."""
-        record_study(self.plan)
+    def show_new_tables(self) -> None:
+        """Has the page built anew from the study's index, when that is next due."""
         if self.heartbeat.page:
             self.heartbeat.page.is_outdated = True
 
@@ -131,10 +136,10 @@ class Progress:
     def _show_finished_cells(self) -> None:
         """Prints the score of each newly finished cell, unless the final table comes next."""
         rows = {cell.spec.key[:2]: None for cell in self.open_cells}
-        self.open_cells = [c for c in self.plan.cells if not (c.complete or c.dropped)]
+        self.open_cells = [c for c in self.schedule.cells if not (c.complete or c.dropped)]
         finished = rows.keys() - {cell.spec.key[:2] for cell in self.open_cells}
-        for row in sorted(finished) if self.plan.unfinished else ():
-            cells = [cell for cell in self.plan.cells if cell.spec.key[:2] == row]
+        for row in sorted(finished) if self.schedule.unfinished else ():
+            cells = [cell for cell in self.schedule.cells if cell.spec.key[:2] == row]
             runs = [run for cell in cells for run in cell.final_results()]
             if scores := [100 * run.validation_score for run in runs if run.scores]:
                 say(f"{row[1]} on {row[0]} is done: {fmean(scores):.1f} on validation.")

@@ -20,9 +20,11 @@ TIME_SHARE = 0.02  # of the driver's time, at most: the tables' cost grows with 
 class RunningPage:
     """The driver builds the tables when it has time. The heartbeat puts the status above them."""
 
-    def __init__(self, folder: Folder, study: str, limit: TimeLimit | None) -> None:
+    def __init__(
+        self, folder: Folder, study: str, limit: TimeLimit | None, dashboard: str | None = None
+    ) -> None:
         self.folder, self.study, self.limit = Folder(folder.given), study, limit  # with no retries
-        self.dashboard: str | None = None
+        self.dashboard = dashboard
         self.is_outdated, self.is_interrupted = True, False
         self._page: str | None = None
         self._status: SweepStatus | None = None
@@ -32,6 +34,10 @@ class RunningPage:
     @property
     def shown(self) -> str:
         return f"{self.folder.shown}/studies/{self.study}/{PAGE}"
+
+    @property
+    def has_tables(self) -> bool:
+        return self._page is not None
 
     def update_tables(self, at_once: bool = False) -> None:
         """Builds them from the stored study, if that has changed and they are due."""

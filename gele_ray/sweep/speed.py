@@ -11,22 +11,21 @@ from gele_ray.common.terminal import ProgressBar, log
 from gele_ray.export.predictor import Predictor
 from gele_ray.inference.scorers import TrainedScorer
 from gele_ray.models.contract import Model
-from gele_ray.planning.plan import Plan
-from gele_ray.search.cell import Cell
+from gele_ray.schedule.cell import Cell
 from gele_ray.store.index import SpeedEntry
 from gele_ray.store.runs import WEIGHTS, Run, Runs
-from gele_ray.sweep.threads import limited_threads
+from gele_ray.sweep.serial import limited_threads
 from gele_ray.task.decision import Decision
 
 MOST_TEXTS, FIRST_BATCH, FIRST_CHARACTERS = 512, 16, 10_000
 PASSES, PASS_SECONDS = 3, 0.15  # a first pass also pays for allocations, so the fastest counts
 
 
-def measure_speeds(plan: Plan) -> bool:
+def measure_speeds(cells: list[Cell], runs: Runs) -> bool:
     """Sets `speed` on each row's first cell that lacks it. Returns whether there was any."""
     wanted = [
         (cell, run)
-        for cell in plan.cells
+        for cell in cells
         if cell.seeds_done and not (cell.spec.key.fold or cell.spec.key.search)
         if cell.speed is None or cell.speed.passes < PASSES
         if (run := next((r for r in cell.final_results() if WEIGHTS in r.files), None))
@@ -42,7 +41,7 @@ def measure_speeds(plan: Plan) -> bool:
                 # The study's own model: the folder's copy of its source may be someone else's.
                 model = cell.spec.with_params(cell.chosen or {})
                 decision = run.decision(cell.spec.corpus.splits["train"].task)
-                cell.speed = _measure(model, plan.runs, run, decision, _sample(cell))
+                cell.speed = _measure(model, runs, run, decision, _sample(cell))
             except Exception as error:  # a user's model may fail in any way; its scores stand
                 log(f"The speed of {cell.spec.key.title} could not be measured: {error!r}")
             bar.update(1)

@@ -1,8 +1,75 @@
-"""Where each job's features lie, once the cache is filled."""
+"""Which features the cache lacks, and where a job's features lie once it is filled."""
 
-from gele_ray.features.cache import FeatureCache
+from collections.abc import Generator, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from gele_ray.common import cache
+from gele_ray.common.hardware import Hardware
+from gele_ray.data.corpus import Split
+from gele_ray.features.cache import FeatureCache, compute_shard, save_shard
 from gele_ray.features.featurizer import Featurizer
 from gele_ray.training.job import Job
+
+ENCODED_BYTES, MOST_SHARDS = 1 << 16, 256  # a shard of long texts has so many bytes, or that share
+
+
+@dataclass(frozen=True)
+class MissingFeatures:
+    """The rows of a split whose features are not in the cache."""
+
+    featurizer: Featurizer
+    split: Split
+    rows: NDArray[np.int64]
+
+    @property
+    def flops(self) -> float:
+        return len(self.rows) * self.featurizer.flops(self.split.mean_words)
+
+    def shards(self) -> Iterator[tuple[NDArray[np.uint64], list[str]]]:
+        """Yields keys and texts in shards, shortest first so that batches need little padding."""
+        table = cache.read_table(self.split.texts_file)
+        lengths = pc.binary_length(table["text"]).to_numpy()
+        rows = self.rows[np.argsort(lengths[self.rows], kind="stable")]
+        keys, texts, ends = table["key"].to_numpy(), table["text"], np.cumsum(lengths[rows])
+        # An encoder is slow, and a pause loses the shard that it is on.
+        is_encoder = self.featurizer.gpu_share > 0
+        most_bytes = max(ENCODED_BYTES, lengths.sum() / MOST_SHARDS) if is_encoder else np.inf
+        first = 0
+        while first < len(rows):
+            fitting = np.searchsorted(ends, ends[first] + most_bytes, side="right")
+            part = rows[first : min(first + self.featurizer.shard_rows, int(fitting))]
+            yield keys[part], [texts[int(row)].as_py() for row in part]
+            first += len(part)
+
+
+def compute_here(missing: Iterable[MissingFeatures], hardware: Hardware) -> Generator[int]:
+    """Computes and caches the features in this process. Yields the size of each shard."""
+    for part in missing:
+        for keys, texts in part.shards():
+            save_shard(part.featurizer, keys, compute_shard(part.featurizer, texts, hardware))
+            yield len(texts)
+
+
+def missing_among(wanted: Mapping[Featurizer, Iterable[Split]]) -> list[MissingFeatures]:
+    found: list[MissingFeatures] = []
+    planned: list[tuple[Featurizer, NDArray[np.uint64]]] = []
+    # Those with most columns first, as their shards serve the others too.
+    for featurizer in sorted(wanted, key=lambda featurizer: -len(featurizer.columns())):
+        cached = FeatureCache(featurizer)
+        for split in wanted[featurizer]:
+            keys, rows = np.unique(split.text_keys(), return_index=True)
+            missing = cached.lacks(keys)
+            for other, coming in planned:
+                if other.key() == featurizer.key() and other.columns() >= featurizer.columns():
+                    missing &= ~np.isin(keys, coming)
+            if missing.any():
+                found.append(MissingFeatures(featurizer, split, rows[missing]))
+                planned.append((featurizer, keys[missing]))
+    return found
 
 
 class FeatureFiles:

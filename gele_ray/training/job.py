@@ -61,6 +61,7 @@ class Job:
     adaptation: Adaptation | None = None
 
     # None of these changes the result.
+    needs: tuple[str, ...] = ()  # the ids of the runs that must have ended before it starts
     title: str = ""
     keep_weights: bool = False
     checkpoint_seconds: float | None = None  # where a pause calls for more than the usual

@@ -2,15 +2,18 @@
 
 import json
 import platform
+import signal
+import threading
 import time
 import traceback
 from bdb import BdbQuit
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cache, lru_cache
 from importlib import metadata
 from pathlib import Path
+from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -48,7 +51,8 @@ def execute(job: Job, runs: Runs, hardware: Hardware, report: Report) -> Run:
     checkpoints = Checkpoints(runs.folder, job.run_id, job.checkpoint_seconds)
     files: dict[str, bytes] = {}
     try:
-        run = _train(job, hardware, checkpoints, report, files)
+        with _interrupts_kept():
+            run = _train(job, hardware, checkpoints, report, files)
     except StorageError:
         raise
     except (Exception, SystemExit) as error:  # a user's model may call sys.exit
@@ -61,6 +65,33 @@ def execute(job: Job, runs: Runs, hardware: Hardware, report: Report) -> Run:
     if run.status != "failed":
         checkpoints.clear()
     return (stored_result(runs, job) if job.stop.floor else None) or run
+
+
+@contextmanager
+def _interrupts_kept() -> Iterator[None]:
+    """Raises again a Ctrl-C that a model has caught. scikit-learn's `MLPClassifier` does that, and
+    returns half-trained."""
+    interrupts: list[KeyboardInterrupt] = []
+
+    def noting(number: int, frame: FrameType | None) -> None:
+        try:
+            handlers[number](number, frame)
+        except KeyboardInterrupt as interrupt:
+            interrupts.append(interrupt)
+            raise
+
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if in_main_thread else ()
+    handlers: dict[int, Any] = {n: h for n in numbers if callable(h := signal.getsignal(n))}
+    try:
+        for number in handlers:
+            signal.signal(number, noting)
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        if interrupts:
+            raise interrupts[0]
 
 
 def _has_left_the_debugger(error: BaseException) -> bool:

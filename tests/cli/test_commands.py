@@ -6,8 +6,8 @@ import pytest
 
 from gele_ray.cli.main import main
 from gele_ray.cluster import ray_settings
-from gele_ray.planning import resources
-from gele_ray.planning.resources import Capacity, NodeType
+from gele_ray.schedule.cost import resources
+from gele_ray.schedule.cost.resources import Capacity, NodeType
 from gele_ray.study.study_file import load_study
 from tests.support import python
 

@@ -4,7 +4,7 @@ from contextlib import closing
 import polars as pl
 import pytest
 
-from gele_ray.search.cell_spec import capped
+from gele_ray.schedule.cell_spec import capped
 from gele_ray.study.study_file import load_study
 from tests.cluster.exports import abstaining_blend, exported
 from tests.cluster.harness import S3, Cluster, Machine, outcome, write_study

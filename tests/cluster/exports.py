@@ -23,7 +23,7 @@ def exported(folder, data, models, flags=None):
     flags, homes = flags or {}, {name: folder / f"export-{n}" for n, name in enumerate(models)}
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("GELE_RAY_CACHE", str(folder / "cache"))
-        patch.setattr("gele_ray.sweep.driver.measure_speeds", lambda plan: False)
+        patch.setattr("gele_ray.sweep.driver.measure_speeds", lambda *_: False)
         study = Study(datasets=[labelled_texts(data)], models=models, seeds=1, confirm=False)
         sweep_here(study, folder / "results")
         for name, home in homes.items():

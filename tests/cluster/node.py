@@ -11,7 +11,7 @@ def head():
     import ray
 
     from gele_ray.cluster import embedded
-    from gele_ray.planning.resources import Capacity, NodeType
+    from gele_ray.schedule.cost.resources import Capacity, NodeType
 
     with embedded.started(Capacity([NodeType(cpus=0, gpus=0)], max_workers=1)) as dashboard:
         about = {

@@ -25,7 +25,7 @@ WITH_A_GPU = """
 import sys
 from gele_ray.cli.main import main
 from gele_ray.inference.export import Export
-from gele_ray.planning import resources
+from gele_ray.schedule.cost import resources
 
 Export.gpu_share = 0.25
 resources._gpus = lambda: 1

@@ -40,11 +40,12 @@ IDS = """
 import sys
 from pathlib import Path
 from gele_ray.study.options import Options
-from gele_ray.planning.plan import Plan
-from gele_ray.planning.record import describe_row
+from gele_ray.schedule.schedule import Schedule
+from gele_ray.schedule.study_index import describe_row
 from gele_ray.study.study_file import load_study
-plan = Plan(load_study(Path(sys.argv[1])), "s", Options(data=sys.argv[2], datasets=sys.argv[3:]))
-print([list(cell.waiting) for cell in plan.cells], describe_row(plan, "m").key)
+study = load_study(Path(sys.argv[1]))
+plan = Schedule(study, "s", Options(data=sys.argv[2], datasets=sys.argv[3:]))
+print([list(cell.waiting) for cell in plan.cells], describe_row(study, "m", "f1").key)
 """
 DATASETS = ["it's $(a)", "frame", "ag_news"]
 

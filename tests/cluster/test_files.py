@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from gele_ray.cluster.autoscaler import startable_nodes
-from gele_ray.planning.resources import NodeType
+from gele_ray.schedule.cost.resources import NodeType
 from tests.support import ROOT
 
 

@@ -150,10 +150,10 @@ ray_settings.prepare(embedded=True)
 
 import ray
 from gele_ray import Study
-from gele_ray.planning import resources
+from gele_ray.schedule.cost import resources
 from gele_ray.sweep.driver import sweep
 from gele_ray.study.options import Options
-from gele_ray.planning.resources import Capacity, NodeType
+from gele_ray.schedule.cost.resources import Capacity, NodeType
 from tests.support import Scripted, numbered
 
 here = Path.cwd()

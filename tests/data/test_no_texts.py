@@ -50,7 +50,7 @@ def test_what_an_earlier_release_stored_is_removed(tmp_path):
     datasets = [labelled_texts(ROWS, group="source", name=name) for name in ("old", "new")]
     study = Study(datasets=datasets, models={"MNB": NaiveBayes()}, seeds=1)
     earlier = sweep_here(study, tmp_path)
-    runs, index = earlier.plan.runs, earlier.results.index
+    runs, index = earlier.schedule.runs, earlier.results.index
     note = (
         "1 text in more than one group: 'my secret 78'. Groups that share a text stay in one split."
     )

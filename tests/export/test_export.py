@@ -10,7 +10,7 @@ from analysis.make_tables import make_tables
 from gele_ray import InputError, Study, load_model, read_results
 from gele_ray.cli.main import main
 from gele_ray.data import benchmark, labelled_texts
-from gele_ray.search.cell_spec import capped
+from gele_ray.schedule.cell_spec import capped
 from tests.custom_models import FAMILIES, every_family
 from tests.support import TINY, Listed, python, sweep_here
 from tests.tiny import BAD, GOOD, labelled, write_benchmarks

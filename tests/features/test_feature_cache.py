@@ -11,7 +11,7 @@ from gele_ray.common.hashing import text_keys
 from gele_ray.data import distant_cue
 from gele_ray.features.cache import FeatureCache, compute_shard, open_features, save_shard
 from gele_ray.models import Transformer
-from gele_ray.planning.plan import Plan
+from gele_ray.schedule.schedule import Schedule
 from gele_ray.study.options import Options
 from tests.custom_models import FAMILIES, every_family
 from tests.support import Spaces, sweep_here
@@ -37,7 +37,7 @@ def test_a_search_prepares_the_features_of_every_combination(tmp_path, tiny_bert
     study = search_over(tiny_bert, **{name: tune.choice(own) for name, own in space.items()})
     outcome = sweep_here(study, tmp_path)
     assert outcome.results.runs["status"].to_list() == ["done"] * 9
-    spec = outcome.plan.cells[0].spec
+    spec = outcome.schedule.cells[0].spec
     points = (dict(zip(space, point, strict=True)) for point in product(*space.values()))
     assert spec.featurizers() == {spec.with_params(point).featurizer() for point in points}
 
@@ -45,7 +45,7 @@ def test_a_search_prepares_the_features_of_every_combination(tmp_path, tiny_bert
 def test_a_wide_range_is_refused_only_where_it_can_change_the_features(tmp_path, tiny_bert):
     def featurizers(**space):
         study = search_over(tiny_bert, max_length=tune.randint(10, 100), **space)
-        return Plan(study, "study", Options(out=str(tmp_path))).cells[0].spec.featurizers()
+        return Schedule(study, "study", Options(out=str(tmp_path))).cells[0].spec.featurizers()
 
     assert len(featurizers()) == 1
     with pytest.raises(InputError, match="over 16 times"):

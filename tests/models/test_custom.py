@@ -12,9 +12,9 @@ from sklearn.pipeline import make_pipeline
 from gele_ray import InputError, Search, Study, grid, leave_one_out
 from gele_ray.models import Gele, from_sklearn, from_torch
 from gele_ray.models.source.code import Code
-from gele_ray.planning.changes import changes
-from gele_ray.planning.plan import Plan
 from gele_ray.results.comparisons import Comparisons
+from gele_ray.schedule.changes import changes
+from gele_ray.schedule.schedule import Schedule
 from gele_ray.study.options import Options
 from gele_ray.study.study_file import load_study
 from gele_ray.testing import check_model
@@ -134,7 +134,7 @@ def test_an_edit_retrains_what_it_touches_and_the_plan_says_why(
 ):
     assert set(sweep_here(load(), tmp_path).results.runs["status"]) == {"done"}
     edited = load(old, new, name="renamed.py")
-    said = changes(Plan(edited, "study", Options(out=str(tmp_path))))
+    said = changes(Schedule(edited, "study", Options(out=str(tmp_path))))
     assert [line.partition("again: ")[2] for line in said] == ([f"{why} changed."] if why else [])
     trained = sweep_here(edited, tmp_path).trained
     assert sorted((job.model.family, job.seed) for job in trained) == retrained

@@ -16,9 +16,9 @@ from gele_ray.models import LinearSvm, NaiveBayes, NgramSvm
 from gele_ray.models.embeddings import each_label
 from gele_ray.models.embeddings.softmax import fit_softmax
 from gele_ray.models.linear import svm
-from gele_ray.planning import forecast
-from tests.planning.test_forecast import forecast_of
+from gele_ray.schedule.cost import forecast
 from tests.support import Listed, sweep_here
+from tests.sweep.test_forecast import forecast_of
 
 RNG = np.random.default_rng(0)
 LABELS = RNG.choice(6, 300, p=[0.4, 0.2, 0.2, 0.1, 0.05, 0.05])

@@ -123,6 +123,6 @@ def test_bf16_is_another_run_with_nearly_the_same_loss(tmp_path, tiny_bert, fami
         model = Transformer(encoder=tiny_bert, fine_tune=tuned, hidden_size=8, max_epochs=1)
     models = {"float32": model, "bf16": replace(model, precision="bf16")}
     outcome = sweep_here(Study(datasets=[distant_cue(48)], models=models, seeds=1), tmp_path)
-    runs = outcome.plan.runs
+    runs = outcome.schedule.runs
     losses = [runs.checks(runs.find(job.run_id))[0]["loss"] for job in outcome.trained]
     assert losses[0] != losses[1] and losses[0] == pytest.approx(losses[1], rel=0.02)

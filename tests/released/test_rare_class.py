@@ -13,8 +13,8 @@ from sklearn.metrics import f1_score
 
 from gele_ray import load_model, read_results
 from gele_ray.cli.main import main
-from gele_ray.planning.changes import changes
-from gele_ray.planning.plan import Plan
+from gele_ray.schedule.changes import changes
+from gele_ray.schedule.schedule import Schedule
 from gele_ray.study.options import Options
 from tests.released.rare_class import study
 from tests.support import sweep_here
@@ -43,7 +43,7 @@ def test_macro_f1_is_scored_again_from_the_stored_predictions(results, name):
 
 def test_only_runs_that_the_old_definition_steered_are_trained_again(results):
     assert sweep_here(replace(study, metric="accuracy"), results, "by_accuracy").trained == []
-    plan = Plan(study, "by_macro_f1", Options(out=str(results)))
+    plan = Schedule(study, "by_macro_f1", Options(out=str(results)))
     assert changes(plan) == ["Training MNB again: the definition of macro-F1 changed."]
     assert len(sweep_here(study, results, "by_macro_f1").trained) == 3
     assert "sweep again" not in str(read_results(results, "by_macro_f1"))

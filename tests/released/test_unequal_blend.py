@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from gele_ray import read_results
-from gele_ray.planning.changes import changes
-from gele_ray.planning.plan import Plan
+from gele_ray.schedule.changes import changes
+from gele_ray.schedule.schedule import Schedule
 from gele_ray.study.options import Options
 from tests.released.unequal_blend import STUDIES
 from tests.support import sweep_here
@@ -25,7 +25,7 @@ def results(tmp_path):
 
 
 def reasons(study, name, folder):
-    return changes(Plan(study, name, Options(out=str(folder))))
+    return changes(Schedule(study, name, Options(out=str(folder))))
 
 
 def test_a_blend_that_had_more_rows_keeps_its_score_and_wins_nothing(results):

@@ -9,7 +9,6 @@ from ray import tune
 
 from gele_ray import InputError, Row, Search, Study
 from gele_ray.cli.main import main
-from gele_ray.planning.record import record_study
 from gele_ray.report.appendix import budgets
 from gele_ray.report.files import refresh_report
 from gele_ray.report.formats.latex import to_latex
@@ -189,7 +188,7 @@ def test_the_page_opens_with_no_error_and_no_request(report):
 @pytest.mark.parametrize("finished_runs", [0, 4, 20])
 def test_it_works_on_a_study_that_is_still_running(tmp_path, finished_runs):
     outcome = sweep_here(STUDY, tmp_path, stop_after=finished_runs)
-    record_study(outcome.plan)
+    outcome.schedule.record()
     refresh_report(Comparisons(outcome.results))
     assert "of 6 models are finished" in (tmp_path / "studies/study/report.html").read_text()
 

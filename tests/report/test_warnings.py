@@ -11,8 +11,8 @@ from gele_ray import Row, Search, Study, grid, leave_one_out, read_results, sign
 from gele_ray.cli.main import main
 from gele_ray.data import distant_cue, labelled_texts
 from gele_ray.models import NaiveBayes, from_torch, gele_grid
-from gele_ray.planning.forecast import Forecast
-from gele_ray.planning.plan import Plan
+from gele_ray.schedule.cost.forecast import Forecast
+from gele_ray.schedule.schedule import Schedule
 from gele_ray.stats.contrast import Contrast
 from gele_ray.stats.evidence import Predictions, of_metric
 from gele_ray.study.options import Options
@@ -22,7 +22,8 @@ from tests.support import TINY, Scripted, numbered, read_table, sweep_here
 
 
 def plan_of(study, out):
-    return describe_plan(Forecast(Plan(study, "study", Options(out=str(out))), [], None))
+    schedule = Schedule(study, "study", Options(out=str(out)))
+    return describe_plan(schedule, Forecast(schedule, None))
 
 
 def answers(labels, **models):

@@ -11,8 +11,7 @@ import pytest
 from gele_ray import InputError, Study
 from gele_ray.cli.main import main
 from gele_ray.common.errors import StorageError
-from gele_ray.planning.plan import Plan
-from gele_ray.planning.record import record_study
+from gele_ray.schedule.schedule import Schedule
 from gele_ray.store import checked_runs
 from gele_ray.store.folder import Folder
 from gele_ray.store.index_lock import index_lock
@@ -47,7 +46,7 @@ def test_resuming_on_s3_fetches_only_the_runs_that_have_changed(s3, monkeypatch)
     folder, fetched, read = Folder(out := s3.new_folder()), [], Folder.read
     paths = sweep_here(STUDY, out).results.runs["path"]
     monkeypatch.setattr(Folder, "read", lambda own, name: fetched.append(name) or read(own, name))
-    assert not Plan(STUDY, "study", Options(out=out)).has_work
+    assert not Schedule(STUDY, "study", Options(out=out)).has_work
     assert fetched and not [name for name in fetched if name.startswith("runs/")]
 
     time.sleep(1)  # S3's times are whole seconds
@@ -56,9 +55,9 @@ def test_resuming_on_s3_fetches_only_the_runs_that_have_changed(s3, monkeypatch)
     folder.write(f"{paths[1]}/run.parquet", b"cut")
     folder.remove(f"{paths[2]}/epochs.parquet")
     again = sweep_here(STUDY, out)
-    assert sorted(again.plan.runs.damaged) == sorted(paths[:3]) and len(again.trained) == 3
+    assert sorted(again.schedule.runs.damaged) == sorted(paths[:3]) and len(again.trained) == 3
     folder.write("studies/study/checked.parquet", b"damaged")
-    assert not Plan(STUDY, "study", Options(out=out)).has_work
+    assert not Schedule(STUDY, "study", Options(out=out)).has_work
 
 
 def test_an_outage_is_waited_out_once_the_folder_has_answered(s3):
@@ -135,7 +134,7 @@ def test_sweeps_that_record_at_once_keep_each_others_cells(tmp_path, s3, on_s3):
     out = s3.new_folder() if on_s3 else tmp_path
     outcomes = [sweep_here(STUDY, out, models=[name], stop_after=1) for name in STUDY.models]
     with ThreadPoolExecutor(len(outcomes)) as threads:
-        list(threads.map(record_study, [outcome.plan for outcome in outcomes]))
+        list(threads.map(Schedule.record, [outcome.schedule for outcome in outcomes]))
     assert outcomes[0].results.runs["model"].to_list() == list(STUDY.models)
 
 

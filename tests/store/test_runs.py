@@ -92,7 +92,7 @@ def test_a_damaged_run_is_named_and_trained_again(tmp_path, name, damage):
     damage(tmp_path / path / name)
     again = sweep_here(study, tmp_path)
     assert len(again.trained) == 1
-    assert list(again.plan.runs.damaged) == [path]
+    assert list(again.schedule.runs.damaged) == [path]
     assert again.results.runs["path"][0] != path
 
 

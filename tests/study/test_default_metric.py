@@ -4,7 +4,7 @@ import pytest
 
 from gele_ray import Study
 from gele_ray.data import labelled_texts
-from gele_ray.planning.plan import Plan
+from gele_ray.schedule.schedule import Schedule
 from gele_ray.study.options import Options
 from gele_ray.study.study_file import load_study, shipped_studies
 from tests.released.unequal_blend import cued
@@ -31,7 +31,7 @@ DATA = {
 )
 def test_it_suits_all_of_the_studys_data(tmp_path, datasets, swept, metric):
     study = Study(datasets=[DATA[name] for name in datasets.split()], models={"m": Scripted()})
-    plan = Plan(study, "study", Options(out=str(tmp_path), datasets=swept))
+    plan = Schedule(study, "study", Options(out=str(tmp_path), datasets=swept))
     assert {job.metric for cell in plan.cells for job in cell.waiting.values()} == {metric}
 
 

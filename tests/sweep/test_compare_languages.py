@@ -9,7 +9,7 @@ from gele_ray.cli.main import main
 from gele_ray.data import labelled_texts
 from gele_ray.data.corpus import load_corpus
 from gele_ray.features.languages import Languages
-from gele_ray.planning.languages import language_lines
+from gele_ray.sweep.plan_text import language_lines
 
 
 def sentences(things, verdicts, endings):

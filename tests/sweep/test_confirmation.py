@@ -57,12 +57,12 @@ def test_only_the_rows_that_differ_are_searched_again_and_luck_is_found_out(tmp_
     assert verdicts(tmp_path)["good"] == verdicts(tmp_path)["lucky"] == "ahead as tuned here"
     assert "Ahead of base as tuned here: good" in (printed := str(read_results(tmp_path)))
     assert "↑" not in printed.partition("(commonest")[0]
-    assert sweep_here(three, tmp_path, dry_run=True).plan.unfinished
+    assert sweep_here(three, tmp_path, dry_run=True).schedule.unfinished
     assert len(sweep_here(three, tmp_path).trained) == 3 * 2 * (2 + 3)
     assert verdicts(tmp_path) == {"good": "better", "same": "no evidence", "lucky": "no evidence"}
     assert searches(tmp_path) == {"base": 3, "good": 3, "lucky": 3, "same": 1}
     for flags in ({}, {"no_confirm": True}):
-        assert not sweep_here(three, tmp_path, **flags).plan.has_work
+        assert not sweep_here(three, tmp_path, **flags).schedule.has_work
         assert verdicts(tmp_path)["good"] == "better"
 
 

@@ -22,7 +22,6 @@ from gele_ray.results.recommendation import recommendation_frame
 from gele_ray.sweep.executors import Executors
 from tests.released.unequal_blend import cued
 from tests.support import TINY, Listed, sweep_here
-from tests.sweep.test_time_limit import time_is_up_in_check
 
 pytestmark = pytest.mark.usefixtures("no_timing")
 
@@ -68,7 +67,7 @@ def test_only_the_leader_is_refitted_and_its_score_stands_apart(tmp_path, monkey
     expected = matthews_corrcoef(*refitted_by_scikit_learn(DATA.splits))
     assert by_mcc["test_refitted"][0] == pytest.approx(expected)
 
-    monkeypatch.setattr(Executors, "at", lambda *_: pytest.fail("an executor was started"))
+    monkeypatch.setattr(Executors, "run", lambda *_: pytest.fail("an executor was started"))
     for options in ({}, {"time": TimeLimit(3600)}):
         sweep_here(study, tmp_path, **options)
         assert read_results(tmp_path).runs.equals(results.runs)
@@ -127,7 +126,7 @@ TAGGED = labelled_texts(**TAGS)
 
 def test_with_several_labels_the_refit_keeps_the_thresholds_from_unseen_rows(tmp_path):
     outcome = sweep_here(Study(datasets=[TAGGED], models={"NGRAM": NgramSvm()}), tmp_path / "a")
-    final = outcome.plan.cells[0].final_results()[0]
+    final = outcome.schedule.cells[0].final_results()[0]
     joined = labelled_texts(
         TAGS["train"] + TAGS["validation"], validation=list(tagged(40, 3)), test=TAGS["test"]
     )
@@ -200,8 +199,8 @@ def test_a_row_with_randomness_is_refitted_with_each_seed_of_each_search(tmp_pat
 
 def test_a_paused_study_has_its_leaders_refit_and_ends_like_one_without_a_limit(tmp_path):
     study = Study(datasets=[DATA], models={"CNN": TINY, **HALVES, "Blend": Blend()}, seeds=1)
-    with time_is_up_in_check(5):  # the network's first
-        assert sweep_here(study, tmp_path / "timed", time=TimeLimit(3600)).plan.is_paused
+    paused = sweep_here(study, tmp_path / "timed", pause_at="CNN", time=TimeLimit(3600))
+    assert paused.schedule.is_paused
     leader = read_results(tmp_path / "timed").recommendation.row(0, named=True)
     assert leader["model"] == "Blend" and leader["test_refitted"] > leader["test"] + 0.1
     sweep_here(study, tmp_path / "timed", time=TimeLimit(3600))
@@ -221,6 +220,6 @@ def test_a_refit_that_fails_costs_no_score_and_is_tried_again(tmp_path):
     model = from_sklearn(make_pipeline(CountVectorizer(), FailsOnMany()))
     study = Study(datasets=[DATA], models={"m": model}, seeds=1)
     for _ in range(2):
-        assert len(sweep_here(study, tmp_path).plan.failures) == 1
+        assert len(sweep_here(study, tmp_path).schedule.failures) == 1
     leader = read_results(tmp_path).recommendation.row(0, named=True)
     assert leader["test"] > 0.6 and leader["test_refitted"] is None

@@ -106,7 +106,7 @@ def test_stop_interrupts_a_sweep_which_then_says_so_in_its_status_and_log(out, c
 def test_a_run_that_has_long_been_silent_is_flagged_until_it_reports(out, capsys, monkeypatch):
     now = [0]
     monkeypatch.setattr(progress.time, "monotonic", lambda: now[0])
-    plan = sweep_here(STUDY, out, stop_after=0).plan
+    plan = sweep_here(STUDY, out, stop_after=0).schedule
     job, beat = (
         next(iter(plan.cells[1].waiting.values())),
         heartbeat.Heartbeat(Folder(out), "study", SweepProgress()),
@@ -128,7 +128,7 @@ def test_what_a_checkpoint_brings_does_not_count_as_speed(tmp_path, monkeypatch,
     now = [0]
     monkeypatch.setattr(progress.time, "monotonic", lambda: now[0])
     study = Study(datasets=[numbered(100)], models={"a": Scripted(curve=[0.9] * 10)}, seeds=1)
-    plan = sweep_here(study, tmp_path, stop_after=0).plan
+    plan = sweep_here(study, tmp_path, stop_after=0).schedule
     (job,) = plan.cells[0].waiting.values()
     watched = progress.Progress(plan, heartbeat.Heartbeat(Folder(tmp_path), "a", SweepProgress()))
     now[0] = 60

@@ -12,7 +12,7 @@ from gele_ray import InputError, Study, load_model, read_results, significance
 from gele_ray.cli.main import main
 from gele_ray.data import labelled_texts
 from gele_ray.models import NaiveBayes, NgramSvm, ZeroShot
-from gele_ray.search.cell_spec import capped
+from gele_ray.schedule.cell_spec import capped
 from tests.custom_models import FAMILIES, every_family
 from tests.support import sweep_here
 from tests.tiny import FILLER

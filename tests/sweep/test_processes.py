@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 
 from gele_ray import Search, Study, read_results
 from gele_ray.models import Embeddings, LinearSvm, from_sklearn
-from gele_ray.planning import cost
+from gele_ray.schedule.cost import flops
 from gele_ray.study.options import Options
 from gele_ray.sweep import executors
 from gele_ray.sweep.driver import sweep
@@ -23,7 +23,7 @@ DATA = Listed({split: labelled(60, split) for split in ("train", "validation", "
 BASELINES = """
 from gele_ray import Study
 from gele_ray.models import LinearSvm, NaiveBayes
-from gele_ray.planning.forecast import Forecast
+from gele_ray.schedule.cost.forecast import Forecast
 from gele_ray.study.options import Options
 from gele_ray.sweep.driver import sweep
 from tests.support import numbered
@@ -44,7 +44,7 @@ def places(monkeypatch):
         return started(self, "this process" if place == "ray" else place)
 
     monkeypatch.setattr(executors.Executors, "_started", noted)
-    monkeypatch.setattr(cost, "RAY_SECONDS", -cost.POOL_SECONDS)
+    monkeypatch.setattr(flops, "RAY_SECONDS", -flops.POOL_SECONDS)
     monkeypatch.setenv("GELE_RAY_LOGICAL_GPUS", "0")
     return asked
 

@@ -17,7 +17,7 @@ from gele_ray.cli.main import main
 from gele_ray.common.hardware import Hardware
 from gele_ray.data import distant_cue
 from gele_ray.models import NaiveBayes, Transformer, devices, from_torch
-from gele_ray.planning import resources
+from gele_ray.schedule.cost import resources
 from gele_ray.study.options import Options
 from gele_ray.study.study_file import load_study
 from gele_ray.sweep.driver import sweep
@@ -135,7 +135,7 @@ def test_a_library_that_is_first_loaded_in_a_run_gets_its_threads_back():
     script = (
         "import numpy\n"
         "from threadpoolctl import threadpool_info\n"
-        "from gele_ray.sweep.threads import limited_threads\n"
+        "from gele_ray.sweep.serial import limited_threads\n"
         "with limited_threads(1): import scipy.linalg\n"
         "print(len({pool['num_threads'] for pool in threadpool_info()}))"
     )

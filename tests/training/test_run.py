@@ -40,7 +40,7 @@ def test_weights_that_cannot_be_saved_cost_no_score(tmp_path, monkeypatch):
 
 def test_a_model_that_calls_sys_exit_fails_with_its_words(tmp_path):
     study = Study(datasets=[distant_cue(16)], models={"m": from_torch(Exits)}, seeds=1)
-    (run,) = sweep_here(study, tmp_path).plan.failures
+    (run,) = sweep_here(study, tmp_path).schedule.failures
     assert run.cause == "Its code called sys.exit('why')." and "in __init__" in run.details["trace"]
 
 

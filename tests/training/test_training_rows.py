@@ -25,7 +25,7 @@ DATA = {
 
 def changed_run(model, folder, **changes):
     outcome = sweep_here(Study(datasets=[Listed(DATA)], models={"m": model}, seeds=1), folder)
-    job, runs = replace(outcome.trained[0], **changes), outcome.plan.runs
+    job, runs = replace(outcome.trained[0], **changes), outcome.schedule.runs
     assert job.run_id != outcome.trained[0].run_id
     return execute(job, runs, Hardware(), lambda event: None), runs
 

@@ -14,7 +14,7 @@ from gele_ray.common.errors import InputError, PredictionError
 from gele_ray.common.terminal import ProgressBar
 from gele_ray.common.units import plural
 from gele_ray.inference.export import Export
-from gele_ray.planning.resources import Share, this_machine
+from gele_ray.schedule.cost.resources import Share, this_machine
 
 
 @contextmanager

@@ -21,6 +21,7 @@ class WorkerState:
     slot: int
     name: str
     node: str
+    actor: Any = None
     trial: str | None = None
 
 

@@ -17,11 +17,11 @@ from gele_ray.cluster.cache_transfer import CacheTransfer
 from gele_ray.cluster.workers.job_queue import JobQueue, WorkerState
 from gele_ray.cluster.workers.worker import Worker
 from gele_ray.common.errors import SweepError
-from gele_ray.planning.resources import Capacity, Share
+from gele_ray.schedule.cost.resources import Capacity, Share
 from gele_ray.store.sweeps import SweepFiles
 
 SCALE_DOWN_SECONDS = 20  # an idle slot is kept this long, as a new one takes as long to start
-CLOSING_SECONDS = 40
+LEAVING_SECONDS, CLOSING_SECONDS = 2, 40  # for a worker to leave by itself, and for its slot
 NOTICE_SECONDS = 2  # until all of Ray knows of a death
 MAX_RESTARTS = 5  # of one slot's worker
 MAX_BROKEN_SLOTS = 3  # with no run finished in between
@@ -54,7 +54,14 @@ class Pool:
     def __exit__(self, error_type: type | None, *_: object) -> None:
         """Closes the pool and joins its threads: a Ray call after shutdown ends the process."""
         self.close()
-        deadline = time.monotonic() + CLOSING_SECONDS
+        self._join(LEAVING_SECONDS)
+        for worker in self.workers:
+            if worker.trial:  # a call into C that holds the interpreter's lock hears nothing
+                ray.kill(worker.actor)
+        self._join(CLOSING_SECONDS)
+
+    def _join(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
         for thread in self._threads:
             thread.join(max(deadline - time.monotonic(), 0))
 

@@ -17,9 +17,8 @@ from gele_ray.cluster.workers.job_queue import Event
 from gele_ray.cluster.workers.pool import Pool, QueueLostError
 from gele_ray.cluster.workers.proxy import Proxy, TrialJob
 from gele_ray.common.errors import InputError, SweepError
-from gele_ray.planning.backlog import Backlog
-from gele_ray.planning.executor import Monitor
-from gele_ray.store.runs import Runs
+from gele_ray.common.time_limit import TimeIsUp
+from gele_ray.schedule.executor import Backlog, Monitor
 from gele_ray.training.feature_files import FeatureFiles
 from gele_ray.training.job import Job
 from gele_ray.training.pruning import stored_result
@@ -30,19 +29,17 @@ POLL_SECONDS = 0.5
 class CellSearcher(Searcher):
     """Offers Tune each cell's TPE suggestions and then its seeds."""
 
-    def __init__(
-        self, backlog: Backlog, pool: Pool, runs: Runs, monitor: Monitor, metrics: Metrics
-    ) -> None:
+    def __init__(self, backlog: Backlog, pool: Pool, monitor: Monitor, metrics: Metrics) -> None:
         super().__init__(metric="validation_score", mode="max")
         self.backlog, self.pool, self.features = backlog, pool, FeatureFiles()
-        self.runs, self.monitor, self.metrics = runs, monitor, metrics
+        self.runs, self.monitor, self.metrics = backlog.schedule.runs, monitor, metrics
         self.running: dict[str, Job] = {}  # by Tune's trial id
         self.idle: list[str] = []
         self.error: Exception | None = None
         self.most_trials, self.polled = 0, -float("inf")
 
     def suggest(self, trial_id: str) -> Any:
-        if self.backlog.finished or self.error:
+        if not self.backlog.unfinished or self.error:
             return Searcher.FINISHED
         if len(self.running) + len(self.idle) >= self.most_trials:
             return None
@@ -86,13 +83,14 @@ class CellSearcher(Searcher):
         self.backlog.finish(job, run)
         self.monitor.finished(job, run, result["texts"])
         self.pool.broken.clear()
-        self._end_idle(len(self.idle) if self.backlog.finished else len(self.backlog.ready) - 1)
+        self._end_idle(len(self.backlog.ready) - 1 if self.backlog.unfinished else len(self.idle))
 
     def poll(self) -> None:
         """Fits the pool and the number of trials to the work, and refreshes the progress."""
         if self.error or time.monotonic() - self.polled < POLL_SECONDS:
             return
         with self._ending_on_errors():
+            self.backlog.schedule.scope.limit.check()
             pool, width = self.pool, self.backlog.width
             pool.fit_to(width)
             # One more than there are workers, so that one who finishes finds its next job waiting.
@@ -114,7 +112,7 @@ class CellSearcher(Searcher):
         """Records an error and closes the pool. Raising through Tune would leave trials running."""
         try:
             yield
-        except (InputError, SweepError, OSError) as error:
+        except (InputError, SweepError, OSError, TimeIsUp) as error:
             self.error = self.error or error
             self.pool.close()
 

@@ -65,7 +65,8 @@ class Worker:
 
     def _train_jobs(self) -> None:
         name = f"pid {os.getpid()} on {ray.util.get_node_ip_address()}"
-        state = WorkerState(self.slot, name, ray.get_runtime_context().get_node_id())
+        context = ray.get_runtime_context()
+        state = WorkerState(self.slot, name, context.get_node_id(), context.current_actor)
         while work := ray.get(self.queue.take.remote(state)):
             trial, posted = work
             relay = Relay(self.queue, state, trial)

@@ -1,1 +1,0 @@
-"""What a command would train, and what that will cost."""

@@ -1,0 +1,224 @@
+"""In which stages the work that is left will run, how long it will take and how much it stores."""
+
+import math
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from typing import Literal
+
+from gele_ray.features.featurizer import Featurizer
+from gele_ray.schedule.cell import Cell
+from gele_ray.schedule.cost import flops
+from gele_ray.schedule.cost.resources import Capacity, NodeType, Share, process_bytes
+from gele_ray.schedule.cost.throughput import use_earlier_runs, use_probes
+from gele_ray.schedule.cost.work import Work, check_memory, work_left
+from gele_ray.schedule.executor import missing_features
+from gele_ray.schedule.schedule import Schedule
+from gele_ray.stats.metrics import ALL_SCORES_UP_TO_CLASSES, HIGHEST_SCORES
+from gele_ray.study.options import Options
+
+Place = Literal["this process", "processes", "ray"]
+LONG_FEATURES_SECONDS = 60  # above this, quick cells train first, in a stage of their own
+SHORT_STAGE_SECONDS = 300  # beyond this, the time that Ray takes to start hardly counts
+RUN_BYTES = 10_000
+ONE_CORE = Capacity([NodeType(1, 0)], max_workers=1)
+
+
+@dataclass
+class Stage:
+    """Work that is downloaded, encoded and trained before the next stage begins."""
+
+    work: list[Work]
+    features: dict[Featurizer, float] = field(default_factory=dict)  # the seconds of each
+    place: Place = "ray"
+
+    @property
+    def rows(self) -> list[str]:
+        return list(dict.fromkeys(work.name for work in self.work))
+
+    @property
+    def training_seconds(self) -> float:
+        return sum(work.runs * work.seconds for work in self.work)
+
+    @property
+    def is_one_step(self) -> bool:
+        return all(work.model.schedule().is_one_step for work in self.work)
+
+    @property
+    def awaits_an_encoder(self) -> bool:
+        """Whether a download or an encoder's pass comes before its first run."""
+        return any(f.gpu_share for f in self.features) or not all(work.cell for work in self.work)
+
+    @property
+    def is_quick(self) -> bool:
+        slowest = max(work.flops for work in self.work)
+        return slowest <= flops.QUICK_RUN_FLOPS and not self.awaits_an_encoder
+
+    def own(self, cells: list[Cell]) -> list[Cell]:
+        """Returns those of the cells that are this stage's, in its order."""
+        places = dict.fromkeys((work.dataset, work.name) for work in self.work)
+        order = {place: rank for rank, place in enumerate(places)}
+        own = [cell for cell in cells if cell.spec.key[:2] in order]
+        return sorted(own, key=lambda cell: order[cell.spec.key[:2]])
+
+
+class Forecast:
+    def __init__(self, schedule: Schedule, capacity: Capacity | None) -> None:
+        """Without a capacity, it is for one core."""
+        self.scope, self.capacity = schedule.scope, capacity or ONE_CORE
+        self.knows_machines = capacity is not None
+        self.options = self.scope.options if capacity else Options()  # for the workers' shares
+        self.missing = missing_features(schedule.unfinished)
+        self.work = work_left(schedule, self.capacity, self.options)
+        if not self.scope.options.cluster_address:  # a cluster's nodes may be larger
+            available = process_bytes()
+            for work in self.work:
+                check_memory(work, available)
+        self.feature_seconds: dict[Featurizer, float] = {}  # per text, if probed
+        if self.work:
+            use_earlier_runs(self.work, schedule.runs.folder, self.scope, schedule.inputs.metric)
+        self.serial = self._is_serial()  # before any probe, so that a dry run chooses alike
+        if self.scope.options.dry_run:
+            self.feature_seconds = use_probes(self.work, here=not self.capacity.shared)
+
+    def _is_serial(self) -> bool:
+        """Whether to train without Ray throughout, which `auto` does only if that is quicker."""
+        if self.scope.options.executor != "auto":
+            return self.scope.options.executor == "serial"
+        all_known = all(work.cell for work in self.work)  # else a download is pending
+        small = self.worker_seconds < flops.RAY_SECONDS + flops.POOL_SECONDS
+        return all_known and small and not self._needs_ray
+
+    @property
+    def in_this_process(self) -> bool:
+        """A time limit can end another process, but not a call within this one."""
+        return self.serial and not self.scope.options.time
+
+    @property
+    def _needs_ray(self) -> bool:
+        options = self.scope.options
+        on_gpus = any(node.gpus for node in self.capacity.nodes) and options.gpus_per_trial != 0
+        return on_gpus or bool(options.cluster_address) or options.executor == "ray"
+
+    def stages(self) -> list[Stage]:
+        features = self._feature_seconds()
+        if self.scope.row_by_row:
+            rows = ([work for work in self.work if work.name == name] for name in self.scope.rows)
+            cheapest_first = self.scope.budget.halving is not True
+            groups = _row_by_row([_stage(row, features) for row in rows if row], cheapest_first)
+        elif self.serial or self._feature_wall_seconds(features) >= LONG_FEATURES_SECONDS:
+            groups = [[], []]
+            for work in self.work:
+                groups[0 if _stage([work], features).is_quick else 1].append(work)
+        else:
+            groups = [self.work]
+        stages = []
+        for group in filter(None, groups):
+            stages.append(stage := _stage(group, features))
+            stage.place = self.place_of(stage)
+            features = {f: s for f, s in features.items() if f not in stage.features}
+        return stages
+
+    def place_of(self, stage: Stage) -> Place:
+        """Plain processes take short fits, which have no use for checkpoints or GPU shares."""
+        if self.serial:
+            return "this process" if self.in_this_process else "processes"
+        workers = self.capacity.workers(stage.work[0].share)
+        is_short = stage.is_one_step and stage.training_seconds / workers <= SHORT_STAGE_SECONDS
+        return "processes" if is_short and not self._needs_ray else "ray"
+
+    @property
+    def timed_by(self) -> Counter[str]:
+        """Counts the runs by where their times come from."""
+        return sum((Counter({work.timed_by: work.runs}) for work in self.work), Counter[str]())
+
+    @property
+    def worker_seconds(self) -> float:
+        training = sum(work.runs * work.seconds for work in self.work)
+        return training + sum(self._feature_seconds().values())
+
+    def pools(self, stage: Stage | None = None) -> dict[Share, int]:
+        """Returns the largest number of workers for each resource share."""
+        runs = Counter[Share]()
+        for work in stage.work if stage else self.work:
+            runs[work.share] += work.runs
+        return {share: min(self.capacity.workers(share), count) for share, count in runs.items()}
+
+    @property
+    def wall_seconds(self) -> float:
+        if self.serial:
+            return self.worker_seconds
+        stages = self.stages()
+        starts_ray = any(stage.place == "ray" for stage in stages) and not self.capacity.shared
+        total = flops.RAY_SECONDS if starts_ray else 0.0
+        for stage in stages:
+            total += self._feature_wall_seconds(stage.features)
+            start = flops.POOL_SECONDS if stage.place == "ray" else flops.PROCESS_SECONDS
+            for share, workers in self.pools(stage).items():
+                pool_work = [work for work in stage.work if work.share == share]
+                spread = sum(work.runs * work.seconds for work in pool_work) / workers
+                total += start + max(spread, *map(self._critical_path, pool_work))
+        return total
+
+    @property
+    def results_bytes(self) -> float:
+        total = 0.0
+        for work in self.work:
+            finals = min(work.runs, work.finals)
+            kept = {"none": 0, "first": finals == work.finals, "all": finals}
+            total += RUN_BYTES * work.runs
+            total += kept[self.scope.options.keep_weights] * (work.weight_bytes or 0)
+            if work.cell:
+                splits = work.cell.spec.corpus.splits
+                scored = sum(split.rows for split in splits.values()) - splits["train"].rows
+                classes = len(splits["train"].labels)
+                stored = classes if classes <= ALL_SCORES_UP_TO_CLASSES else 2 * HIGHEST_SCORES
+                total += finals * scored * (4 + 4 * stored)
+        return total
+
+    def _critical_path(self, work: Work) -> float:
+        """Returns a cell's time with unlimited workers: its batches in turn, then its seeds."""
+        trials = max(work.runs - work.finals, 0)
+        at_once = work.cell and work.cell.suggestions.at_once
+        batches = min(trials, 1) if at_once else math.ceil(trials / self.scope.budget.batch)
+        return (batches + 1) * work.seconds
+
+    def _feature_seconds(self) -> dict[Featurizer, float]:
+        found: dict[Featurizer, float] = defaultdict(float)
+        for part in self.missing:
+            share = self.capacity.share(part.featurizer.gpu_share, self.options)
+            counted = flops.seconds(part.featurizer.flops(part.split.mean_words), share)
+            each = self.feature_seconds.get(part.featurizer, counted)
+            found[part.featurizer] += len(part.rows) * each
+        return found
+
+    def _feature_wall_seconds(self, features: dict[Featurizer, float]) -> float:
+        return sum(
+            seconds / self.capacity.workers(self.capacity.share(featurizer.gpu_share, self.options))
+            for featurizer, seconds in features.items()
+        )
+
+
+def _stage(work: list[Work], features: dict[Featurizer, float]) -> Stage:
+    """`features` holds the seconds of all that the cache lacks."""
+    keys = {f.key() for part in work if part.cell for f in part.cell.spec.featurizers()}
+    return Stage(work, {f: seconds for f, seconds in features.items() if f.key() in keys})
+
+
+def _row_by_row(rows: list[Stage], cheapest_first: bool) -> list[list[Work]]:
+    """Puts the rows that are fitted in one step first. A row joins the stage before it, unless
+    that would have to wait for it."""
+
+    def order(row: Stage) -> tuple[bool, float]:
+        is_known = all(work.cell for work in row.work)
+        seconds = row.training_seconds + sum(row.features.values()) if is_known else math.inf
+        return not row.is_one_step, seconds if cheapest_first else 0
+
+    groups: list[list[Work]] = []
+    previous = None
+    for row in sorted(rows, key=order):
+        kind = row.is_one_step, row.work[0].share
+        if row.awaits_an_encoder or kind != previous:
+            groups.append([])
+        groups[-1] += row.work
+        previous = kind
+    return groups
