@@ -45,7 +45,7 @@ class Listed(Dataset):
         return DatasetInfo(self.name, published_rows=self.published)
 
     def signature(self, folder):
-        return self.splits
+        return [self.splits, self.published] if self.published else self.splits
 
     def read(self, folder, notes):
         return {

@@ -113,7 +113,7 @@ def test_every_command_runs_and_prints_what_the_page_shows(
             test = pl.read_csv("splits/test.csv")
             test.select("example", predicted="label").write_csv("answers.csv")
 
-    shown = ["phones: Use ", "without hidden", "micro-F1", "temperature"]
+    shown = ["phones: Use ", "without hidden", "micro-F1", "calibration error on test"]
     shown += ["NGRAM+adapted", '{"predictions":[{"predicted":', " that neither was trained on"]
     assert [words for words in shown if words not in printed or words not in PAGE] == []
     assert re.search(r"^LLM .* 100\.0", printed, re.MULTILINE)

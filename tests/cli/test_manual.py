@@ -91,7 +91,9 @@ def test_a_pages_commands_and_flags_exist(page):
                 yield from (flag for inner in action.choices.values() for flag in flags(inner))
 
     if page not in ("performance.md", "results.md"):  # theirs are the benchmarks' flags
-        assert set(re.findall(r"`(--[a-z-]+)", PAGES[page])) <= {*flags(parser)}
+        check = (ROOT / "benchmarks/gpu_check.py").read_text() if page == "models.md" else ""
+        known = {*flags(parser), *re.findall(r'"(--[a-z-]+)"', check)}
+        assert set(re.findall(r"`(--[a-z-]+)", PAGES[page])) <= known
 
 
 def test_the_settings_that_the_manual_names_exist():

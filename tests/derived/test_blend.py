@@ -136,7 +136,7 @@ def test_its_export_gives_the_stored_scores_and_notices_a_changed_member(tmp_pat
 def test_a_member_with_code_needs_trust(tmp_path):
     rows = [Row(model(), preprocess=lambda text: text.upper()) for model in (LinearSvm, NaiveBayes)]
     sweep_here(blended(a=rows[0], b=rows[1]), tmp_path)
-    read_results(tmp_path).export(home := tmp_path / "model", "Blend", calibrate=False)
+    read_results(tmp_path).export(home := tmp_path / "model", "Blend")
     with pytest.raises(InputError, match="trust"):
         load_model(home)
     found = load_model(home, trust_code=True).probabilities(TEXTS)

@@ -136,7 +136,7 @@ def with_a_rare_class(count, seed):
 
 def test_a_rare_classes_confidence_is_right_and_results_has_the_exports_scores(tmp_path):
     frame = pl.DataFrame(with_a_rare_class(4000, 0))
-    rows = {"LSVM": LinearSvm(), "MNB": NaiveBayes(), "Blend": Blend()}
+    rows = {"MNB": NaiveBayes(), "Blend": Blend(), "weighted": LinearSvm(class_weight="balanced")}
     study = Study(datasets=[labelled_texts(frame)], models=rows, seeds=1, metric="macro_f1")
     sweep_here(study, tmp_path)
     results = read_results(tmp_path)
@@ -153,7 +153,7 @@ def test_a_rare_classes_confidence_is_right_and_results_has_the_exports_scores(t
     hot = new.hstack(found).filter(said="hot")
     assert len(hot) > 100
     assert hot["sure"].mean() == pytest.approx((hot["label"] == "hot").mean(), abs=0.1)
-    wrong = results.errors("examples", model="Blend")
+    wrong = results.errors("examples", model="weighted")
     _, sure = zip(*model.predict_with_confidence(wrong["text"].to_list()), strict=True)
     assert wrong["confidence"].to_list() == pytest.approx(sure, abs=1e-5)
 

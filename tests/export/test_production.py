@@ -44,14 +44,16 @@ def test_the_temperature_undoes_a_known_one():
 def test_calibrating_lowers_the_error_and_changes_no_prediction(tmp_path, capsys):
     sweep_here(Study(datasets=[DATA], models={"a <b>": LinearSvm()}), tmp_path / "out")
     assert main(["export", str(tmp_path / "out"), "--calibrate", "--to", str(tmp_path / "m")]) == 0
-    before, after = map(float, re.findall(r"([\d.]+) (?:points b|after)", capsys.readouterr().out))
+    before, after = map(
+        float, re.search(r"from (\S+) to (\S+) points", capsys.readouterr().out).groups()
+    )
     model, stored = load_model(tmp_path / "m"), read_results(tmp_path / "out").predictions()
     texts, labels = zip(*(row.values() for row in TEST), strict=True)
     assert model.predict(texts) == stored.filter(split="test", seed=1)["predicted"].to_list()
     error = calibration_error(model.probabilities(texts), np.array(labels, int))
     assert 100 * error == pytest.approx(after, abs=0.06) and after < before / 2
     card = (tmp_path / "m/README.md").read_text()
-    assert card.startswith(r"# a \<b\>") and "calibrated with a temperature" in card
+    assert card.startswith(r"# a \<b\>") and f"to {after} points" in card
     assert main(["export", str(tmp_path / "out"), "--onnx", "--to", str(tmp_path / "o")]) == 2
     assert "--onnx is for Embeddings and FineTuned" in capsys.readouterr().err
 

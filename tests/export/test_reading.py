@@ -122,7 +122,8 @@ def test_export_takes_the_model_that_the_latest_report_recommends(tmp_path, caps
         for split in ("train", "validation", "test")
     }
     models = {"accurate": NaiveBayes(alpha=1000), "balanced": Scripted(curve=[0.8])}
-    study, results = Study(datasets=[Listed(splits)], models=models, seeds=1), str(tmp_path / "r")
+    study = Study(datasets=[Listed(splits)], models=models, metric="accuracy", seeds=1)
+    results = str(tmp_path / "r")
 
     def exported(*flags):
         assert main(["export", results, "--to", str(tmp_path / "m"), *flags]) == 0

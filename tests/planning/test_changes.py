@@ -34,13 +34,12 @@ def test_each_change_by_the_user_is_named_and_more_seeds_are_none(reasons):
 
 
 def test_other_splits_of_the_same_data_are_put_down_to_the_release(reasons, monkeypatch):
-    read = LabelledTexts.read
+    split = LabelledTexts.split
 
     def without_a_row(*arguments):
-        splits = read(*arguments)
-        return splits | {"train": splits["train"].slice(1)}
+        return [splits | {"train": splits["train"].slice(1)} for splits in split(*arguments)]
 
-    monkeypatch.setattr(LabelledTexts, "read", without_a_row)
+    monkeypatch.setattr(LabelledTexts, "split", without_a_row)
     monkeypatch.setattr(corpus, "REVISION", -1)
     monkeypatch.setattr(record, "SPLIT_REVISION", -1)
     first, why = reasons()

@@ -1,8 +1,10 @@
 """Sweeps with folds, repeated searches, groups, margins and other metrics."""
 
 import json
+import random
 from dataclasses import replace
 from statistics import fmean
+from string import ascii_lowercase
 
 import numpy as np
 import polars as pl
@@ -20,9 +22,10 @@ from tests.tiny import labelled
 
 def noisy(count, seed=0):
     first = 1000 * seed  # so that no author writes in two files
+    rng = random.Random(seed)  # for words of each text's own, so that none is a near-copy
     return [
         {
-            "text": f"{text} {i}",
+            "text": " ".join([text, *("".join(rng.choices(ascii_lowercase, k=6)) for _ in "abc")]),
             "label": label if i % 5 else "1",
             "author": f"writer {first + i // 4}",
         }

@@ -3,6 +3,7 @@
 import random
 
 import numpy as np
+import polars as pl
 import pytest
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import SGDClassifier
@@ -132,7 +133,8 @@ def test_with_several_labels_the_refit_keeps_the_thresholds_from_unseen_rows(tmp
         TAGS["train"] + TAGS["validation"], validation=list(tagged(40, 3)), test=TAGS["test"]
     )
     sweep_here(Study(datasets=[joined], models={"NGRAM": NgramSvm()}, seeds=1), tmp_path / "b")
-    tested = read_results(tmp_path / "b").predictions().filter(split="test")
+    path = read_results(tmp_path / "b").runs.filter(stage="final")["path"].item()
+    tested = pl.read_parquet(tmp_path / "b" / path / "predictions.parquet").filter(split="test")
     answers = np.array(tested["scores"].to_list()) > final.details["thresholds"]
     true = MultiLabelBinarizer().fit_transform(tested["label"].to_list())
     found = read_results(tmp_path / "a").recommendation["test_refitted"][0]
