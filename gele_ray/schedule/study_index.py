@@ -154,5 +154,6 @@ def describe_row(study: Study, name: str, metric: str, model: Model | None = Non
         space=space,
         pretrained=origin,
         code=code,
+        unavailable=None,
         key=digest(*hashed, *extras),
     )

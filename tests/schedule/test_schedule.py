@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from ray import tune
+from scipy.stats import norm
 
 from gele_ray import Row, Search, Study, read_results
 from gele_ray.models import Blend, NaiveBayes
@@ -33,21 +34,21 @@ def network(accuracy):
     return Row(Untrainable(curve=[0.5, accuracy]), {"x": tune.uniform(0.68, 0.72)})
 
 
-ROWS = {"MNB": NaiveBayes(), "fair": network(0.85), "poor": network(0.6), "Blend": Blend()}
-STUDY = Study(datasets=[DATA], models=ROWS, search=Search(trials=3, halving=True), seeds=2)
+ROWS = {"MNB": NaiveBayes(), "fair": network(0.9), "poor": network(0.6), "Blend": Blend()}
+STUDY = Study(datasets=[DATA], models=ROWS, search=Search(trials=3, halving=True), seeds=3)
 
 
 def made_up(job, runs):
-    """Stores a run that is right about as often as its model's curve says, or else 70%."""
+    """Stores a run that is right about as often as its model's curve says, or else 75%."""
     rng, settings = np.random.default_rng(int(job.run_id[:8], 16)), job.model.settings()
-    accuracy = settings["curve"][-1] if "curve" in settings else 0.7
+    accuracy = settings["curve"][-1] if "curve" in settings else 0.75
     splits = {n: SplitLabels.of(s, job.splits["train"]) for n, s in job.splits.items()}
     del splits["train"]
 
     def scores_on(split):
-        labels = splits[split].labels
-        answers = np.where(rng.random(len(labels)) < accuracy, labels, 1 - labels)
-        yield (0.2 + 0.6 * np.eye(2)[answers]).astype(np.float32)
+        signs = 2 * splits[split].labels - 1
+        second = norm.cdf(signs * norm.ppf(accuracy) + rng.normal(size=len(signs)))
+        yield np.c_[1 - second, second].astype(np.float32)
 
     found = FinalPredictions.of(splits, scores_on, job.metric)
     check = {"validation_score": found.metrics["validation"][job.metric]}
@@ -110,8 +111,8 @@ def test_it_follows_from_the_stored_runs_alone(tmp_path):
 def test_a_job_names_the_runs_that_decide_it(tmp_path):
     schedule, ended = drive(replace(STUDY, confirm=False), tmp_path, random.Random(0))
     fair = [job for job in ended if job.title.startswith("fair")]
-    assert Counter(job.rows.count(job.splits) for job in fair) == {200: 3, 600: 1, 1800: 2}
-    assert fair[-1].needs == fair[-2].needs == (fair[-3].run_id,)
+    assert Counter(job.rows.count(job.splits) for job in fair) == {200: 3, 600: 1, 1800: 3}
+    assert {job.needs for job in fair[-3:]} == {(fair[-4].run_id,)}
     final, refit = (job for job in ended if job.title.startswith("MNB") and job.stage == "final")
     assert refit.needs == (final.run_id,) and refit.rows.splits == ("train", "validation")
     (blend,) = schedule.derived_cells
