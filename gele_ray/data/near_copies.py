@@ -228,7 +228,9 @@ def _proposed_pairs(hashes: NDArray[np.uint8]) -> Numbers:
     for start in range(0, columns, BAND_HASHES):
         # The hashes after the band bring the most alike texts next to each other.
         window = np.ascontiguousarray(hashes[:, np.arange(start, start + 8) % columns])
-        order = np.argsort(keys := window.view(">u8").ravel(), kind="stable")
+        # Ties get other neighbours in each band: two replies may each be like their original alone.
+        keys, shuffled = window.view(">u8").ravel(), np.random.RandomState(start).permutation(count)
+        order = shuffled[np.argsort(keys[shuffled], kind="stable")]
         bands = keys[order] >> np.uint64(8 * (8 - BAND_HASHES))
         pairs = np.sort(np.c_[order[:-1], order[1:]][bands[:-1] == bands[1:]], axis=1)
         for part in np.array_split(pairs, 1 + len(pairs) // _CHUNK_PAIRS):

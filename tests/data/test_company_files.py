@@ -6,7 +6,7 @@ from itertools import combinations, pairwise
 
 import polars as pl
 import pytest
-from hypothesis import Phase, assume, given, settings
+from hypothesis import Phase, assume, example, given, settings
 
 from gele_ray import InputError
 from gele_ray.data import labelled_texts
@@ -30,6 +30,7 @@ def assert_apart(splits, mix):
 
 @settings(max_examples=60, phases=[Phase.generate])
 @given(mixes)
+@example(Mix(seed=93, messages=586, templates=True, copies=3))  # replies unlike each other
 def test_nothing_rare_crosses_no_row_vanishes_and_sizes_and_shares_are_kept(mix):
     frame, notes = mix.frame(), []
     splits = parts(frame, mix.dataset(frame).read(None, notes))
