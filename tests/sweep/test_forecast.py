@@ -52,7 +52,8 @@ def test_a_smaller_scale_times_the_same_row_on_the_same_device(tmp_path, monkeyp
     monkeypatch.setattr(throughput, "MIN_TIMED_RUN_SECONDS", 0)
     study = Study(datasets=[numbered()], models={"m": Costly()}, seeds=1)
     (seconds,) = sweep_here(study, tmp_path, max_train=25).results.runs["seconds"]
-    assert forecast_of(study, tmp_path).worker_seconds == pytest.approx(4 * seconds, rel=0.01)
+    (work,) = forecast_of(study, tmp_path).work
+    assert work.seconds == pytest.approx(4 * seconds, rel=0.01)
     assert forecast_of(study, tmp_path, Capacity([NodeType(2, 1)], 8)).timed_by == {COUNTED: 1}
     assert forecast_of(replace(study, models={"m": Costly(x=0)}), tmp_path).timed_by == {COUNTED: 1}
 
