@@ -12,8 +12,7 @@ import polars as pl
 
 from benchmarks.study_designs import answers, examples
 from gele_ray.results.findings import DatasetTests, Measure, Question
-from gele_ray.stats.chance import one_answer_runs
-from gele_ray.stats.failing_seeds import RUN_COUNTS
+from gele_ray.stats.chance import RUN_COUNTS, one_answer_runs
 
 LEAD = 0.273  # of a model that learns, over chance, in `study_designs.examples`
 

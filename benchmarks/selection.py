@@ -7,7 +7,7 @@ import numpy as np
 
 from benchmarks.study_designs import answers, examples
 from gele_ray.stats.evidence import of_metric
-from gele_ray.stats.selection import beaten_by
+from gele_ray.stats.verdicts import beaten_by
 
 SPREAD_OUT, ALL_EQUAL = (0, 2, 2, 4, 4, 6, 6, 8, 8), (0,) * 9
 

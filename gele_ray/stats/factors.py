@@ -1,4 +1,5 @@
-"""The average effect of a factor, and the interaction of two, as weights on a grid's rows."""
+"""A grid's factors: their effects and interactions as weights on its rows, and their confounds,
+which are other differences between rows that should differ in one factor."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
@@ -82,18 +83,50 @@ def interactions(grid: Grid, factors: list[str]) -> Iterator[Interaction]:
     """Yields each two factors' interactions, where the grid has every row that they need."""
     rows = {frozenset(levels.items()): row for row, levels in grid.items()}
     for first, second in combinations(factors, 2):
-        known = list(
-            dict.fromkeys(
-                row_levels[second] for row_levels in grid.values() if second in row_levels
-            )
-        )
-        base = {
-            row: row_levels
-            for row, row_levels in grid.items()
-            if known and row_levels.get(second) == known[0]
-        }
+        level_of = {row: levels[second] for row, levels in grid.items() if second in levels}
+        known = list(dict.fromkeys(level_of.values()))
+        base = {row: grid[row] for row, level in level_of.items() if level == known[0]}
         for effect, level in product(effects(base, [first]), known[1:]):
             twins = {row: rows.get(frozenset({**grid[row], second: level}.items())) for row in base}
             pairs = [(twins[a] or "", twins[b] or "") for a, b in effect.pairs]
             if all(map(all, pairs)):
                 yield Interaction(replace(effect, pairs=pairs), effect, second, level, known[0])
+
+
+@dataclass(frozen=True)
+class ResolvedRow:
+    settings: Mapping[str, Any]  # those that it uses, with every default filled in
+    space: Mapping[str, Any]  # by setting
+    code: Mapping[str, str]  # the hashes of the user's code in it, by setting
+
+
+def confounds(grid: Grid, factors: list[str], rows: Mapping[str, ResolvedRow]) -> list[str]:
+    """Returns a warning for each effect whose pairs of `rows` also differ in something else."""
+    sentences = []
+    for effect in effects(grid, factors):
+        pairs = [(rows[a], rows[b]) for a, b in effect.pairs if a in rows and b in rows]
+        found = dict.fromkeys(other for pair in pairs for other in _differences(effect, *pair))
+        if found:
+            sentences.append(
+                f"The rows for {effect.factor}: {effect.level} against {effect.reference} also "
+                f"differ in {', '.join(found)}, so that effect is not {effect.factor}'s alone."
+            )
+    return sentences
+
+
+def _differences(effect: Effect, row: ResolvedRow, reference: ResolvedRow) -> Iterator[str]:
+    # A setting that only one of them uses comes with the factor, as a GRU's size with the GRU.
+    shared = [name for name in row.settings if name in reference.settings]
+    values = {n: (level_name(row.settings[n]), level_name(reference.settings[n])) for n in shared}
+    alike = [name for name in shared if values[name] == (effect.level, effect.reference)]
+    # A factor may have a title in place of its setting's name. Then its levels give it away.
+    named = [name for name in shared if name == effect.factor.lower()]
+    factor = next(iter(named + alike), None)
+    for name in shared:
+        if row.space.get(name) != reference.space.get(name):
+            yield f"the search space of {name}"
+        elif name != factor and name not in row.space and values[name][0] != values[name][1]:
+            yield f"{name} ({values[name][0]} against {values[name][1]})"
+    for name in sorted(row.code.keys() & reference.code.keys() - {factor}):
+        if factor is not None and row.code[name] != reference.code[name]:
+            yield "their code"

@@ -5,7 +5,7 @@ p-values. That mean follows the smallest of them, so differences between seeds c
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
@@ -54,22 +54,13 @@ def randomize(
             _shuffled_scores(metric, a, a.predicted[i], b.predicted[j], shuffles, rng)
             for a, b in zip(first, second, strict=True)
         ]  # each (2, 1 + R): both models, as observed and then shuffled
-        if (
-            len(scores) == 2
-        ):  # the share of the score that is kept in the other domain, which is 1 - Drop
-            scores = [
-                np.divide(scores[1], scores[0], np.zeros_like(scores[0]), where=scores[0] > 0)
-            ]
+        if len(scores) == 2:  # the share of the score that is kept, which is 1 - Drop
+            test, cross = scores
+            scores = [np.divide(cross, test, np.zeros_like(test), where=test > 0)]
         gaps = scores[0][0] - scores[0][1]
         one.append(np.count_nonzero(gaps[1:] >= gaps[0] - _TIE))
         two.append(np.count_nonzero(abs(gaps[1:]) >= abs(gaps[0]) - _TIE))
     return Randomized(np.array(one), np.array(two), shuffles)
-
-
-def only_class(model: Predictions, label: str) -> Predictions:
-    """Keeps one class's examples, as the paper's positive-class variant does. It tests recall."""
-    kept = model.labels == list(model.classes).index(label)
-    return replace(model, labels=model.labels[kept], predicted=model.predicted[:, kept])
 
 
 def _shuffled_scores(

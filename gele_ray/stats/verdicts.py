@@ -1,10 +1,12 @@
-"""Turns a family of contrasts into verdicts."""
+"""Turns a family of contrasts into verdicts, and finds the models that cannot be the best."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import combinations
 from typing import Literal
 
 from gele_ray.stats.contrast import ALPHA, Contrast, holm
+from gele_ray.stats.evidence import ModelScores
 
 Word = Literal[
     "better", "worse", "ahead as tuned here", "behind as tuned here", "no evidence", "no verdict"
@@ -99,3 +101,18 @@ def _within(gains: Sequence[Contrast], margin: float, unseen: int) -> list[Withi
 def pairs_without_the_leader(models: int) -> int:
     """Counts the comparisons that would have been made if luck had picked another leader."""
     return (models - 1) * (models - 2) // 2
+
+
+def beaten_by(models: Mapping[str, ModelScores]) -> dict[str, list[str]]:
+    """Returns, for each model, those that rule it out, the highest score first.
+
+    This is Gupta's subset selection. The true best is lost only if one of its k - 1 rivals seems
+    to beat it. So each test is one-sided at alpha / (k - 1), and needs no other correction.
+    """
+    ranked = sorted(models, key=lambda name: -models[name].scores.mean())
+    found: dict[str, list[str]] = {name: [] for name in models}
+    for higher, lower in combinations(ranked, 2):
+        contrast = Contrast.of([(1, models[higher]), (-1, models[lower])])
+        if contrast.testable and contrast.is_positive(ALPHA / (len(models) - 1)):
+            found[lower].append(higher)
+    return found

@@ -5,7 +5,7 @@ import os
 import tempfile
 import time
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -196,3 +196,12 @@ class Folder:
             return fs.FileSelector(self._path(name), allow_not_found=True, recursive=recursive)
 
         return self._retried(lambda: list(self._files.get_file_info(selector())))
+
+
+def write_files(files: Mapping[str, bytes | None], folder: Folder) -> None:
+    """Writes the files. A content of None removes the file, so that no outdated one stays."""
+    for name, content in files.items():
+        if content is None:
+            folder.remove(name)
+        else:
+            folder.write(name, content)

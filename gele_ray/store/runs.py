@@ -92,7 +92,7 @@ class Runs:
         self.damaged: dict[str, str] = {}  # attempt -> what is wrong with it
         self._found: dict[str, Run] = {}
         self.known_checks: dict[str, list[dict[str, Any]]] = {}  # by attempt
-        self.checked: dict[str, CheckedRun] = {}  # by attempt; see `checked_runs.py`
+        self.checked: dict[str, CheckedRun] = {}  # by attempt; see `studies.prefetched`
         self._listed: dict[str, dict[str, str]] | None = None
 
     @contextmanager
@@ -141,7 +141,7 @@ class Runs:
 
     def checks(self, run: Run) -> list[dict[str, Any]]:
         if run.path not in self.known_checks and EPOCHS in run.files:
-            self.known_checks[run.path] = from_parquet(self.file(run, EPOCHS)).to_pylist()
+            self.known_checks[run.path] = self.table(run, EPOCHS).to_pylist()
         return self.known_checks.get(run.path, [])
 
     def _intact_attempts(
@@ -191,6 +191,10 @@ class Runs:
         if content is None or _summary(content) != run.files.get(name):
             raise DamagedError(f"{run.path}/{name} is missing or damaged")
         return content
+
+    def table(self, run: Run, name: str, columns: list[str] | None = None) -> pa.Table:
+        """Reads one of a run's Parquet files."""
+        return from_parquet(self.file(run, name), columns)
 
     def model(self, run: Run) -> dict[str, Any]:
         """Reads the settings and source that are stored beside a run's weights."""

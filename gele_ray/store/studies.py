@@ -1,20 +1,26 @@
 """The studies of a results folder: their names, and reading and writing their indexes."""
 
+import json
+import random
+import time
+import uuid
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import asdict
 
+import pyarrow as pa
 from pydantic import TypeAdapter
 
 from gele_ray.common import checksums
 from gele_ray.common.errors import InputError
-from gele_ray.store.checked_runs import write_checked_runs
-from gele_ray.store.files import DamagedError, checked_json
-from gele_ray.store.folder import FORMAT, Folder
+from gele_ray.store.files import DamagedError, checked_json, checked_parquet, to_parquet
+from gele_ray.store.folder import FORMAT, Folder, write_files
 from gele_ray.store.index import StudyIndex
 from gele_ray.store.migrations import records
 from gele_ray.store.migrations.macro_f1 import with_outdated_choices
-from gele_ray.store.report_metric import write_report_metric
 from gele_ray.store.run_table import write_run_table
-from gele_ray.store.runs import Runs
+from gele_ray.store.runs import CheckedRun, Run, Runs
 
 # What a study may list under `requires`: things that a reader must know of, or it would misread.
 KNOWN_REQUIREMENTS = frozenset(
@@ -31,6 +37,10 @@ KNOWN_REQUIREMENTS = frozenset(
 )
 
 _INDEX = TypeAdapter(StudyIndex)
+_REPORT_METRIC = "report_metric.json"
+ABANDONED_SECONDS = 30  # a claim this old was left by a writer that was killed
+LEAST_RUNS = 50  # to prefetch; for fewer, listing a folder that studies share could take longer
+PARALLEL_REQUESTS = 64
 
 
 def safe_study_name(name: str) -> str:
@@ -87,3 +97,75 @@ def write_study(runs: Runs, name: str, index: StudyIndex) -> None:
     )
     runs.folder.write(f"studies/{name}/study.json", content)
     write_report_metric(runs.folder, name, None)  # a sweep reports by the study's own metric
+
+
+@contextmanager
+def index_lock(folder: Folder, home: str) -> Iterator[None]:
+    """Locks a study's index, on stores that have no locks of their own. Each writer leaves a claim
+    and then looks for others; of two, at least one sees the other's and steps back."""
+    claims, claim = f"{home}/claims", uuid.uuid4().hex
+    try:
+        while True:
+            folder.write(f"{claims}/{claim}", b"")
+            others = folder.written_at(claims)
+            now = others.pop(claim, None)
+            if now is not None and all(now - then > ABANDONED_SECONDS for then in others.values()):
+                break
+            folder.remove(f"{claims}/{claim}")
+            time.sleep(random.SystemRandom().uniform(0.05, 1))
+        for abandoned in others:
+            folder.remove(f"{claims}/{abandoned}")
+        yield
+    finally:
+        folder.remove(f"{claims}/{claim}")
+
+
+def read_report_metric(folder: Folder, study: str) -> str | None:
+    """Returns the metric by which a study was last reported, where that is not the study's own.
+
+    `export` chooses by it, so that it takes the model that the user was last told to use.
+    """
+    found = checksums.from_json(folder.read(f"studies/{study}/{_REPORT_METRIC}") or b"")
+    return str(found["metric"]) if found else None
+
+
+def write_report_metric(folder: Folder, study: str, metric: str | None) -> None:
+    """Records the metric. None stands for the study's own."""
+    content = None if metric is None else checksums.to_json({"metric": metric})
+    write_files({f"studies/{study}/{_REPORT_METRIC}": content}, folder)
+
+
+def write_checked_runs(runs: Runs, study: str) -> None:
+    if runs.folder.is_uri and len(runs.checked) >= LEAST_RUNS:
+        columns = {
+            "run": [json.dumps(vars(checked.run)) for checked in runs.checked.values()],
+            "listing": [checked.listing for checked in runs.checked.values()],
+            "checks": [json.dumps(runs.known_checks.get(path)) for path in runs.checked],
+        }
+        runs.folder.write(f"studies/{study}/checked.parquet", to_parquet(pa.table(columns)))
+
+
+@contextmanager
+def prefetched(runs: Runs, study: str, index: StudyIndex | None) -> Iterator[None]:
+    """Within it, finding a run of the study's index takes no request, so that a large study on an
+    object store resumes quickly.
+
+    `checked.parquet` holds the attempts that a sweep found intact. One listing of `runs/` shows
+    which of them have not been written to since. All others are fetched and checked in full.
+    """
+    cells = index.cells + index.unfinished if index else []
+    ids = {run_id for cell in cells for run_id in cell.finals + cell.refits}
+    ids |= {trial.run_id for cell in cells for trial in cell.trials + cell.promoted}
+    if not runs.folder.is_uri or len(ids) < LEAST_RUNS:
+        yield
+        return
+    table = checked_parquet(runs.folder.read(f"studies/{study}/checked.parquet"))
+    for row in table.to_pylist() if table else ():
+        run = Run(**json.loads(row["run"]))
+        runs.checked[run.path] = CheckedRun(run, row["listing"])
+        if checks := json.loads(row["checks"]):
+            runs.known_checks[run.path] = checks
+    with runs.listed_once():
+        with ThreadPoolExecutor(PARALLEL_REQUESTS) as threads:
+            list(threads.map(runs.prefetch, ids))
+        yield

@@ -8,11 +8,11 @@ from scipy import stats
 from statsmodels.stats.proportion import proportion_confint
 
 from benchmarks import intervals, selection
+from gele_ray.stats.chance import FailureTest, Unstable
 from gele_ray.stats.evidence import Predictions, of_metric
-from gele_ray.stats.failing_seeds import FailureTest, Unstable
 from gele_ray.stats.intervals import score_interval
 from gele_ray.stats.ranks import Ranking, mean_with_interval
-from gele_ray.stats.selection import beaten_by
+from gele_ray.stats.verdicts import beaten_by
 
 
 def answering(*right, **design):

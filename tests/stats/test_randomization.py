@@ -6,8 +6,9 @@ import statsmodels.api as sm
 from scipy.stats import permutation_test
 from sklearn.metrics import accuracy_score, f1_score
 
+from analysis.cross_context_tests import only_class
 from gele_ray.stats.evidence import Predictions
-from gele_ray.stats.randomization import Randomized, only_class, randomize
+from gele_ray.stats.randomization import Randomized, randomize
 from gele_ray.stats.tuning import expected_best, p_of_no_effect
 
 SCORERS = {

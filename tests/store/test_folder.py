@@ -13,9 +13,8 @@ from gele_ray.cli.main import main
 from gele_ray.common.errors import StorageError
 from gele_ray.planning.plan import Plan
 from gele_ray.planning.record import record_study
-from gele_ray.store import checked_runs
 from gele_ray.store.folder import Folder
-from gele_ray.store.index_lock import index_lock
+from gele_ray.store.studies import index_lock
 from gele_ray.study.options import Options
 from gele_ray.training import checkpoints
 from tests.cluster.harness import S3
@@ -43,7 +42,7 @@ def test_a_study_on_s3_is_stored_found_again_and_reported(s3, capsys):
 
 
 def test_resuming_on_s3_fetches_only_the_runs_that_have_changed(s3, monkeypatch):
-    monkeypatch.setattr(checked_runs, "LEAST_RUNS", 1)
+    monkeypatch.setattr("gele_ray.store.studies.LEAST_RUNS", 1)
     folder, fetched, read = Folder(out := s3.new_folder()), [], Folder.read
     paths = sweep_here(STUDY, out).results.runs["path"]
     monkeypatch.setattr(Folder, "read", lambda own, name: fetched.append(name) or read(own, name))

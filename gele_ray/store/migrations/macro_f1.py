@@ -10,7 +10,6 @@ from typing import Any
 import pyarrow as pa
 
 from gele_ray.stats.metrics import score
-from gele_ray.store.files import from_parquet
 from gele_ray.store.index import CellEntry, DatasetEntry, OutdatedChoice, StudyIndex
 from gele_ray.store.predictions import rows_of_split
 from gele_ray.store.runs import PREDICTIONS, Run, Runs
@@ -57,7 +56,7 @@ def _stale_splits(version: int, dataset: DatasetEntry) -> set[str]:
 def _macro_f1(runs: Runs, run: Run, split: str) -> float | None:
     if PREDICTIONS not in run.files:
         return None
-    rows = rows_of_split(from_parquet(runs.file(run, PREDICTIONS)), split)
+    rows = rows_of_split(runs.table(run, PREDICTIONS), split)
     classes = sorted({*run.classes, *rows["label"].unique().to_pylist()})
     labels, predicted = (label_numbers(rows[name], classes) for name in ("label", "predicted"))
     return score("macro_f1", labels, predicted, classes)
