@@ -1,22 +1,14 @@
 """Whether a study's rows have learnt anything: their scores beside those of guessing."""
 
 from collections.abc import Callable, Mapping
-from functools import cache, cached_property
-from typing import NamedTuple
+from functools import cached_property
 
-from gele_ray.results.commonest_class import commonest_class
+from gele_ray.results.cached import cached_method
 from gele_ray.results.findings import IN_DOMAIN
-from gele_ray.results.stored import StudyResults
+from gele_ray.results.stored import StudyResults, commonest_class
 from gele_ray.stats import chance
 from gele_ray.stats.contrast import ALPHA
 from gele_ray.stats.evidence import Predictions
-
-
-class OneAnswer(NamedTuple):
-    """How many of a row's final runs give every test text the same answer."""
-
-    runs: int
-    of: int
 
 
 class Chance:
@@ -27,8 +19,6 @@ class Chance:
     ) -> None:
         self.results, self.dataset, self.load = results, dataset, load
         self.answer = commonest_class(results.index.datasets[dataset].splits["train"])
-        self.one_answer = cache(self._one_answer)
-        self.has_learnt = cache(self._has_learnt)
 
     @cached_property
     def scores(self) -> dict[str, float]:
@@ -55,14 +45,17 @@ class Chance:
     def shuffled_score(self, model: str) -> float:
         return chance.mean_score(self.results.metric, chance.shuffled(self.load(model)[IN_DOMAIN]))
 
-    def _has_learnt(self, model: str, alpha: float = ALPHA) -> bool:
+    @cached_method
+    def has_learnt(self, model: str, alpha: float = ALPHA) -> bool:
         """Whether it beats on test both the commonest class and its own answers shuffled."""
         test = self.load(model).get(IN_DOMAIN)
         if test is None or not self.beats_commonest(model, alpha):
             return False
         return chance.beats(self.results.metric, test, chance.shuffled(test), alpha)
 
-    def _one_answer(self, model: str) -> OneAnswer:
+    @cached_method
+    def one_answer(self, model: str) -> tuple[int, int]:
+        """Counts the model's runs that give every test text the same answer, and all its runs."""
         if (test := self.load(model).get(IN_DOMAIN)) is None:
-            return OneAnswer(0, 0)
-        return OneAnswer(chance.one_answer_runs(self.results.metric, test), len(test.predicted))
+            return 0, 0
+        return chance.one_answer_runs(self.results.metric, test), len(test.predicted)

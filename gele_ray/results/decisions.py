@@ -8,10 +8,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from gele_ray.results.final_runs import FinalRuns
-from gele_ray.store.files import from_parquet
+from gele_ray.results.stored import StudyResults
 from gele_ray.store.predictions import class_scores, rows_of_split, with_scores
-from gele_ray.store.runs import PREDICTIONS, Run, Runs
+from gele_ray.store.runs import PREDICTIONS, Run
 from gele_ray.task.calibration import fit_calibration
 from gele_ray.task.decision import Decision
 from gele_ray.task.labels import label_counts, label_numbers
@@ -45,7 +44,7 @@ class DecidedRun:
 
 
 def decided_runs(
-    results: FinalRuns, dataset: str, model: str, seed: int, least_texts: float = LEAST_TEXTS
+    results: StudyResults, dataset: str, model: str, seed: int, least_texts: float = LEAST_TEXTS
 ) -> dict[str, DecidedRun]:
     """Returns the seed's finished run in each fold, by its path; none for a row without scores.
 
@@ -53,13 +52,13 @@ def decided_runs(
     """
     if model in results.of_kind("imported"):
         return {}
-    runs, task = Runs(results.folder), results.index.datasets[dataset].task
+    task = results.index.datasets[dataset].task
     alike = defaultdict[object, list[DecidedRun]](list)
     finals = results.finals(dataset, model).filter(status="done", seed=seed)
     for path, params in finals["path", "params"].rows():
-        run = runs.attempt(path)
-        predictions = from_parquet(runs.file(run, PREDICTIONS))
-        alike[params, *run.classes].append(DecidedRun(run, run.decision(task), predictions))
+        run = results.attempt(path)
+        decided = DecidedRun(run, run.decision(task), results.table(run, PREDICTIONS))
+        alike[params, *run.classes].append(decided)
     found = {}
     for folds in alike.values():
         parts = [fold.scored("validation") for fold in folds]
@@ -75,7 +74,7 @@ def decided_runs(
     return found
 
 
-def calibrated_predictions(results: FinalRuns, dataset: str, model: str) -> Iterator[pa.Table]:
+def calibrated_predictions(results: StudyResults, dataset: str, model: str) -> Iterator[pa.Table]:
     """Yields each final run's predictions, with probabilities in place of its own scores."""
     decided: dict[str, DecidedRun] = {}
     finals = results.finals(dataset, model)["seed", "path"].rows()

@@ -4,18 +4,20 @@ Frames about single examples use each model's first seed that did not diverge. S
 its seeds.
 """
 
-from functools import cache
+from collections.abc import Callable, Mapping
 from itertools import islice
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from gele_ray.results.comparisons import Comparisons
+from gele_ray.results.cached import cached_method
 from gele_ray.results.decisions import calibrated_predictions
-from gele_ray.results.outlook import coverage_curve, telling_words
-from gele_ray.stats.label_errors import doubts
-from gele_ray.stats.metrics import Counts, needs_scores, score
+from gele_ray.results.stored import StudyResults
+from gele_ray.stats.abstention import errors_by_threshold
+from gele_ray.stats.evidence import Predictions
+from gele_ray.stats.metrics import Counts, Floats, Numbers, needs_scores, score
+from gele_ray.stats.shortcuts import LEAST_SHARE_OF_ROWS, gives_label_away
 from gele_ray.store.predictions import class_scores, rows_of_split
 from gele_ray.task.decision import certainty_of
 from gele_ray.task.labels import label_numbers
@@ -37,20 +39,62 @@ KEEP_TEST_ROWS = (
     "Correct a label only where it is wrong, and do not delete test rows that the models miss: "
     "the score would rise with no better model."
 )
+READ_CHARACTERS, MOST_TEXTS = 20_000, 20_000  # in the search for telling words
+_LEAST_SCORE = 1e-12
 
 
 class ErrorAnalysis:
-    def __init__(self, study: Comparisons, dataset: str, split: str = "test") -> None:
-        self.study, self.results, self.dataset, self.split = study, study.results, dataset, split
-        self.load = study.tests[dataset].load
-        self.models = [m for m in self.results.scored(dataset) if split in self.load(m)]
-        self.stored = study.examples(dataset).filter(split=split)
-        self.answers = cache(self._answers)
+    """`load` gives a model's predictions by split, and `pairs` are models with their baselines."""
+
+    def __init__(
+        self,
+        results: StudyResults,
+        dataset: str,
+        split: str,
+        load: Callable[[str], Mapping[str, Predictions]],
+        examples: pl.DataFrame,
+        pairs: list[tuple[str, str]],
+    ) -> None:
+        self.results, self.dataset, self.split = results, dataset, split
+        self.load, self.pairs = load, pairs
+        self.models = [model for model in results.scored(dataset) if split in load(model)]
+        self.stored = examples.filter(split=split)
 
     @property
     def has_dates(self) -> bool:
         """Whether the split's rows have several dates, so that a score over time exists."""
         return self.stored["date"].drop_nulls().n_unique() > 1
+
+    @property
+    def has_copies(self) -> bool:
+        """Whether the models trained on near-copies of some of the split's rows."""
+        return bool(self.stored["copied"].any())
+
+    @cached_method
+    def answers(self, model: str) -> pl.DataFrame:
+        """One seed's answers in the order of the verdicts' examples, fold after fold."""
+        about, parts = self.results.index.datasets[self.dataset], []
+        folds = about.folds if self.split == "test" and about.folds else [about.splits]
+        finals = self.results.finals(self.dataset, model)
+        is_sound = finals.select((pl.col("status") == "done").all().over("seed")).to_series()
+        tables = calibrated_predictions(self.results, self.dataset, model)
+        for splits, table in zip(folds, islice(tables, is_sound.arg_max(), None), strict=False):
+            rows, trained = rows_of_split(table, self.split), splits["train"].labels
+            frame = pl.DataFrame(rows.select(["example", "label", "predicted"]))
+            confidence = doubt = None
+            if not rows["scores"].null_count:
+                names = list(dict.fromkeys([*trained, *self.results.classes(self.dataset)]))
+                scores = class_scores(rows)
+                confidence = certainty_of(scores, label_numbers(rows["predicted"], names))
+                doubt = _doubts(scores, label_numbers(rows["label"], names))
+            parts.append(
+                frame.with_columns(
+                    right=pl.col("label") == pl.col("predicted"),
+                    confidence=pl.lit(confidence, pl.Float64),
+                    doubt=pl.lit(doubt, pl.Float64),
+                )
+            )
+        return pl.concat(parts)
 
     def examples(self, model: str) -> pl.DataFrame:
         """The examples that the model gets wrong, with the likeliest label errors first.
@@ -59,9 +103,7 @@ class ErrorAnalysis:
         prefer another label, in standard deviations of each model's own margins.
         """
         every = [self.answers(other) for other in self.models]
-        doubt = [
-            answers["doubt"].to_numpy() for answers in every if not answers["doubt"].has_nulls()
-        ]
+        doubt = [own["doubt"].to_numpy() for own in every if not own["doubt"].has_nulls()]
         rows = self.answers(model).with_columns(
             models_wrong=np.sum([~answers["right"].to_numpy() for answers in every], axis=0),
             doubt=np.mean(doubt, axis=0) if doubt else pl.lit(None, pl.Float64),
@@ -76,6 +118,7 @@ class ErrorAnalysis:
         """The examples that every model gets wrong, those with most confidence first."""
         return self.examples(model).filter(models_wrong=len(self.models))
 
+    @cached_method
     def classes(self, model: str) -> pl.DataFrame:
         """Precision, recall and F1 for each class or label."""
         predictions = self.load(model)[self.split]
@@ -106,11 +149,7 @@ class ErrorAnalysis:
 
     def baseline(self, model: str) -> str | None:
         """The row that the study compares this one with; for a baseline, the best other row."""
-        named = (
-            other
-            for subject, other in self.study.pairs
-            if subject == model and other in self.models
-        )
+        named = (other for row, other in self.pairs if row == model and other in self.models)
         others = [other for other in self.models if other != model]
         return next(named, None) or self.results.best(self.dataset, others)
 
@@ -128,10 +167,12 @@ class ErrorAnalysis:
         """The score in each fifth of the texts, from the shortest to the longest."""
         return self._by_fifths(model, "words", ["least_words", "most_words"])
 
+    @cached_method
     def dates(self, model: str) -> pl.DataFrame:
         """The score in each fifth of the texts, from the earliest to the latest."""
         return self._by_fifths(model, "date", ["first", "last"])
 
+    @cached_method
     def copies(self, model: str) -> pl.DataFrame:
         """The score on the texts that have a near-copy in the training data, and on the others."""
         copied = self._column(model, "copied").fill_null(False).to_numpy()
@@ -141,13 +182,20 @@ class ErrorAnalysis:
         ]
         return pl.DataFrame(rows, ["copied", "examples", "score"], orient="row")
 
+    @cached_method
     def coverage(self, model: str) -> pl.DataFrame:
-        """The error if the model answers only the texts of which it is surest."""
-        return coverage_curve(self.answers(model))
+        """The share of texts `answered` at each `confidence`, and the `error` on them."""
+        known = self.answers(model).drop_nulls("confidence")
+        certainty = known["confidence"].to_numpy()
+        thresholds = np.unique(certainty)[::-1]
+        answered, errors = errors_by_threshold(certainty, ~known["right"].to_numpy(), thresholds)
+        shares = {"answered": answered / len(known), "error": errors / answered}
+        return pl.DataFrame({"confidence": thresholds, **shares})
 
+    @cached_method
     def shortcuts(self, model: str) -> pl.DataFrame:
         """The words that nearly give a label away. They are the same for every model."""
-        return telling_words(self._with_texts(self.answers(model))).rename({"label": "tells"})
+        return _telling_words(self._with_texts(self.answers(model))).rename({"label": "tells"})
 
     def _by_fifths(self, model: str, column: str, ends: list[str]) -> pl.DataFrame:
         values, rows = self._column(model, column), []
@@ -170,37 +218,56 @@ class ErrorAnalysis:
 
     def _column(self, model: str, name: str) -> pl.Series:
         """What is stored about the examples, in the order of the model's answers."""
-        examples = self.answers(model).select("example")
-        return examples.join(
-            self.stored["example", name], "example", "left", maintain_order="left"
-        )[name]
+        return self._joined(self.answers(model).select("example"), name)[name]
 
     def _with_texts(self, rows: pl.DataFrame) -> pl.DataFrame:
-        return rows.join(
-            self.stored["example", "text", "words"], "example", "left", maintain_order="left"
-        )
+        return self._joined(rows, "text", "words")
 
-    def _answers(self, model: str) -> pl.DataFrame:
-        """One seed's answers in the order of the verdicts' examples, fold after fold."""
-        about, parts = self.results.index.datasets[self.dataset], []
-        folds = about.folds if self.split == "test" and about.folds else [about.splits]
-        finals = self.results.finals(self.dataset, model)
-        is_sound = finals.select((pl.col("status") == "done").all().over("seed")).to_series()
-        tables = calibrated_predictions(self.results, self.dataset, model)
-        for splits, table in zip(folds, islice(tables, is_sound.arg_max(), None), strict=False):
-            rows, trained = rows_of_split(table, self.split), splits["train"].labels
-            frame = pl.DataFrame(rows.select(["example", "label", "predicted"]))
-            confidence = doubt = None
-            if not rows["scores"].null_count:
-                names = list(dict.fromkeys([*trained, *self.results.classes(self.dataset)]))
-                scores = class_scores(rows)
-                confidence = certainty_of(scores, label_numbers(rows["predicted"], names))
-                doubt = doubts(scores, label_numbers(rows["label"], names))
-            parts.append(
-                frame.with_columns(
-                    right=pl.col("label") == pl.col("predicted"),
-                    confidence=pl.lit(confidence, pl.Float64),
-                    doubt=pl.lit(doubt, pl.Float64),
-                )
-            )
-        return pl.concat(parts)
+    def _joined(self, rows: pl.DataFrame, *columns: str) -> pl.DataFrame:
+        stored = self.stored.select("example", *columns)
+        return rows.join(stored, "example", "left", maintain_order="left")
+
+
+def _telling_words(examples: pl.DataFrame) -> pl.DataFrame:
+    """Returns the words that nearly give a label away, those in most texts first.
+
+    `examples` has `text` and `label`. `texts` is the share that holds the word, and `precision`
+    the share of those with the label.
+    """
+    rows = examples.drop_nulls("text").unique("text", maintain_order=True)
+    rows = rows.gather_every(1 + len(rows) // MOST_TEXTS)
+    starts = pl.col("text").str.head(READ_CHARACTERS).str.to_lowercase()
+    words = rows.select("label", word=starts.str.extract_all(r"\w+|\p{So}").list.unique())
+    pairs = words.explode("word").drop_nulls("word").with_columns(marked=pl.len().over("word"))
+    pairs, labels = pairs.filter(pl.col("marked") >= LEAST_SHARE_OF_ROWS * len(rows)), rows["label"]
+    if labels.dtype == pl.List:
+        pairs, labels = pairs.explode("label").drop_nulls("label"), labels.explode()
+    counts = pairs.group_by("word", "label", "marked").len("hits")
+    counts = counts.join(labels.value_counts(name="class_rows"), "label")
+    sizes = (counts[name].to_numpy().astype(np.int64) for name in ("hits", "marked", "class_rows"))
+    hits, marked, class_rows = sizes
+    telling = counts.filter(gives_label_away(hits, marked, class_rows, len(rows), len(counts) or 1))
+    return telling.sort("hits", "word", descending=[True, False]).select(
+        "word",
+        "label",
+        texts=pl.col("marked") / len(rows),
+        precision=pl.col("hits") / pl.col("marked"),
+    )
+
+
+def _doubts(scores: Numbers, labels: Numbers) -> Floats:
+    """Returns the log-odds against each label, over their spread, so that models can be averaged.
+
+    `scores` is (examples, classes of train). A label that train lacks raises no doubt.
+    """
+    rows, classes = np.arange(len(scores)), scores.shape[1]
+    if labels.ndim == 2:  # the label, given or withheld, that the model is surest is wrong
+        agreement = np.where(labels[:, :classes], scores, 1 - scores)
+        of_label = agreement.min(axis=1).clip(_LEAST_SCORE, 1 - 1e-7)
+        against = np.log((1 - of_label) / of_label)
+    else:
+        two_best = np.partition(scores, -2, axis=1)[:, -2:].clip(_LEAST_SCORE)
+        of_label = scores[rows, labels.clip(max=classes - 1)].clip(_LEAST_SCORE)
+        rival = np.where(of_label == two_best[:, 1], two_best[:, 0], two_best[:, 1])
+        against = np.log(rival / of_label) * (labels < classes)
+    return np.asarray(against / (against.std() or 1), dtype=np.float64)

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 from enum import Enum
 from functools import cache
 
+from gele_ray.results.cached import cached_method
+from gele_ray.stats.chance import FailureTest, Unstable
 from gele_ray.stats.contrast import ALPHA, Contrast, Obstacle
 from gele_ray.stats.evidence import ModelScores, Predictions, of_drop, of_metric
-from gele_ray.stats.failing_seeds import FailureTest, Unstable
-from gele_ray.stats.selection import beaten_by
-from gele_ray.stats.verdicts import Verdict, verdicts_of
+from gele_ray.stats.verdicts import Verdict, beaten_by, verdicts_of
 
 IN_DOMAIN = "test"  # the split that Drop is measured from
 
@@ -87,8 +87,14 @@ class DatasetTests:
     ) -> None:
         self.dataset, self.metric, self.load = dataset, metric, cache(load)
         self.has_failed, self.with_more_rows = has_failed, with_more_rows
-        self.evidence, self.unstable = cache(self._evidence), cache(self._unstable)
-        self.beaten_by = cache(self._beaten_by)
+
+    def as_trained(self) -> "DatasetTests":
+        """Returns the tests of the models as they were trained, and not of their methods."""
+
+        def load(model: str) -> dict[str, Predictions]:
+            return {split: runs.as_trained() for split, runs in self.load(model).items()}
+
+        return DatasetTests(self.dataset, self.metric, load, self.has_failed, self.with_more_rows)
 
     def findings(
         self,
@@ -124,12 +130,14 @@ class DatasetTests:
     def _excluded(self, models: Collection[str]) -> list[str]:
         return [*filter(self.has_failed, models), *self.with_more_rows(models)]
 
-    def _beaten_by(self, models: tuple[str, ...]) -> dict[str, list[str]]:
+    def beaten_by(self, models: list[str]) -> dict[str, list[str]]:
+        """Returns, for each of the models that can be tested, those that rule it out on test."""
         excluded = self._excluded(models)
         found = {model: self.evidence(model, Measure(IN_DOMAIN)) for model in models}
         return beaten_by({m: s for m, s in found.items() if s and m not in excluded})
 
-    def _unstable(self, model: str, split: str) -> Unstable | None:
+    @cached_method
+    def unstable(self, model: str, split: str) -> Unstable | None:
         return Unstable.of(self.metric, self.load(model)[split])
 
     def _allowing_for_failures(self, findings: list[Finding]) -> list[Finding]:
@@ -145,18 +153,17 @@ class DatasetTests:
         allowed, alpha = list(findings), ALPHA / max(len(tests), 1)
         for place, (test, models) in tests.items():
             if not test.passes(alpha):
-                runs = test.runs_needed(alpha)
+                each = math.ceil((test.runs_needed(alpha) or 0) / len(models))
                 allowed[place] = replace(
                     findings[place],
                     verdict=replace(findings[place].verdict, word="no verdict", within_margin=None),
                     obstacle=Obstacle.MAY_FAIL,
-                    runs_needed=dict.fromkeys(models, math.ceil(runs / len(models)))
-                    if runs
-                    else {},
+                    runs_needed=dict.fromkeys(models, each) if each else {},
                 )
         return allowed
 
-    def _evidence(self, model: str, measure: Measure) -> ModelScores | None:
+    @cached_method
+    def evidence(self, model: str, measure: Measure) -> ModelScores | None:
         if not (splits := self.splits(model, measure)):
             return None
         return of_drop(self.metric, *splits) if measure.drop else of_metric(self.metric, *splits)

@@ -50,10 +50,8 @@ def find_study(folder: Folder, name: str | None) -> StudyResults:
     name = name or studies[0]
     if name in studies and (scales := scales_of(folder, name)):
         return scales[0]
-    return StudyResults.read(
-        folder,
-        next((folder_name for folder_name in known if without_scale(folder_name) == name), name),
-    )
+    unscored = (folder_name for folder_name in known if without_scale(folder_name) == name)
+    return StudyResults.read(folder, next(unscored, name))
 
 
 def find_dataset(results: StudyResults, wanted: str | None) -> str:

@@ -1,10 +1,12 @@
-"""Joins the stored predictions of a row's final runs, over its seeds, searches and folds."""
+"""Joins the stored predictions of a row's final runs, over its seeds, searches and folds, and
+marks the test examples that are not independent: those of one group, and copies of one text."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -15,6 +17,12 @@ from gele_ray.store.predictions import class_scores, rows_of_split
 from gele_ray.task.labels import label_numbers
 
 POOLED_SPLITS = ("validation", "test")  # each fold has its own; any other split they all share
+# For each stored example, the number of the first in its split that has the same text.
+FIRST_COPY = pl.coalesce(
+    "copy_of",
+    pl.when(pl.col("text").is_not_null()).then(pl.min("example").over("split", "text")),
+    "example",
+)
 
 
 class StoredRun(NamedTuple):
@@ -96,3 +104,23 @@ def _joined(parts: list[_Part]) -> _Part:
     examples, labels, predicted = (np.concatenate([part[i] for part in parts]) for i in range(3))
     scores = [part.scores for part in parts if part.scores is not None]
     return _Part(examples, labels, predicted, np.concatenate(scores) if scores else None)
+
+
+def with_clusters(model: Predictions, examples: Numbers, stored: pl.DataFrame) -> Predictions:
+    """Returns the predictions with their examples' groups and copies, where `stored` has any."""
+    wanted = pl.DataFrame({"example": examples}, {"example": pl.Int64})
+    stored = stored.select("example", "group", text=FIRST_COPY)
+    rows = wanted.join(stored, "example", "left", maintain_order="left").with_columns(
+        pl.coalesce("text", "example")
+    )
+    if rows["text"].n_unique() < len(rows):
+        model = replace(model, texts=_numbered(rows["text"]))
+    if rows["group"].has_nulls():
+        return model
+    # Copies count with the first one's group. Joining their groups would let "Thanks" link all.
+    groups = rows.select(pl.first("group").over("text")).to_series()
+    return replace(model, groups=_numbered(groups))
+
+
+def _numbered(values: pl.Series) -> Numbers:
+    return np.asarray(values.rank("dense").to_numpy().astype(np.int64) - 1)

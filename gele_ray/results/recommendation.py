@@ -4,13 +4,20 @@ It is about the models as they were trained, so only the test examples' luck cou
 """
 
 from dataclasses import dataclass
+from typing import Self
 
-import polars as pl
+import pyarrow as pa
 
-from gele_ray.results.comparisons import Comparisons
-from gele_ray.results.findings import IN_DOMAIN, Finding, Measure, Question
+from gele_ray.results.chance import Chance
+from gele_ray.results.findings import IN_DOMAIN, DatasetTests, Finding, Measure, Question
+from gele_ray.results.pooling import Pooled, StoredRun, pool
+from gele_ray.results.stored import StudyResults, advising_a_sweep
+from gele_ray.stats.chance import mean_score
 from gele_ray.stats.verdicts import pairs_without_the_leader
-from gele_ray.store.index import SpeedEntry
+from gele_ray.store.index import SEEDS_PER_SEARCH, CellKey, SpeedEntry
+from gele_ray.store.predictions import class_scores
+from gele_ray.store.runs import PREDICTIONS, Run
+from gele_ray.task.labels import label_names
 
 CLEARLY_FASTER = 2  # times; timings of one model on one machine differ by less
 
@@ -55,6 +62,15 @@ class Recommendation:
             return "better"
         return "no verdict" if self.on()[model].obstacle else "no evidence"
 
+    def with_word(self, word: str) -> list[Finding]:
+        return [finding for model, finding in self.on().items() if self.word(model) == word]
+
+    def action(self, model: str) -> str | None:
+        """Says what to do with a row that is an export."""
+        if model not in self.exports:
+            return None
+        return "keep" if model in self.kept else "replace"
+
     @property
     def choices(self) -> list[str]:
         """The leader, and the contenders that could be tested."""
@@ -80,29 +96,33 @@ class Recommendation:
         return min(self.timed, key=lambda model: self.speeds[model].bytes, default=None)
 
 
-def recommend(study: Comparisons, dataset: str) -> Recommendation | None:
-    """Returns None until some model has a validation score."""
-    results, models = study.results, study.results.scored(dataset)
+def recommend(
+    results: StudyResults,
+    tests: DatasetTests,
+    chance: Chance,
+    difference: float,
+    margin: float | None,
+) -> Recommendation | None:
+    """Returns None until some model has a validation score on the tests' dataset."""
+    dataset, models = tests.dataset, results.scored(tests.dataset)
     if (leader := results.leader(dataset)) is None:
         return None
-    # Folds validate on each other's test rows. Then the leader is a lucky one, so the correction
-    # is for every pair that it could be in.
-    tests, chance = study.tests_as_trained[dataset], study.chance[dataset]
     exports = [model for model in models if model in results.exports]
     rivals = [model for model in models if model not in (leader, *exports)]
 
     def against_the_leader(rows: list[str], unseen: int) -> list[Finding]:
         questions = [Question.pair(row, leader) for row in rows]
-        about = study.difference, study.margin, unseen if results.folds(dataset) else 0
+        # Folds validate on each other's test rows. Then the leader is a lucky one, so the
+        # correction is for every pair that it could be in.
+        about = difference, margin, unseen if results.folds(dataset) else 0
         splits = results.test_splits(dataset)
         return [f for split in splits for f in tests.findings(questions, Measure(split), *about)]
 
     findings = against_the_leader(rivals, pairs_without_the_leader(len(rivals) + 1))
     # Keep or replace is a question of its own, so the number of fresh rows costs it no power.
     findings += against_the_leader(exports, len(rivals) * len(exports))
-    speeds = {model: speed for model in models if (speed := results.speed(dataset, model))}
-    has_learnt = chance.has_learnt(leader)
-    beaten_by = dict(tests.beaten_by(tuple(model for model in models if model not in exports)))
+    speeds, has_learnt = results.speeds(dataset), chance.has_learnt(leader)
+    beaten_by = tests.beaten_by([model for model in models if model not in exports])
     for finding in findings:
         export, word = finding.question.subject, finding.verdict.word
         if export in exports and finding.measure.split == IN_DOMAIN:
@@ -113,58 +133,54 @@ def recommend(study: Comparisons, dataset: str) -> Recommendation | None:
     return Recommendation(dataset, leader, findings, beaten_by, speeds, has_learnt, exports)
 
 
-SCHEMA = {
-    **dict.fromkeys(("dataset", "model", "verdict", "ruled_out_by"), pl.String),
-    **dict.fromkeys(("validation", "test", "low", "high", "test_refitted"), pl.Float64),
-    **dict.fromkeys(("difference", "p_holm", "largest_gap"), pl.Float64),
-    **dict.fromkeys(("within_margin", "action"), pl.String),
-    "texts_per_second": pl.Float64,
-    "bytes": pl.Int64,
-    **dict.fromkeys(("leader", "recommended", "contender", "fastest", "smallest"), pl.Boolean),
-}
+@dataclass(frozen=True)
+class Refitted:
+    """A row's test scores once it has also trained on validation. No verdict rests on them."""
 
+    splits: dict[str, Pooled]  # its predictions on each test split
+    scores: dict[str, float]  # on each of them, from 0 to 1, as a mean over its seeds
+    unchanged: list[str]  # of a combined row: the members that were not trained again
 
-def _action(advice: Recommendation, model: str) -> str | None:
-    if model not in advice.exports:
-        return None
-    return "keep" if model in advice.kept else "replace"
-
-
-def recommendation_frame(study: Comparisons) -> pl.DataFrame:
-    """Returns a row for each model, the leader first. Differences are from the leader, on test."""
-    rows = []
-    for advice in filter(None, (recommend(study, dataset) for dataset in study.results.datasets)):
-        others, contenders, fastest = advice.on(), advice.contenders, advice.fastest
-        refitted = study.refitted(advice.dataset, advice.leader)
-        for model in (advice.leader, *others):
-            scores = {
-                s: study.results.score(advice.dataset, model, s) for s in ("validation", IN_DOMAIN)
-            }
-            low, high = study.interval(advice.dataset, model, IN_DOMAIN) or (None, None)
-            rows.append(
-                {
-                    **(vars(others[model].verdict) if model in others else {}),
-                    **(vars(advice.speeds[model]) if model in advice.speeds else {}),
-                    **{
-                        split: s.mean / 100
-                        for split, s in scores.items()
-                        if s and s.mean is not None
-                    },
-                    "dataset": advice.dataset,
-                    "model": model,
-                    "low": low,
-                    "high": high,
-                    "test_refitted": refitted.scores[IN_DOMAIN]
-                    if refitted and model == advice.leader
-                    else None,
-                    "verdict": advice.word(model),
-                    "ruled_out_by": next(iter(advice.beaten_by.get(model, ())), None),
-                    "leader": model == advice.leader,
-                    "recommended": model == advice.recommended,
-                    "action": _action(advice, model),
-                    "contender": model in contenders,
-                    "fastest": fastest == [model],
-                    "smallest": model == advice.smallest,
-                }
+    @classmethod
+    def of(cls, results: StudyResults, dataset: str, model: str) -> Self | None:
+        """Returns None unless each of the row's final runs has its refit."""
+        with advising_a_sweep():
+            pairs = _finals_with_refits(results, dataset, model)
+            if all(final.run_id == refit.run_id for _, final, refit in pairs):
+                return None
+            runs = (
+                StoredRun(seed, refit.classes, _refit_answers(results, dataset, final, refit))
+                for seed, final, refit in pairs
             )
-    return pl.DataFrame(rows, schema=SCHEMA)
+            splits = pool(runs, results.test_splits(dataset), results.classes(dataset))
+        scores = {name: mean_score(results.metric, runs) for name, (runs, _) in splits.items()}
+        members = [run_id for *_, refit in pairs for run_id in refit.details.get("members", ())]
+        finals = results.runs.filter(dataset=dataset, stage="final")
+        kept = finals.filter(finals["run_id"].is_in(members)).unique("run_id", maintain_order=True)
+        return cls(splits, scores, kept["model"].unique(maintain_order=True).to_list())
+
+
+def _finals_with_refits(
+    results: StudyResults, dataset: str, model: str
+) -> list[tuple[int, Run, Run]]:
+    """Returns each final run's seed, the run and its refit; nothing if any lacks one."""
+    stored = results.runs.filter(dataset=dataset, model=model, stage="refit", status="done")
+    paths, found = dict(stored["run_id", "path"].rows()), []
+    for final in results.finals(dataset, model).iter_rows(named=True):
+        cell = results.cells[CellKey(dataset, model, final["fold"], final["search"])]
+        refit = next(iter(cell.refits[final["seed"] % SEEDS_PER_SEARCH - 1 :]), None)
+        if refit not in paths or final["status"] != "done":
+            return []
+        found.append((final["seed"], results.attempt(final["path"]), results.attempt(paths[refit])))
+    return found
+
+
+def _refit_answers(results: StudyResults, dataset: str, final: Run, refit: Run) -> pa.Table:
+    """With several labels it answers by the final run's thresholds, as an export does. Its own
+    were fitted to rows that it knows by heart."""
+    table = results.table(refit, PREDICTIONS)
+    if not (task := results.index.datasets[dataset].task).fits_thresholds:
+        return table
+    answers = final.decision(task).answers(class_scores(table))
+    place = table.column_names.index("predicted")
+    return table.set_column(place, "predicted", label_names(answers, refit.classes))

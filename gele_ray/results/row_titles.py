@@ -1,6 +1,5 @@
 """What a report calls the rows of a grid, and in what else than their factors they differ."""
 
-import json
 from dataclasses import replace
 from typing import Any
 
@@ -8,8 +7,7 @@ import polars as pl
 
 from gele_ray.common.errors import unknown
 from gele_ray.results.stored import StudyResults
-from gele_ray.stats.confounds import ResolvedRow, confounds
-from gele_ray.stats.factors import row_title
+from gele_ray.stats.factors import ResolvedRow, confounds, row_title
 from gele_ray.store.index import CellEntry, RowEntry
 
 
@@ -17,7 +15,7 @@ def row_titles(results: StudyResults) -> dict[str, str]:
     """What a report calls each row, by its name."""
     titles = {name: name for name in results.models}
     for name, levels in results.index.factors.levels.items():
-        title = row_title(name, levels, _trained_settings(results, name).values())
+        title = row_title(name, levels, trained_settings(results, name).values())
         titles[name] = name if title in titles.values() else title
     return titles
 
@@ -54,15 +52,15 @@ def titled(results: StudyResults) -> StudyResults:
     return replace(results, index=titled, runs=runs)
 
 
-def _trained_settings(results: StudyResults, model: str) -> dict[str, dict[str, Any]]:
+def trained_settings(results: StudyResults, model: str) -> dict[str, dict[str, Any]]:
     """Returns the model's final settings on each dataset where it has a score."""
-    finals = {dataset: results.finals(dataset, model) for dataset in results.datasets}
-    return {name: json.loads(runs["settings"][0]) for name, runs in finals.items() if len(runs)}
+    datasets = [dataset for dataset in results.datasets if model in results.scored(dataset)]
+    return {dataset: results.settings(dataset, model) for dataset in datasets}
 
 
 def confound_warnings(results: StudyResults) -> list[str]:
     grid = results.index.factors
-    trained = {name: _trained_settings(results, name) for name in grid.levels}
+    trained = {name: trained_settings(results, name) for name in grid.levels}
     found = []
     for dataset in results.datasets:
         rows = {

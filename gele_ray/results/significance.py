@@ -1,4 +1,4 @@
-"""Verdicts on predictions that any tool has made."""
+"""Verdicts on predictions that any tool has made, and the checks of the table that holds them."""
 
 import json
 import os
@@ -8,13 +8,23 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from gele_ray.common.errors import InputError, unknown
+from gele_ray.common.units import plural, some
+from gele_ray.data.inspection import normalised_label
+from gele_ray.data.readers.label_lists import are_indicators, list_in, marked
+from gele_ray.data.readers.predictions import read_predictions
+from gele_ray.data.rows import MAX_CLASSES
+from gele_ray.data.spellings import folded, respelling_note, respellings
 from gele_ray.results.findings import IN_DOMAIN, DatasetTests, Finding, Measure, Question
-from gele_ray.results.outside_predictions import OutsidePredictions, read_runs
-from gele_ray.stats.metrics import check_metric, needs_scores
+from gele_ray.stats.evidence import Predictions
+from gele_ray.stats.metrics import Numbers, check_metric, needs_scores
+from gele_ray.stats.support import support_warning
 from gele_ray.stats.verdicts import DEFAULT_DIFFERENCE
+from gele_ray.task.labels import in_class_order, label_numbers
+from gele_ray.task.tasks import task_of_column
 
 _SCHEMA = {
     **dict.fromkeys(("dataset", "split", "model", "baseline", "metric"), pl.String),
@@ -25,6 +35,9 @@ _SCHEMA = {
     "seeds_needed": pl.Int64,
     "within_margin": pl.String,
 }
+REQUIRED = ["model", "seed", "example", "label", "predicted"]
+PLACES = ["dataset", "split"]
+OPTIONAL = [*PLACES, "group"]
 
 
 def significance(
@@ -76,7 +89,7 @@ def compare_predictions(
         raise InputError(
             f"{base_metric} needs class scores, and this table holds only predictions."
         )
-    frame = read_runs(Path(source) if isinstance(source, str | os.PathLike) else source)
+    frame = _read_runs(Path(source) if isinstance(source, str | os.PathLike) else source)
     models = frame["model"].unique(maintain_order=True).to_list()
     fixed = [deterministic] if isinstance(deterministic, str) else list(deterministic)
     for name in (baseline, *fixed):
@@ -134,3 +147,182 @@ def as_frame(findings: list[Finding], metric: str) -> pl.DataFrame:
 
 def as_json(findings: list[Finding], metric: str) -> str:
     return json.dumps(as_frame(findings, metric).to_dicts(), indent=1)
+
+
+def _read_runs(source: Path | Any) -> pl.DataFrame:
+    """Reads and checks the table, with every column as text. Absent optional columns are empty."""
+    frame = read_predictions(source, REQUIRED, OPTIONAL)
+    for name in frame.columns:
+        # A model without randomness may well have no seed.
+        blank = frame.filter(pl.col(name) == "")["place"]
+        if len(blank) and name != "seed" and not (name in OPTIONAL and len(blank) == len(frame)):
+            raise InputError(
+                f"The predictions have no `{name}` in {blank[0]}. Every row needs one."
+            )
+    absent = [pl.lit("").alias(name) for name in OPTIONAL if name not in frame.columns]
+    return frame.drop("place").with_columns(*absent)
+
+
+class OutsidePredictions:
+    """One dataset's rows, checked so that every run of a split has the same examples."""
+
+    def __init__(
+        self, rows: pl.DataFrame, deterministic: Collection[str], exact_labels: bool = False
+    ) -> None:
+        self.models: list[str] = rows["model"].unique(maintain_order=True).to_list()
+        self.splits: list[str] = rows["split"].unique(maintain_order=True).to_list()
+        rows = _with_lists(rows)
+        names = {} if exact_labels else _respellings(rows)
+        rows = _respelt(rows, names) if names else rows
+        self.classes = _classes(rows, exact_labels)
+        self.task = task_of_column(rows["label"].head(0).to_arrow(), self.classes)
+        self.deterministic, self.warnings = deterministic, _warnings(rows)
+        if names:
+            self.warnings.append(
+                f"The table spells a class in several ways: {respelling_note(names)}"
+            )
+        self.runs: dict[str, dict[str, dict[str, Numbers]]] = {}  # model, split, seed
+        first: dict[str, pl.DataFrame] = {}
+        for (model, split, seed), run in rows.partition_by(
+            "model", "split", "seed", as_dict=True
+        ).items():
+            run = run.sort("example")
+            _check_examples(run, first.setdefault(split, run))
+            seeds = self.runs.setdefault(model, {}).setdefault(split, {})
+            seeds[seed] = self._numbers(run, "predicted")
+        self.labels = {split: self._numbers(run, "label") for split, run in first.items()}
+        self.groups = {
+            split: run["group"].rank("dense").cast(pl.Int64).to_numpy() - 1
+            for split, run in first.items()
+            if (run["group"] != "").any()
+        }
+        for model, splits in self.runs.items():
+            if len({frozenset(seeds) for seeds in splits.values()}) > 1:
+                raise InputError(f"Model {model!r} has other seeds on one split than on another.")
+
+    def _numbers(self, run: pl.DataFrame, column: str) -> Numbers:
+        return label_numbers(run.select(column).to_arrow()[column], self.classes)
+
+    def of(self, model: str) -> dict[str, Predictions]:
+        splits = {
+            split: [seeds[seed] for seed in sorted(seeds)]
+            for split, seeds in self.runs.get(model, {}).items()
+        }
+        alike = all(np.array_equal(run, runs[0]) for runs in splits.values() for run in runs)
+        if model in self.deterministic and not alike:
+            raise InputError(f"Model {model!r} is named as deterministic, but its seeds differ.")
+        return {
+            split: Predictions(
+                self.labels[split],
+                np.stack(runs),
+                self.classes,
+                deterministic=model in self.deterministic or (alike and len(runs) > 1),
+                groups=self.groups.get(split),
+            )
+            for split, runs in splits.items()
+        }
+
+
+def _with_lists(rows: pl.DataFrame) -> pl.DataFrame:
+    """Turns `label` and `predicted` into sorted lists, if all of their values spell lists."""
+    spellings = pl.concat([rows["label"], rows["predicted"]]).unique().to_list()
+    lists = {text: items for text in spellings if (items := list_in(text)) is not None}
+    if len(lists) < len(spellings):
+        for text in (text for text, items in lists.items() if len(items) > 1):
+            raise InputError(
+                f"The predictions hold both single labels and lists such as {text[:60]}. For "
+                'multi-label data write every value as a list: ["a"], or [] for none.'
+            )
+        return rows
+    if are_indicators(list(lists.values())):
+        places = list(map(str, range(len(lists[spellings[0]]))))
+        lists = {text: marked(items, places) for text, items in lists.items()}
+    sets = pl.Series([sorted(set(lists[text])) for text in spellings], dtype=pl.List(pl.String))
+    codes = (rows[name].cast(pl.Enum(spellings)).to_physical() for name in ("label", "predicted"))
+    return rows.with_columns(sets.gather(column).alias(column.name) for column in codes)
+
+
+def _each(rows: pl.DataFrame, column: str) -> pl.DataFrame:
+    """Returns a row for each label in that column, which may hold lists."""
+    return rows.explode(column).drop_nulls(column) if rows[column].dtype == pl.List else rows
+
+
+def _respellings(rows: pl.DataFrame) -> dict[str, str]:
+    counts = (
+        dict(_each(rows, name)[name].value_counts().rows()) for name in ("label", "predicted")
+    )
+    return respellings(*counts, key=folded)
+
+
+def _respelt(rows: pl.DataFrame, names: dict[str, str]) -> pl.DataFrame:
+    columns = pl.col("label", "predicted")
+    if rows["label"].dtype == pl.List:
+        return rows.with_columns(columns.list.eval(pl.element().replace(names).unique().sort()))
+    return rows.with_columns(columns.replace(names))
+
+
+def _warnings(rows: pl.DataFrame) -> list[str]:
+    """Warns of classes with few rows in a split, and of predictions that are no known label."""
+    labels, found = in_class_order(_each(rows, "label")["label"].unique()), []
+    examples = _each(rows.unique(["split", "example"], maintain_order=True), "label")
+    for (split,), part in examples.partition_by("split", as_dict=True).items():
+        found.append(support_warning(split, dict(part["label"].value_counts().rows()), labels))
+    unknown = _each(rows, "predicted").filter(~pl.col("predicted").is_in(labels))
+    for (model,), part in unknown.partition_by("model", as_dict=True).items():
+        found.append(
+            f"Model {model!r} has {plural(len(part), 'answer')} that no example has as its label: "
+            f"{some(part['predicted'].unique(maintain_order=True))}. Each counts as one error."
+        )
+    return list(filter(None, found))
+
+
+def _classes(rows: pl.DataFrame, exact_labels: bool) -> list[str]:
+    labels, rows = set(_each(rows, "label")["label"].unique()), _each(rows, "predicted")
+    classes = in_class_order(labels | set(rows["predicted"].unique()))
+    if len(classes) > MAX_CLASSES:
+        raise InputError(
+            f"`label` and `predicted` hold {len(classes):,} different values, and the limit is "
+            f"{MAX_CLASSES:,}. They must be classes, not scores."
+        )
+    by_normalised = {} if exact_labels else {normalised_label(label): label for label in labels}
+    for answer in sorted(set(classes) - labels):
+        if alike := by_normalised.get(normalised_label(answer)):
+            raise InputError(
+                f"`predicted` has {answer!r} where `label` has {alike!r}. They would count as "
+                "different classes: spell them alike."
+            )
+    known = rows.group_by("model", maintain_order=True).agg(
+        pl.col("predicted").is_in(list(labels)).any().alias("any"), pl.col("predicted").first()
+    )
+    for model, _, example in known.filter(~pl.col("any")).rows() if len(labels) > 1 else []:
+        raise InputError(
+            f"No prediction of {model!r} is one of the labels: it has {example!r}, and `label` has "
+            f"{min(labels)!r}. Write both columns in the same terms."
+        )
+    return classes
+
+
+def _check_examples(run: pl.DataFrame, first: pl.DataFrame) -> None:
+    def name(rows: pl.DataFrame) -> str:
+        row = rows.row(0, named=True)
+        return ", ".join(f"{key} {row[key]!r}" for key in ("model", "seed", *PLACES) if row[key])
+
+    examples = run["example"]
+    if len(repeated := examples.filter(examples == examples.shift())):
+        raise InputError(
+            f"Example {repeated[0]!r} stands twice for {name(run)}. Give each run its own seed, "
+            "and each test set its own `split` or `dataset`."
+        )
+    if not examples.equals(first["example"]):
+        odd = min(set(examples) ^ set(first["example"]))
+        has, lacks = (run, first) if odd in examples else (first, run)
+        raise InputError(
+            f"The models were scored on different examples: {odd!r} is there for {name(has)}, but "
+            f"not for {name(lacks)}. A paired test needs the same examples in every run."
+        )
+    for column in ("label", "group"):
+        if len(disputed := examples.filter(run[column] != first[column])):
+            raise InputError(
+                f"Example {disputed[0]!r} has one {column} for {name(first)} and another for "
+                f"{name(run)}."
+            )

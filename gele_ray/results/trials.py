@@ -1,4 +1,5 @@
-"""A study's searches: their trials, which settings mattered, and where a limit was reached."""
+"""A study's searches: their trials, which settings mattered, where a limit was reached, and
+which rows luck in the search can move."""
 
 import json
 from collections import Counter
@@ -10,17 +11,11 @@ import polars as pl
 from gele_ray.models.spaces import Space, from_described
 from gele_ray.results.stored import StudyResults
 from gele_ray.search.importance import Importance, importance
-from gele_ray.store.files import from_parquet
 from gele_ray.store.index import Params
 from gele_ray.store.runs import EPOCHS, Runs
 
 LEAST_GAIN = 0.002  # on validation, of the trials at an edge over all others
-_COLUMNS = "dataset model fold search trial status validation_score best_epoch seconds"
-_IMPORTANCE = {
-    **dict.fromkeys(("dataset", "model", "setting"), pl.String),
-    "importance": pl.Float64,
-    "stands_out": pl.Boolean,
-}
+LEAST_SEARCHES = 3  # from which a search, and no longer a seed, is the unit of a verdict
 
 
 @dataclass(frozen=True)
@@ -59,11 +54,9 @@ class RowSearch:
 
     def curves(self) -> list[list[float]]:
         """Each trial's validation scores, check by check, up to where it ended."""
-        runs, curves = Runs(self.results.folder), []
-        for run in map(runs.attempt, self.trials["path"]):
-            checks = from_parquet(runs.file(run, EPOCHS)) if EPOCHS in run.files else None
-            curves.append(checks["validation_score"].to_pylist() if checks else [])
-        return curves
+        runs = Runs(self.results.folder)
+        trials = (runs.checks(runs.attempt(path)) for path in self.trials["path"])
+        return [[check["validation_score"] for check in checks] for checks in trials]
 
 
 def row_searches(results: StudyResults) -> list[RowSearch]:
@@ -87,14 +80,10 @@ def edges_reached(results: StudyResults, dataset: str, model: str) -> dict[str, 
     trials = results.runs.filter(dataset=dataset, model=model, stage="search", status="done")
     for cell in cells:
         rows = trials.filter(pl.col("fold").eq_missing(cell.fold), search=cell.search)
-        scored = [
-            (json.loads(text), score) for text, score in rows["params", "validation_score"].rows()
-        ]
+        scored = list(zip(map(json.loads, rows["params"]), rows["validation_score"], strict=True))
         for name, value in (cell.chosen or {}).items():
             edge = space[name].edge_at(value)
-            elsewhere = [
-                score for trial, score in scored if space[name].edge_at(trial[name]) != edge
-            ]
+            elsewhere = [s for trial, s in scored if space[name].edge_at(trial[name]) != edge]
             if edge and elsewhere and max(s for _, s in scored) > max(elsewhere) + LEAST_GAIN:
                 found[name, edge] += 1
     return {name: edge for (name, edge), count in found.items() if count > len(cells) / 2}
@@ -110,36 +99,35 @@ def peaks_in_its_last_epoch(results: StudyResults, dataset: str, model: str) -> 
 def chosen_on_validation(results: StudyResults) -> dict[str, list[str]]:
     """Names the rows whose "settings" were chosen among several, and those whose "epochs" were."""
     found: dict[str, dict[str, None]] = {"settings": {}, "epochs": {}}
-    for dataset in results.datasets:
-        for model in results.trained(dataset):
-            if any(len(cell.trials) > 1 for cell in results.cells_by_place[dataset, model]):
-                found["settings"][model] = None
-            if any(len(checks) > 1 for checks in results.files(dataset, model, EPOCHS)):
-                found["epochs"][model] = None
+    for dataset, model in results.trained_places:
+        if any(len(cell.trials) > 1 for cell in results.cells_by_place[dataset, model]):
+            found["settings"][model] = None
+        if any(len(checks) > 1 for checks in results.files(dataset, model, EPOCHS)):
+            found["epochs"][model] = None
     return {kind: list(rows) for kind, rows in found.items() if rows}
 
 
-def trials_frame(results: StudyResults, model: str | None) -> pl.DataFrame:
-    """Returns every trial, with a column for each searched setting."""
-    trials = results.runs.filter(stage="search")
-    trials = trials.filter(model=model) if model else trials
-    frame, params = trials.select(_COLUMNS.split()), list(map(json.loads, trials["params"]))
-    for name in dict.fromkeys(name for trial in params for name in trial):
-        values = [trial.get(name) for trial in params]
-        kinds = {type(value) for value in values if value is not None}
-        if kinds == {int, float}:
-            values = [value if value is None else float(value) for value in values]
-        elif len(kinds) > 1 or kinds & {list, dict}:
-            values = [value if value is None else json.dumps(value) for value in values]
-        frame = frame.with_columns(pl.Series(f"{name}_setting" if name in frame else name, values))
-    return frame
+def depends_on_luck(results: StudyResults, dataset: str, model: str) -> bool:
+    """Whether another search with the same budget could have chosen other settings."""
+    cell = results.cell(dataset, model)
+    if cell and cell.members:
+        return any(depends_on_luck(results, dataset, member) for member in cell.members)
+    if cell is None or len(cell.trials) < 2:
+        return False
+    return not (cell.enumerated and results.index.models[model].deterministic)
 
 
-def importance_frame(results: StudyResults) -> pl.DataFrame:
-    rows = [
-        (search.dataset, search.model, setting, share, setting == found.standing_out)
-        for search in row_searches(results)
-        if (found := search.importance)
-        for setting, share in found.shares.items()
+def by_search(results: StudyResults, dataset: str, model: str) -> bool:
+    """Whether the model's verdicts take each search as one repeat."""
+    enough = results.searches(dataset, model) >= LEAST_SEARCHES
+    return enough and depends_on_luck(results, dataset, model)
+
+
+def searched_once(results: StudyResults, dataset: str, model: str) -> list[str]:
+    """The trained rows whose luck in the search this model's intervals leave out."""
+    cell = results.cell(dataset, model)
+    return [
+        row
+        for row in (cell and cell.members) or [model]
+        if depends_on_luck(results, dataset, row) and not by_search(results, dataset, row)
     ]
-    return pl.DataFrame(rows, _IMPORTANCE, orient="row")
