@@ -7,10 +7,10 @@ from statistics import fmean
 
 from analysis.layout import Layout, Studies, compared, ours_and_paper, published
 from gele_ray.models.spaces import describe_dimension
-from gele_ray.report.formats.table import Column, Entry, Table, points
-from gele_ray.report.learning import chance_notes
 from gele_ray.report.notes import data_notes, table_notes
-from gele_ray.report.scores import DROP_NOTE, marking_rule
+from gele_ray.report.scores import DROP_NOTE
+from gele_ray.report.table import Column, Entry, Table, block_starts, points
+from gele_ray.report.verdict_notes import chance_notes, marking_rule
 from gele_ray.results.findings import Measure
 from gele_ray.results.score import Score
 from gele_ray.results.stored import StudyResults
@@ -54,7 +54,7 @@ def by_task(
             said += [*chance_notes(compared(results)), *marking_rule(compared(results))]
         stands_on.append(f"{task}: {' '.join(said)}")
     columns = [Column("Task"), Column("Model"), *ours_and_paper(*groups)]
-    blocks = [i for i in range(1, len(rows)) if rows[i][0] != rows[i - 1][0]]
+    blocks = block_starts([row[0] for row in rows])
     return Table(caption, columns, rows, [*notes, *stands_on, PAPER], blocks)
 
 
@@ -67,7 +67,9 @@ def _model_for(results: StudyResults, dataset: str, name: str) -> str | None:
     encoder, _, rank = name.partition(" ")
     if rank not in ("(lowest)", "(highest)", "(highest 1)"):
         return name if name in results.models else None
-    return results.best(dataset, variants(results, encoder), worst=rank == "(lowest)")
+    ranked = results.ranked(dataset, variants(results, encoder))
+    choose = min if rank == "(lowest)" else max
+    return choose(ranked, key=lambda m: results.mean(dataset, m, "validation") or 0, default=None)
 
 
 def _three(results: StudyResults, dataset: str, model: str) -> list[Score | None]:

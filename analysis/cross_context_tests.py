@@ -1,19 +1,26 @@
 """Tables 14 and 15 of Büyüköz et al. (2020): their randomization test, replicated."""
 
+from dataclasses import replace
 from functools import partial
 
 from analysis.cross_context_tables import MEASURES, PAPER, SCORES, TASKS, variants
 from analysis.layout import Layout, Studies, compared, published
-from gele_ray.report.coverage import coverage_notes
-from gele_ray.report.formats.table import Column, Entry, Table
 from gele_ray.report.notes import table_notes
-from gele_ray.report.replication import REPLICATION, as_printed, corrected
-from gele_ray.report.verdict_tables import p_text
+from gele_ray.report.table import Column, Entry, Table, p_text
+from gele_ray.report.verdict_notes import coverage_notes
+from gele_ray.report.verdict_tables import REPLICATION, as_printed, corrected
 from gele_ray.results.findings import Question
-from gele_ray.stats.randomization import only_class, randomize
+from gele_ray.stats.evidence import Predictions
+from gele_ray.stats.randomization import randomize
 from gele_ray.stats.verdicts import DEFAULT_DIFFERENCE
 
 PROTEST = "1"
+
+
+def only_class(model: Predictions, label: str) -> Predictions:
+    """Keeps one class's examples, as the paper's positive-class variant does. It tests recall."""
+    kept = model.labels == list(model.classes).index(label)
+    return replace(model, labels=model.labels[kept], predicted=model.predicted[:, kept])
 
 
 def randomization(studies: Studies, number: int, task: str) -> Table | None:

@@ -9,8 +9,8 @@ from gele_ray.export.choice import chosen_run
 from gele_ray.export.predictor import Predictor
 from gele_ray.inference.scorers import TrainedScorer
 from gele_ray.models import saved
-from gele_ray.report.formats.table import Column, Entry, Table
 from gele_ray.report.notes import data_notes
+from gele_ray.report.table import Column, Entry, Table
 from gele_ray.results.stored import StudyResults
 from gele_ray.store.runs import WEIGHTS, Runs
 from gele_ray.task.tasks import SingleLabel

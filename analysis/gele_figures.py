@@ -1,12 +1,16 @@
 """Figures 2 and 3 of Niu et al. (2019), from our runs alone: its text has no values for them."""
 
+import textwrap
+from collections.abc import Sequence
+
 import numpy as np
 from matplotlib.figure import Figure
 
 from analysis.layout import Layout, Studies
-from gele_ray.report.figures import canvas
-from gele_ray.report.formats.table import points
-from gele_ray.report.notes import table_notes
+from gele_ray.report import canvas
+from gele_ray.report.formats import one_line
+from gele_ray.report.notes import DASH_NOTE, table_notes
+from gele_ray.report.table import points
 
 ARMS = {
     "Vanilla": ("CNN", canvas.GREY, "o"),
@@ -14,6 +18,13 @@ ARMS = {
     "Same": ("{}-CNN-S", canvas.BLUE, "D"),
 }
 SIZES = {"cnn": ("widths", "filter width"), "drnn": ("window", "window size")}
+
+
+def footnote(figure: Figure, notes: Sequence[str]) -> None:
+    """Writes notes under a figure that will be used without a caption."""
+    lines = textwrap.wrap(one_line(" ".join(notes)).replace(f" {DASH_NOTE}", ""), 135)
+    figure.supxlabel("\n".join(lines), x=0.01, ha="left", fontsize=6.5, color=canvas.GREY)
+    figure.set_figheight(figure.get_figheight() + 0.11 * len(lines))
 
 
 def figure2(studies: Studies) -> Figure:
@@ -36,7 +47,7 @@ def figure2(studies: Studies) -> Figure:
     canvas.legend(
         figure, {arm: {"color": c, "marker": m, "ls": ""} for arm, (_, c, m) in ARMS.items()}
     )
-    canvas.footnote(figure, table_notes(results))
+    footnote(figure, table_notes(results))
     return figure
 
 
@@ -64,7 +75,7 @@ def figure3(studies: Studies) -> Figure:
                 panel.errorbar(sizes, means, spreads, capsize=2, elinewidth=0.8, **look)  # type: ignore[arg-type]
         panel.set_xticks(sorted(ticks))
     canvas.legend(figure, looks)
-    canvas.footnote(figure, table_notes(results))
+    footnote(figure, table_notes(results))
     return figure
 
 

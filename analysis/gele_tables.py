@@ -6,14 +6,12 @@ from collections.abc import Callable
 
 from analysis.layout import Layout, Studies, compared, ours_and_paper, published
 from gele_ray.data import benchmark
-from gele_ray.report.formats.table import Column, Entry, Table
-from gele_ray.report.learning import chance_notes
 from gele_ray.report.notes import data_notes, table_notes
-from gele_ray.report.scores import marking_rule
+from gele_ray.report.table import Column, Entry, Table
+from gele_ray.report.verdict_notes import chance_notes, marking_rule
 from gele_ray.report.verdict_tables import effect_table, interaction_table, verdict_table
 from gele_ray.results.findings import Measure
-from gele_ray.results.stored import StudyResults
-from gele_ray.results.stored_study import Place
+from gele_ray.results.stored import Place, StudyResults
 
 PAPER = "Columns “paper” are as published by Niu et al. (2019)."
 STUDIES = ("table4", "table5", "concat_ablation", "window_size")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from gele_ray.report.formats.table import Column, Table
+from gele_ray.report.table import Column, Table
 from gele_ray.results.comparisons import Comparisons
 from gele_ray.results.stored import StudyResults
 

@@ -5,6 +5,11 @@ import shlex
 import sys
 from pathlib import Path
 
+from gele_ray.report import canvas
+from gele_ray.report.formats import table_files
+from gele_ray.report.table import Table
+from gele_ray.store.folder import write_files
+
 if __name__ == "__main__":
     sys.path[0] = str(Path(__file__).resolve().parents[1])  # so that it runs by its path
 
@@ -22,9 +27,6 @@ from gele_ray.cli.main import guarded
 from gele_ray.common.errors import InputError, unknown
 from gele_ray.common.terminal import restart_in_utf8
 from gele_ray.export.outputs import write_outputs
-from gele_ray.report.figures import canvas
-from gele_ray.report.formats.files import table_files, write_files
-from gele_ray.report.formats.table import Table
 from gele_ray.results.lookup import find_study, open_results, scales_of
 from gele_ray.results.stored import StudyResults
 from gele_ray.store.folder import Folder

@@ -8,7 +8,7 @@ import polars as pl
 
 from gele_ray.common import units
 from gele_ray.models.spaces import from_described, in_words, size
-from gele_ray.report.formats.table import Column, Entry, Table
+from gele_ray.report.table import Column, Entry, Table
 from gele_ray.results.row_titles import resolved_row
 from gele_ray.results.stored import StudyResults
 
@@ -32,6 +32,7 @@ def _settings(values: dict[str, Any]) -> str:
 
 
 def lost_runs(results: StudyResults) -> Table | None:
+    lost = results.runs.filter(pl.col("status").is_in(["failed", "diverged"]))
     rows: list[list[Entry]] = [
         [
             results.title(run["dataset"]),
@@ -41,9 +42,7 @@ def lost_runs(results: StudyResults) -> Table | None:
             (run["cause"] or "")[:500],
             run["path"],
         ]
-        for run in results.runs.filter(pl.col("status").is_in(["failed", "diverged"])).iter_rows(
-            named=True
-        )
+        for run in lost.iter_rows(named=True)
     ]
     note = (
         "A run that diverged is a result: as a seed, it is scored as always answering the "
@@ -64,12 +63,8 @@ def spaces(results: StudyResults) -> Table:
 def budgets(results: StudyResults) -> Table:
     rows: list[list[Entry]] = []
     for dataset in results.datasets:
-        cells = [
-            c
-            for m in results.models
-            for c in results.cells_by_place.get((dataset, m), [])
-            if m in results.of_kind("trained")
-        ]
+        places = ((dataset, model) for model in results.of_kind("trained"))
+        cells = [cell for place in places for cell in results.cells_by_place.get(place, [])]
         most_trials = max((cell.budget.trials for cell in cells), default=0)
         most_seeds = max((cell.budget.seeds for cell in cells), default=0)
         for cell in cells:
@@ -103,35 +98,27 @@ def budgets(results: StudyResults) -> Table:
 
 def full_settings(results: StudyResults) -> Table:
     rows: list[list[Entry]] = []
-    for dataset in results.datasets:
-        for model in results.trained(dataset):
-            about = results.index.models[model]
-            used = json.loads(results.finals(dataset, model)["settings"][0])
-            shown = {k: v for k, v in resolved_row(about, used).settings.items() if v is not None}
-            weights = {"pretrained": PurePath(about.pretrained).name} if about.pretrained else {}
-            rows.append([results.title(dataset), model, _settings({**weights, **shown})])
+    for dataset, model in results.trained_places:
+        about = results.index.models[model]
+        used = results.settings(dataset, model)
+        shown = {k: v for k, v in resolved_row(about, used).settings.items() if v is not None}
+        weights = {"pretrained": PurePath(about.pretrained).name} if about.pretrained else {}
+        rows.append([results.title(dataset), model, _settings({**weights, **shown})])
     return _table("Every setting of the final runs.", "Dataset, Model, Settings", rows)
 
 
 def compute(results: StudyResults) -> Table:
     rows: list[list[Entry]] = []
-    for (dataset, model), runs in results.runs.partition_by(
-        "dataset", "model", as_dict=True
-    ).items():
+    by_place = results.runs.partition_by("dataset", "model", as_dict=True)
+    for (dataset, model), runs in by_place.items():
         parameters = results.detail(dataset, model, "parameters")
         seconds = [
             float(runs.filter(pl.col("stage").is_in(stages)).unique("path")["seconds"].sum())
             for stages in (["search", "rung"], ["final", "refit"])
         ]
-        rows.append(
-            [
-                results.title(dataset),
-                model,
-                ", ".join(sorted(runs["device"].unique())),
-                None if parameters is None else f"{parameters:,.0f}",
-                *map(units.duration, seconds),
-            ]
-        )
+        devices = ", ".join(sorted(runs["device"].unique()))
+        count = None if parameters is None else f"{parameters:,.0f}"
+        rows.append([results.title(dataset), model, devices, count, *map(units.duration, seconds)])
     distinct = results.runs.unique("run_id", maintain_order=True)
     spent = units.duration(float(distinct["seconds"].sum()))
     total = (

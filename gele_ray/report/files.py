@@ -1,30 +1,32 @@
 """Puts a study's report together: its tables and figures as files, and its page."""
 
 import base64
-from collections.abc import Callable, Iterator
 from dataclasses import asdict
-from functools import partial
 from hashlib import sha256
-
-from matplotlib.figure import Figure
 
 from gele_ray import __version__
 from gele_ray.common import checksums
 from gele_ray.common.hashing import digest
-from gele_ray.report.across_datasets import ranks_figure
-from gele_ray.report.confusion import Confusion, has_a_matrix
-from gele_ray.report.contents import Contents
-from gele_ray.report.figures import canvas, confusion, outcomes, outlook, training
-from gele_ray.report.formats.files import table_files, write_files
-from gele_ray.report.formats.latex import latex_paragraph
-from gele_ray.report.formats.text import escape_markdown
-from gele_ray.report.methods import methods_paragraph
-from gele_ray.report.page.build import PAGE, page_of
-from gele_ray.report.references import references_in
+from gele_ray.report import canvas
+from gele_ray.report.appendix import appendix
+from gele_ray.report.errors import class_table
+from gele_ray.report.figures import confusion_figures, drawings
+from gele_ray.report.formats import escape_markdown, latex_paragraph, table_files
+from gele_ray.report.methods import methods_paragraph, references_in
+from gele_ray.report.page.build import APPENDIX, PAGE, page_of
+from gele_ray.report.recommendation import recommendation_table
+from gele_ray.report.scores import ablation_table, ranks_table, score_table, train_size_table
 from gele_ray.report.selection import EVERYTHING, Selection
-from gele_ray.report.train_sizes import train_size_figure
+from gele_ray.report.table import Table
+from gele_ray.report.tuning import searches_table
+from gele_ray.report.verdict_tables import (
+    effect_table,
+    interaction_table,
+    replication_table,
+    verdict_table,
+)
 from gele_ray.results.comparisons import Comparisons
-from gele_ray.store.studies import safe_study_name
+from gele_ray.store.folder import write_files
 
 REVISION = 6  # raise it when the same runs would give another report
 CONTENTS = "report.json"  # which runs the report shows, and the checksums of its files
@@ -40,8 +42,8 @@ def report_files(
 ) -> Files:
     """Returns the page and the tables by name; with `figure_files`, PDFs and PNGs too. A file that
     this study has no use for is None."""
-    contents, files = Contents.of(study, selection, replication), Files()
-    for name, table in contents.tables.items():
+    tables, files = report_tables(study, selection, replication), Files()
+    for name, table in tables.items():
         files |= table_files(table, name, study.results.name)
     paragraph = methods_paragraph(study) or ""
     methods = list(filter(None, [paragraph, references_in(paragraph)]))
@@ -50,51 +52,42 @@ def report_files(
         files[f"methods.{ending}"] = f"{text}\n".encode() if methods else None
     images = {}
     with canvas.styled():
-        for name, draw in _drawings(contents).items():
+        for name, draw in drawings(study).items():
             figure = draw()
             if figure:
                 images[name] = base64.b64encode(canvas.render(figure, "svg")).decode()
             for form in ("pdf", "png"):
                 wanted = figure and figure_files and canvas.render(figure, form)
                 files[f"figures/{name}.{form}"] = wanted or None
-        for name, figure in _confusion_figures(contents) if figure_files else ():
+        for name, figure in confusion_figures(study, selection) if figure_files else ():
             files[f"figures/{name}.pdf"] = canvas.render(figure, "pdf")
-    files[PAGE] = page_of(contents, images, methods).encode()
+    files[PAGE] = page_of(study, selection, tables, images, methods).encode()
     return files
 
 
-def _drawings(contents: Contents) -> dict[str, Callable[[], Figure | None]]:
-    study, results = contents.study, contents.study.results
-    analyses = [o.splits["test"] for o in contents.outlooks.values() if "test" in o.splits]
+def partial_page(study: Comparisons) -> str:
+    """Returns the page of a running sweep. It has no figures, which take most of a page's time."""
+    return page_of(study, EVERYTHING, report_tables(study), {}, [], is_partial=True)
+
+
+def report_tables(
+    study: Comparisons, selection: Selection = EVERYTHING, replication: bool = False
+) -> dict[str, Table | None]:
+    """Returns the tables by their files' names; None where the study has none."""
     return {
-        "speed": partial(outcomes.speed_and_size, results),
-        "train_sizes": partial(train_size_figure, study),
-        "ranks": partial(ranks_figure, results),
-        "differences": partial(outcomes.differences, results, study.verdicts),
-        "effects": partial(outcomes.differences, results, study.effects),
-        "coverage": partial(outlook.coverage, study, analyses),
-        "over_time": partial(outlook.over_time, study, analyses),
-        "domains": partial(outcomes.domains, results),
-        "learning_curves": partial(training.learning_curves, results),
-        "tuning_budget": partial(training.tuning_budget, results, study.searches),
-        "importance": partial(training.importances, results, study.searches),
-        "cost": partial(outcomes.cost, results),
+        "scores": score_table(study, selection),
+        "recommendation": recommendation_table(study),
+        "train_sizes": train_size_table(study),
+        "ranks": ranks_table(study),
+        "verdicts": verdict_table(study, selection),
+        "ablation": ablation_table(study, selection),
+        "effects": effect_table(study, selection),
+        "interactions": interaction_table(study, selection),
+        "searches": searches_table(study.results),
+        "replication": replication_table(study.verdicts, study.tests) if replication else None,
+        "classes": class_table(study, selection),
+        **{APPENDIX + name: table for name, table in appendix(study.results).items()},
     }
-
-
-def _confusion_figures(contents: Contents) -> Iterator[tuple[str, Figure]]:
-    """One for each test split of each dataset's leader, or of the rows that were asked for."""
-    results = contents.study.results
-    for dataset, found in contents.outlooks.items():
-        if not has_a_matrix(results.index.datasets[dataset].task, confusion.MOST_CLASSES):
-            continue
-        for model in found.analysed if contents.selection.errors_of else found.analysed[:1]:
-            for split, predictions in contents.study.tests[dataset].load(model).items():
-                parts = [*[dataset] * (len(results.datasets) > 1), model, split]
-                name = safe_study_name(whole := "_".join(["confusion", *parts]))
-                name += "" if name == whole else f"-{digest(whole)[:6]}"
-                title = f"{model} on {split}{results.where(dataset).replace(' on ', ' of ', 1)}"
-                yield name, confusion.confusion_figure(Confusion.of(predictions), title)
 
 
 def write_report(study: Comparisons, files: Files, selection: Selection = EVERYTHING) -> None:

@@ -10,10 +10,9 @@ from gele_ray.common.units import duration, listed, plural
 from gele_ray.models.capabilities import LearnsNothing
 from gele_ray.models.contract import FAMILIES, Model
 from gele_ray.models.spaces import in_words
-from gele_ray.report.coverage import coverage_notes
-from gele_ray.report.learning import chance_notes
 from gele_ray.report.notes import table_notes
-from gele_ray.report.unfinished import DROPPED, why_no_score
+from gele_ray.report.row_notes import DROPPED, why_no_score
+from gele_ray.report.verdict_notes import chance_notes, coverage_notes
 from gele_ray.results.comparisons import Comparisons
 from gele_ray.results.stored import StudyResults
 from gele_ray.results.trials import chosen_on_validation
@@ -28,12 +27,38 @@ _SCHEDULE = {
     "patience": "a stop after {} validation checks without a gain",
     "max_length": "texts cut at {} tokens",
 }
+# The works that the paragraph may cite, by the words in which it cites them.
+REFERENCES = {
+    "Akiba et al. 2019": "Optuna: A Next-generation Hyperparameter Optimization Framework",
+    "Bergstra et al. 2011": "Algorithms for Hyper-Parameter Optimization",
+    "Büyüköz et al. 2020": "Analyzing ELMo and DistilBERT on Socio-political News Classification",
+    "Holm 1979": "A Simple Sequentially Rejective Multiple Test Procedure",
+    "Hu and Liu 2004": "Mining and Summarizing Customer Reviews",
+    "Hu et al. 2022": "LoRA: Low-Rank Adaptation of Large Language Models",
+    "Hürriyetoğlu et al. 2019": "Overview of CLEF 2019 Lab ProtestNews",
+    "Kingma and Ba 2015": "Adam: A Method for Stochastic Optimization",
+    "Loshchilov and Hutter 2019": "Decoupled Weight Decay Regularization",
+    "Niu et al. 2019": (
+        "Enhancing Local Feature Extraction with Global Representation for Neural Text "
+        "Classification"
+    ),
+    "Pang and Lee 2005": (
+        "Seeing Stars: Exploiting Class Relationships for Sentiment Categorization with Respect "
+        "to Rating Scales"
+    ),
+    "Pedregosa et al. 2011": "Scikit-learn: Machine Learning in Python",
+    "Peters et al. 2018": "Deep Contextualized Word Representations",
+    "Reimers and Gurevych 2019": "Sentence-BERT: Sentence Embeddings using Siamese BERT-Networks",
+    "Tunstall et al. 2022": "Efficient Few-Shot Learning Without Prompts",
+    "Wolf et al. 2020": "Transformers: State-of-the-Art Natural Language Processing",
+    "Zeiler 2012": "ADADELTA: An Adaptive Learning Rate Method",
+    "Zhang et al. 2015": "Character-level Convolutional Networks for Text Classification",
+}
 
 
 def methods_paragraph(study: Comparisons) -> str | None:
     results = study.results
-    datasets = [dataset for dataset in results.datasets if results.scored(dataset)]
-    if not datasets:
+    if not (datasets := results.scored_datasets):
         return None
     models = [m for m in results.models if any(m in results.scored(d) for d in datasets)]
     places = [
@@ -43,8 +68,7 @@ def methods_paragraph(study: Comparisons) -> str | None:
         if model in results.scored(dataset) or why_no_score(results, dataset, model) == DROPPED
     ]
     sentences = [
-        f"We {'compared' if models[1:] else 'scored'} {listed(models)} by "
-        f"{metric_title(results.metric)}.",
+        f"We {'compared' if models[1:] else 'scored'} {listed(models)} by {results.metric_title}.",
         *(_data(results, dataset) for dataset in datasets),
         *_recipes(results),
         *_encoders(results, models),
@@ -57,6 +81,12 @@ def methods_paragraph(study: Comparisons) -> str | None:
         f"The study was run with gele-ray {listed(_versions(results))}.",
     ]
     return " ".join(sentences)
+
+
+def references_in(text: str) -> str:
+    """Lists the works that the text cites; empty if there are none."""
+    cited = [f"{work}: {title}." for work, title in REFERENCES.items() if work in text]
+    return " ".join(["References.", *cited]) if cited else ""
 
 
 def _data(results: StudyResults, dataset: str) -> str:
@@ -96,20 +126,19 @@ def _how_split(about: DatasetEntry) -> str:
 def _recipes(results: StudyResults) -> list[str]:
     """Says what each trained row is, and how a network's training went."""
     by_recipe: dict[str, dict[str, None]] = {}
-    for dataset in results.datasets:
-        for model in results.trained(dataset):
-            about = results.index.models[model]
-            used = json.loads(results.finals(dataset, model)["settings"][0])
-            searched = about.space if results.cells_by_place[dataset, model][0].trials else {}
-            fixed = {name: value for name, value in used.items() if name not in searched}
-            recipe = FAMILIES.get(about.family, Model).method_with(fixed)
-            recipe += f", using {listed(parts)}" if (parts := _schedule(fixed)) else ""
-            if about.train_rows:
-                rows = results.index.training_rows(dataset, model)
-                recipe += f", trained on a stratified sample of {rows:,} texts"
-            if about.preprocess:
-                recipe += f", on texts that our function {about.preprocess} has preprocessed"
-            by_recipe.setdefault(recipe, {})[model] = None
+    for dataset, model in results.trained_places:
+        about = results.index.models[model]
+        used = results.settings(dataset, model)
+        searched = about.space if results.cells_by_place[dataset, model][0].trials else {}
+        fixed = {name: value for name, value in used.items() if name not in searched}
+        recipe = FAMILIES.get(about.family, Model).method_with(fixed)
+        recipe += f", using {listed(parts)}" if (parts := _schedule(fixed)) else ""
+        if about.train_rows:
+            rows = results.index.training_rows(dataset, model)
+            recipe += f", trained on a stratified sample of {rows:,} texts"
+        if about.preprocess:
+            recipe += f", on texts that our function {about.preprocess} has preprocessed"
+        by_recipe.setdefault(recipe, {})[model] = None
     return [
         f"{listed(models)} {'is' if len(models) == 1 else 'are each'} {recipe}."
         for recipe, models in by_recipe.items()
@@ -124,11 +153,8 @@ def _schedule(settings: dict[str, Any]) -> list[str]:
     }
     epochs = settings.get("max_epochs") or 0
     # With a check at each epoch's end alone, a patience of all later epochs stops nothing.
-    if (
-        not settings.get("check_every")
-        and (settings.get("patience") or epochs) >= epochs - 1
-        and epochs
-    ):
+    outlasts = (settings.get("patience") or epochs) >= epochs - 1
+    if epochs and outlasts and not settings.get("check_every"):
         parts.pop("patience", None)
         parts["max_epochs"] = plural(epochs, "epoch")
     if settings.get("max_words"):  # `max_length` then cuts only a piece
@@ -203,9 +229,9 @@ def _choices(results: StudyResults) -> list[str]:
 
 def _refits(study: Comparisons) -> list[str]:
     names = [
-        leader + study.results.where(dataset)
-        for dataset, leader in study.leaders.items()
-        if leader and study.refitted(dataset, leader)
+        f"{study.results.leader(dataset)}{study.results.where(dataset)}"
+        for dataset in study.results.datasets
+        if study.refitted(dataset)
     ]
     said = (
         f"We trained the best model on validation ({listed(names)}) once more with the validation "

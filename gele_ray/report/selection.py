@@ -34,8 +34,9 @@ class Selection:
         known = [VALIDATION, *splits, *([DROP] if set(splits) - {"test"} else [])]
         for column in set(self.columns) - set(known):
             raise unknown("column", column, known)
+        titles = row_titles(results)
         models, errors_of = (
-            tuple(dict.fromkeys(row_titles(results)[row_named(results, name)] for name in names))
+            tuple(dict.fromkeys(titles[row_named(results, name)] for name in names))
             for names in (self.models, self.errors_of)
         )
         return replace(self, models=models, errors_of=errors_of)
@@ -51,6 +52,16 @@ class Selection:
         if self.columns:
             return [m for column in self.columns for m in found if _column_of(m) == column]
         return found if len(self.places(study)) <= VALIDATION_UP_TO_DATASETS else found[1:]
+
+    def analysed(self, study: Comparisons, dataset: str, most: int) -> list[str]:
+        """The rows whose errors are shown: those that were named, or else the `most` best."""
+        results, analyses = study.results, study.analyses(dataset)
+        scored = analyses["test"].models if "test" in analyses else []
+        if self.errors_of:
+            return [model for model in self.errors_of if model in scored]
+        means = {model: results.mean(dataset, model, "validation") or 0 for model in scored}
+        leader = results.leader(dataset)
+        return sorted(scored, key=lambda model: (model != leader, -means[model]))[:most]
 
     def shows(self, finding: Finding) -> bool:
         """A factor's effect is shown whichever rows are."""

@@ -3,14 +3,15 @@
 import json
 import time
 from datetime import UTC, datetime
+from itertools import product
 
 import polars as pl
 
 from gele_ray.common import units
 from gele_ray.common.units import plural
 from gele_ray.models.spaces import settings_in_words
-from gele_ray.report.formats.table import Column, Entry, Table
-from gele_ray.report.formats.text import aligned
+from gele_ray.report.formats import aligned
+from gele_ray.report.table import Column, Entry, Table, number_columns
 from gele_ray.results.stored import StudyResults
 from gele_ray.stats.metrics import metric_title
 from gele_ray.store.sweeps import SweepStatus
@@ -50,48 +51,38 @@ def sweep_text(sweep: SweepStatus) -> list[str]:
 
 def scores_text(results: StudyResults) -> list[str]:
     """Tabulates each cell's best trial so far, and the mean of the seeds that it has."""
-    titles = ("Trials", "Best trial", "Seeds", "Validation", "Test")
-    columns = [Column("Dataset"), Column("Model"), *(Column(t, right=True) for t in titles)]
-    columns.append(Column("The best trial's settings"))
+    columns = [
+        *map(Column, ("Dataset", "Model")),
+        *number_columns("Trials", "Best trial", "Seeds", "Validation", "Test"),
+        Column("The best trial's settings"),
+    ]
     stored = results.runs.filter(pl.col("status") != "failed")
-    rows: list[list[Entry]] = []
-    for dataset in results.datasets:
-        for cell in filter(None, (results.cell(dataset, model) for model in results.models)):
-            model, budget = cell.model, cell.budget
-            cells, runs = (
-                results.cells_by_place[dataset, model],
-                stored.filter(dataset=dataset, model=model),
-            )
-            trials, finals = runs.filter(stage="search"), runs.filter(stage="final")
-            searching = budget.trials and any(
-                one.chosen is None and not one.dropped for one in cells
-            )
-            best = trials.select(100 * pl.max("validation_score")).item()
-            top = trials["validation_score"].arg_max() or 0
-            rows.append(
-                [
-                    dataset,
-                    model,
-                    f"{len(trials)} of {budget.trials * len(cells)}"
-                    if searching
-                    else str(len(trials)),
-                    None if best is None else f"{best:.1f}",
-                    "dropped" if cell.dropped else f"{len(finals)} of {cell.seeds * len(cells)}",
-                    *(results.score(dataset, model, split) for split in ("validation", "test")),
-                    "" if best is None else settings_in_words(json.loads(trials["params"][top])),
-                ]
-            )
+    places = [place for place in product(results.datasets, results.models) if results.cell(*place)]
+    rows = [_progress(results, stored, *place) for place in places]
     failed = len(results.runs) - len(stored)
     title = f"Stored: {plural(stored['run_id'].n_unique(), 'run')}"
     title += f" and {failed:,} failed" if failed else ""
-    warnings = [
-        f"Warning on {d}: {warning}"
-        for d in results.datasets
-        for warning in results.support_warnings(d)
-    ]
-    metric = metric_title(results.index.metric)
     return [
-        f"{title}. Scores so far, as {metric} (%):",
+        f"{title}. Scores so far, as {metric_title(results.index.metric)} (%):",
         *aligned(Table("", columns, rows)),
-        *warnings,
+        *(f"Warning on {d}: {w}" for d in results.datasets for w in results.support_warnings(d)),
+    ]
+
+
+def _progress(results: StudyResults, stored: pl.DataFrame, dataset: str, model: str) -> list[Entry]:
+    cells = results.cells_by_place[dataset, model]
+    runs = stored.filter(dataset=dataset, model=model)
+    trials, finals = runs.filter(stage="search"), runs.filter(stage="final")
+    budget = cells[0].budget.trials * len(cells)
+    is_searching = budget and any(cell.chosen is None and not cell.dropped for cell in cells)
+    best = trials.select(100 * pl.max("validation_score")).item()
+    top = trials["validation_score"].arg_max() or 0
+    return [
+        dataset,
+        model,
+        f"{len(trials)} of {budget}" if is_searching else str(len(trials)),
+        None if best is None else f"{best:.1f}",
+        "dropped" if cells[0].dropped else f"{len(finals)} of {cells[0].seeds * len(cells)}",
+        *(results.score(dataset, model, split) for split in ("validation", "test")),
+        "" if best is None else settings_in_words(json.loads(trials["params"][top])),
     ]

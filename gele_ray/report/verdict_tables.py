@@ -1,38 +1,39 @@
-"""Verdicts as tables."""
+"""Verdicts as tables, and the cross-context paper's own test beside them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from gele_ray.report.coverage import coverage_notes
-from gele_ray.report.formats.table import Column, Entry, Table
-from gele_ray.report.learning import chance_notes
 from gele_ray.report.notes import table_notes
 from gele_ray.report.selection import EVERYTHING, Selection
+from gele_ray.report.table import (
+    Column,
+    Entry,
+    Table,
+    block_starts,
+    in_points,
+    number_columns,
+    p_text,
+    signed,
+)
+from gele_ray.report.verdict_notes import chance_notes, coverage_notes
 from gele_ray.results.comparisons import Comparisons
-from gele_ray.results.findings import Finding
+from gele_ray.results.findings import DatasetTests, Finding
 from gele_ray.results.row_titles import confound_warnings
 from gele_ray.stats.contrast import Obstacle
-from gele_ray.stats.metrics import metric_title
+from gele_ray.stats.randomization import SHUFFLES, Randomized, randomize
 from gele_ray.stats.verdicts import Verdict
 
 METHOD = (
     "The 95% interval and p cover both seeds and test examples. The verdict is at 0.05, after "
     "Holm's correction within a dataset and split."
 )
-
-
-def signed(share: float | None) -> str | None:
-    return None if share is None else f"{round(100 * share, 2) + 0.0:+.2f}"
-
-
-def p_text(p: float | None) -> str | None:
-    if p is None:
-        return None
-    return "<0.001" if p < 0.001 else f"{p:.3f}"
-
-
-def in_points(share: float) -> str:
-    return "1 point" if share == 0.01 else f"{100 * share:.3g} points"
+REPLICATION = (
+    "A replication of the rule of Büyüköz et al. (2020), and no verdict: it counts differences "
+    "between seeds as evidence, and often calls equal models different. Each figure is the "
+    f"harmonic mean, over all pairs of seeds, of Yeh's randomization p with {SHUFFLES:,} shuffles. "
+    "Where some p is 0, the mean of the others follows a slash. The corrected figure takes "
+    "(r + 1) / (R + 1) for each p."
+)
 
 
 def _needed(finding: Finding) -> str | None:
@@ -42,9 +43,9 @@ def _needed(finding: Finding) -> str | None:
         return None
     if verdict.seeds_needed is None:
         return "more test data"
-    return (
-        "nothing more" if finding.deterministic else f"{verdict.seeds_needed:,} {finding.repeats}"
-    )
+    if finding.deterministic:
+        return "nothing more"
+    return f"{verdict.seeds_needed:,} {finding.repeats}"
 
 
 def _detectable(verdict: Verdict) -> str | None:
@@ -62,10 +63,9 @@ def findings_table(
     notes: Sequence[str] = (),
     margin: float | None = None,
 ) -> Table:
-    numbers = ("Difference", "Low", "High", "p", "Holm p")
     columns = [
         *map(Column, ["Dataset", "Split", subject, "Against"]),
-        *(Column(title, right=True) for title in numbers),
+        *number_columns("Difference", "Low", "High", "p", "Holm p"),
         Column("Verdict", verdicts=True),
         *([Column(f"Within {in_points(margin)}")] if margin else []),
         Column("Detectable", right=True),
@@ -90,12 +90,9 @@ def findings_table(
                 question.remark,
             ]
         )
-    groups = [(finding.dataset, finding.measure) for finding in findings]
-    blocks = [i for i in range(1, len(groups)) if groups[i] != groups[i - 1]]
+    blocks = block_starts([(finding.dataset, finding.measure) for finding in findings])
     power = "Detectable is the smallest true difference that would be found four times in five."
-    lower = (
-        ["A smaller Drop is better."] if any(finding.measure.drop for finding in findings) else []
-    )
+    lower = ["A smaller Drop is better."] if any(f.measure.drop for f in findings) else []
     if margin:
         lower.append(
             f'"No worse" rules out a loss of {in_points(margin)} or more, and "equivalent" such '
@@ -119,16 +116,12 @@ def _of_study(
     if not shown:
         return None
     results = study.results
-    notes = [
-        *selection.notes(study),
-        *coverage_notes(study),
-        *chance_notes(study),
-        *table_notes(results),
-    ]
+    notes = [*selection.notes(study), *coverage_notes(study), *chance_notes(study)]
+    notes += table_notes(results)
     if len(shown) < len(findings):
         notes.insert(0, f"Not run, so not shown: {len(findings) - len(shown)} more.")
     titles = {dataset: results.title(dataset) for dataset in results.datasets}
-    caption = caption.format(metric=metric_title(results.metric))
+    caption = caption.format(metric=results.metric_title)
     return findings_table(shown, caption, subject, study.difference, titles, notes, margin)
 
 
@@ -151,3 +144,35 @@ def interaction_table(study: Comparisons, selection: Selection = EVERYTHING) -> 
         "factor than at its first."
     )
     return _of_study(study, selection, study.interactions, caption, "Change", None)
+
+
+def as_printed(shuffled: Randomized, tails: int) -> str:
+    every, nonzero, _ = shuffled.harmonic_means(tails)
+    return f"{every:.2g}" if every else f"0/{nonzero or 0:.2g}"
+
+
+def corrected(shuffled: Randomized, tails: int) -> str:
+    return f"{shuffled.harmonic_means(tails)[2]:.2g}"
+
+
+def replication_table(findings: Sequence[Finding], tests: Mapping[str, DatasetTests]) -> Table:
+    rows: list[list[Entry]] = []
+    for finding in findings:
+        tested, question = tests[finding.dataset], finding.question
+        sides = [tested.splits(m, finding.measure) for m in (question.subject, question.against)]
+        if all(sides):
+            shuffled = randomize(tested.metric, sides[0], sides[1])
+            figures = [
+                show(shuffled, tails) for tails in (1, 2) for show in (as_printed, corrected)
+            ]
+            names = [finding.measure.title, question.subject, question.against]
+            rows.append([finding.dataset, *names, *figures, finding.verdict.word])
+    columns = [
+        *map(Column, ["Dataset", "Split", "Model", "Against"]),
+        *number_columns("paper's rule", "corrected", group="One-tailed"),
+        *number_columns("paper's rule", "corrected", group="Two-tailed"),
+        Column("Our verdict", verdicts=True),
+    ]
+    notes = [REPLICATION, "One tail asks whether the model is better."]
+    table = Table("The paper's randomization test.", columns, rows, notes)
+    return table.without("Dataset", when=len(tests) == 1)

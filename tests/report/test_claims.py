@@ -1,6 +1,8 @@
 """The report claims only what happened."""
 
 import shlex
+from dataclasses import replace
+from unittest.mock import Mock
 
 import pytest
 from ray import tune
@@ -8,15 +10,14 @@ from ray import tune
 from gele_ray import Row, Search, Study, leave_one_out, read_results
 from gele_ray.cli.main import main
 from gele_ray.models import Blend, NaiveBayes
-from gele_ray.report.ablation import ablation_table
-from gele_ray.report.contents import Contents
-from gele_ray.report.formats.latex import to_latex
+from gele_ray.report.files import partial_page, report_tables
+from gele_ray.report.formats import to_latex
 from gele_ray.report.methods import methods_paragraph
-from gele_ray.report.page.build import partial_page
-from gele_ray.report.scores import score_table
+from gele_ray.report.scores import ablation_table, score_table
 from gele_ray.report.selection import Selection
+from gele_ray.report.summary import summary_text
+from gele_ray.results import comparisons
 from gele_ray.results.comparisons import Comparisons
-from gele_ray.results.recommendation import Recommendation, recommend
 from gele_ray.store.index import SpeedEntry
 from tests.released.unequal_blend import cued
 from tests.support import Scripted, numbered, sweep_here
@@ -55,9 +56,9 @@ def test_tpe_is_credited_with_the_trials_that_it_chose(tmp_path, monkeypatch, tr
 )
 def test_a_row_is_the_fastest_only_by_a_clear_margin(tmp_path, no_timing, rates, passes, fastest):
     study = Study(datasets=[numbered()], models={"A": Scripted(), "B": Scripted(x=0.69)}, seeds=3)
-    found = recommend(Comparisons(sweep_here(study, tmp_path).results), "numbered")
+    found = Comparisons(sweep_here(study, tmp_path).results).recommendation("numbered")
     speeds = {name: SpeedEntry("", rate, 1, passes) for name, rate in zip("AB", rates, strict=True)}
-    assert Recommendation(**{**vars(found), "speeds": speeds}).fastest == fastest
+    assert replace(found, speeds=speeds).fastest == fastest
 
 
 @pytest.mark.parametrize("table", [ablation_table, score_table])
@@ -129,5 +130,15 @@ def test_tables_keep_classes_that_are_numbers_in_order(tmp_path, no_timing):
     study = Comparisons(
         sweep_here(Study(datasets=[data], models={"m": NaiveBayes()}), tmp_path).results
     )
-    assert [row[0] for row in Contents.of(study).tables["classes"].rows] == ["1", "2", "10"]
+    assert [row[0] for row in report_tables(study)["classes"].rows] == ["1", "2", "10"]
     assert '<th title="1">1</th><th title="2">2</th><th title="10">10</th>' in partial_page(study)
+
+
+def test_the_page_and_the_summary_share_their_analyses(tmp_path, monkeypatch, no_timing):
+    study = Study(datasets=[numbered()], models={"A": Scripted(), "B": Scripted(x=0.6)}, seeds=1)
+    compared, built = Comparisons(sweep_here(study, tmp_path).results), []
+    for name in ("ErrorAnalysis", "recommend"):
+        monkeypatch.setattr(comparisons, name, spy := Mock(wraps=getattr(comparisons, name)))
+        built.append(spy)
+    assert "Use A" in partial_page(compared) and "Use A" in summary_text(compared)
+    assert [spy.call_count for spy in built] == [1, 1]

@@ -17,8 +17,7 @@ from gele_ray.data import labelled_texts
 from gele_ray.models import NaiveBayes
 from gele_ray.models.contract import FAMILIES
 from gele_ray.report.files import refresh_report
-from gele_ray.report.methods import methods_paragraph
-from gele_ray.report.references import TITLES, references_in
+from gele_ray.report.methods import REFERENCES, methods_paragraph, references_in
 from gele_ray.results.comparisons import Comparisons
 from gele_ray.results.stored import StudyResults
 from gele_ray.store.folder import Folder
@@ -46,7 +45,7 @@ def folder(tmp_path_factory):
 
 @pytest.fixture
 def report(folder, monkeypatch):
-    monkeypatch.setattr("gele_ray.report.files._drawings", lambda contents: {})
+    monkeypatch.setattr("gele_ray.report.files.drawings", lambda study: {})
 
     def written(*flags):
         assert main(["report", str(folder), *flags]) == 0
@@ -150,4 +149,4 @@ def test_every_family_has_a_method_whose_citations_are_known():
         if family.__module__.startswith(gele_ray.models.__name__):
             method = family.method_with({"lora": 8})
             cited = re.findall(r"[A-Z]\w+(?: et al\.| and [A-Z]\w+)? \d{4}", method)
-            assert method != "a model of our own" and set(cited) <= TITLES.keys()
+            assert method != "a model of our own" and set(cited) <= REFERENCES.keys()

@@ -5,10 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from gele_ray.report.formats.latex import to_latex
-from gele_ray.report.formats.spreadsheet import to_csv
-from gele_ray.report.formats.table import Column, Table
-from gele_ray.report.formats.text import to_markdown, to_terminal
+from gele_ray.report.formats import to_csv, to_latex, to_markdown, to_terminal
+from gele_ray.report.table import Column, Table
 from gele_ray.results.score import Score
 
 

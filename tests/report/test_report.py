@@ -12,10 +12,10 @@ from gele_ray.cli.main import main
 from gele_ray.planning.record import record_study
 from gele_ray.report.appendix import budgets
 from gele_ray.report.files import refresh_report
-from gele_ray.report.formats.latex import to_latex
-from gele_ray.report.formats.table import Column, Table
+from gele_ray.report.formats import to_latex
 from gele_ray.report.notes import table_notes
 from gele_ray.report.summary import summary_text
+from gele_ray.report.table import Column, Table
 from gele_ray.results.comparisons import Comparisons
 from tests.support import Scripted, numbered, read_table, sweep_here
 

@@ -1,7 +1,7 @@
-"""A table's content, independent of its output format."""
+"""A table's content, independent of its output format, and how it spells its numbers."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Self
 
@@ -62,7 +62,7 @@ class Table:
     caption: str
     columns: Sequence[Column]
     rows: Sequence[Sequence[Entry]]
-    notes: Sequence[str] = field(default_factory=list)
+    notes: Sequence[str] = ()
     rules_before: Sequence[int] = ()  # rows that begin a new block
 
     def without(self, title: str, when: bool) -> "Table":
@@ -71,12 +71,52 @@ class Table:
         rows = [[row[number] for number in kept] for row in self.rows]
         return replace(self, columns=[self.columns[number] for number in kept], rows=rows)
 
+    @property
+    def groups(self) -> list[tuple[str, int]]:
+        """Each heading above the columns' own, with the number of columns that it spans."""
+        groups = groupby(column.group for column in self.columns)
+        return [(group, len(list(alike))) for group, alike in groups]
+
+    @property
+    def marked(self) -> list[bool]:
+        """For each column, whether a score in it has a verdict's mark."""
+        columns = zip(*self.rows, strict=True)
+        return [any(isinstance(e, Score) and e.mark for e in entries) for entries in columns]
+
+
+def number_columns(*titles: str, group: str = "") -> list[Column]:
+    return [Column(title, group, right=True) for title in titles]
+
+
+def block_starts(keys: Sequence[object]) -> list[int]:
+    """Returns a table's `rules_before`: the rows whose key is not that of the row above."""
+    return [row for row in range(1, len(keys)) if keys[row] != keys[row - 1]]
+
 
 def points(value: float) -> str:
     """Formats a score with one decimal, the same in every format."""
     return f"{round(value, 1) + 0.0:.1f}"
 
 
+def percent(share: float | None) -> str | None:
+    """Formats a score from 0 to 1 in points. None stays a dash."""
+    return None if share is None else points(100 * share)
+
+
+def signed(share: float | None, decimals: int = 2) -> str | None:
+    """Formats a difference from -1 to 1 in points."""
+    return None if share is None else f"{round(100 * share, decimals) + 0.0:+.{decimals}f}"
+
+
 def interval_text(low: float, high: float) -> str:
-    """Formats an interval of scores from 0 to 1, in points."""
-    return f"{points(100 * low)} to {points(100 * high)}"
+    return f"{percent(low)} to {percent(high)}"
+
+
+def in_points(share: float) -> str:
+    return "1 point" if share == 0.01 else f"{100 * share:.3g} points"
+
+
+def p_text(p: float | None) -> str | None:
+    if p is None:
+        return None
+    return "<0.001" if p < 0.001 else f"{p:.3f}"

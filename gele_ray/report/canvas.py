@@ -13,22 +13,15 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from gele_ray.report.formats.text import one_line
-from gele_ray.report.notes import DASH_NOTE
+from gele_ray.report.formats import one_line
 from gele_ray.results.stored import StudyResults
 from gele_ray.stats.metrics import metric_title
 
 WIDTH = 7.0  # inches: a two-column page's text width
 INK, GREY, RULE = "#222222", "#7a7a7a", "#e3e3e3"
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
-BLUE, RED, GREEN, ORANGE, PINK, SKY = (
-    "#0072b2",
-    "#d55e00",
-    "#009e73",
-    "#e69f00",
-    "#cc79a7",
-    "#56b4e9",
-)
+BLUE, RED, GREEN = "#0072b2", "#d55e00", "#009e73"
+ORANGE, PINK, SKY = "#e69f00", "#cc79a7", "#56b4e9"
 _COLOURS = (INK, BLUE, RED, GREEN, ORANGE, PINK, SKY)
 _LINES = (("-", "o"), ("--", "s"), (":", "^"), ("-.", "D"), ("-", "v"), ("--", "P"))
 _STYLE: dict[Any, Any] = {
@@ -116,13 +109,6 @@ def legend(figure: Figure, styles: dict[str, dict[str, Any]]) -> None:
     handles = [Line2D([], [], **style) for style in styles.values()]
     figure.legend(handles, labels, loc="outside upper center", ncols=columns)
     figure.set_figheight(figure.get_figheight() + 0.18 * math.ceil(len(styles) / columns))
-
-
-def footnote(figure: Figure, notes: Sequence[str]) -> None:
-    """Writes notes under a figure that will be used without a caption."""
-    lines = textwrap.wrap(one_line(" ".join(notes)).replace(f" {DASH_NOTE}", ""), 135)
-    figure.supxlabel("\n".join(lines), x=0.01, ha="left", fontsize=6.5, color=GREY)
-    figure.set_figheight(figure.get_figheight() + 0.11 * len(lines))
 
 
 def axis_title(results: StudyResults, split: str) -> str:

@@ -1,1 +1,0 @@
-"""A table, and the ways to write it: terminal, Markdown, LaTeX and CSV."""
