@@ -1,8 +1,7 @@
 """The datasets that a study can name."""
 
 from gele_ray.data.catalogue import benchmark
-from gele_ray.data.hub import hugging_face
-from gele_ray.data.labelled import labelled_texts
+from gele_ray.data.labelled import hugging_face, labelled_texts
 from gele_ray.data.synthetic import distant_cue
 
 __all__ = ["benchmark", "distant_cue", "hugging_face", "labelled_texts"]

@@ -13,11 +13,9 @@ from gele_ray.common import cache
 from gele_ray.common.errors import InputError
 from gele_ray.common.hashing import digest, digest_numbers, text_keys
 from gele_ray.data import inspection
-from gele_ray.data.dataset import Dataset
-from gele_ray.data.rows import fact_of, joined
-from gele_ray.data.seen_texts import SeenTexts
+from gele_ray.data.dataset import SCHEMA, UNLABELLED, Dataset, fact_of, joined
+from gele_ray.data.overlap import SeenTexts
 from gele_ray.data.splits import sample
-from gele_ray.data.unlabelled import without_labels
 from gele_ray.task.labels import (
     LabelType,
     as_one_text,
@@ -29,6 +27,7 @@ from gele_ray.task.tasks import Task, task_of, task_of_column
 
 REVISION = 10  # of the cached files; raise it when reading or splitting changes
 TOKENS_PER_WORD = 1.15
+MOST_UNLABELLED = 20_000
 MARKS = ("near_key", "copied", "date")  # what the report needs to know of a row, and no run does
 
 
@@ -192,12 +191,22 @@ def _unlabelled(
     cross = [rows for name, (rows,) in tested.items() if name != "test"]
     if given is None and not cross:
         return None
-    texts, also_in = without_labels(cross if given is None else [given], limit), {}
+    texts, also_in = _without_labels(cross if given is None else [given], limit), {}
     for name, parts in (tested | {"test": [fold["test"] for fold in folds]}).items():
         keys = np.concatenate([rows["key"].to_numpy() for rows in parts])
         if count := int(np.isin(texts["key"].to_numpy(), keys).sum()):
             also_in[name] = count
     return Unlabelled(save_split(texts), also_in)
+
+
+def _without_labels(parts: list[pa.Table], limit: int | None) -> pa.Table:
+    """Returns the distinct texts in the order of their hashes, so that neither a label nor the
+    order of a sorted file shows in them."""
+    rows = pa.concat_tables(p.select(["text", "key"]).replace_schema_metadata() for p in parts)
+    first = np.unique(rows["key"].to_numpy(), return_index=True)[1]
+    rows = rows.take(first[: min(limit or MOST_UNLABELLED, MOST_UNLABELLED)])
+    labels = pa.repeat(UNLABELLED, len(rows))
+    return pa.table([rows["text"], labels, np.arange(len(rows)), rows["key"]], schema=SCHEMA)
 
 
 def _check_classes(splits: dict[str, pa.Table], name: str, max_train: int | None) -> None:

@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 
 from gele_ray.common.errors import InputError
 from gele_ray.common.units import listed, plural
-from gele_ray.data.groups import copy_keys, kept_together
-from gele_ray.data.splits import held_out_size, scramble
+from gele_ray.data.splits import copy_keys, held_out_size, kept_together, scramble
 
 WHOLE_DATE_TOLERANCE = 1 / 3  # a split's size may be off by this share, so as to divide no date
 LONGEST_PERIOD, PERIODS = 0.6, 16  # the share of the rows in a held-out period; how many are tried

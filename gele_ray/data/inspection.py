@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from gele_ray.common.errors import InputError
 from gele_ray.common.units import plural, some
-from gele_ray.data.spellings import folded
+from gele_ray.data.spellings import normalised_label
 from gele_ray.task.labels import as_one_text, label_counts
 
 LENGTH_SAMPLE = 20_000
@@ -110,11 +110,3 @@ def warnings(splits: Mapping[str, pa.Table]) -> list[str]:
     if alike := [label for alike in spellings.values() if len(alike) > 1 for label in alike]:
         found.append(f"These labels look alike, but count as different classes: {some(alike)}.")
     return found
-
-
-def normalised_label(label: str) -> float | str:
-    """Returns a value that is equal for labels that look alike, such as `1`, `01` and `true`."""
-    try:
-        return float({"true": "1", "false": "0"}.get(label.lower(), label))
-    except ValueError:
-        return folded(label)

@@ -1,35 +1,43 @@
-"""A dataset from a user's own files or data frames."""
+"""A dataset from a user's own files, data frames or a Hugging Face dataset."""
 
 import hashlib
 import os
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, fields, replace
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 import pyarrow as pa
 
 from gele_ray.common import cache, paths
-from gele_ray.common.errors import InputError, unknown
+from gele_ray.common.errors import InputError, require_extra, unknown
 from gele_ray.common.units import plural
-from gele_ray.data.dataset import Dataset, DatasetInfo
+from gele_ray.data.dataset import UNLABELLED, Dataset, DatasetInfo
 from gele_ray.data.date_splits import split_by_date
-from gele_ray.data.folds import fold_splits
 from gele_ray.data.near_copies import with_copies_marked, with_near_keys
 from gele_ray.data.overlap import without_overlap
-from gele_ray.data.readers.frames import to_arrow
-from gele_ray.data.readers.saved_dataset import has_splits, own_splits
+from gele_ray.data.readers.frames import (
+    BATCH_ROWS,
+    class_names,
+    has_splits,
+    is_saved_dataset,
+    labels_are_hidden,
+    own_splits,
+    split_folders,
+    to_arrow,
+    with_names,
+)
 from gele_ray.data.readers.sheet import Reading
-from gele_ray.data.source import Source, read_source
+from gele_ray.data.source import Source, read_source, read_unlabelled
 from gele_ray.data.spellings import respelling_note, respellings, respelt
-from gele_ray.data.splits import held_out_size, hold_out
-from gele_ray.data.unlabelled import UNLABELLED, read_unlabelled
+from gele_ray.data.splits import fold_splits, held_out_size, hold_out
 from gele_ray.task.labels import label_counts
 
 OWN_SPLITS = ("train", "validation", "test")
 
 Column = str | int
+_ROLES = ("train", "validation", "test", "cross")
 
 
 @dataclass(frozen=True)
@@ -237,3 +245,42 @@ def _content(source: Path | pa.Table) -> object:
     return [
         [str(f.relative_to(source.parent)), f.is_file() and cache.file_digest(f)] for f in files
     ]
+
+
+def hugging_face(path: str, config: str | None = None, **options: Any) -> Dataset:
+    """Loads a dataset by hub name or folder. `options` are those of `labelled_texts`.
+
+    `train`, `validation`, `test` and `cross` may name its splits; the first three are taken by
+    those names unless given. A split with hidden labels is left out, and ours takes its place.
+    """
+    folder = paths.resolve(path)
+    if is_saved_dataset(folder):  # what `save_to_disk` wrote, which `load_dataset` refuses
+        options |= _named_splits(options, split_folders(folder) if has_splits(folder) else {}, path)
+        return labelled_texts(**{"train": folder, "name": folder.name, **options})
+    require_extra("datasets", "Loading a Hugging Face dataset")
+    import datasets
+
+    try:
+        loaded = datasets.load_dataset(str(folder) if folder.is_dir() else path, config)
+    except (OSError, ValueError) as error:
+        raise InputError(f"Could not load the dataset {path!r}: {error}") from None
+
+    def has_labels(split: Any) -> bool:
+        names = class_names(split.features.to_dict())
+        tables = split.with_format("arrow").iter(BATCH_ROWS)
+        return not labels_are_hidden((with_names(table, names) for table in tables), names)
+
+    options |= _named_splits(options, loaded, path)
+    for role in _ROLES:
+        if role not in options and role in loaded and has_labels(loaded[role]):
+            options[role] = loaded[role]
+    if "train" not in options:
+        raise unknown("split", "train", loaded, path)
+    return labelled_texts(**{"name": PurePath(path).name, **options})
+
+
+def _named_splits(options: dict[str, Any], splits: Mapping[str, Any], path: str) -> dict[str, Any]:
+    named = {role: options[role] for role in _ROLES if isinstance(options.get(role), str)}
+    for name in set(named.values()) - splits.keys():
+        raise unknown("split", name, splits, path)
+    return {role: splits[name] for role, name in named.items()}

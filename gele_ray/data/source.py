@@ -1,17 +1,19 @@
-"""Reads one of a user's files or tables into labelled rows."""
+"""Reads one of a user's files or tables into labelled rows, or into unlabelled texts."""
 
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
 from gele_ray.common.errors import InputError
 from gele_ray.common.hashing import text_keys
 from gele_ray.common.units import place_name, place_names, plural
-from gele_ray.data.other_columns import OtherColumns
+from gele_ray.data.dataset import MAX_CLASSES, UNLABELLED, Record, collect, with_facts
 from gele_ray.data.readers.columns import Columns, choose_columns, has_column
-from gele_ray.data.readers.dates import read_dates
+from gele_ray.data.readers.dates import holds_dates, read_dates
 from gele_ray.data.readers.detect import open_sheet
 from gele_ray.data.readers.label_forms import (
     LabelForm,
@@ -20,9 +22,12 @@ from gele_ray.data.readers.label_forms import (
     refuse_joined_labels,
 )
 from gele_ray.data.readers.sheet import Reading, Sheet, as_text
-from gele_ray.data.rows import MAX_CLASSES, Record, collect, with_facts
+from gele_ray.data.readers.text_columns import open_texts
+from gele_ray.stats.shortcuts import LEAST_SHARE_OF_ROWS, gives_label_away
+from gele_ray.task.labels import label_counts
 
 MAX_ROWS_TIMES_LABELS = 2_000_000_000  # multi-label targets take a byte for each
+SAMPLE_ROWS, MOST_COLUMNS, LONGEST_VALUE = 10_000, 100, 80
 
 
 @dataclass(frozen=True)
@@ -85,7 +90,7 @@ def _read(sheet: Sheet, columns: Columns, form: LabelForm, reading: Reading) -> 
     places: list[str] = []  # with groups, where each row is
     dates: list[str] = []
     date_lines: dict[str, int | str] = {}  # where each value first stands
-    others = OtherColumns(sheet, columns)
+    others = _OtherColumns(sheet, columns)
     without_labels: list[int | str] = []
     count, unspilled_labels = 0, set[str]()
 
@@ -179,3 +184,73 @@ def _with_groups(rows: pa.Table, groups: list[tuple[str, str]], places: list[str
     rows = rows.append_column("group", pa.array(keys).take(rows["example"]))
     rows = rows.append_column("place", pa.array(places, pa.string()).take(rows["example"]))
     return rows.append_column("group_name", spelt.take(rows["example"]))
+
+
+class _OtherColumns:
+    """What the columns that a study does not read have to tell: dates, and shortcuts to the label.
+    It keeps an even sample of a file's rows as they are read."""
+
+    def __init__(self, sheet: Sheet, columns: Columns) -> None:
+        read = {*columns.text, columns.label, *columns.indicators, *columns.spill}
+        self.places = [place for place in range(len(sheet.columns)) if place not in read]
+        # What stands beside a list of examples describes their class, and tells nothing more.
+        self.places = [] if sheet.of_examples else self.places[:MOST_COLUMNS]
+        self.titles = [sheet.columns[place] for place in self.places]
+        self.sample: list[tuple[list[str], list[str]]] = []  # a row's values, and its labels
+        self.rows, self.stride = 0, 1
+
+    def add(self, values: Sequence[Any], labels: list[str]) -> None:
+        if self.places and self.rows % self.stride == 0:
+            spelt = [as_text(values[place])[:LONGEST_VALUE] for place in self.places]
+            self.sample.append((spelt, labels))
+            if len(self.sample) == 2 * SAMPLE_ROWS:  # an odd stride keeps both of two alternating
+                self.sample, self.stride = self.sample[::3], 3 * self.stride
+        self.rows += 1
+
+    def with_dates(self) -> list[str]:
+        return [
+            title
+            for number, title in enumerate(self.titles)
+            if holds_dates(title, (values[number] for values, _ in self.sample))
+        ]
+
+    def shortcuts(self) -> list[str]:
+        found = (self._shortcut(number, title) for number, title in enumerate(self.titles))
+        return list(filter(None, found))
+
+    def _shortcut(self, column: int, title: str) -> str | None:
+        class_rows = Counter(label for _, labels in self.sample for label in labels)
+        rows_with, rows = Counter(values[column] for values, _ in self.sample), len(self.sample)
+        labels_with: dict[str, Counter[str]] = defaultdict(Counter)
+        for values, labels in self.sample:
+            if rows_with[values[column]] >= LEAST_SHARE_OF_ROWS * rows:
+                labels_with[values[column]].update(labels)
+        telling = [
+            (hits, value, label)
+            for value, counts in labels_with.items()
+            for label, hits in counts.most_common(1)
+            if gives_label_away(
+                hits, rows_with[value], class_rows[label], rows, len(labels_with) * len(self.titles)
+            )
+        ]
+        if not telling:
+            return None
+        hits, value, label = max(telling)
+        which = "have one value in it" if value else "are empty in it"
+        others = " Other values of it are as telling." if len(telling) > 1 else ""
+        return (
+            f"The column {title!r} nearly gives the label away: {rows_with[value] / rows:.0%} of "
+            f"the rows {which}, and {hits / rows_with[value]:.0%} of those are {label!r}.{others}"
+        )
+
+
+def read_unlabelled(
+    given: Path | pa.Table, reading: Reading, train: Source, notes: list[str]
+) -> pa.Table:
+    """Reads the texts as `predict` would. Any labels in the file are passed over."""
+    layout = Reading(classes=list(label_counts(train.rows["label"])), encoding=reading.encoding)
+    with open_texts(given, layout, train.text_columns) as (sheet, columns):
+        records = (Record(columns.text_of(row), UNLABELLED, line) for line, row in sheet.rows())
+        used = " + ".join(repr(sheet.columns[place]) for place in columns.text)
+        notes += [f"{sheet.name}: {sheet.format}; the unlabelled text is {used}.", *sheet.notes]
+        return collect(records, sheet.name, notes)

@@ -73,3 +73,11 @@ def respelling_note(names: Mapping[str, str]) -> str:
     if len(shown) > SHOWN_CLASSES:
         shown[SHOWN_CLASSES:] = [f"and so for {len(shown) - SHOWN_CLASSES:,} more"]
     return f"read {'; '.join(shown)}. --exact-labels keeps such spellings apart."
+
+
+def normalised_label(label: str) -> float | str:
+    """Returns a value that is equal for labels that look alike, such as `1`, `01` and `true`."""
+    try:
+        return float({"true": "1", "false": "0"}.get(label.lower(), label))
+    except ValueError:
+        return folded(label)

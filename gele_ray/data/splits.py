@@ -1,20 +1,20 @@
-"""Stratified splits and samples. They follow from the texts' hashes, so no seed can move them."""
+"""Stratified splits, folds and samples. They follow from the texts' hashes, not from a seed."""
 
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from gele_ray.common.errors import InputError
 from gele_ray.common.units import place_names, plural, some
 from gele_ray.data.balancing import balanced
-from gele_ray.data.groups import kept_together, linking_texts, without_shared_texts
 from gele_ray.task.labels import is_list, label_counts, label_numbers, strata
 
 HELD_OUT_SHARE, HELD_OUT_MOST = 0.15, 20_000  # for each split that we make
-_SPLIT_SALT, _SAMPLE_SALT = 1, 2
+_SPLIT_SALT, _SAMPLE_SALT, _FOLD_SALT = 1, 2, 3
 
 
 def held_out_size(rows: int) -> int:
@@ -30,14 +30,14 @@ def hold_out(
     A class with too few distinct texts to give every split one stays in train whole.
     """
     together, crossing = kept_together(rows, min(sizes.values()))
-    linking = linking_texts(rows) if "group" in rows.column_names else []
+    linking = _linking_texts(rows) if "group" in rows.column_names else []
     if not linking:
         return _hold_out(rows, together, sizes, notes, salt)
     found = f"{plural(len(linking), 'text')} in more than one group ({place_names(linking)})."
     if not crossing:
         notes.append(f"{found} Groups that share a text stay in one split.")
         return _hold_out(rows, together, sizes, notes, salt)
-    splits = without_shared_texts(_hold_out(rows, together, sizes, notes, salt))
+    splits = _without_shared_texts(_hold_out(rows, together, sizes, notes, salt))
     left_out = plural(len(rows) - sum(map(len, splits.values())), "row")
     notes.append(
         f"{found} The groups are split as they are, and such a text stays in only one split, "
@@ -212,3 +212,123 @@ def _fill(weights: NDArray[Any], quota: int) -> list[int]:
             taken.append(group)
             room -= weights[group]
     return taken or ([0] if quota and len(weights) else [])
+
+
+def fold_splits(rows: pa.Table, count: int, notes: list[str]) -> list[dict[str, pa.Table]]:
+    """Returns each fold's train, validation and test rows. Every row is in one fold's test."""
+    together, crossing = kept_together(rows, len(rows) // count)
+    fold_of, keys = _fold_numbers(rows, together, count), copy_keys(rows)
+    folds, own_notes = [], list[str]()
+    for fold in range(count):
+        test = rows.filter(fold_of == fold)
+        rest = rows.filter((fold_of != fold) & ~np.isin(keys, copy_keys(test)))
+        # Each fold validates on other rows, so that no one sample steers all the searches.
+        sizes, salt = {"validation": held_out_size(len(rest))}, _FOLD_SALT + 1 + fold
+        folds.append({**hold_out(rest, sizes, own_notes if fold else notes, salt), "test": test})
+    if crossing:
+        left_out = max(len(rows) - sum(map(len, splits.values())) for splits in folds)
+        notes.append(
+            "A text that stands in several groups is never trained on where it is tested, so a "
+            f"fold leaves out up to {plural(left_out, 'row')}."
+        )
+    return folds
+
+
+def _fold_numbers(rows: pa.Table, together: NDArray[Any], count: int) -> NDArray[np.int64]:
+    groups = Groups.of(rows, together, _FOLD_SALT)
+    if len(groups.ranks) < max(count, 3):
+        kind = "group" if "group" in rows.column_names else "distinct text"
+        raise InputError(
+            f"The rows form {plural(len(groups.ranks), kind)}: too few for {count} folds."
+        )
+    shares = np.full(count, 1 / count)
+    if is_list(rows["label"]):
+        fold_of = groups.iterative_parts(shares, _FOLD_SALT)
+    else:
+        fold_of = _dealt_to_folds(groups, count)
+    targets = np.outer(shares, groups.counts.sum(axis=0))
+    return np.asarray(balanced(fold_of, groups.counts, targets, groups.ranks)[groups.group_of])
+
+
+def _dealt_to_folds(groups: Groups, count: int) -> NDArray[np.int64]:
+    """Deals out the groups, largest first, each to the fold that has least of its classes."""
+    members, sizes = groups.counts[:, :-1], groups.sizes
+    totals, filled = members.sum(axis=0), np.zeros(count)
+    held, fold_of = np.zeros((count, len(totals))), np.zeros(len(sizes), dtype=np.int64)
+    for group in np.lexsort((groups.ranks, -sizes)).tolist():
+        span = slice(*members.indptr[group : group + 2])
+        its_classes, counts = members.indices[span], members.data[span]
+        crowding = (held[:, its_classes] @ (counts / totals[its_classes])).round(9)
+        fold = fold_of[group] = np.lexsort((filled, crowding))[0]
+        held[fold, its_classes] += counts
+        filled[fold] += sizes[group]
+    return fold_of
+
+
+def copy_keys(rows: pa.Table) -> NDArray[np.uint64]:
+    """Returns keys that are equal for copies of a text, and for near-copies if they are known."""
+    return np.asarray(rows["near_key" if "near_key" in rows.column_names else "key"].to_numpy())
+
+
+def kept_together(rows: pa.Table, largest: int) -> tuple[NDArray[np.uint64], bool]:
+    """Returns keys that are equal for rows that must stay in one split, and whether any text
+    still crosses them. Groups that share a text are joined, unless that exceeds `largest` rows."""
+    if "group" not in rows.column_names:
+        return copy_keys(rows), False
+    chains = pa.table({"chain": _chained_groups(rows), "group": rows["group"]})
+    sizes = chains.group_by("chain").aggregate([("group", "count_distinct"), ([], "count_all")])
+    joined = sizes["count_all"].to_numpy()[sizes["group_count_distinct"].to_numpy() > 1]
+    crossing = bool(joined.max(initial=0) > largest)
+    return chains["group" if crossing else "chain"].to_numpy(), crossing
+
+
+def _linking_texts(rows: pa.Table) -> list[int | str]:
+    """Lists the first place of each text that is in several groups, the most widespread first."""
+    rows = pa.table({"key": copy_keys(rows), "group": rows["group"], "place": rows["place"]})
+    spread = rows.group_by("key").aggregate([("group", "count_distinct")])
+    shared = spread.filter(spread["group_count_distinct"].to_numpy() > 1)
+    keys = shared.sort_by([("group_count_distinct", "descending"), ("key", "ascending")])["key"]
+    places = pc.index_in(keys, rows["key"].combine_chunks())
+    return list(rows["place"].take(places).to_pylist())
+
+
+def _without_shared_texts(splits: dict[str, pa.Table]) -> dict[str, pa.Table]:
+    """Keeps a text that stands in several splits in one of them, so that all shrink alike.
+
+    `train` is the first split, and keeps any text that is common.
+    """
+    sizes = np.array([len(rows) for rows in splits.values()])
+    part_of = np.repeat(np.arange(len(sizes)), sizes)
+    keys = np.concatenate([copy_keys(rows) for rows in splits.values()])
+    _, text_of = np.unique(keys, return_inverse=True)
+    counts = np.zeros((text_of.max() + 1, len(sizes)), dtype=np.int64)  # (texts, splits)
+    np.add.at(counts, (text_of, part_of), 1)
+    home = (counts > 0).argmax(axis=1)
+    is_open = ((counts > 0).sum(axis=1) > 1) & (counts[:, 0] <= len(keys) ** 0.5)
+    filled = np.bincount(part_of[(home[text_of] == part_of) & ~is_open[text_of]], None, len(sizes))
+    for text in np.flatnonzero(is_open).tolist():
+        home[text] = part = np.where(counts[text], filled / sizes, np.inf).argmin()
+        filled[part] += counts[text, part]
+    kept = {}
+    masks = np.split(home[text_of] == part_of, sizes.cumsum()[:-1])
+    for (name, rows), is_kept in zip(splits.items(), masks, strict=True):
+        if not is_kept.any():
+            raise InputError(
+                f"Every text of the groups in {name} also stands in another split, so none is left "
+                "there. The groups need texts of their own."
+            )
+        kept[name] = rows.filter(is_kept)
+    return kept
+
+
+def _chained_groups(rows: pa.Table) -> NDArray[np.uint64]:
+    """Returns keys that are equal for rows linked by a text or a group, even through other rows."""
+    from scipy.sparse import coo_array, csgraph
+
+    texts = copy_keys(rows)
+    distinct, text_of = np.unique(texts, return_inverse=True)
+    group_of = len(distinct) + np.unique(rows["group"].to_numpy(), return_inverse=True)[1]
+    links = coo_array((np.ones(len(texts)), (text_of, group_of)), shape=(group_of.max() + 1,) * 2)
+    component = csgraph.connected_components(links, directed=False)[1][: len(distinct)]
+    lowest = distinct[np.unique(component, return_index=True)[1]]
+    return np.asarray(lowest[component[text_of]])

@@ -14,8 +14,7 @@ from typing import Any
 import pyarrow as pa
 
 from gele_ray.common.errors import require_count
-from gele_ray.data.dataset import Dataset, DatasetInfo
-from gele_ray.data.rows import Record, collect
+from gele_ray.data.dataset import Dataset, DatasetInfo, Record, collect
 
 REVISION = 1
 LABEL_NOISE = 0.03

@@ -12,10 +12,9 @@ from types import SimpleNamespace
 import pytest
 
 from gele_ray import InputError
-from gele_ray.data import benchmark, download
-from gele_ray.data.catalogue import zhang_sets
+from gele_ray.data import benchmark, catalogue, download
 from gele_ray.data.corpus import load_corpus
-from gele_ray.data.published_files import Origin
+from gele_ray.data.download import Origin
 
 RNG = random.Random(0)
 CSV = "".join(f'"{i % 5 + 1}","review {RNG.random()}"\n' for i in range(100)).encode()
@@ -59,7 +58,7 @@ def serve(monkeypatch):
         reply.update(body=body, status=status, length=length or len(body), busy=busy, requests=0)
         url = f"http://127.0.0.1:{server.server_port}/{name}"
         origin = Origin(url, dict.fromkeys(["train.csv", "test.csv"], of_files), 1, checksum)
-        monkeypatch.setitem(zhang_sets.ORIGINS, "yelp_review_full_csv", [origin])
+        monkeypatch.setitem(catalogue.ORIGINS, "yelp_review_full_csv", [origin])
         return benchmark("yelp_full").downloads(None)[0]
 
     yield point_at
@@ -133,7 +132,7 @@ def test_an_archive_that_unpacks_past_the_limit_is_refused(serve, monkeypatch):
 
 
 def test_every_published_download_has_a_checksum():
-    for dataset in zhang_sets.ZHANG_SETS:
+    for dataset in catalogue.ZHANG_SETS:
         for wanted in dataset.downloads(None):
             assert wanted.archive_checksum or all(wanted.files.values())
 

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from gele_ray import InputError
-from gele_ray.data.readers import text
+from gele_ray.data.readers import decoding
 from gele_ray.data.readers.predictions import read_predictions
 from gele_ray.data.readers.sheet import Reading
 from gele_ray.data.source import read_source
@@ -49,7 +49,7 @@ def test_a_code_page_is_found_and_named_unless_it_is_given(tmp_path, encoding, t
 
 def test_tiny_files_of_a_class_share_an_encoding_but_unicode_ones_keep_theirs(tmp_path):
     tiny = "sağ"
-    assert text.find_encoding(tiny.encode("cp1254")) != "cp1254"
+    assert decoding.find_encoding(tiny.encode("cp1254")) != "cp1254"
     texts = [*TURKISH, tiny, TURKISH[0], TURKISH[1], *RUSSIAN]
     names = ["a/1", "a/2", "a/3", "a/4", "a/5", "b/1", "b/2"]
     encodings = ["cp1254"] * 3 + ["utf-8", "utf-16"] + ["cp1251"] * 2
@@ -75,7 +75,7 @@ def test_unicode_gets_no_warning_whatever_it_holds(tmp_path, last):
 
 @pytest.mark.parametrize("name", ["f.csv", "f.json"])
 def test_beyond_the_bytes_looked_at_utf8_is_read_and_a_bad_byte_named(tmp_path, monkeypatch, name):
-    monkeypatch.setattr(text, "DETECTION_BYTES", 1000)
+    monkeypatch.setattr(decoding, "DETECTION_BYTES", 1000)
     texts = [*["plain words"] * 1998, "un café"]
     rows = [json.dumps({"text": own, "label": "a"}, ensure_ascii=False) for own in texts]
     content = "[\n" + ",\n".join(rows) + "]"
@@ -152,7 +152,7 @@ def test_a_damaged_byte_is_named_in_an_archive_a_folder_and_parquet(tmp_path):
 
 def test_a_few_words_that_look_like_damaged_utf8_share_the_code_page_of_their_class(tmp_path):
     texts = [*CHINESE, "没 好"]
-    assert text.find_encoding(texts[-1].encode("gbk")) == "utf-8"
+    assert decoding.find_encoding(texts[-1].encode("gbk")) == "utf-8"
     write_folder(tmp_path, {f"a/{n}": own.encode("gbk") for n, own in enumerate(texts)})
     assert read(tmp_path)[0] == texts
 
@@ -173,4 +173,4 @@ def test_a_byte_order_mark_means_utf8_so_a_stray_byte_is_named(tmp_path):
 def test_a_benchmarks_bad_byte_gets_no_advice_of_a_flag_that_it_lacks(tmp_path):
     (tmp_path / "f.csv").write_bytes(b"one\ncaf\xe9\n")
     with pytest.raises(InputError, match=r"line 2: not utf-8 text\. .* published one again\.$"):
-        list(text.published_lines(tmp_path / "f.csv", "utf-8"))
+        list(decoding.published_lines(tmp_path / "f.csv", "utf-8"))

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from gele_ray import Study, read_results
 from gele_ray.data import labelled_texts
-from gele_ray.data.rows import Record, collect
+from gele_ray.data.dataset import Record, collect
 from gele_ray.data.splits import hold_out
 from gele_ray.models import NaiveBayes
 from tests.support import folds_of, sweep_here

@@ -21,7 +21,7 @@ from hypothesis import strategies as st
 
 from gele_ray import InputError
 from gele_ray.data import source as source_module
-from gele_ray.data.readers import compressed
+from gele_ray.data.readers import decoding
 from gele_ray.data.readers.frames import to_arrow
 from gele_ray.data.readers.sheet import Reading
 from gele_ray.data.source import read_source
@@ -251,7 +251,7 @@ def test_limits_on_classes_and_unpacked_size(tmp_path, monkeypatch):
     monkeypatch.setattr(source_module, "MAX_CLASSES", 2)
     with pytest.raises(InputError, match="over 2 different labels"):
         read(tmp_path / "f.csv", delimited())
-    monkeypatch.setattr(compressed, "ALWAYS_ALLOWED_BYTES", 1000)
+    monkeypatch.setattr(decoding, "ALWAYS_ALLOWED_BYTES", 1000)
     for name, content in (("f.gz", gzip.compress(bytes(10**7))), ("f.zip", zipped(a=bytes(10**7)))):
         with pytest.raises(InputError, match="unpacks to more than"):
             read(tmp_path / name, content)

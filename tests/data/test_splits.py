@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from gele_ray import InputError
 from gele_ray.data import labelled_texts
 from gele_ray.data.corpus import load_corpus
-from gele_ray.data.rows import Record, collect
+from gele_ray.data.dataset import Record, collect
 from gele_ray.data.splits import hold_out, sample
 
 

@@ -6,8 +6,8 @@ import pytest
 
 from gele_ray import InputError
 from gele_ray.data import benchmark
+from gele_ray.data.catalogue import read_zhang, unescape_ag, unescape_breaks
 from gele_ray.data.corpus import load_corpus
-from gele_ray.data.readers.zhang import read_zhang, unescape_ag, unescape_breaks
 
 ROWS = [["1", 'A "café"', "one, two; three"], ["2", "NA", "line\x85break"], ["4", "", "last"]]
 EXPECTED = [('A "café" one, two; three', "1"), ("NA line\x85break", "2"), ("last", "4")]

@@ -1,1 +1,1 @@
-"""File formats, one per module."""
+"""The file formats. Each reader gives a `Sheet`, and `detect` chooses among them."""

@@ -1,7 +1,10 @@
-"""Works out what kind of file a user has given, from its content first and its name second."""
+"""Works out what kind of file a user has given, from its content first and its name second.
+
+What is in no other format is read by the line: as fastText's, as `label text`, or as text alone.
+"""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import islice
@@ -10,23 +13,41 @@ from pathlib import Path, PurePath
 import pyarrow as pa
 
 from gele_ray.common.errors import InputError
-from gele_ray.data.readers import delimited, lines, rasa
-from gele_ray.data.readers.annotations import doccano
-from gele_ray.data.readers.annotations.detect import read_annotations
+from gele_ray.data.readers.annotations import MEMBER_SUFFIXES, joined_members, read_annotations
 from gele_ray.data.readers.columns import LABEL_NAMES, TEXT_NAMES, plain_name, repeats
-from gele_ray.data.readers.compressed import unpacked, zip_members
-from gele_ray.data.readers.examples import with_example_rows
-from gele_ray.data.readers.excel import read_excel
-from gele_ray.data.readers.folders import entries, is_data, read_folder
-from gele_ray.data.readers.frames import read_arrow, read_parquet
+from gele_ray.data.readers.decoding import (
+    encoding_warnings,
+    find_encoding,
+    first_bytes,
+    numbered_lines,
+    unpacked,
+    zip_members,
+)
+from gele_ray.data.readers.folders import entries, holds_parts, is_data, read_folder, read_parts
+from gele_ray.data.readers.frames import (
+    is_saved_dataset,
+    read_arrow,
+    read_parquet,
+    read_saved_dataset,
+)
+from gele_ray.data.readers.grids import find_separator, read_delimited, read_excel
+from gele_ray.data.readers.intents import (
+    YAML_SUFFIXES,
+    is_rasa_markdown,
+    looks_like_yaml,
+    read_rasa,
+    with_example_rows,
+)
 from gele_ray.data.readers.json_records import looks_like_json, read_json
 from gele_ray.data.readers.nested import with_fields
-from gele_ray.data.readers.parts import holds_parts, read_parts
-from gele_ray.data.readers.saved_dataset import is_saved_dataset, read_saved_dataset
-from gele_ray.data.readers.sheet import SAMPLE_ROWS, EmptyFileError, Reading, Sheet
-from gele_ray.data.readers.text import encoding_warnings, find_encoding, first_bytes, numbered_lines
+from gele_ray.data.readers.sheet import SAMPLE_ROWS, EmptyFileError, Reading, Sheet, SheetRow
+from gele_ray.data.spellings import class_finder
 
 REGULAR_SHARE = 0.8  # of rows with one number of fields, for a file whose name does not say CSV
+PREFIX = "__label__"
+_BURIED_PREFIX = re.compile(rf"(?i:(?<=\S){PREFIX})|(?!{PREFIX})(?i:{PREFIX})")
+# What no ordinary word has: 1, -1, class_a, DESC:manner, rec.autos, [spam], #ad, or a lone sign.
+_LABEL_MARK = re.compile(r"[\d_]|\w[:./-]\w|^[\[<#]|^[+-]$")
 
 
 @contextmanager
@@ -54,7 +75,7 @@ def _of_members(source: Path | pa.Table, reading: Reading, stack: ExitStack) -> 
     else:
         return None
     for name in map(PurePath, names):  # a dataset's splits are not votes
-        if name.suffix.lower() not in doccano.MEMBER_SUFFIXES or name.stem.lower() == "train":
+        if name.suffix.lower() not in MEMBER_SUFFIXES or name.stem.lower() == "train":
             return None
 
     def files() -> Iterator[Sheet]:
@@ -63,7 +84,7 @@ def _of_members(source: Path | pa.Table, reading: Reading, stack: ExitStack) -> 
             if first_bytes(path).strip(b'[]" \r\n'):  # a member may have confirmed no text
                 yield _read_text(path, PurePath(name).name, reading)
 
-    return doccano.joined_members(source.name, files())
+    return joined_members(source.name, files())
 
 
 @contextmanager
@@ -98,8 +119,8 @@ def _read_text(path: Path, name: str, reading: Reading) -> Sheet:
     named_json, named_csv = suffix in (".json", ".jsonl", ".ndjson"), suffix in (".csv", ".tsv")
     if not opening and not any(line.strip() for _, line in numbered_lines(path, encoding)):
         raise EmptyFileError(name)
-    if suffix in rasa.YAML_SUFFIXES and not reading.format:
-        sheet = rasa.read_rasa(path, name, encoding)
+    if suffix in YAML_SUFFIXES and not reading.format:
+        sheet = read_rasa(path, name, encoding)
     elif reading.format == "json" or (
         not reading.format and (named_json or (looks_like_json(opening) and not named_csv))
     ):
@@ -107,7 +128,7 @@ def _read_text(path: Path, name: str, reading: Reading) -> Sheet:
     elif opening.lower().startswith(("<!doctype", "<html", "<?xml")) and not reading.format:
         raise InputError(f"{name} is an HTML or XML page, not data. Did a download go wrong?")
     else:
-        sheet = _read_lines(path, name, encoding, reading, named_csv)
+        sheet = _read_table_or_lines(path, name, encoding, reading, named_csv)
     if encoding != "utf-8":
         sheet.format += f", {encoding}"
     if not reading.encoding:
@@ -115,7 +136,9 @@ def _read_text(path: Path, name: str, reading: Reading) -> Sheet:
     return sheet
 
 
-def _read_lines(path: Path, name: str, encoding: str, reading: Reading, named_csv: bool) -> Sheet:
+def _read_table_or_lines(
+    path: Path, name: str, encoding: str, reading: Reading, named_csv: bool
+) -> Sheet:
     sample, size = [], 0
     filled = (line for _, line in numbered_lines(path, encoding) if line.strip())
     for line in islice(filled, SAMPLE_ROWS):
@@ -126,16 +149,16 @@ def _read_lines(path: Path, name: str, encoding: str, reading: Reading, named_cs
     if not form and re.match(r"(?i)(%.*\s+)*+@relation\s.*\s+(%.*\s+)*+@attr", "".join(sample)):
         raise InputError(f"{name} is in Weka's ARFF format, which is not read. Save it as CSV.")
     if not form and not separator and not named_csv:
-        if rasa.looks_like_yaml(sample):
-            return rasa.read_rasa(path, name, encoding)
-        if rasa.is_rasa_markdown(sample):
+        if looks_like_yaml(sample):
+            return read_rasa(path, name, encoding)
+        if is_rasa_markdown(sample):
             raise InputError(
                 f"{name} is in Rasa's old Markdown format, which is not read. Convert it to YAML."
             )
-    if not form and not separator and lines.is_fasttext(sample):
+    if not form and not separator and _is_fasttext(sample):
         form = "fasttext"
     if not separator and form in (None, "delimited"):
-        found, share = delimited.find_separator(sample)
+        found, share = find_separator(sample)
         if plain_name(sample[0]) in TEXT_NAMES:  # the header of a single column
             separator = "," if named_csv and path.suffix.lower() != ".tsv" else "\t"
         elif form or (found and _is_table(sample, found, share, reading)):
@@ -148,9 +171,9 @@ def _read_lines(path: Path, name: str, encoding: str, reading: Reading, named_cs
         if named_csv or form:
             separator = separator or found or ","
     if separator and form in (None, "delimited"):
-        return delimited.read_delimited(path, name, encoding, separator, sample, reading)
-    form = form or ("label-text" if lines.starts_with_labels(sample, reading) else "lines")
-    return lines.read_lines(path, name, encoding, form, reading)
+        return read_delimited(path, name, encoding, separator, sample, reading)
+    form = form or ("label-text" if _starts_with_labels(sample, reading) else "lines")
+    return _read_lines(path, name, encoding, form, reading)
 
 
 def _is_table(sample: list[str], separator: str, share: float, reading: Reading) -> bool:
@@ -174,6 +197,67 @@ def _is_punctuation(sample: list[str], separator: str, reading: Reading) -> bool
 
 
 def _are_labels_or_ids(words: list[str], reading: Reading) -> bool:
-    if lines.look_like_labels(words):
+    if _look_like_labels(words):
         return True
-    return repeats(words) if reading.classes is None else lines.are_classes(words, reading.classes)
+    return repeats(words) if reading.classes is None else are_classes(words, reading.classes)
+
+
+def _is_fasttext(lines: list[str]) -> bool:
+    return sum(line.startswith(PREFIX) or f" {PREFIX}" in line for line in lines) > len(lines) / 2
+
+
+def _look_like_labels(words: list[str]) -> bool:
+    """Whether the words are codes, as opposed to ordinary words that can open a sentence."""
+    return sum(bool(_LABEL_MARK.search(word)) for word in words) >= 0.8 * len(words)
+
+
+def are_classes(words: list[str], classes: Collection[str]) -> bool:
+    """Whether the words are the classes, in any spelling but that of a sentence's first word."""
+    find = class_finder(classes)
+    fitting = [word for word in words if word in classes or (find(word) and not word.istitle())]
+    return len(fitting) >= 0.8 * len(words)
+
+
+def _starts_with_labels(lines: list[str], reading: Reading) -> bool:
+    """Whether the first word of each line is its label."""
+    words = [line.split(None, 1)[0] for line in lines]
+    if reading.classes is not None:  # or "What" and "How" would be cut off a list of questions
+        return are_classes(words, reading.classes)
+    if not repeats(words) or any(mark in word for word in words for mark in ',;"'):
+        return False
+    capitals = all(len(word) > 1 and word.isupper() for word in words)  # SPAM, HAM
+    stand_out = capitals and not "".join(lines).isupper()
+    return _look_like_labels(words) or stand_out or reading.label in ("1", "label")
+
+
+def _fasttext(line: str) -> Sequence[object]:
+    words = line.split()
+    labels = [word.removeprefix(PREFIX) for word in words if word.startswith(PREFIX)]
+    if len(labels) == 1 and words[0].startswith(PREFIX):
+        return [labels[0], "".join(line.split(None, 1)[1:]).strip()]
+    return [labels, " ".join(word for word in words if not word.startswith(PREFIX))]
+
+
+def _label_text(line: str) -> Sequence[object]:
+    return [*line.strip().split(None, 1), ""][:2]
+
+
+def _read_lines(path: Path, name: str, encoding: str, form: str, reading: Reading) -> Sheet:
+    splitters: dict[str, tuple[str, Callable[[str], Sequence[object]]]] = {
+        "fasttext": ("fastText lines", _fasttext),
+        "label-text": ("lines of a label, a space and a text", _label_text),
+        "lines": ("one text to a line", lambda line: [line.rstrip("\r\n")]),
+    }
+    described, split = splitters[form]
+
+    def rows() -> Iterator[SheetRow]:
+        for number, line in numbered_lines(path, encoding):
+            if form == "fasttext" and reading.classes is None and _BURIED_PREFIX.search(line):
+                raise InputError(
+                    f"{name}, line {number}: {PREFIX} must be in lower case and start a word, or "
+                    "its label would be read as text. Put a space before it, and no quote."
+                )
+            if form == "lines" or line.strip():
+                yield number, split(line)
+
+    return Sheet(name, described, ["text"] if form == "lines" else ["label", "text"], rows)

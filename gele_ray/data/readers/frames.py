@@ -1,17 +1,24 @@
-"""Reads Parquet files and tables in memory: polars, pandas, Arrow or a Hugging Face dataset."""
+"""Reads tables that have types: Parquet, data frames, and Hugging Face datasets.
 
-from collections.abc import Callable, Iterable, Iterator
+A folder that `save_to_disk` wrote is read without the `datasets` library.
+"""
+
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from gele_ray.common.errors import InputError
-from gele_ray.data.readers.class_labels import class_names, with_names
+from gele_ray.common.errors import InputError, unknown
+from gele_ray.common.units import some
 from gele_ray.data.readers.sheet import EmptyFileError, Sheet, SheetRow, as_text
 
 BATCH_ROWS = 4096
+_SPLITS, _STATE, _INFO = "dataset_dict.json", "state.json", "dataset_info.json"
+_SPLIT_NAMES = {"validation": ("validation", "valid", "val", "dev"), "test": ("test",)}
 
 
 def read_parquet(path: Path, name: str) -> Sheet:
@@ -24,11 +31,11 @@ def read_parquet(path: Path, name: str) -> Sheet:
     first = next(batches(), None)
     if first is None:
         raise EmptyFileError(name)
-    return sheet_of_batches(name, "Parquet", first.schema, batches)
+    return _sheet_of_batches(name, "Parquet", first.schema, batches)
 
 
 def read_arrow(table: pa.Table, name: str) -> Sheet:
-    return sheet_of_batches(
+    return _sheet_of_batches(
         name, "a table in memory", table.schema, lambda: table.to_batches(BATCH_ROWS)
     )
 
@@ -58,7 +65,7 @@ def _spell_numbers(value: Any) -> Any:
     return as_text(value) if isinstance(value, int | float) else value
 
 
-def sheet_of_batches(
+def _sheet_of_batches(
     name: str,
     form: str,
     schema: pa.Schema,
@@ -78,3 +85,136 @@ def sheet_of_batches(
                 yield f"row {(number := number + 1)}", row
 
     return Sheet(name, form, list(schema.names), rows, schema=schema.remove_metadata())
+
+
+def class_names(features: Mapping[str, Any]) -> dict[str, list[str]]:
+    """Finds the names for each column of classes or of lists of them, in the features as JSON."""
+    found = {}
+    for title, feature in features.items():
+        inner_feature = feature[0] if isinstance(feature, list) else feature.get("feature", feature)
+        if (
+            isinstance(inner_feature, dict)
+            and inner_feature.get("_type") == "ClassLabel"
+            and inner_feature.get("names")
+        ):
+            found[title] = inner_feature["names"]
+    return found
+
+
+def with_names(table: pa.Table, names: Mapping[str, list[str]]) -> pa.Table:
+    """Returns the table with names for numbers. A hidden label, -1, becomes a missing one."""
+    for place, title in enumerate(table.column_names):
+        if title in names:
+            spelt = [_named(cell, names[title], title) for cell in table[title].to_pylist()]
+            kind = pa.list_(pa.string()) if table[title].type.num_fields else pa.string()
+            table = table.set_column(place, title, pa.array(spelt, kind))
+    return table.replace_schema_metadata()
+
+
+def labels_are_hidden(tables: Iterable[pa.Table], names: Mapping[str, list[str]]) -> bool:
+    """Whether a split has columns of classes, and no label in any. The tables are `with_names`."""
+    return bool(names) and not any(
+        any(table[title].to_pylist()) for table in tables for title in names
+    )
+
+
+def _named(number: Any, names: list[str], title: str) -> str | list[Any] | None:
+    if isinstance(number, list):
+        named = [_named(item, names, title) for item in number]
+        return None if None in named else named
+    if number is None or number < 0:
+        return None
+    if number >= len(names):
+        raise InputError(f"Column {title!r} holds class {number}, but has {len(names)} names.")
+    return names[int(number)]
+
+
+def is_saved_dataset(folder: Path) -> bool:
+    return has_splits(folder) or ((folder / _STATE).is_file() and (folder / _INFO).is_file())
+
+
+def has_splits(folder: Path) -> bool:
+    """Whether the folder holds a DatasetDict."""
+    return (folder / _SPLITS).is_file()
+
+
+def split_folders(folder: Path) -> dict[str, Path]:
+    with _reading(folder):
+        return {
+            name: folder / name for name in json.loads((folder / _SPLITS).read_bytes())["splits"]
+        }
+
+
+def own_splits(folder: Path, given: Mapping[str, object], notes: list[str]) -> dict[str, Path]:
+    """Returns a DatasetDict's train split, and its validation and test unless they are `given`."""
+    left = split_folders(folder)
+    if "train" not in left:
+        raise unknown("split", "train", left, str(folder))
+    found = {"train": left.pop("train")}
+    named = [source for source in given.values() if isinstance(source, Path)]
+    left = {name: path for name, path in left.items() if path not in named}
+    for role, names in _SPLIT_NAMES.items():
+        name = next((name for name in names if name in left), None)
+        if name and role not in given:
+            path = left.pop(name)
+            if labels_are_hidden(_tables(path), _class_names(path)):
+                notes.append(
+                    f"{folder.name}: the split {name!r} has no labels, so it was left out and a "
+                    "part of train takes its place."
+                )
+            else:
+                found[role] = path
+    if left:
+        notes.append(f"{folder.name}: these of its splits were not read: {some(left)}.")
+    return found
+
+
+def read_saved_dataset(folder: Path) -> Sheet:
+    if has_splits(folder):
+        splits = split_folders(folder)
+        raise InputError(
+            f"{folder} holds the splits {some(splits)}. Name the folder of one, such as "
+            f"{folder / max(splits, key='test'.__eq__, default='test')}."
+        )
+    first = next(_tables(folder), None)
+    name = f"{folder.parent.name}/{folder.name}" if has_splits(folder.parent) else folder.name
+    if first is None:
+        raise EmptyFileError(name)
+    return _sheet_of_batches(
+        name, "a saved Hugging Face dataset", first.schema, lambda: _tables(folder)
+    )
+
+
+def _class_names(folder: Path) -> dict[str, list[str]]:
+    with _reading(folder):
+        return class_names(json.loads((folder / _INFO).read_bytes())["features"] or {})
+
+
+def _tables(folder: Path) -> Iterator[pa.Table]:
+    names = _class_names(folder)
+    with _reading(folder):
+        # Only the listed files, as `map` leaves its own beside them.
+        for shard in json.loads((folder / _STATE).read_bytes())["_data_files"]:
+            with pa.memory_map(str(folder / shard["filename"])) as file:
+                for batch in pa.ipc.open_stream(file):
+                    for start in range(0, len(batch), BATCH_ROWS):
+                        yield with_names(pa.table(batch.slice(start, BATCH_ROWS)), names)
+
+
+@contextmanager
+def _reading(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{folder}: {error}") from None
+    except (
+        pa.ArrowException,
+        OSError,
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+    ) as error:
+        raise InputError(
+            f"{folder} is a saved dataset, but cut short or damaged: {error}"
+        ) from None

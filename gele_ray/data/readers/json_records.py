@@ -8,9 +8,9 @@ from typing import Any
 
 from gele_ray.common.errors import InputError
 from gele_ray.data.readers.columns import LABEL_NAMES, TEXT_NAMES, plain_name, repeats
-from gele_ray.data.readers.examples import names_examples
+from gele_ray.data.readers.decoding import not_decoded, numbered_lines
+from gele_ray.data.readers.intents import names_examples
 from gele_ray.data.readers.sheet import EmptyFileError, Reading, Sheet, SheetRow
-from gele_ray.data.readers.text import not_decoded, numbered_lines
 
 MAX_COLUMNS = 2000
 

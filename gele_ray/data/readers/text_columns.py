@@ -19,9 +19,8 @@ from gele_ray.data.readers.columns import (
     plain_name,
     repeats,
 )
-from gele_ray.data.readers.detect import open_sheet
+from gele_ray.data.readers.detect import are_classes, open_sheet
 from gele_ray.data.readers.frames import to_arrow
-from gele_ray.data.readers.lines import are_classes
 from gele_ray.data.readers.nested import NestedTextError, are_spelt_objects, words_of
 from gele_ray.data.readers.sheet import Reading, Sheet, as_text
 from gele_ray.task.inputs import checked_text

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gele_ray.common.errors import InputError
-from gele_ray.data.readers.compressed import open_bytes
+from gele_ray.data.readers.decoding import open_bytes
 
 MAX_LINE_BYTES = 1 << 20
 USUAL_WIDTH = 300

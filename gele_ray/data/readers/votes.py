@@ -1,14 +1,18 @@
-"""Settles each text's labels from the votes on it, and notes what was skipped or disputed."""
+"""What labellers said of each text, and the labels that their votes settle on."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 from gele_ray.common.errors import InputError
-from gele_ray.common.units import place_names, plural
-from gele_ray.data.inspection import normalised_label
-from gele_ray.data.readers.annotations.export import Answers, Choice, Skipped, Vote
+from gele_ray.common.units import place_name, place_names, plural
+from gele_ray.data.readers.columns import Columns
+from gele_ray.data.readers.sheet import Sheet
+from gele_ray.data.spellings import normalised_label
 
+Choice = frozenset[str]  # the labels that were chosen, out of all
+Answers = dict[str, bool]  # yes or no, for only those labels that were asked about
 Place = int | str
 Labels = dict[Place, list[str] | None]  # by the first row of each text; None is not labelled
 
@@ -24,6 +28,47 @@ _NONE_APPLIES = (
     "to which no label applies counted as not labelled, as no text has two labels; for "
     "multi-label data give --label-separator ,"
 )
+
+
+class Skipped(NamedTuple):
+    """An entry that gives no label."""
+
+    reason: str  # follows a count of entries, as in "2 annotations marked as cancelled"
+    noun: str = "annotation"
+
+
+class Vote(NamedTuple):
+    """What one labeller said of one text."""
+
+    where: int | str
+    said: Choice | Answers | Skipped
+    about: str | None = None  # equal in the rows of one text; None where each text has one row
+    labeller: str = ""  # where it is known, a later vote replaces this labeller's earlier one
+    time: float = 0  # of votes with the same time, the one further down is the later
+
+
+@dataclass(frozen=True)
+class Export:
+    """A sheet that was recognised as a tool's export."""
+
+    tool: str
+    # From the columns of the text, gives the name of the question and the votes on it.
+    votes: Callable[[Columns], tuple[str, Iterator[Vote]]]
+    text_among: Sequence[int] = ()
+
+
+def places(sheet: Sheet) -> dict[str, int]:
+    """Maps the columns' names, in lower case, to their places."""
+    return {title.strip().lower(): place for place, title in enumerate(sheet.columns)}
+
+
+def row_error(sheet: Sheet, where: int | str, problem: str) -> InputError:
+    return InputError(f"{sheet.name}, {place_name(where)}: {problem}")
+
+
+def objects(value: Any) -> list[dict[str, Any]]:
+    """Returns the objects in a list, and none for any other value."""
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
 @dataclass

@@ -10,7 +10,9 @@ from typing import Any
 
 from gele_ray.common.errors import InputError, unknown
 from gele_ray.common.units import some
-from gele_ray.data.readers.annotations.export import (
+from gele_ray.data.readers.columns import Columns, has_column, repeats
+from gele_ray.data.readers.sheet import Reading, Sheet, as_text
+from gele_ray.data.readers.votes import (
     Choice,
     Export,
     Skipped,
@@ -19,8 +21,6 @@ from gele_ray.data.readers.annotations.export import (
     places,
     row_error,
 )
-from gele_ray.data.readers.columns import Columns, has_column, repeats
-from gele_ray.data.readers.sheet import Reading, Sheet, as_text
 
 _TOOL = "Label Studio's export"
 _IN_EVERY_TABLE = {"id", "annotator", "annotation_id", "lead_time"}
