@@ -9,16 +9,16 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
-
 from gele_ray.common import cache
 from gele_ray.common.errors import InputError, UnavailableError, unknown
-from gele_ray.data.dataset import Dataset, DatasetInfo, Record, collect
+from gele_ray.data.dataset import Dataset, DatasetInfo, Record, Splits, collect
 from gele_ray.data.download import Download, Origin, PublishedFiles
+from gele_ray.data.notes import Note
 from gele_ray.data.readers.decoding import published_lines
 from gele_ray.data.readers.grids import csv_rows, find_separator
 from gele_ray.data.readers.json_records import parse_json_lines
 from gele_ray.data.splits import hold_out
+from gele_ray.task.inputs import Inputs
 
 MIRROR = "https://s3.amazonaws.com/fast-ai-nlp"
 AG_FILES = "https://raw.githubusercontent.com/mhjabreel/CharCnn_Keras/master/data/ag_news_csv"
@@ -74,10 +74,11 @@ class ZhangSet(PublishedDataset):
     def published(self) -> list[PublishedFiles]:
         return [PublishedFiles(self.name, self.directory, ORIGINS[self.directory])]
 
-    def read(self, folder: Path | None, notes: list[str]) -> dict[str, pa.Table]:
+    def read(self, folder: Path | None, notes: list[Note]) -> Splits:
         unescape = unescape_ag if self.name == "ag_news" else unescape_breaks
+        inputs = Inputs.of_texts(f"column_{number + 2}" for number in range(self.fields))
         train, test = (
-            collect(read_zhang(path, self.classes, self.fields, unescape), path.name, notes)
+            collect(read_zhang(path, self.classes, self.fields, unescape), path.name, notes, inputs)
             for path in self.data_files(folder)
         )
         # The paper holds out as many rows as the test set has; a slice could not spare them.
@@ -160,8 +161,7 @@ def read_zhang(
                 f"{path}, line {line}: expected {fields + 1} fields, found {len(row)}. "
                 "Use the file as published."
             )
-        text = " ".join(filter(None, (unescape(part).strip() for part in row[1:])))
-        yield Record(text, label, line)
+        yield Record([unescape(cell).strip() for cell in row[1 : fields + 1]], label, line)
 
 
 def unescape_breaks(text: str) -> str:
@@ -221,7 +221,7 @@ class MoviesToProducts(PublishedDataset):
     def published(self) -> list[PublishedFiles]:
         return [_MOVIES, _PRODUCTS]
 
-    def read(self, folder: Path | None, notes: list[str]) -> dict[str, pa.Table]:
+    def read(self, folder: Path | None, notes: list[Note]) -> Splits:
         movies = collect(_sentences(_MOVIES.paths(folder)), _MOVIES.directory, notes)
         products = collect(_sentences(_PRODUCTS.paths(folder)), _PRODUCTS.directory, notes)
         share = len(movies) / (sum(MOVIE_SIZES.values()) - MOVIE_SIZES["cross"])
@@ -232,7 +232,7 @@ class MoviesToProducts(PublishedDataset):
 def _sentences(paths: list[Path]) -> Iterator[Record]:
     for path, label in zip(paths, ("positive", "negative"), strict=True):
         for number, line in published_lines(path, "cp1252"):
-            yield Record(line.strip(), label, f"{path.name} line {number}")
+            yield Record([line.strip()], label, f"{path.name} line {number}")
 
 
 PROTEST_STEMS = {"train": "train", "validation": "dev", "test": "test", "cross": "test_china"}
@@ -274,7 +274,7 @@ class ProtestNews(Dataset):
         files = self.data_files(folder)
         return [self.name, *(path.is_file() and cache.file_digest(path) for path in files)]
 
-    def read(self, folder: Path | None, notes: list[str]) -> dict[str, pa.Table]:
+    def read(self, folder: Path | None, notes: list[Note]) -> Splits:
         files = _protest_files(folder)
         return {split: collect(_articles(path), path.name, notes) for split, path in files.items()}
 
@@ -301,11 +301,10 @@ def _articles(path: Path) -> Iterator[Record]:
         where, text = f"{path}, line {line}", article.get("text")
         if not isinstance(text, str | None):
             raise InputError(f"{where}: `text` must be a string, not {str(text)[:40]}.")
-        label = _protest_label(article.get("label"), where) or answers.get(
-            str(article.get("id")), ""
-        )
+        answer = answers.get(str(article.get("id")), "")
+        label = _protest_label(article.get("label"), where) or answer
         labelled |= bool(label)
-        yield Record((text or "").strip(), label, line)
+        yield Record([(text or "").strip()], label, line)
     if not labelled:
         raise InputError(
             f"No row of {path} has a label. The test files were handed out without them: put the "

@@ -1,6 +1,5 @@
 """A dataset once it is read: its splits in the cache, with their fingerprints and statistics."""
 
-from collections.abc import Collection
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -13,16 +12,11 @@ from gele_ray.common import cache
 from gele_ray.common.errors import InputError
 from gele_ray.common.hashing import digest, digest_numbers, text_keys
 from gele_ray.data import inspection
-from gele_ray.data.dataset import SCHEMA, UNLABELLED, Dataset, fact_of, joined
+from gele_ray.data.dataset import SCHEMA, UNLABELLED, Dataset, Splits, joined
+from gele_ray.data.notes import Note
 from gele_ray.data.overlap import SeenTexts
 from gele_ray.data.splits import sample
-from gele_ray.task.labels import (
-    LabelType,
-    as_one_text,
-    is_list,
-    label_counts,
-    type_of_labels,
-)
+from gele_ray.task.labels import LabelType, as_one_text, is_list, label_counts
 from gele_ray.task.tasks import Task, task_of, task_of_column
 
 REVISION = 10  # of the cached files; raise it when reading or splitting changes
@@ -100,10 +94,10 @@ class Corpus:
     """With `folds`, `splits` has the first fold's train and validation, and all folds' test."""
 
     splits: dict[str, Split]
-    notes: list[str]
+    notes: list[Note]
     folds: list[dict[str, Split]] = field(default_factory=list)
     text_columns: list[str] = field(default_factory=list)  # of a user's train file, by name
-    shortcuts: list[str] = field(default_factory=list)  # sentences on its columns that tell a label
+    shortcuts: list[Note] = field(default_factory=list)  # on its columns that tell a label
     unlabelled: Unlabelled | None = None
     labelled: Split | None = None  # with the rows that are in no split; a benchmark has none
     label_type: LabelType = "text"
@@ -118,6 +112,7 @@ class Corpus:
             unlabelled = Unlabelled(Split(**unlabelled["texts"]), unlabelled["also_in"])
         labelled = about["labelled"] and Split(**about["labelled"])
         parts = {"splits": splits, "folds": folds, "unlabelled": unlabelled, "labelled": labelled}
+        parts |= {key: [Note(**note) for note in about[key]] for key in ("notes", "shortcuts")}
         return cls(**about | parts)
 
     @property
@@ -146,13 +141,13 @@ def load_corpus(
         raise dataset.not_foldable()
     key = digest(REVISION, dataset.signature(folder), max_train, max_test, folds)
     key = digest(key, seen.key) if seen else key
-    memo = cache.root() / "splits" / f"{key}.json"
+    memo = cache.root() / "splits" / f"{key}.corpus.json"
     if (remembered := cache.read_json(memo)) and (corpus := Corpus.from_json(remembered)).cached:
         return corpus
 
-    notes: list[str] = []
+    notes: list[Note] = []
     given = dataset.read_given(folder, notes)
-    labelled, wholes = joined(given.values()), dataset.split(given, folds, notes)
+    labelled, wholes = joined(given.sets.values()), dataset.split(given, folds, notes)
     wholes = seen.left_out(labelled, wholes, notes) if seen else wholes
     limits = {"train": max_train, "test": max_test and max(max_test // len(wholes), 1)}
     used, saved = [], []
@@ -164,11 +159,11 @@ def load_corpus(
     corpus = Corpus(
         saved[0],
         notes,
-        text_columns=fact_of(given["train"], "text_columns", []),
-        shortcuts=fact_of(given["train"], "shortcuts", []),
+        text_columns=given.text_columns,
+        shortcuts=given.shortcuts,
         unlabelled=_unlabelled(dataset.read_unlabelled(notes), wholes, max_train),
         labelled=None if dataset.info().published_rows else save_split(labelled),
-        label_type=label_type_of(given["train"], label_counts(labelled["label"])),
+        label_type=given.label_type,
     )
     if folds:
         tested = pa.concat_tables(fold["test"] for fold in used)
@@ -178,12 +173,8 @@ def load_corpus(
     return corpus
 
 
-def label_type_of(train: pa.Table, classes: Collection[str]) -> LabelType:
-    return "text" if fact_of(train, "labels_are_text", True) else type_of_labels(classes)
-
-
 def _unlabelled(
-    given: pa.Table | None, folds: list[dict[str, pa.Table]], limit: int | None
+    given: pa.Table | None, folds: list[Splits], limit: int | None
 ) -> Unlabelled | None:
     tested = {
         name: [rows] for name, rows in folds[0].items() if name not in ("train", "validation")
@@ -202,14 +193,14 @@ def _unlabelled(
 def _without_labels(parts: list[pa.Table], limit: int | None) -> pa.Table:
     """Returns the distinct texts in the order of their hashes, so that neither a label nor the
     order of a sorted file shows in them."""
-    rows = pa.concat_tables(p.select(["text", "key"]).replace_schema_metadata() for p in parts)
+    rows = joined(parts, ["text", "key"])
     first = np.unique(rows["key"].to_numpy(), return_index=True)[1]
     rows = rows.take(first[: min(limit or MOST_UNLABELLED, MOST_UNLABELLED)])
     labels = pa.repeat(UNLABELLED, len(rows))
     return pa.table([rows["text"], labels, np.arange(len(rows)), rows["key"]], schema=SCHEMA)
 
 
-def _check_classes(splits: dict[str, pa.Table], name: str, max_train: int | None) -> None:
+def _check_classes(splits: Splits, name: str, max_train: int | None) -> None:
     classes = len(label_counts(splits["train"]["label"]))
     if classes < 2:
         raise InputError(f"The train split of {name!r} has one class; it needs two or more.")
@@ -238,7 +229,6 @@ def save_split(rows: pa.Table, source_rows: int | None = None) -> Split:
         if marks
         else None,
     )
-    rows = rows.replace_schema_metadata()  # files with other column names share these tables
     if split.groups_file:
         cache.write_table(split.groups_file, pa.table({"group": rows["group_name"]}))
     if split.marks_file:

@@ -1,8 +1,7 @@
 """A dataset as a study names it, and the table of labelled rows that reading it gives."""
 
-import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
@@ -12,10 +11,10 @@ import pyarrow as pa
 
 from gele_ray.common.errors import InputError
 from gele_ray.common.hashing import text_keys
-from gele_ray.common.units import place_names, plural
 from gele_ray.data.download import Download
-from gele_ray.task.inputs import checked_text
-from gele_ray.task.labels import LIST_TYPE
+from gele_ray.data.notes import Note
+from gele_ray.task.inputs import ONE_TEXT, Inputs
+from gele_ray.task.labels import LIST_TYPE, LabelType
 
 MAX_CLASSES = 10_000
 UNLABELLED = "(unlabelled)"  # the name of such texts among the splits, and the label of each
@@ -27,6 +26,8 @@ SCHEMA = pa.schema(
         ("key", pa.uint64()),  # the text's hash
     ]
 )
+
+Splits = dict[str, pa.Table]  # tables of `SCHEMA`, and perhaps more columns, by name
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,16 @@ class DatasetInfo:
     foldable: bool = False  # we make all its splits, so it can be cross-validated
     files: dict[str, str] = field(default_factory=dict)  # a user's own, by split
     reading: dict[str, Any] = field(default_factory=dict)  # the user's options for those
+
+
+@dataclass(frozen=True)
+class Given:
+    """Every labelled row of a dataset, in the sets in which it came, and what reading showed."""
+
+    sets: Splits
+    text_columns: list[str] = field(default_factory=list)
+    shortcuts: list[Note] = field(default_factory=list)
+    label_type: LabelType = "text"
 
 
 class Dataset(ABC):
@@ -69,22 +80,19 @@ class Dataset(ABC):
         """Returns a JSON value that changes whenever `read` would give something else."""
 
     @abstractmethod
-    def read(self, folder: Path | None, notes: list[str]) -> dict[str, pa.Table]:
+    def read(self, folder: Path | None, notes: list[Note]) -> Splits:
         """Reads `train`, `validation`, `test` and any other test sets. Warnings go to `notes`."""
 
-    def read_unlabelled(self, notes: list[str]) -> pa.Table | None:
+    def read_unlabelled(self, notes: list[Note]) -> pa.Table | None:
         """Reads the texts to adapt to, if it has any besides its cross-domain sets."""
         return None
 
-    def read_given(self, folder: Path | None, notes: list[str]) -> dict[str, pa.Table]:
-        """Reads every labelled row, in the sets in which it came."""
-        return self.read(folder, notes)
+    def read_given(self, folder: Path | None, notes: list[Note]) -> Given:
+        return Given(self.read(folder, notes))
 
-    def split(
-        self, given: dict[str, pa.Table], folds: int | None, notes: list[str]
-    ) -> list[dict[str, pa.Table]]:
+    def split(self, given: Given, folds: int | None, notes: list[Note]) -> list[Splits]:
         """Makes the splits of those rows; for each of the `folds`, if the dataset is foldable."""
-        return [given]
+        return [given.sets]
 
     def not_foldable(self) -> InputError:
         return InputError(
@@ -94,47 +102,42 @@ class Dataset(ABC):
 
 
 class Record(NamedTuple):
-    text: str
+    values: Sequence[str]  # of the input's fields
     label: str | list[str]  # "" is a row that nobody labelled, and [] one to which no label applies
     line: int | str  # a line's number, or a place in words
 
 
-def with_facts(rows: pa.Table, **facts: object) -> pa.Table:
-    """Marks the rows with facts about their source. Any part of them keeps those."""
-    return rows.replace_schema_metadata({name: json.dumps(fact) for name, fact in facts.items()})
+def joined(tables: Iterable[pa.Table], columns: list[str] = SCHEMA.names) -> pa.Table:
+    """Returns the rows of all the tables, with only those columns."""
+    return pa.concat_tables(rows.select(columns) for rows in tables)
 
 
-def fact_of(rows: pa.Table, name: str, default: Any) -> Any:
-    stored = (rows.schema.metadata or {}).get(name.encode())
-    return default if stored is None else json.loads(stored)
-
-
-def joined(tables: Iterable[pa.Table]) -> pa.Table:
-    """Returns the rows of all the tables, with only the columns of `SCHEMA` and no facts."""
-    return pa.concat_tables(rows.select(SCHEMA.names).replace_schema_metadata() for rows in tables)
-
-
-def collect(records: Iterable[Record], source: str, notes: list[str]) -> pa.Table:
+def collect(
+    records: Iterable[Record], source: str, notes: list[Note], inputs: Inputs = ONE_TEXT
+) -> pa.Table:
     """Makes a table of the records, and lists in `notes` those without a text or a label."""
     left_out: dict[str, list[int | str]] = {"text": [], "label": []}
     numbered, parts = enumerate(records), []
     while chunk := list(islice(numbered, 20_000)):
         texts, labels, examples = [], [], []
-        for example, (text, label, line) in chunk:
-            if text.strip() and label != "":
-                texts.append(checked_text(text, source, line))
+        for example, (values, label, line) in chunk:
+            if not any(map(str.strip, values)):
+                left_out["text"].append(line)
+            elif label == "":
+                left_out["label"].append(line)
+            else:
+                texts.append(inputs.text(values, source, line))
                 labels.append(label)
                 examples.append(example)
-            else:
-                left_out["label" if text.strip() else "text"].append(line)
         if texts:
             kind = LIST_TYPE if isinstance(labels[0], list) else pa.string()
             schema = SCHEMA.set(1, pa.field("label", kind))
             parts.append(pa.table([texts, labels, examples, text_keys(texts)], schema=schema))
-    for missing, lines in left_out.items():
-        if lines:
-            count = plural(len(lines), "row")
-            notes.append(f"{source}: left out {count} with no {missing} ({place_names(lines)}).")
+    notes += [
+        Note.of("incomplete_rows", file=source, missing=missing, rows=len(lines), places=lines)
+        for missing, lines in left_out.items()
+        if lines
+    ]
     if not parts:
         raise InputError(f"{source} holds no row with both a text and a label.")
     return pa.concat_tables(parts)

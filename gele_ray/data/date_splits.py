@@ -8,7 +8,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from gele_ray.common.errors import InputError
-from gele_ray.common.units import listed, plural
+from gele_ray.common.units import plural
+from gele_ray.data.dataset import Splits
+from gele_ray.data.notes import Note
 from gele_ray.data.splits import copy_keys, held_out_size, kept_together, scramble
 
 WHOLE_DATE_TOLERANCE = 1 / 3  # a split's size may be off by this share, so as to divide no date
@@ -21,12 +23,14 @@ Marks = NDArray[np.bool_]
 Numbers = NDArray[Any]
 
 
-def split_by_date(rows: pa.Table, held_out: list[str], notes: list[str]) -> dict[str, pa.Table]:
+def split_by_date(rows: pa.Table, held_out: list[str], notes: list[Note]) -> Splits:
     """Takes the `held_out` splits, in their order, from the end; what remains is `train`.
 
     No group and no near-copy stands in two of them, so some rows may be in none.
     """
-    rows = _dated(rows, notes)
+    if missing := rows["date"].null_count:
+        notes.append(Note.of("undated", rows=missing))
+    rows = rows.filter(rows["date"].is_valid())
     if (dates := len(rows["date"].unique())) <= len(held_out):
         raise InputError(
             f"The rows have {plural(dates, 'different date')}, and splitting by date needs "
@@ -38,30 +42,18 @@ def split_by_date(rows: pa.Table, held_out: list[str], notes: list[str]) -> dict
     splits = {name: splits[name] for name in ("train", *held_out)}
     notes.append(_periods(splits))
     if left_out := len(rows) - sum(map(len, splits.values())):
-        shared = "group or near-copy" if "group" in rows.column_names else "text or near-copy"
-        notes.append(
-            f"Left out {left_out:,} of {plural(len(rows), 'row')}, so that no {shared} stands in "
-            "two periods. export --refit trains on them too."
-        )
+        shared = "group" if "group" in rows.column_names else "text"
+        notes.append(Note.of("periods_apart", taken=left_out, rows=len(rows), noun=shared))
     return splits
 
 
-def _dated(rows: pa.Table, notes: list[str]) -> pa.Table:
-    if missing := rows["date"].null_count:
-        notes.append(
-            f"Left out {plural(missing, 'row')} with no date, as they may be later than the test "
-            "rows. export --refit trains on them too."
-        )
-    return rows.filter(rows["date"].is_valid())
-
-
-def _periods(splits: dict[str, pa.Table]) -> str:
+def _periods(splits: Splits) -> Note:
     dates = {name: np.unique(rows["date"].to_numpy()) for name, rows in splits.items()}
-    days = {name: np.datetime_as_string(found[[0, -1]], "D") for name, found in dates.items()}
-    periods = listed(f"{name} from {first} to {last}" for name, (first, last) in days.items())
-    if all(earlier[-1] < later[0] for earlier, later in pairwise(dates.values())):
-        return f"Split by date: {periods}."
-    return f"Split by date: {periods}. A date with many rows is divided, to keep the splits' sizes."
+    days = [
+        [name, *np.datetime_as_string(own[[0, -1]], "D").tolist()] for name, own in dates.items()
+    ]
+    is_divided = any(earlier[-1] >= later[0] for earlier, later in pairwise(dates.values()))
+    return Note.of("periods", periods=days, divides_a_date=is_divided)
 
 
 def _latest(rows: pa.Table, size: int, name: str) -> tuple[pa.Table, pa.Table]:

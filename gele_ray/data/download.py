@@ -25,15 +25,21 @@ class Fetchable(Protocol):
 
 
 @dataclass(frozen=True)
-class Download:
-    """One address and the files that it gives. A checksum reads `sha256:...` or `md5:...`."""
+class Origin:
+    """The address of a file, or of an archive that holds `files`."""
 
     url: str
-    folder: Path
-    files: dict[str, str | None]  # name in `folder` -> checksum, where one is published
-    local_fix: str  # how to supply a copy instead
+    files: dict[str, str | None]  # name -> `sha256:...` or `md5:...`, where one is published
     size: int | None = None  # bytes, for the plan
     archive_checksum: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Download(Origin):
+    """Fetches an origin's files into a folder."""
+
+    folder: Path
+    local_fix: str  # how to supply a copy instead
 
     @property
     def done(self) -> bool:
@@ -116,16 +122,6 @@ def _matches(path: Path, checksum: str | None) -> bool:
 
 
 @dataclass(frozen=True)
-class Origin:
-    """The address of a file, or of an archive that holds `files`."""
-
-    url: str
-    files: dict[str, str | None]  # name -> checksum
-    size: int | None = None
-    archive_checksum: str | None = None
-
-
-@dataclass(frozen=True)
 class PublishedFiles:
     """A dataset's or a model's published files. With a data folder, none is downloaded."""
 
@@ -153,12 +149,8 @@ class PublishedFiles:
             )
         names = " and ".join(path.name for path in paths)
         fix = f"To use a local copy, put {names} in DIR/{self.directory} and pass --data DIR."
-        wanted = [
-            Download(
-                origin.url, paths[0].parent, origin.files, fix, origin.size, origin.archive_checksum
-            )
-            for origin in self.origins
-        ]
+        home = paths[0].parent
+        wanted = (Download(**vars(origin), folder=home, local_fix=fix) for origin in self.origins)
         return [download for download in wanted if not download.done]
 
     def _in(self, folder: Path) -> list[Path]:

@@ -9,8 +9,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from gele_ray.common.errors import InputError
-from gele_ray.common.units import plural, some
-from gele_ray.data.spellings import normalised_label
+from gele_ray.common.units import some
+from gele_ray.data.notes import Note
+from gele_ray.data.spellings import look_alikes
 from gele_ray.task.labels import as_one_text, label_counts
 
 LENGTH_SAMPLE = 20_000
@@ -75,38 +76,26 @@ def require_shared_labels(splits: Mapping[str, pa.Table]) -> None:
             )
 
 
-def warnings(splits: Mapping[str, pa.Table]) -> list[str]:
-    """Lists what is odd about the splits. Like all notes, they never quote a text."""
+def warnings(splits: Mapping[str, pa.Table]) -> list[Note]:
+    """Lists what is odd about the splits."""
     found = []
     for name, rows in splits.items():
         repeated, conflicting = repeated_rows(rows)
+        facts = {"split": name, "repeated": repeated, "rows": len(rows), "conflicting": conflicting}
         if repeated:
-            conflict = (
-                f"; texts whose rows are labelled differently: {conflicting:,}"
-                if conflicting
-                else ""
-            )
             found.append(
-                f"Duplicates in {name}: {plural(repeated, 'row')} of {len(rows):,}{conflict}."
+                Note.of("conflicting_duplicates" if conflicting else "duplicates", **facts)
             )
     for (first, second), count in shared_rows(splits).items():
-        shares = f"{second} shares the text of {plural(count, 'row')} with {first}"
-        if count and first == "train":  # a user's own files have lost such rows by now
-            found.append(f"{shares}, which flatters its scores. The published split is kept.")
-        elif count:
-            found.append(f"{shares}.")
+        if count:  # with train only in a benchmark: a user's own files have lost such rows by now
+            kind = "shared_with_train" if first == "train" else "shared_texts"
+            found.append(Note.of(kind, split=second, rows=count, other=first))
     for name, labels in unseen_labels(splits).items():
         if labels:
-            found.append(
-                f"Labels in {name} but not in train always count as errors: {some(labels)}."
-            )
+            found.append(Note.of("unseen_labels", split=name, labels=labels))
     if lone := [name for name, rows in label_counts(splits["train"]["label"]).items() if rows == 1]:
-        found.append(f"Labels with one row in train, as a typo or a total has: {some(lone)}.")
-    spellings: dict[object, list[str]] = {}
-    for label in sorted(
-        {label for rows in splits.values() for label in label_counts(rows["label"])}
-    ):
-        spellings.setdefault(normalised_label(label), []).append(label)
-    if alike := [label for alike in spellings.values() if len(alike) > 1 for label in alike]:
-        found.append(f"These labels look alike, but count as different classes: {some(alike)}.")
+        found.append(Note.of("lone_labels", labels=lone))
+    classes = {label for rows in splits.values() for label in label_counts(rows["label"])}
+    if alike := [label for labels in look_alikes(classes) for label in labels]:
+        found.append(Note.of("alike_labels", labels=alike))
     return found

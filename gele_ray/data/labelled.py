@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path, PurePath
@@ -12,27 +11,17 @@ import pyarrow as pa
 
 from gele_ray.common import cache, paths
 from gele_ray.common.errors import InputError, require_extra, unknown
-from gele_ray.common.units import plural
-from gele_ray.data.dataset import UNLABELLED, Dataset, DatasetInfo
+from gele_ray.data.dataset import UNLABELLED, Dataset, DatasetInfo, Given, Splits
 from gele_ray.data.date_splits import split_by_date
 from gele_ray.data.near_copies import with_copies_marked, with_near_keys
+from gele_ray.data.notes import Note
 from gele_ray.data.overlap import without_overlap
-from gele_ray.data.readers.frames import (
-    BATCH_ROWS,
-    class_names,
-    has_splits,
-    is_saved_dataset,
-    labels_are_hidden,
-    own_splits,
-    split_folders,
-    to_arrow,
-    with_names,
-)
+from gele_ray.data.readers import frames
 from gele_ray.data.readers.sheet import Reading
 from gele_ray.data.source import Source, read_source, read_unlabelled
-from gele_ray.data.spellings import respelling_note, respellings, respelt
+from gele_ray.data.spellings import respellings, respelt
 from gele_ray.data.splits import fold_splits, held_out_size, hold_out
-from gele_ray.task.labels import label_counts
+from gele_ray.task.labels import LabelType, label_counts, type_of_labels
 
 OWN_SPLITS = ("train", "validation", "test")
 
@@ -45,7 +34,7 @@ class LabelledTexts(Dataset):
     name: str
     sources: dict[str, Path | pa.Table]  # by split
     reading: Reading
-    notes: tuple[str, ...] = ()  # on the choice of the sources
+    notes: tuple[Note, ...] = ()  # on the choice of the sources
     unlabelled: Path | pa.Table | None = None
 
     def info(self) -> DatasetInfo:
@@ -60,27 +49,26 @@ class LabelledTexts(Dataset):
         contents = [[split, _content(source)] for split, source in self.sources.items()]
         if self.unlabelled is not None:
             contents.append([UNLABELLED, _content(self.unlabelled)])
-        return ["labelled", contents, asdict(self.reading), list(self.notes)]
+        return ["labelled", contents, asdict(self.reading), list(map(str, self.notes))]
 
-    def read(self, folder: Path | None, notes: list[str]) -> dict[str, pa.Table]:
-        return with_held_out(self.read_given(folder, notes), notes)
+    def read(self, folder: Path | None, notes: list[Note]) -> Splits:
+        return with_held_out(self.read_given(folder, notes).sets, notes)
 
-    def read_given(self, folder: Path | None, notes: list[str]) -> dict[str, pa.Table]:
+    def read_given(self, folder: Path | None, notes: list[Note]) -> Given:
         sources = self.read_sources()
         notes += [note for source in sources.values() for note in (source.described, *source.notes)]
-        return {split: source.rows for split, source in sources.items()}
+        sets, train = {split: source.rows for split, source in sources.items()}, sources["train"]
+        return Given(sets, train.inputs.names, train.shortcuts, label_type_of(sources))
 
-    def split(
-        self, given: dict[str, pa.Table], folds: int | None, notes: list[str]
-    ) -> list[dict[str, pa.Table]]:
+    def split(self, given: Given, folds: int | None, notes: list[Note]) -> list[Splits]:
         if not folds:
-            return [with_held_out(given, notes)]
-        with without_overlap(given, notes) as others:
+            return [with_held_out(given.sets, notes)]
+        with without_overlap(given.sets, notes) as others:
             train = with_near_keys(others.pop("train"), notes)
             others = _tested(others, [train], notes)
             return [{**fold, **others} for fold in fold_splits(train, folds, notes)]
 
-    def read_unlabelled(self, notes: list[str]) -> pa.Table | None:
+    def read_unlabelled(self, notes: list[Note]) -> pa.Table | None:
         if self.unlabelled is None:
             return None
         train = read_source(self.sources["train"], self.reading)
@@ -97,15 +85,17 @@ class LabelledTexts(Dataset):
         train = read_source(self.sources["train"], self.reading)
         train.notes.extend(self.notes)
         if train.date_columns and not self.reading.date and "test" not in self.sources:
-            train.notes.append(
-                f"The column {train.date_columns[0]!r} holds dates. To train on the past and test "
-                f"on the latest rows, give --date {shlex.quote(train.date_columns[0])}."
-            )
+            train.notes.append(Note.of("date_column", column=train.date_columns[0]))
         sources = {
             split: train if split == "train" else read_source(given, self.reading, train)
             for split, given in self.sources.items()
         }
         return sources if self.reading.exact_labels else _spelt_alike(sources)
+
+
+def label_type_of(sources: Mapping[str, Source]) -> LabelType:
+    classes = {label for source in sources.values() for label in label_counts(source.rows["label"])}
+    return "text" if sources["train"].labels_are_text else type_of_labels(classes)
 
 
 def files_of_study(about: DatasetInfo) -> LabelledTexts:
@@ -126,15 +116,15 @@ def _spelt_alike(sources: dict[str, Source]) -> dict[str, Source]:
     names, alike = respellings(counts["train"], *counts.values()), dict(sources)
     for split, source in sources.items():
         if changed := {label: names[label] for label in counts[split] if label in names}:
-            notes = [*source.notes, f"{source.name}: {respelling_note(changed)}"]
+            notes = [*source.notes, Note.of("respelt", file=source.name, spellings=changed)]
             alike[split] = replace(source, rows=respelt(source.rows, changed), notes=notes)
     return alike
 
 
-def with_held_out(given: dict[str, pa.Table], notes: list[str]) -> dict[str, pa.Table]:
+def with_held_out(given: Splits, notes: list[Note]) -> Splits:
     """Keeps the given sets apart, and takes any missing validation or test set out of train."""
     with without_overlap(given, notes) as kept:
-        splits: dict[str, pa.Table] = {
+        splits: Splits = {
             split: kept.pop(split) for split in ("train", "validation") if split in kept
         }
         if missing := [split for split in OWN_SPLITS if split not in splits | kept]:
@@ -147,18 +137,12 @@ def with_held_out(given: dict[str, pa.Table], notes: list[str]) -> dict[str, pa.
     return {split: splits[split] for split in dict.fromkeys([*OWN_SPLITS, *splits])}
 
 
-def _tested(
-    given: dict[str, pa.Table], trained_on: list[pa.Table], notes: list[str]
-) -> dict[str, pa.Table]:
+def _tested(given: Splits, trained_on: list[pa.Table], notes: list[Note]) -> Splits:
     """Marks the near-copies of training texts in the test sets that were given."""
     tables = with_copies_marked(list(given.values()), trained_on)
     for split, rows in (marked := dict(zip(given, tables, strict=True))).items():
         if copied := int(rows["copied"].to_numpy().sum()):
-            notes.append(
-                f"Near-copies of texts that models train on: {copied:,} of the "
-                f"{plural(len(rows), 'row')} in {split}. The report gives the scores with and "
-                "without them."
-            )
+            notes.append(Note.of("near_copies_tested", split=split, copies=copied, rows=len(rows)))
     return marked
 
 
@@ -206,9 +190,9 @@ def labelled_texts(
     if isinstance(label, Sequence) and not isinstance(label, str):
         label = ",".join(map(str, label))
     label, group, date = (None if c is None else str(c) for c in (label, group, date))
-    first, notes = sources["train"], list[str]()
-    if isinstance(first, Path) and has_splits(first):
-        sources |= own_splits(first, sources, notes)
+    first, notes = sources["train"], list[Note]()
+    if isinstance(first, Path) and frames.has_splits(first):
+        sources |= frames.own_splits(first, sources, notes)
     return LabelledTexts(
         name or (stem(first) if isinstance(first, Path) else "texts"),
         sources,
@@ -224,7 +208,8 @@ def _is_column(value: Any) -> bool:
 
 
 def _path_or_table(source: Any) -> Path | pa.Table:
-    return paths.resolve(source) if isinstance(source, str | os.PathLike) else to_arrow(source)
+    is_path = isinstance(source, str | os.PathLike)
+    return paths.resolve(source) if is_path else frames.to_arrow(source)
 
 
 def stem(path: Path) -> str:
@@ -254,8 +239,9 @@ def hugging_face(path: str, config: str | None = None, **options: Any) -> Datase
     those names unless given. A split with hidden labels is left out, and ours takes its place.
     """
     folder = paths.resolve(path)
-    if is_saved_dataset(folder):  # what `save_to_disk` wrote, which `load_dataset` refuses
-        options |= _named_splits(options, split_folders(folder) if has_splits(folder) else {}, path)
+    if frames.is_saved_dataset(folder):  # what `save_to_disk` wrote, which `load_dataset` refuses
+        saved = frames.split_folders(folder) if frames.has_splits(folder) else {}
+        options |= _named_splits(options, saved, path)
         return labelled_texts(**{"train": folder, "name": folder.name, **options})
     require_extra("datasets", "Loading a Hugging Face dataset")
     import datasets
@@ -265,14 +251,9 @@ def hugging_face(path: str, config: str | None = None, **options: Any) -> Datase
     except (OSError, ValueError) as error:
         raise InputError(f"Could not load the dataset {path!r}: {error}") from None
 
-    def has_labels(split: Any) -> bool:
-        names = class_names(split.features.to_dict())
-        tables = split.with_format("arrow").iter(BATCH_ROWS)
-        return not labels_are_hidden((with_names(table, names) for table in tables), names)
-
     options |= _named_splits(options, loaded, path)
     for role in _ROLES:
-        if role not in options and role in loaded and has_labels(loaded[role]):
+        if role not in options and role in loaded and not frames.labels_are_hidden(loaded[role]):
             options[role] = loaded[role]
     if "train" not in options:
         raise unknown("split", "train", loaded, path)

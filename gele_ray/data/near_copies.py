@@ -14,7 +14,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from gele_ray.common.units import plural
+from gele_ray.data.dataset import joined
+from gele_ray.data.notes import Note
 from gele_ray.data.splits import class_numbers
 from gele_ray.data.text_hashes import SCHEMA, is_number, text_hashes
 
@@ -36,15 +37,12 @@ Numbers = NDArray[Any]
 Marks = NDArray[np.bool_]
 
 
-def with_near_keys(rows: pa.Table, notes: list[str]) -> pa.Table:
+def with_near_keys(rows: pa.Table, notes: list[Note]) -> pa.Table:
     """Adds `near_key`: the lowest `key` among a text and its near-copies."""
     rows = _with_near_keys(rows, copy_sets_among([rows])[0])
     keys = rows["key"].to_numpy()
     if copies := len(np.unique(keys[rows["near_key"].to_numpy() != keys])):
-        notes.append(
-            f"Near-copies that are never in another split than their original: "
-            f"{plural(copies, 'text')}."
-        )
+        notes.append(Note.of("near_copies", texts=copies))
     return rows
 
 
@@ -67,7 +65,7 @@ def copy_sets_among(tables: Sequence[pa.Table], others: pa.Table | None = None) 
 
     The tables have texts and labels, and `others` only `text_hashes`.
     """
-    rows = pa.concat_tables(t.select(["text", "label"]).replace_schema_metadata() for t in tables)
+    rows = joined(tables, ["text", "label"])
     others = SCHEMA.empty_table() if others is None else others
     classes = np.r_[class_numbers(rows)[1], np.full(len(others), NO_CLASS)]
     sets = _copy_sets(pa.concat_tables([text_hashes(rows["text"]), others]), classes)
@@ -89,7 +87,7 @@ def _copy_sets(hashes: pa.Table, classes: Numbers) -> Numbers:
     sample = _Words.of(texts[:COUNTED_TEXTS])
     common = _Common.among(sample, classes[first], most * sample.texts / len(texts))
     pairs = _alike_pairs(texts, common)
-    return np.asarray(_joined(len(texts), pairs, most)[text_of])
+    return np.asarray(_sets_of_pairs(len(texts), pairs, most)[text_of])
 
 
 @dataclass(frozen=True)
@@ -237,7 +235,7 @@ def _proposed_pairs(hashes: NDArray[np.uint8]) -> Numbers:
     return np.stack(np.divmod(np.unique(np.concatenate(found)), max(count, 1)), axis=1)
 
 
-def _joined(count: int, pairs: Numbers, most: float) -> Numbers:
+def _sets_of_pairs(count: int, pairs: Numbers, most: float) -> Numbers:
     """Joins the pairs, in order, into sets of up to `most`: what more texts share is not rare."""
     from scipy.cluster.hierarchy import DisjointSet
 

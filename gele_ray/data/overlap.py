@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,15 +12,19 @@ from numpy.typing import NDArray
 from gele_ray.common.errors import InputError
 from gele_ray.common.hashing import digest, digest_numbers
 from gele_ray.common.units import plural
+from gele_ray.data.dataset import Splits
 from gele_ray.data.near_copies import copy_sets_among
+from gele_ray.data.notes import Note, overlap_in_words
 from gele_ray.data.splits import held_out_size
 from gele_ray.task.labels import label_counts
 
 LEAST_SHARE_LEFT = 0.1  # of train's distinct texts; with less, the files are one set given twice
 
+Cause = dict[str, Any]  # see `overlap_in_words`
+
 
 @contextmanager
-def without_overlap(given: dict[str, pa.Table], notes: list[str]) -> Iterator[dict[str, pa.Table]]:
+def without_overlap(given: Splits, notes: list[Note]) -> Iterator[Splits]:
     """Gives the files with the test and cross sets whole, their texts and groups out of validation,
     and those of all three out of train. An error in splitting what is left names that cause."""
     kept = dict(given)
@@ -28,10 +33,7 @@ def without_overlap(given: dict[str, pa.Table], notes: list[str]) -> Iterator[di
         whole, left = len(given["validation"]), len(kept["validation"])
         if left < min(whole / 2, held_out_size(len(given["train"]))):
             del kept["validation"]
-            notes.append(
-                f"Of validation's {plural(whole, 'row')}, {causes}. Too few are left to choose on, "
-                "so a part of train takes its place."
-            )
+            notes.append(Note.of("validation_replaced", rows=whole, causes=causes))
         elif causes:
             notes.append(_taken_out("validation", whole, left, causes))
     kept["train"], causes = _unshared("train", kept)
@@ -45,33 +47,30 @@ def without_overlap(given: dict[str, pa.Table], notes: list[str]) -> Iterator[di
         yield kept
     except InputError as error:
         raise InputError(
-            f"A score must be about unseen data, but of train's {plural(whole, 'row')}, {causes}. "
-            f"{error} Give files with texts and groups of their own, or give all rows as one file "
-            "(for doccano, its zip), which is then split."
+            f"A score must be about unseen data, but of train's {plural(whole, 'row')}, "
+            f"{overlap_in_words(causes)}. {error} Give files with texts and groups of their own, "
+            "or give all rows as one file (for doccano, its zip), which is then split."
         ) from None
 
 
-def _unshared(name: str, splits: dict[str, pa.Table]) -> tuple[pa.Table, str]:
+def _unshared(name: str, splits: Splits) -> tuple[pa.Table, list[Cause]]:
     """Returns a split without the rows that share a text or a group with a held-out split, and
     says how many went for each cause."""
     rows, causes = splits[name], []
     shared = np.zeros(len(rows), dtype=bool)
-    for column, kind in (("key", "a text"), ("group", "a group")):
+    for column, kind in (("key", "text"), ("group", "group")):
         for other, held_out in splits.items():
             both_have_it = column in rows.column_names and column in held_out.column_names
             if other not in (name, "train") and both_have_it:
                 found = np.isin(rows[column].to_numpy(), held_out[column].to_numpy()) & ~shared
                 if count := int(found.sum()):
-                    causes.append(f"{count:,} had {kind} that is also in {other}")
+                    causes.append({"rows": count, "shared": kind, "split": other})
                 shared |= found
-    return (rows.filter(~shared) if causes else rows), ", and ".join(causes)
+    return (rows.filter(~shared) if causes else rows), causes
 
 
-def _taken_out(name: str, whole: int, left: int, causes: str) -> str:
-    return (
-        f"Took {whole - left:,} of {plural(whole, 'row')} out of {name}, so that the scores are "
-        f"about unseen data: {causes}."
-    )
+def _taken_out(name: str, whole: int, left: int, causes: list[Cause]) -> Note:
+    return Note.of("overlap_removed", split=name, taken=whole - left, rows=whole, causes=causes)
 
 
 def _require_enough(whole: pa.Table, left: pa.Table) -> None:
@@ -93,15 +92,10 @@ class SeenTexts:
         words = self.hashes["words"].combine_chunks().flatten().to_numpy()
         return digest(self.by, digest_numbers(self.hashes["spelling"].to_numpy(), words))
 
-    def left_out(
-        self, labelled: pa.Table, folds: list[dict[str, pa.Table]], notes: list[str]
-    ) -> list[dict[str, pa.Table]]:
+    def left_out(self, labelled: pa.Table, folds: list[Splits], notes: list[Note]) -> list[Splits]:
         """Returns the folds of the `labelled` rows without these texts where they are tested."""
         if not self.hashes["words"].combine_chunks().value_lengths().to_numpy().all():
-            notes.append(
-                f"The hashes of {self.by} are from an earlier release, and show no edited copy of "
-                "a text that it was trained on. Run its study's command again, and export it anew."
-            )
+            notes.append(Note.of("hashes_without_words", export=self.by))
         sets, seen_sets = copy_sets_among([labelled], self.hashes)
         seen = labelled["key"].to_numpy()[np.isin(sets, seen_sets)]
         kept = [dict(fold) for fold in folds]
@@ -116,11 +110,9 @@ class SeenTexts:
                     )
             counted = slice(None) if name == "test" else slice(1)  # folds share any other split
             whole, left = (sum(len(f[name]) for f in side[counted]) for side in (folds, kept))
-            if left < whole:
-                notes.append(
-                    f"Took {whole - left:,} of {plural(whole, 'row')} out of {name}, for every "
-                    f"model, as {self.by} was trained on them, their near-copies or their groups."
-                )
+            if taken := whole - left:
+                facts = {"split": name, "taken": taken, "rows": whole, "export": self.by}
+                notes.append(Note.of("seen_by_export", **facts))
         return kept
 
 

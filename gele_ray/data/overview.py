@@ -3,11 +3,12 @@
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from gele_ray.common.errors import InputError
 from gele_ray.data import inspection
+from gele_ray.data.dataset import Splits
 from gele_ray.data.labelled import LabelledTexts, with_held_out
+from gele_ray.data.notes import Note
 from gele_ray.data.source import Source
 from gele_ray.stats.support import support_warnings
 from gele_ray.task.labels import label_counts
@@ -24,32 +25,27 @@ def overview(dataset: LabelledTexts, max_length: int) -> dict[str, Any]:
         splits[second].setdefault("rows_also_in", {})[first] = count
     for name, labels in inspection.unseen_labels(rows).items():
         splits[name]["labels_not_in_train"] = labels
-    warnings = [note for source in sources.values() for note in source.notes]
+    warnings = [str(note) for source in sources.values() for note in source.notes]
     percentiles = inspection.percentiles(inspection.lengths(rows["train"]))
     warnings += filter(None, [inspection.cut_note(percentiles, "max_length", max_length)])
-    held_out = _as_split(rows, warnings)
-    overall = {
-        "max_length": max_length,
-        "splits": splits,
-        "split_rows": held_out,
-        "warnings": warnings,
-    }
-    return {**splits.pop("train"), **overall}
+    sizes, of_splits = _as_split(rows)
+    overall = {"max_length": max_length, "splits": splits, "split_rows": sizes}
+    return {**splits.pop("train"), **overall, "warnings": warnings + of_splits}
 
 
-def _as_split(rows: dict[str, pa.Table], warnings: list[str]) -> dict[str, int]:
-    """Returns the sizes of the splits that a study would use, and adds their warnings."""
+def _as_split(rows: Splits) -> tuple[dict[str, int], list[str]]:
+    """Returns the sizes of the splits that a study would use, and their warnings."""
     inspection.require_shared_labels(rows)
+    notes: list[Note] = []
     try:
-        splits = with_held_out(rows, warnings)
+        splits = with_held_out(rows, notes)
     except InputError as error:  # the file may be one that is only looked at
-        warnings += inspection.warnings({"train": rows["train"]})
-        warnings.append(f"A study could not use it as it is. {error}")
-        return {}
-    warnings += inspection.warnings(splits)
-    labels = {name: label_counts(split_rows["label"]) for name, split_rows in splits.items()}
-    warnings += support_warnings(labels)
-    return {name: len(split_rows) for name, split_rows in splits.items()}
+        notes += inspection.warnings({"train": rows["train"]})
+        return {}, [*map(str, notes), f"A study could not use it as it is. {error}"]
+    notes += inspection.warnings(splits)
+    labels = {name: label_counts(split["label"]) for name, split in splits.items()}
+    sizes = {name: len(split) for name, split in splits.items()}
+    return sizes, [*map(str, notes), *support_warnings(labels)]
 
 
 def _facts(source: Source, max_length: int) -> dict[str, Any]:
@@ -60,9 +56,9 @@ def _facts(source: Source, max_length: int) -> dict[str, Any]:
     return {
         "file": source.name,
         "format": source.format,
-        "text_columns": source.text_columns,
+        "text_columns": source.inputs.names,
         "label_column": source.label_column,
-        "multi_label": bool(source.label_form),
+        **source.task.stored,
         "label_form": source.label_form or None,
         "rows": len(source.rows),
         "labels": dict(sorted(labels.items(), key=lambda item: (-item[1], item[0]))),
@@ -87,7 +83,7 @@ def overview_text(found: dict[str, Any]) -> str:
     lines = []
     for name, facts in {"train": found, **found["splits"]}.items():
         lengths = ", ".join(f"{title} {value:,}" for title, value in facts["length"].items())
-        kind = f"labels (multi-label, {facts['label_form']})" if facts["multi_label"] else "classes"
+        kind = f"labels (multi-label, {form})" if (form := facts["label_form"]) else "classes"
         lines += [
             f"{facts['file']} ({name}): {facts['format']}",
             f"  text        {' + '.join(facts['text_columns'])}, such as {facts['first_text']!r}",

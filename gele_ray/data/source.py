@@ -10,21 +10,25 @@ import pyarrow as pa
 
 from gele_ray.common.errors import InputError
 from gele_ray.common.hashing import text_keys
-from gele_ray.common.units import place_name, place_names, plural
-from gele_ray.data.dataset import MAX_CLASSES, UNLABELLED, Record, collect, with_facts
-from gele_ray.data.readers.columns import Columns, choose_columns, has_column
+from gele_ray.common.units import place_name
+from gele_ray.data.dataset import MAX_CLASSES, UNLABELLED, Record, collect
+from gele_ray.data.notes import Note
+from gele_ray.data.readers.columns import Columns, choose_columns
 from gele_ray.data.readers.dates import holds_dates, read_dates
 from gele_ray.data.readers.detect import open_sheet
 from gele_ray.data.readers.label_forms import (
     LabelForm,
     SeveralLabelsError,
+    form_of_lists,
     label_form,
     refuse_joined_labels,
 )
-from gele_ray.data.readers.sheet import Reading, Sheet, as_text
+from gele_ray.data.readers.sheet import Reading, Sheet
 from gele_ray.data.readers.text_columns import open_texts
 from gele_ray.stats.shortcuts import LEAST_SHARE_OF_ROWS, gives_label_away
+from gele_ray.task.inputs import Inputs, as_text, is_blank
 from gele_ray.task.labels import label_counts
+from gele_ray.task.tasks import Task, task_of_column
 
 MAX_ROWS_TIMES_LABELS = 2_000_000_000  # multi-label targets take a byte for each
 SAMPLE_ROWS, MOST_COLUMNS, LONGEST_VALUE = 10_000, 100, 80
@@ -36,44 +40,44 @@ class Source:
 
     name: str
     format: str
-    text_columns: list[str]
+    inputs: Inputs
     label_column: str
-    label_form: str  # empty unless it is multi-label
+    label_form: str  # how a row holds several labels; empty if it holds one
+    labels_are_text: bool  # whether the file says so. CSV leaves `1` and `true` open
     rows: pa.Table  # may also have `date`; and `group_name`, its hash `group`, and `place`
     left_out: int
-    notes: list[str]
+    notes: list[Note]
+    shortcuts: list[Note]
     date_columns: list[str]  # that could be given as --date
 
     @property
-    def described(self) -> str:
-        text = " + ".join(map(repr, self.text_columns))
-        label = f"the label {self.label_column!r}"
-        if self.label_form:
-            label = f"the labels {self.label_column!r}: multi-label, {self.label_form}"
-        return f"{self.name}: {self.format}; the text is {text} and {label}."
+    def task(self) -> Task:
+        return task_of_column(self.rows["label"])
+
+    @property
+    def described(self) -> Note:
+        kind = "read_multi_label" if self.label_form else "read"
+        read = {"file": self.name, "format": self.format, "columns": self.inputs.names}
+        return Note.of(kind, **read, label=self.label_column, form=self.label_form)
 
 
 def read_source(given: Path | pa.Table, reading: Reading, train: Source | None = None) -> Source:
     """Reads a source. One that goes with `train` has its kind of labels; it may lack groups
     and dates."""
-    multi_label = bool(train and train.label_form)
-    with open_sheet(given, reading, multi_label) as sheet:
-        if reading.group and train and not has_column(sheet, reading.group):
-            sheet.notes.append(
-                f"{sheet.name} has no column {reading.group!r}, so its rows count as independent, "
-                "and its groups cannot be kept out of train."
-            )
+    task = train.task if train else None
+    with open_sheet(given, reading, task) as sheet:
+        if reading.group and train and not sheet.has_column(reading.group):
+            sheet.notes.append(Note.of("no_groups", file=sheet.name, column=reading.group))
             reading = replace(reading, group=None)
-        if reading.date and train and not has_column(sheet, reading.date):
+        if reading.date and train and not sheet.has_column(reading.date):
             reading = replace(reading, date=None)
         columns = choose_columns(sheet, reading)
+        assert columns.label is not None
         try:
-            source = _read(
-                sheet, columns, label_form(sheet, columns, reading, multi_label), reading
-            )
+            source = _read(sheet, columns, label_form(sheet, columns, reading, task), reading)
         except SeveralLabelsError:
-            source = _read(sheet, columns, label_form(sheet, columns, reading, True), reading)
-    if train and source.label_form and not train.label_form:
+            source = _read(sheet, columns, form_of_lists(sheet, columns.label), reading)
+    if train and source.task != train.task:
         raise InputError(
             f"{source.name} has texts with several labels, and {train.name} has none. To read both "
             "as multi-label, give --label-separator."
@@ -91,22 +95,23 @@ def _read(sheet: Sheet, columns: Columns, form: LabelForm, reading: Reading) -> 
     dates: list[str] = []
     date_lines: dict[str, int | str] = {}  # where each value first stands
     others = _OtherColumns(sheet, columns)
-    without_labels: list[int | str] = []
+    empty: list[int | str] = []  # the rows to which no label applies
     count, unspilled_labels = 0, set[str]()
 
     def records() -> Iterator[Record]:
         nonlocal count
-        for where, values in sheet.rows():
-            text = columns.text_of(values)
-            if not text and not any(map(as_text, values)):
+        for where, row in sheet.rows():
+            has_text = any(values := columns.values(row))
+            if not has_text and is_blank(row):
                 continue
             try:
-                label = form.read(values)
+                label = form.read(row)
             except ValueError as error:
-                raise InputError(f"{sheet.name}, {place_name(where)}: {error}.") from None
+                raise sheet.error(where, f"{error}.") from None
             labels = [label] if isinstance(label, str) else label
-            if text and not labels:
-                without_labels.append(where)
+            is_kept = has_text and label != ""
+            if has_text and not labels:
+                empty.append(where)
             for name in labels:
                 first_seen.setdefault(name, where)
             if len(first_seen) > MAX_CLASSES:
@@ -115,66 +120,67 @@ def _read(sheet: Sheet, columns: Columns, form: LabelForm, reading: Reading) -> 
                     "the limit. Is it the right --label?"
                 )
             if columns.group is not None:  # a row without a group is one by itself
-                groups.append((name := as_text(values[columns.group]), ascii(name or text)))
+                name = as_text(row[columns.group])
+                groups.append((name, ascii(name or columns.inputs.joined(values))))
                 places.append(place_name(where).encode(errors="replace").decode())
             if columns.date is not None:
-                dates.append(as_text(values[columns.date]) if text and label != "" else "")
+                dates.append(as_text(row[columns.date]) if is_kept else "")
                 date_lines.setdefault(dates[-1], where)
-            if text and label != "":
-                others.add(values, labels)
-            if columns.spill and columns.spills(values):
+            if is_kept:
+                others.add(row, labels)
+            if columns.spill and columns.spills(row):
                 spilled[where] = labels
-            else:
+            elif columns.spill:
                 unspilled_labels.update(labels)
             count += 1
-            yield Record(text, label, where)
+            yield Record(values, label, where)
 
     notes = list(sheet.notes)
-    rows = collect(records(), sheet.name, notes)
+    rows = collect(records(), sheet.name, notes, columns.inputs)
     notes += columns.spill_warnings(sheet.name, list(spilled))
     for where, labels in spilled.items() if columns.label > min(columns.text) else ():
         for label in set(labels) - unspilled_labels - {""}:
-            raise InputError(
-                f"{sheet.name}, {place_name(where)}: the row spills over, which puts "
-                f"{label[:40]!r} where its label belongs. A text with the separator in it needs "
-                "quotes."
+            raise sheet.error(
+                where,
+                f"the row spills over, which puts {label[:40]!r} where its label belongs. A text "
+                "with the separator in it needs quotes.",
             )
     if reading.label_separator is None and not columns.indicators:
-        refuse_joined_labels(sheet.name, first_seen, reading.exact_labels)
-    if form.described:
-        notes += _multi_label_notes(sheet.name, len(rows), len(first_seen), without_labels)
-    titles = [sheet.columns[place] for place in columns.text]
+        refuse_joined_labels(sheet, first_seen, reading.exact_labels)
+    if form.described and len(rows) * len(first_seen) > MAX_ROWS_TIMES_LABELS:
+        raise InputError(
+            f"{sheet.name} has {len(rows):,} rows and {len(first_seen):,} labels, and their "
+            f"product may be at most {MAX_ROWS_TIMES_LABELS:,}. Leave out the rarest labels, or "
+            "some rows."
+        )
+    if empty:
+        notes.append(Note.of("no_label_applies", file=sheet.name, rows=len(empty), places=empty))
     if groups:
         rows = _with_groups(rows, groups, places)
     if dates:
         time_of = read_dates(date_lines, reading.date_order, sheet.name)
         times = pa.array([time_of[date] for date in dates], pa.timestamp("us"))
         rows = rows.append_column("date", times.take(rows["example"]))
-    facts = {"text_columns": titles, "shortcuts": others.shortcuts()}
-    rows = with_facts(rows, **facts, labels_are_text=_labels_are_text(sheet, columns))
-    about = sheet.name, sheet.format, titles, title, form.described
-    return Source(*about, rows, count - len(rows), notes, others.with_dates())
+    return Source(
+        name=sheet.name,
+        format=sheet.format,
+        inputs=columns.inputs,
+        label_column=title,
+        label_form=form.described,
+        labels_are_text=bool(columns.indicators) or _holds_strings(sheet, columns.label),
+        rows=rows,
+        left_out=count - len(rows),
+        notes=notes,
+        shortcuts=others.shortcuts(),
+        date_columns=others.with_dates(),
+    )
 
 
-def _labels_are_text(sheet: Sheet, columns: Columns) -> bool:
-    """Whether the source says so. A CSV file or a spreadsheet leaves `1` and `true` open."""
-    if columns.indicators or columns.label is None:
-        return True
-    cells = (row[columns.label] for row in sheet.sample())
+def _holds_strings(sheet: Sheet, place: int) -> bool:
+    """Whether the sheet has types, and a column has strings."""
+    cells = (row[place] for row in sheet.sample())
     values = (value for cell in cells for value in (cell if isinstance(cell, list) else [cell]))
     return sheet.separator is None and any(isinstance(value, str) for value in values)
-
-
-def _multi_label_notes(name: str, rows: int, labels: int, empty: list[int | str]) -> list[str]:
-    if rows * labels > MAX_ROWS_TIMES_LABELS:
-        raise InputError(
-            f"{name} has {rows:,} rows and {labels:,} labels, and their product may be at "
-            f"most {MAX_ROWS_TIMES_LABELS:,}. Leave out the rarest labels, or some rows."
-        )
-    if not empty:
-        return []
-    count = plural(len(empty), "row")
-    return [f"{name}: kept {count} to which no label applies ({place_names(empty)})."]
 
 
 def _with_groups(rows: pa.Table, groups: list[tuple[str, str]], places: list[str]) -> pa.Table:
@@ -214,11 +220,11 @@ class _OtherColumns:
             if holds_dates(title, (values[number] for values, _ in self.sample))
         ]
 
-    def shortcuts(self) -> list[str]:
+    def shortcuts(self) -> list[Note]:
         found = (self._shortcut(number, title) for number, title in enumerate(self.titles))
         return list(filter(None, found))
 
-    def _shortcut(self, column: int, title: str) -> str | None:
+    def _shortcut(self, column: int, title: str) -> Note | None:
         class_rows = Counter(label for _, labels in self.sample for label in labels)
         rows_with, rows = Counter(values[column] for values, _ in self.sample), len(self.sample)
         labels_with: dict[str, Counter[str]] = defaultdict(Counter)
@@ -236,21 +242,23 @@ class _OtherColumns:
         if not telling:
             return None
         hits, value, label = max(telling)
-        which = "have one value in it" if value else "are empty in it"
-        others = " Other values of it are as telling." if len(telling) > 1 else ""
-        return (
-            f"The column {title!r} nearly gives the label away: {rows_with[value] / rows:.0%} of "
-            f"the rows {which}, and {hits / rows_with[value]:.0%} of those are {label!r}.{others}"
+        return Note.of(
+            "telling_value" if value else "telling_blank",
+            column=title,
+            share=rows_with[value] / rows,
+            precision=hits / rows_with[value],
+            label=label,
+            has_others=len(telling) > 1,
         )
 
 
 def read_unlabelled(
-    given: Path | pa.Table, reading: Reading, train: Source, notes: list[str]
+    given: Path | pa.Table, reading: Reading, train: Source, notes: list[Note]
 ) -> pa.Table:
     """Reads the texts as `predict` would. Any labels in the file are passed over."""
     layout = Reading(classes=list(label_counts(train.rows["label"])), encoding=reading.encoding)
-    with open_texts(given, layout, train.text_columns) as (sheet, columns):
-        records = (Record(columns.text_of(row), UNLABELLED, line) for line, row in sheet.rows())
-        used = " + ".join(repr(sheet.columns[place]) for place in columns.text)
-        notes += [f"{sheet.name}: {sheet.format}; the unlabelled text is {used}.", *sheet.notes]
-        return collect(records, sheet.name, notes)
+    with open_texts(given, layout, train.inputs.names) as (sheet, columns):
+        records = (Record(columns.values(row), UNLABELLED, line) for line, row in sheet.rows())
+        read = {"file": sheet.name, "format": sheet.format, "columns": columns.inputs.names}
+        notes += [Note.of("read_unlabelled", **read), *sheet.notes]
+        return collect(records, sheet.name, notes, columns.inputs)

@@ -8,10 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gele_ray.common.units import some
 from gele_ray.task.labels import LIST_TYPE, is_list
-
-SHOWN_CLASSES = 5
 
 
 def folded(label: str) -> str:
@@ -65,19 +62,17 @@ def respelt(rows: pa.Table, names: Mapping[str, str]) -> pa.Table:
     return rows.set_column(rows.column_names.index("label"), "label", column)
 
 
-def respelling_note(names: Mapping[str, str]) -> str:
-    by_class: dict[str, list[str]] = {}
-    for spelling, name in sorted(names.items()):
-        by_class.setdefault(name, []).append(spelling)
-    shown = [f"{some(others, 3)} as {some([name])}" for name, others in sorted(by_class.items())]
-    if len(shown) > SHOWN_CLASSES:
-        shown[SHOWN_CLASSES:] = [f"and so for {len(shown) - SHOWN_CLASSES:,} more"]
-    return f"read {'; '.join(shown)}. --exact-labels keeps such spellings apart."
-
-
 def normalised_label(label: str) -> float | str:
     """Returns a value that is equal for labels that look alike, such as `1`, `01` and `true`."""
     try:
         return float({"true": "1", "false": "0"}.get(label.lower(), label))
     except ValueError:
         return folded(label)
+
+
+def look_alikes(labels: Iterable[str]) -> list[list[str]]:
+    """Returns each set of labels that look alike, in alphabetical order."""
+    by_value: dict[float | str, list[str]] = {}
+    for label in sorted(labels):
+        by_value.setdefault(normalised_label(label), []).append(label)
+    return [alike for alike in by_value.values() if len(alike) > 1]

@@ -9,8 +9,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from gele_ray.common.errors import InputError
-from gele_ray.common.units import place_names, plural, some
+from gele_ray.common.units import plural
 from gele_ray.data.balancing import balanced
+from gele_ray.data.dataset import Splits
+from gele_ray.data.notes import Note
 from gele_ray.task.labels import is_list, label_counts, label_numbers, strata
 
 HELD_OUT_SHARE, HELD_OUT_MOST = 0.15, 20_000  # for each split that we make
@@ -22,8 +24,8 @@ def held_out_size(rows: int) -> int:
 
 
 def hold_out(
-    rows: pa.Table, sizes: dict[str, int], notes: list[str], salt: int = _SPLIT_SALT
-) -> dict[str, pa.Table]:
+    rows: pa.Table, sizes: dict[str, int], notes: list[Note], salt: int = _SPLIT_SALT
+) -> Splits:
     """Takes splits of these sizes out of `rows`; what remains is `train`.
 
     Copies of a text stay on one side, and so do the rows of one `group` where that column is there.
@@ -31,33 +33,32 @@ def hold_out(
     """
     together, crossing = kept_together(rows, min(sizes.values()))
     linking = _linking_texts(rows) if "group" in rows.column_names else []
-    if not linking:
-        return _hold_out(rows, together, sizes, notes, salt)
-    found = f"{plural(len(linking), 'text')} in more than one group ({place_names(linking)})."
     if not crossing:
-        notes.append(f"{found} Groups that share a text stay in one split.")
+        if linking:
+            notes.append(Note.of("groups_joined", texts=len(linking), places=linking))
         return _hold_out(rows, together, sizes, notes, salt)
     splits = _without_shared_texts(_hold_out(rows, together, sizes, notes, salt))
-    left_out = plural(len(rows) - sum(map(len, splits.values())), "row")
-    notes.append(
-        f"{found} The groups are split as they are, and such a text stays in only one split, "
-        f"which leaves out {left_out}."
-    )
+    left_out = len(rows) - sum(map(len, splits.values()))
+    notes.append(Note.of("groups_apart", texts=len(linking), places=linking, rows=left_out))
     return splits
 
 
 def _hold_out(
-    rows: pa.Table, together: NDArray[np.uint64], sizes: dict[str, int], notes: list[str], salt: int
-) -> dict[str, pa.Table]:
+    rows: pa.Table,
+    together: NDArray[np.uint64],
+    sizes: dict[str, int],
+    notes: list[Note],
+    salt: int,
+) -> Splits:
     """Makes the stratified splits. Rows with the same key in `together` stay in one split."""
     groups, parts = Groups.of(rows, together, salt), ["train", *sizes]
     can_split = (groups.counts > 0).sum(axis=0)[:-1] >= len(parts)
     _require_enough(rows, len(groups.ranks), len(parts), bool(can_split.any()))
     small = [name for name, can in zip(groups.classes, can_split, strict=True) if not can]
     if len(small) == 1:
-        notes.append(f"Class {small[0]!r} is too small to split; it stays in train.")
+        notes.append(Note.of("small_class", label=small[0]))
     elif small:
-        notes.append(f"Classes {some(small)} are too small to split; they stay in train.")
+        notes.append(Note.of("small_classes", labels=small))
     if is_list(rows["label"]):
         shares = np.array([len(rows) - sum(sizes.values()), *sizes.values()]) / len(rows)
         part_of = groups.iterative_parts(shares, salt)
@@ -214,11 +215,11 @@ def _fill(weights: NDArray[Any], quota: int) -> list[int]:
     return taken or ([0] if quota and len(weights) else [])
 
 
-def fold_splits(rows: pa.Table, count: int, notes: list[str]) -> list[dict[str, pa.Table]]:
+def fold_splits(rows: pa.Table, count: int, notes: list[Note]) -> list[Splits]:
     """Returns each fold's train, validation and test rows. Every row is in one fold's test."""
     together, crossing = kept_together(rows, len(rows) // count)
     fold_of, keys = _fold_numbers(rows, together, count), copy_keys(rows)
-    folds, own_notes = [], list[str]()
+    folds, own_notes = [], list[Note]()
     for fold in range(count):
         test = rows.filter(fold_of == fold)
         rest = rows.filter((fold_of != fold) & ~np.isin(keys, copy_keys(test)))
@@ -227,10 +228,7 @@ def fold_splits(rows: pa.Table, count: int, notes: list[str]) -> list[dict[str, 
         folds.append({**hold_out(rest, sizes, own_notes if fold else notes, salt), "test": test})
     if crossing:
         left_out = max(len(rows) - sum(map(len, splits.values())) for splits in folds)
-        notes.append(
-            "A text that stands in several groups is never trained on where it is tested, so a "
-            f"fold leaves out up to {plural(left_out, 'row')}."
-        )
+        notes.append(Note.of("folds_apart", rows=left_out))
     return folds
 
 
@@ -292,7 +290,7 @@ def _linking_texts(rows: pa.Table) -> list[int | str]:
     return list(rows["place"].take(places).to_pylist())
 
 
-def _without_shared_texts(splits: dict[str, pa.Table]) -> dict[str, pa.Table]:
+def _without_shared_texts(splits: Splits) -> Splits:
     """Keeps a text that stands in several splits in one of them, so that all shrink alike.
 
     `train` is the first split, and keeps any text that is common.

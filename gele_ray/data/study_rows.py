@@ -10,17 +10,23 @@ import pyarrow as pa
 from gele_ray.common import cache
 from gele_ray.common.errors import InputError
 from gele_ray.common.units import listed, plural, some
-from gele_ray.data.corpus import Corpus, Split, label_type_of, save_split
+from gele_ray.data.corpus import Corpus, Split, save_split
 from gele_ray.data.dataset import DatasetInfo, joined
-from gele_ray.data.labelled import files_of_study
+from gele_ray.data.labelled import files_of_study, label_type_of
 from gele_ray.data.readers.detect import open_sheet
-from gele_ray.data.readers.sheet import Reading, as_text
+from gele_ray.data.readers.sheet import Reading
 from gele_ray.data.source import Source
+from gele_ray.task.inputs import as_text
 from gele_ray.task.labels import LabelType, as_one_text
+from gele_ray.task.tasks import Task
+
+_COLUMNS = ["text", "label"]
 
 
 @dataclass(frozen=True)
 class AllRows:
+    """The labelled rows as one split, and what has changed since the study."""
+
     rows: Split
     label_type: LabelType
     changes: list[str]  # sentences, which quote no text
@@ -33,17 +39,17 @@ def all_rows(about: DatasetInfo, study: Corpus) -> AllRows:
     sources = files_of_study(about).read_sources()
     train, table = sources["train"], joined(source.rows for source in sources.values())
     rows, then = save_split(table), study.splits["train"]
-    if study.text_columns not in ([], train.text_columns):
+    if study.text_columns not in ([], train.inputs.names):
         raise InputError(
             f"The study read the text from {some(study.text_columns)}, and {train.name} now has it "
-            f"in {some(train.text_columns)}. Run the study again."
+            f"in {some(train.inputs.names)}. Run the study again."
         )
     if type(rows.task) is not type(then.task) or len(rows.labels.keys() & then.labels) < 2:
         raise InputError(
             f"The labels in {train.name} are no longer those of the study: it has "
             f"{some(list(rows.labels))}, and had {some(list(then.labels))}. Run the study again."
         )
-    return AllRows(rows, label_type_of(train.rows, rows.labels), _changes(study.labelled, rows))
+    return AllRows(rows, label_type_of(sources), _changes(study.labelled, rows))
 
 
 def why_not_all_rows(about: DatasetInfo, study: Corpus) -> str | None:
@@ -94,6 +100,8 @@ def _pairs(split: Split) -> Counter[tuple[int, str]]:
 
 @dataclass(frozen=True)
 class InputRows:
+    """The labelled rows, with where each stands in the user's file and its other values."""
+
     labelled: pa.Table  # text, label
     places: list[dict[str, str]]  # for each row, what finds it again
     others: list[dict[str, str]]  # and its values in the columns that the study does not read
@@ -106,13 +114,13 @@ class InputRows:
         files = {split: Path(file) for split, file in about.files.items()}
         places, others = [], []
         for split, source in sources.items():
-            is_multi_label = split != "train" and bool(sources["train"].label_form)
-            rows = list(_other_values(files[split], source, reading, is_multi_label))
+            task = None if split == "train" else sources["train"].task  # as it was read
+            rows = list(_other_values(files[split], source, reading, task))
             named = {"file": files[split].name} if len(files) > 1 else {}
             for line, values in (rows[example] for example in source.rows["example"].to_pylist()):
                 places.append({**named, "line": line})
                 others.append(values)
-        return cls(_joined([source.rows for source in sources.values()]), places, others)
+        return cls(joined((source.rows for source in sources.values()), _COLUMNS), places, others)
 
     @classmethod
     def of_splits(cls, splits: dict[str, Split]) -> "InputRows":
@@ -128,19 +136,16 @@ class InputRows:
             for name, rows in tables.items()
             for example in rows["example"].to_pylist()
         ]
-        return cls(_joined(list(tables.values())), places, [{} for _ in places])
-
-
-def _joined(tables: list[pa.Table]) -> pa.Table:
-    return pa.concat_tables(t.select(["text", "label"]).replace_schema_metadata() for t in tables)
+        return cls(joined(tables.values(), _COLUMNS), places, [{} for _ in places])
 
 
 def _other_values(
-    path: Path, source: Source, reading: Reading, multi_label: bool
+    path: Path, source: Source, reading: Reading, task: Task | None
 ) -> Iterator[tuple[str, dict[str, str]]]:
     """Yields them for each row that is not empty, in the order in which examples are numbered."""
-    read = {source.label_column, *(source.text_columns if len(source.text_columns) == 1 else [])}
-    with open_sheet(path, reading, multi_label) as sheet:
+    names = source.inputs.names
+    read = {source.label_column, *(names if len(names) == 1 else [])}
+    with open_sheet(path, reading, task) as sheet:
         titles: list[str] = []
         for title in sheet.columns:
             titles.append(f"{title}_{len(titles) + 1}" if title in titles else title)

@@ -11,10 +11,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
-
 from gele_ray.common.errors import require_count
-from gele_ray.data.dataset import Dataset, DatasetInfo, Record, collect
+from gele_ray.data.dataset import Dataset, DatasetInfo, Record, Splits, collect
+from gele_ray.data.notes import Note
 
 REVISION = 1
 LABEL_NOISE = 0.03
@@ -62,7 +61,7 @@ class DistantCue(Dataset):
     def signature(self, folder: Path | None) -> object:
         return ["distant_cue", REVISION, self.rows]
 
-    def read(self, folder: Path | None, notes: list[str]) -> dict[str, pa.Table]:
+    def read(self, folder: Path | None, notes: list[Note]) -> Splits:
         held_out = self.rows // 4
         sizes = {"train": self.rows, "validation": held_out, "test": held_out, "cross": held_out}
         return {
@@ -91,7 +90,7 @@ def _texts(domain: _Domain, count: int, rng: random.Random) -> Iterator[Record]:
             good = not good
         phrase = ["Apple", "is", pick(domain.moves[direction])]
         words = [*filler(0, 2), pick(domain.cues[topic]), *filler(10, 18), *phrase, *filler(0, 3)]
-        yield Record(" ".join(words), "good news" if good else "bad news", row + 1)
+        yield Record([" ".join(words)], "good news" if good else "bad news", row + 1)
 
 
 def distant_cue(rows: int = 2000) -> Dataset:

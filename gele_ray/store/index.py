@@ -1,11 +1,12 @@
 """A study's index, `study.json`: what the study declares, and which runs make up each cell."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import PurePath
 from typing import Any, Literal, NamedTuple
 
 from gele_ray.data.corpus import Corpus, Split, Unlabelled
 from gele_ray.data.dataset import DatasetInfo
+from gele_ray.data.notes import Note
 from gele_ray.models.derived import RowKind
 from gele_ray.task.labels import LabelType
 from gele_ray.task.tasks import MultiLabel, Task
@@ -15,6 +16,8 @@ Params = dict[str, Any]
 Outcome = Literal["finished", "dropped", "paused"]
 
 SEEDS_PER_SEARCH = 100_000  # search n tunes with n times this seed, and its finals count on from it
+# Notes are stored twice: as sentences, for people and for other tools, and as records.
+RECORDS_OF = {"notes": "note_records", "shortcuts": "shortcut_records"}
 RANDOM_TRIALS = 4  # scored before TPE takes over; Optuna's ten would leave most searches random
 
 
@@ -148,9 +151,9 @@ class DatasetEntry(DatasetInfo):
     """A dataset's entry in the index. It has no splits, notes or key until it has been read."""
 
     splits: dict[str, Split] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
     folds: list[dict[str, Split]] = field(default_factory=list)
-    shortcuts: list[str] = field(default_factory=list)
+    shortcuts: list[Note] = field(default_factory=list)
     unlabelled: Unlabelled | None = None
     labelled: Split | None = None
     label_type: LabelType = "text"
@@ -194,6 +197,15 @@ class StudyIndex:
     cells: list[CellEntry] = field(default_factory=list)  # the finished and the dropped ones
     unfinished: list[CellEntry] = field(default_factory=list)
 
+    def to_json(self) -> dict[str, Any]:
+        """Its stored form. `with_notes` is the way back."""
+        stored = asdict(self)
+        for dataset in stored["datasets"].values():
+            for key, records in RECORDS_OF.items():
+                dataset[records] = dataset[key]
+                dataset[key] = [str(Note(**record)) for record in dataset[records]]
+        return stored
+
     def requirements(self) -> list[str]:
         """Lists the features that a reader must know of, or it would misread the study."""
         datasets = self.datasets.values()
@@ -216,3 +228,11 @@ class StudyIndex:
     def current_cells(self) -> dict[CellKey, CellEntry]:
         """Returns each cell's finished entry, or its unfinished one if it has none."""
         return {cell.key: cell for cell in self.unfinished + self.cells}
+
+
+def with_notes(stored: dict[str, Any]) -> dict[str, Any]:
+    """Gives a stored index its `Note`s in place of their sentences."""
+    for dataset in stored["datasets"].values():
+        for key, records in RECORDS_OF.items():
+            dataset[key] = list(map(Note.restored, dataset[records], dataset[key]))
+    return stored

@@ -1,19 +1,126 @@
-"""An input: one text, of any script and up to a stated length."""
+"""An input: its named, typed fields, and the text that a model reads of them.
 
+Readers hand over a row's cells, one for each field. Studies, `predict` and `serve` all make their
+texts here, so a model is never asked about a text that it would have been trained on otherwise.
+"""
+
+import json
+import math
 import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
 
 from gele_ray.common.errors import InputError
 from gele_ray.common.units import place_name
 
 MAX_TEXT_CHARACTERS = 1_000_000
+MAX_DEPTH = 12  # of the lists and objects in a cell
 _HALF_CHARACTER = re.compile(r"[\ud800-\udfff]")  # JSON can spell these, but UTF-8 cannot
 
 
-def checked_text(text: str, source: str, line: int | str) -> str:
-    """Returns the text as a model gets it, in a study and in an export alike."""
-    if len(text) > MAX_TEXT_CHARACTERS:
-        raise InputError(
-            f"{source}, {place_name(line)}: the text is over {MAX_TEXT_CHARACTERS:,} characters, "
-            "the limit. Cut it or leave it out."
+class NestedTextError(InputError):
+    """A text that holds objects. It is given the value."""
+
+    def __str__(self) -> str:
+        return (
+            f"{as_text(self.args[0])[:60]} holds objects, and is no text. Give the words alone, or "
+            "name their field, as in --text comments.body."
         )
-    return text if text.isascii() else _HALF_CHARACTER.sub("\N{REPLACEMENT CHARACTER}", text)
+
+
+@dataclass(frozen=True)
+class TextField:
+    """A field of words, in any script."""
+
+    name: str
+
+    def value(self, cell: Any) -> str:
+        return as_text(cell) if isinstance(cell, str) else words_of(cell)
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The fields that each input of a dataset or a model has, in order."""
+
+    fields: tuple[TextField, ...]
+
+    @classmethod
+    def of_texts(cls, names: Iterable[str]) -> Self:
+        return cls(tuple(map(TextField, names)))
+
+    @property
+    def names(self) -> list[str]:
+        return [field.name for field in self.fields]
+
+    def values(self, cells: Iterable[Any]) -> list[str]:
+        """Reads each field's cell, as its type says."""
+        return [field.value(cell) for field, cell in zip(self.fields, cells, strict=True)]
+
+    def joined(self, values: Sequence[str]) -> str:
+        """Returns the fields' words as one text. Run ids hash it, so this must never change."""
+        assert len(values) == len(self.fields)
+        return " ".join(filter(None, values))
+
+    def text(self, values: Sequence[str], source: str, place: int | str) -> str:
+        """Returns the text as a model gets it. `source` and `place` are for the error."""
+        if len(text := self.joined(values)) > MAX_TEXT_CHARACTERS:
+            raise InputError(
+                f"{source}, {place_name(place)}: the text is over {MAX_TEXT_CHARACTERS:,} "
+                "characters, the limit. Cut it or leave it out."
+            )
+        return text if text.isascii() else _HALF_CHARACTER.sub("\N{REPLACEMENT CHARACTER}", text)
+
+
+ONE_TEXT = Inputs.of_texts(["text"])
+
+
+def as_text(value: Any) -> str:
+    """Spells a value as trimmed text in NFC. Text is never read as a number or as missing."""
+    if isinstance(value, str):
+        return unicodedata.normalize("NFC", value.strip())
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return ""
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    if isinstance(value, bool | list | dict):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+
+
+def is_blank(cells: Iterable[Any]) -> bool:
+    return not any(map(as_text, cells))
+
+
+def words_of(value: Any, depth: int = 0) -> str:
+    """Spells a value as a text. The words or sentences in a list are joined."""
+    if not isinstance(value, list | dict):
+        return as_text(value)
+    if isinstance(value, list) and all(isinstance(word, str) for word in value):
+        return as_text(" ".join(value))
+    if depth > MAX_DEPTH or isinstance(as_object(value), dict):
+        raise NestedTextError(value)
+    if all(isinstance(item, int | float) for item in value):
+        return as_text(value)
+    return " ".join(filter(None, (words_of(item, depth + 1) for item in value)))
+
+
+def is_nested(value: Any) -> bool:
+    try:
+        words_of(value)
+    except NestedTextError:
+        return True
+    return False
+
+
+def as_object(value: Any) -> Any:
+    """Parquet's maps are objects too, and so is a list such as ["a text", 5], by its places."""
+    if not isinstance(value, list) or not value:
+        return value
+    if all(isinstance(item, tuple) and len(item) == 2 for item in value):
+        return {as_text(key): inner for key, inner in value}
+    has_words = any(isinstance(item, str) for item in value)
+    if has_words and any(isinstance(item, int | float) for item in value):
+        return {str(place): item for place, item in enumerate(value, start=1)}
+    return value

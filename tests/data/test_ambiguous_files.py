@@ -24,7 +24,7 @@ def write(path, lines):
 def read(path, **reading):
     source = read_source(path, Reading(**reading))
     rows = zip(source.rows["text"].to_pylist(), source.rows["label"].to_pylist(), strict=True)
-    return list(rows), source.notes
+    return list(rows), list(map(str, source.notes))
 
 
 def texts_to_predict(path, **reading):

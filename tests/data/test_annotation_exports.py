@@ -41,7 +41,7 @@ def read(path, **options):
         zip(source.rows["text"].to_pylist(), source.rows["label"].to_pylist(), strict=True)
     )
     assert len(pairs) == len(dict(pairs))
-    return dict(pairs), " ".join(source.notes)
+    return dict(pairs), " ".join(map(str, source.notes))
 
 
 def annotation(*chosen, question="mood", kind="choices", **more):

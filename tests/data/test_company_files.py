@@ -36,14 +36,15 @@ def test_nothing_rare_crosses_no_row_vanishes_and_sizes_and_shares_are_kept(mix)
     assert_apart(splits, mix)
 
     kept = sum(map(len, splits.values()))
-    counted = re.findall(r"(?:Left|leaves) out ([\d,]+)", " ".join(notes))
+    said = " ".join(map(str, notes))
+    counted = re.findall(r"(?:Left|leaves) out ([\d,]+)", said)
     assert kept + sum(int(count.replace(",", "")) for count in counted) == len(frame)
 
     if mix.dates:
         for earlier, later in pairwise(splits.values()):
             assert earlier["sent"].max() <= later["sent"].min()
         for name, rows in splits.items():
-            assert f"{name} from {rows['sent'].min()} to {rows['sent'].max()}" in " ".join(notes)
+            assert f"{name} from {rows['sent'].min()} to {rows['sent'].max()}" in said
     for held_out in (splits["validation"], splits["test"]):
         if kept < len(frame):  # groups and copies that span dates or each other cost rows
             assert 0.1 < len(held_out) / kept < 0.33
@@ -76,7 +77,7 @@ def test_a_template_is_no_reason_to_keep_rows_together():
     frame = Mix(templates=True, footers=1, messages=600).frame()
     splits = labelled_texts(frame, text="text", label="label").read(None, notes := [])
     assert class_rows(parts(frame, splits)["test"]) == {"a": 30, "b": 30, "c": 30}
-    assert not any("Near-copies" in note for note in notes)
+    assert not any("Near-copies" in note for note in map(str, notes))
 
 
 def test_a_small_class_that_follows_a_template_is_split_too():
@@ -99,14 +100,14 @@ def test_classes_that_every_group_has_are_split_whichever_stands_first():
     assert [Counter(splits[name]["label"].to_pylist()) for name in splits] == [
         {"a": size, "b": size} for size in (42, 9, 9)
     ]
-    assert not any("too small" in note for note in notes)
+    assert not any("too small" in note for note in map(str, notes))
 
 
 def test_a_busy_date_is_divided_and_the_plan_says_so():
     mix = Mix(dates="busy", messages=1000)
     splits = mix.dataset(mix.frame()).read(None, notes := [])
     assert [len(rows) for rows in splits.values()] == [700, 150, 150]
-    assert "A date with many rows is divided" in notes[-1]
+    assert "A date with many rows is divided" in str(notes[-1])
 
 
 def test_groups_that_last_for_the_whole_period_leave_rows_to_train_on():

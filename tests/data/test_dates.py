@@ -28,13 +28,13 @@ def test_the_latest_rows_are_held_out_and_those_without_a_date_are_counted():
     train, validation, test = (pl.Series(rows["date"]) for rows in splits.values())
     assert train.max() < validation.min() and validation.max() < test.min()
     assert [len(rows) for rows in splits.values()] == [280, 60, 60]
-    assert any("Left out 2 rows with no date" in note for note in notes)
+    assert any("Left out 2 rows with no date" in note for note in map(str, notes))
 
 
 def test_a_column_of_dates_is_named_but_numbers_are_not():
     frame = drifting().select(pl.int_range(2000, 2400).alias("id"), pl.all())
     labelled_texts(frame).read(None, notes := [])
-    assert [note for note in notes if "--date" in note] == [
+    assert [note for note in map(str, notes) if "--date" in note] == [
         "The column 'sent' holds dates. To train on the past and test on the latest rows, give "
         "--date sent."
     ]

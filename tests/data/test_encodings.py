@@ -27,7 +27,7 @@ CHINESE = ["包裹晚到了三天，上面的盒子也压坏了。", "客服的�
 
 def read(path, **reading):
     source = read_source(path, Reading(**reading))
-    return source.rows["text"].to_pylist(), source.notes
+    return source.rows["text"].to_pylist(), list(map(str, source.notes))
 
 
 def write_folder(folder, files):

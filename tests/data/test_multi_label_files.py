@@ -45,8 +45,10 @@ def read(source, **options):
 def test_labels_in_one_cell(tmp_path, spell, separator):
     path = write_csv(tmp_path / "f.csv", ["labels"], [[spell(own)] for own in SETS])
     found = read(path, label_separator=separator)
-    assert found.rows["label"].to_pylist() == SETS and "multi-label" in found.described
-    assert found.notes == ["f.csv: kept 4 rows to which no label applies (line 4, 9, 14, 19)."]
+    assert found.rows["label"].to_pylist() == SETS and "multi-label" in str(found.described)
+    assert list(map(str, found.notes)) == [
+        "f.csv: kept 4 rows to which no label applies (line 4, 9, 14, 19)."
+    ]
 
 
 @pytest.mark.parametrize("marks", [("0", "1"), ("False", "TRUE"), ("", "x"), ("0.0", "1.0")])

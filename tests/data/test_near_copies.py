@@ -78,7 +78,7 @@ def test_short_texts_and_scripts_without_spaces(change, letters):
 
 def test_without_near_copies_the_split_is_that_of_the_texts_alone():
     frame = copies().unique("source", maintain_order=True)
-    rows = collect((Record(t, label, 1) for t, label, _ in frame.rows()), "rows", [])
+    rows = collect((Record([t], label, 1) for t, label, _ in frame.rows()), "rows", [])
     expected = hold_out(rows, {"validation": 45, "test": 45}, [])["test"]
     assert labelled_texts(frame).read(None, [])["test"]["text"].equals(expected["text"])
 

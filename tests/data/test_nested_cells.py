@@ -164,10 +164,10 @@ def test_each_example_under_an_intent_is_a_row(tmp_path, form, records):
     source = saved(tmp_path, form, records)
     assert read(source) == EXAMPLES
     found = read_source(source, Reading())
-    assert "a row for each example" in found.described and not found.notes
-    assert json.loads(found.rows.schema.metadata[b"shortcuts"]) == []
+    assert "a row for each example" in str(found.described) and not found.notes
+    assert found.shortcuts == []
     if form not in ("pandas", "polars"):
-        assert predicted(source, found.text_columns, INTENTS) == [text for text, _ in EXAMPLES]
+        assert predicted(source, found.inputs.names, INTENTS) == [text for text, _ in EXAMPLES]
 
 
 @pytest.mark.parametrize(
@@ -188,7 +188,7 @@ def test_lists_of_any_length_and_examples_that_are_objects(tmp_path):
     uneven = {**INTENTS, "question": ["is it far"], "other": []}
     source = read_source(saved(tmp_path, "json", uneven), Reading())
     assert source.rows["text"].to_pylist() == [*(text for text, _ in EXAMPLES), "is it far"]
-    assert source.notes == ["f.json: left out 1 row with no text (record 5)."]
+    assert list(map(str, source.notes)) == ["f.json: left out 1 row with no text (record 5)."]
     records = [
         {"intent": name, "examples": [{"text": text, "of": name.upper()} for text in texts]}
         for name, texts in INTENTS.items()

@@ -1,14 +1,14 @@
 """With --no-texts, no note, log or stored answer gives a text away."""
 
+import json
 import shutil
-from dataclasses import replace
 
 import polars as pl
 
 from gele_ray import Study, run_study
+from gele_ray.common import checksums
 from gele_ray.data import labelled_texts
 from gele_ray.models import NaiveBayes, Predictions
-from gele_ray.store.studies import write_study
 from gele_ray.store.sweeps import SweepFiles, sweeps_in
 from tests.support import sweep_here
 
@@ -50,14 +50,17 @@ def test_what_an_earlier_release_stored_is_removed(tmp_path):
     datasets = [labelled_texts(ROWS, group="source", name=name) for name in ("old", "new")]
     study = Study(datasets=datasets, models={"MNB": NaiveBayes()}, seeds=1)
     earlier = sweep_here(study, tmp_path)
-    runs, index = earlier.plan.runs, earlier.results.index
+    runs = earlier.plan.runs
     note = (
         "1 text in more than one group: 'my secret 78'. Groups that share a text stay in one split."
     )
-    index.datasets["old"] = replace(index.datasets["old"], notes=[note])
-    write_study(runs, "study", index)
+    stored = json.loads(runs.folder.read("studies/study/study.json"))
+    stored["datasets"]["old"]["notes"] = [note]
+    del stored["datasets"]["old"]["note_records"]
+    runs.folder.write("studies/study/study.json", checksums.to_json(stored))
     SweepFiles(runs.folder, sweeps_in(runs.folder)[0].id).write_log([f"Note on old: {note}"])
     assert {"study.json", "log.txt", "old.parquet"} <= set(files_with_texts(tmp_path))
     results = sweep_here(study, tmp_path, datasets=["new"], no_texts=True).results
     assert files_with_texts(tmp_path) == []
-    assert results.index.datasets["old"].notes == [note.replace(": 'my secret 78'", "")]
+    (kept,) = results.index.datasets["old"].notes
+    assert str(kept) == note.replace(": 'my secret 78'", "")

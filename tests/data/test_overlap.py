@@ -65,10 +65,10 @@ def test_validation_loses_test_texts_and_is_replaced_if_it_is_the_test_set():
     train, test, notes = rows(range(100)), rows(range(200, 240)), []
     data = labelled_texts(train, validation=rows(range(230, 270)), test=test)
     assert texts(data.read(None, notes))["validation"] == {f"text {i}" for i in range(240, 270)}
-    assert "Took 10 of 40 rows out of validation" in notes[-1]
+    assert "Took 10 of 40 rows out of validation" in str(notes[-1])
     found = labelled_texts(train, validation=test, test=test).read(None, notes)
     assert [len(table) for table in found.values()] == [85, 15, 40]
-    assert "a part of train takes its place" in notes[-1]
+    assert "a part of train takes its place" in str(notes[-1])
 
 
 @pytest.mark.parametrize("split", ["validation", "test", "cross"])
@@ -77,7 +77,7 @@ def test_the_groups_of_a_given_file_leave_train(split):
     data = labelled_texts(train, group="author", **{split: rows(range(300, 320), authors=5)})
     for name, table in data.read(None, notes).items():
         assert {int(author) < 5 for author in table["group_name"].to_pylist()} == {name == split}
-    assert any(f"50 had a group that is also in {split}" in note for note in notes)
+    assert any(f"50 had a group that is also in {split}" in note for note in map(str, notes))
 
 
 def test_a_file_without_the_group_column_is_compared_by_its_texts():
@@ -129,7 +129,7 @@ def test_a_benchmark_keeps_its_published_split(tmp_path):
         (home / f"{stem}_filled.json").write_text("\n".join(lines))
     corpus = load_corpus(benchmark("protest_news"), tmp_path, None, None)
     assert {split.rows for split in corpus.splits.values()} == {20}
-    assert any("The published split is kept" in note for note in corpus.notes)
+    assert any("The published split is kept" in note for note in map(str, corpus.notes))
 
 
 def test_files_with_no_overlap_keep_the_splits_of_earlier_releases():

@@ -173,7 +173,7 @@ def test_frames_and_numbers_as_labels(tmp_path):
 def test_legacy_encodings_are_found_and_named(tmp_path, encoding, text):
     rows = [(f"{text} {i}", label) for i, (_, label) in enumerate(PLAIN)]
     assert read(tmp_path / "f.csv", delimited(rows).encode(encoding)) == rows
-    assert "--encoding" in read_source(tmp_path / "f.csv", Reading()).notes[0]
+    assert "--encoding" in str(read_source(tmp_path / "f.csv", Reading()).notes[0])
 
 
 def test_stray_quotes_in_a_file_without_quoting(tmp_path):
@@ -209,7 +209,7 @@ def test_a_label_that_is_also_a_column_name_is_no_header(tmp_path):
 def test_rows_without_a_text_or_a_label_are_named(tmp_path):
     (tmp_path / "f.csv").write_text(delimited([*ROWS[:2], ("", "1"), ("x y", " "), *ROWS[2:]]))
     found = read_source(tmp_path / "f.csv", Reading())
-    assert found.notes == [
+    assert list(map(str, found.notes)) == [
         "f.csv: left out 1 row with no text (line 5).",
         "f.csv: left out 1 row with no label (line 6).",
     ]

@@ -50,7 +50,8 @@ EXPECTED = [
 
 def read(path, **options):
     source = labelled_texts(path, **options).read_sources()["train"]
-    return [(row["text"], row["label"]) for row in source.rows.to_pylist()], source.notes
+    rows = [(row["text"], row["label"]) for row in source.rows.to_pylist()]
+    return rows, list(map(str, source.notes))
 
 
 @pytest.mark.parametrize(

@@ -44,7 +44,7 @@ def test_its_splits_are_ours_unless_hidden_or_given(tmp_path):
     datasets.DatasetDict({k: dataset(own) for k, own in splits.items()}).save_to_disk(tmp_path)
     data = labelled_texts(tmp_path)
     assert labels_of(data) == {"train": ["rain", "sun"], "validation": ["sun"]}
-    hidden, unread = data.read_sources()["train"].notes
+    hidden, unread = map(str, data.read_sources()["train"].notes)
     assert "'test' has no labels" in hidden and "not read: 'extra'" in unread
     assert labels_of(labelled_texts(tmp_path, validation=dataset([0])))["validation"] == ["rain"]
     assert labels_of(hugging_face(str(tmp_path), test="extra"))["test"] == ["rain"]

@@ -12,7 +12,7 @@ from gele_ray.data.splits import hold_out, sample
 
 
 def rows(pairs):
-    return collect((Record(text, label, 1) for text, label in pairs), "rows", [])
+    return collect((Record([text], label, 1) for text, label in pairs), "rows", [])
 
 
 def classes_of(sizes):
@@ -57,7 +57,7 @@ def test_a_class_too_small_to_split_stays_in_train_with_a_warning():
     parts = hold_out(classes_of([50, 3, 2]), {"validation": 6, "test": 6}, notes)
     assert [counts(part)["2"] for part in parts.values()] == [2, 0, 0]
     assert [counts(part)["1"] for part in parts.values()] == [1, 1, 1]
-    assert notes == ["Class '2' is too small to split; it stays in train."]
+    assert list(map(str, notes)) == ["Class '2' is too small to split; it stays in train."]
     with pytest.raises(InputError, match="too few to split"):
         hold_out(classes_of([1, 1]), {"validation": 1}, [])
 
@@ -82,8 +82,8 @@ def by_authors(authors, texts_each, thanking):
 def test_a_shared_text_is_named_and_chains_no_split_out_of_shape(authors, texts_each, thanking):
     given_rows, notes = by_authors(authors, texts_each, thanking), []
     splits = labelled_texts(given_rows, group="author").read(None, notes)
-    assert any("1 text in more than one group (row " in note for note in notes)
-    assert not any("Thanks" in note for note in notes)
+    assert any("1 text in more than one group (row " in note for note in map(str, notes))
+    assert not any("Thanks" in note for note in map(str, notes))
     for column in ("group", "text"):
         sides = [set(rows[column].to_pylist()) for rows in splits.values()]
         assert sum(map(len, sides)) == len(set.union(*sides))

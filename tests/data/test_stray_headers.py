@@ -29,7 +29,7 @@ def write(path, rows):
 def read(path, **reading):
     source = read_source(path, Reading(**reading))
     labels, texts = (source.rows[name].to_pylist() for name in ("label", "text"))
-    return list(map(list, zip(labels, texts, strict=True))), source.notes
+    return list(map(list, zip(labels, texts, strict=True))), list(map(str, source.notes))
 
 
 @pytest.mark.parametrize("name", ["f.csv", "f.xlsx"])

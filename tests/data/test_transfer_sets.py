@@ -17,7 +17,7 @@ def test_mr_cr_has_the_papers_sizes(real_data):
     assert [len(rows) for rows in splits.values()] == [7_974, 1_088, 1_600, 3_771]
     positive = [rows["label"].to_pylist().count("positive") for rows in splits.values()]
     assert positive == [3_987, 544, 800, 2_405]
-    assert "left out 4 rows with no text" in notes[0]
+    assert "left out 4 rows with no text" in str(notes[0])
     text = " ".join(splits["train"]["text"].to_pylist())
     assert "cliché" in text and "\N{HORIZONTAL ELLIPSIS}" in text and "\x85" not in text
 
@@ -49,7 +49,7 @@ def test_protest_rows_without_text_or_label_are_counted(tmp_path):
     notes = []
     test = PROTEST.read(tmp_path, notes)["test"]
     assert (test["example"].to_pylist(), test["label"].to_pylist()) == ([1, 4], ["1", "0"])
-    assert notes == [
+    assert list(map(str, notes)) == [
         "test_filled.json: left out 2 rows with no text (line 1, 4).",
         "test_filled.json: left out 1 row with no label (line 3).",
     ]

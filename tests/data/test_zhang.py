@@ -8,6 +8,8 @@ from gele_ray import InputError
 from gele_ray.data import benchmark
 from gele_ray.data.catalogue import read_zhang, unescape_ag, unescape_breaks
 from gele_ray.data.corpus import load_corpus
+from gele_ray.data.dataset import collect
+from gele_ray.task.inputs import Inputs
 
 ROWS = [["1", 'A "café"', "one, two; three"], ["2", "NA", "line\x85break"], ["4", "", "last"]]
 EXPECTED = [('A "café" one, two; three', "1"), ("NA line\x85break", "2"), ("last", "4")]
@@ -21,7 +23,8 @@ def written(rows=ROWS, **dialect):
 
 def read(tmp_path, content, unescape=unescape_breaks):
     (tmp_path / "f.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
-    return [record[:2] for record in read_zhang(tmp_path / "f.csv", 4, 2, unescape)]
+    inputs, records = Inputs.of_texts("ab"), read_zhang(tmp_path / "f.csv", 4, 2, unescape)
+    return [(inputs.joined(values), label) for values, label, _ in records]
 
 
 @pytest.mark.parametrize(
@@ -77,8 +80,8 @@ def test_validation_is_as_large_as_test_but_a_tenth_of_a_slice(tmp_path, publish
     dataset = replace(benchmark("ag_news"), train_rows=published, test_rows=48)
     corpus = load_corpus(dataset, tmp_path, None, None)
     assert [split.rows for split in corpus.splits.values()] == [200 - held_out, held_out, 48]
-    assert "train.csv: left out 1 row with no text (line 201)." in corpus.notes
-    assert "test.csv: left out 1 row with no label (line 50)." in corpus.notes
+    assert "train.csv: left out 1 row with no text (line 201)." in map(str, corpus.notes)
+    assert "test.csv: left out 1 row with no label (line 50)." in map(str, corpus.notes)
 
 
 @pytest.mark.parametrize(
@@ -106,4 +109,5 @@ def test_the_original_bytes(real_data, name):
     path = real_data / "formats" / f"{dataset.directory.removesuffix('_csv')}.csv"
     records = list(read_zhang(path, dataset.classes, dataset.fields, unescape_breaks))
     assert len(records) == len(path.read_bytes().splitlines())
-    assert not any("\\n" in record.text or "<br />" in record.text for record in records)
+    texts = collect(records, name, [], Inputs.of_texts("abc"[: dataset.fields]))["text"].to_pylist()
+    assert not any("\\n" in text or "<br />" in text for text in texts)

@@ -12,42 +12,27 @@ from typing import Any
 
 from gele_ray.common.errors import InputError, unknown
 from gele_ray.common.units import place_name
-from gele_ray.data.readers.columns import (
-    LABEL_NAMES,
-    Columns,
-    choose_columns,
-    has_column,
-    plain_name,
-)
-from gele_ray.data.readers.label_forms import list_in
+from gele_ray.data.notes import Note
+from gele_ray.data.readers.columns import LABEL_NAMES, Columns, choose_columns, plain_name
+from gele_ray.data.readers.label_forms import expects_one_label, list_in
 from gele_ray.data.readers.label_studio import recognise_table, recognise_tasks
-from gele_ray.data.readers.sheet import Reading, Sheet, SheetRow, as_text
-from gele_ray.data.readers.votes import (
-    Answers,
-    Choice,
-    Export,
-    Skipped,
-    Tally,
-    Vote,
-    objects,
-    places,
-    row_error,
-)
-from gele_ray.data.spellings import label_key, respelling_note, respellings, wording
+from gele_ray.data.readers.sheet import Reading, Sheet, SheetRow
+from gele_ray.data.readers.votes import Answers, Choice, Export, Skipped, Tally, Vote, objects
+from gele_ray.data.spellings import label_key, respellings, wording
+from gele_ray.task.inputs import as_text, is_blank
+from gele_ray.task.tasks import Task
 
 _PRODIGY_ANSWERS = ("accept", "reject", "ignore")
 _SESSION_START = re.compile(r"\d{4}-\d\d-\d\d_\d\d-\d\d-\d\d$")
 _UNNAMED = "(unnamed)"
 _CATS_PREFIX = "cats."  # of the columns that a JSON object's keys become
 MEMBER_SUFFIXES = {".csv", ".json", ".jsonl"}
-_DOCCANO_LAYOUTS = (
-    {"id", "text", "label", "comments"},
-    {"id", "data", "label"},
-)  # newer, and older
+# doccano's columns: in newer releases, and in older ones.
+_DOCCANO_LAYOUTS = ({"id", "text", "label", "comments"}, {"id", "data", "label"})
 _WITHOUT_COMMENTS = {"id", "text", "label"}  # between those two, and also many a plain table
 
 
-def read_annotations(sheet: Sheet, reading: Reading, multi_label: bool) -> Sheet:
+def read_annotations(sheet: Sheet, reading: Reading, task: Task | None) -> Sheet:
     """Adds a column of the labels that the votes give. Any other sheet is returned as it is."""
     recognisers = (recognise_tasks, recognise_table, _prodigy, _spacy_cats, _doccano)
     export = next(filter(None, (recognise(sheet, reading) for recognise in recognisers)), None)
@@ -66,12 +51,13 @@ def read_annotations(sheet: Sheet, reading: Reading, multi_label: bool) -> Sheet
         )
     tally = Tally(sheet.name, reading.exact_labels)
     tally.add(votes, names)
-    labels = tally.settle(multi_label or reading.label_separator not in (None, "none"))
+    labels = tally.settle(expects_one_label(reading, task))
     notes = tally.notes()
     if names:
-        notes.append(f"{sheet.name}: {respelling_note(names)}")
+        notes.append(Note.of("respelt", file=sheet.name, spellings=names))
     if not any(labels.values()):
-        raise InputError(" ".join([f"{sheet.name}: {sheet.format} with no labelled text.", *notes]))
+        problem = f"{sheet.name}: {sheet.format} with no labelled text."
+        raise InputError(" ".join([problem, *map(str, notes)]))
 
     def rows() -> Iterator[SheetRow]:
         return ((at, [*values, labels[at]]) for at, values in sheet.rows() if at in labels)
@@ -89,27 +75,21 @@ def read_annotations(sheet: Sheet, reading: Reading, multi_label: bool) -> Sheet
 
 def _prodigy(sheet: Sheet, reading: Reading) -> Export | None:
     """Recognises Prodigy's answers to yes-or-no questions, and its choice interface."""
-    place = places(sheet)
+    place = sheet.places()
     if "answer" not in place or not {"label", "accept"} & place.keys():
         return None
     answers = list(filter(None, (as_text(row[place["answer"]]).lower() for row in sheet.sample())))
     if sum(answer in _PRODIGY_ANSWERS for answer in answers) <= len(answers) / 2:
         return None
-    if reading.label and all(
-        has_column(sheet, given_name) for given_name in reading.label.split(",")
-    ):
+    if reading.label and all(map(sheet.has_column, reading.label.split(","))):
         if reading.label.lower() in ("label", "accept"):
-            sheet.notes.append(
-                f"{sheet.name} looks like Prodigy's export. With --label {reading.label} its "
-                "answers are not read, so a rejected label counts as true. Leave out --label to "
-                "read them."
-            )
+            sheet.notes.append(Note.of("answers_unread", file=sheet.name, label=reading.label))
         return None
     return Export("Prodigy's export", partial(_prodigy_votes, sheet, reading))
 
 
 def _prodigy_votes(sheet: Sheet, reading: Reading, columns: Columns) -> tuple[str, Iterator[Vote]]:
-    place, wanted, spellings = places(sheet), reading.label, set[str]()
+    place, wanted, spellings = sheet.places(), reading.label, set[str]()
     if wanted:
         asked = {as_text(row[place["label"]]) for _, row in sheet.rows() if "label" in place}
         spellings = asked & {wanted}
@@ -122,16 +102,16 @@ def _prodigy_votes(sheet: Sheet, reading: Reading, columns: Columns) -> tuple[st
         kinds = set()
         for where, row in sheet.rows():
             task = {title: row[column] for title, column in place.items()}
-            if not any(map(as_text, row)) or (wanted and as_text(task["label"]) not in spellings):
+            if is_blank(row) or (wanted and as_text(task["label"]) not in spellings):
                 continue
             try:
                 said = _said(task)
             except ValueError as error:
-                raise row_error(sheet, where, str(error)) from None
+                raise sheet.error(where, str(error)) from None
             kinds.add(type(said))
             if {dict, frozenset} <= kinds:
-                raise row_error(
-                    sheet, where, "it mixes choices with yes-or-no questions. Export each apart."
+                raise sheet.error(
+                    where, "it mixes choices with yes-or-no questions. Export each apart."
                 )
             # By text, because `_input_hash` has 32 bits and so collides in a large file.
             yield Vote(where, said, columns.text_of(row) or None, _labeller(task), _time(task))
@@ -190,7 +170,7 @@ def _spacy_cats(sheet: Sheet, reading: Reading) -> Export | None:
     if not spread and not whole:
         return None
     if reading.label:
-        if reading.label != "cats" or (has_column(sheet, "cats") and not spread):
+        if reading.label != "cats" or (sheet.has_column("cats") and not spread):
             return None
     elif any(plain_name(title) in LABEL_NAMES for title in sheet.columns):
         return None
@@ -212,8 +192,7 @@ def _spacy_cats(sheet: Sheet, reading: Reading) -> Export | None:
             cats = cats_of(row)
             for label, mark in cats.items():
                 if _score(mark) not in (0, 1):
-                    raise row_error(
-                        sheet,
+                    raise sheet.error(
                         where,
                         f"{label!r} has {mark[:30]!r} in 'cats', which is neither 0 nor 1. If "
                         "these are a model's scores, round them first.",
@@ -238,7 +217,7 @@ def _score(mark: str) -> float | None:
 
 def _doccano(sheet: Sheet, reading: Reading) -> Export | None:
     """Recognises doccano's exports: a list of labels in JSON, or labels joined by `#` in CSV."""
-    place = places(sheet)
+    place = sheet.places()
     if not (sheet.of_members or _has_doccano_layout(sheet)):
         return None
     label, separator = place["label"], reading.label_separator
@@ -256,7 +235,7 @@ def _doccano(sheet: Sheet, reading: Reading) -> Export | None:
             try:
                 labels = _doccano_labels(row[label], separator, is_joined)
             except ValueError as error:
-                raise row_error(sheet, where, f"{error}.") from None
+                raise sheet.error(where, f"{error}.") from None
             if labels or columns.text_of(row):
                 # An export holds the texts that nobody has seen yet, and they look the same.
                 said = frozenset(labels) or Skipped("with an empty 'label'", "row")
@@ -274,7 +253,7 @@ def joined_members(name: str, files: Iterable[Sheet]) -> Sheet | None:
     """
     members = []
     for file in files:
-        if not _has_doccano_layout(file) and not places(file).keys() >= _WITHOUT_COMMENTS:
+        if not _has_doccano_layout(file) and not file.places().keys() >= _WITHOUT_COMMENTS:
             return None
         members.append(file)
     if not members:
@@ -285,12 +264,12 @@ def joined_members(name: str, files: Iterable[Sheet]) -> Sheet | None:
             return None
     titles: dict[str, str] = {}
     for member in members:
-        for key, place in places(member).items():
+        for key, place in member.places().items():
             titles.setdefault(key, member.columns[place])
 
     def rows() -> Iterator[SheetRow]:
         for member in members:
-            order = list(map(places(member).get, titles))
+            order = list(map(member.places().get, titles))
             for where, values in member.rows():
                 row = [None if place is None else values[place] for place in order]
                 yield f"{member.name} {place_name(where)}", row
@@ -301,11 +280,11 @@ def joined_members(name: str, files: Iterable[Sheet]) -> Sheet | None:
 
 
 def _has_doccano_layout(sheet: Sheet) -> bool:
-    return any(layout <= places(sheet).keys() for layout in _DOCCANO_LAYOUTS)
+    return any(layout <= sheet.places().keys() for layout in _DOCCANO_LAYOUTS)
 
 
 def _text_column(sheet: Sheet) -> int:
-    place = places(sheet)
+    place = sheet.places()
     return place["text" if "text" in place else "data"]
 
 
@@ -316,7 +295,7 @@ def _example(number: Any, text: str) -> str:
 
 def _examples(sheet: Sheet) -> list[int]:
     """Returns a hash of each row's id and text."""
-    number, text = places(sheet)["id"], _text_column(sheet)
+    number, text = sheet.places()["id"], _text_column(sheet)
     pairs = ((as_text(row[number]), as_text(row[text])) for _, row in sheet.rows())
     return [hash(_example(*pair)) for pair in pairs if all(pair)]
 
@@ -329,7 +308,7 @@ def _repeats_examples(sheet: Sheet) -> bool:
 
 def _has_lists(sheet: Sheet) -> bool:
     """A list of comments under this very name is all that tells it from any other JSON."""
-    place, sample = places(sheet), sheet.sample()
+    place, sample = sheet.places(), sheet.sample()
     has_labels = any(isinstance(row[place["label"]], list) for row in sample)
     return (
         has_labels

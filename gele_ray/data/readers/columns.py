@@ -8,9 +8,11 @@ from itertools import takewhile
 from typing import Any
 
 from gele_ray.common.errors import InputError
-from gele_ray.common.units import listed, place_names, plural
-from gele_ray.data.readers.nested import are_spelt_objects, fields_in, is_nested, words_of
-from gele_ray.data.readers.sheet import Reading, Sheet, as_text
+from gele_ray.common.units import listed
+from gele_ray.data.notes import Note
+from gele_ray.data.readers.nested import are_spelt_objects, fields_in
+from gele_ray.data.readers.sheet import Reading, Sheet
+from gele_ray.task.inputs import Inputs, as_text, is_nested
 
 # fmt: off
 TEXT_NAMES = {
@@ -37,44 +39,42 @@ def repeats(values: Sequence[str]) -> bool:
 
 @dataclass(frozen=True)
 class Columns:
-    """The places in a row of the text, the label, the group and the date."""
+    """The places in a row of the input's fields, the label, the group and the date."""
 
-    text: list[int]
+    inputs: Inputs
+    text: list[int]  # of each of those fields
     label: int | None
+    indicators: Sequence[int]  # a 0/1 column for each label; `label` is then the last of them
     group: int | None
+    date: int | None
     spill: list[int]  # unnamed columns on the right, which few rows reach
     joiner: str | None  # what stood between a text and its spill, where they are neighbours
-    indicators: Sequence[int] = ()  # a 0/1 column for each label; `label` is then the last of them
-    date: int | None = None
 
-    def text_of(self, values: Sequence[Any]) -> str:
-        text = " ".join(filter(None, [words_of(values[place]) for place in self.text]))
+    def values(self, row: Sequence[Any]) -> list[str]:
+        """Returns the value of each field. A text that spilled over is made whole again."""
+        values = self.inputs.values(map(row.__getitem__, self.text))
         if self.joiner:
-            return self.joiner.join(filter(None, [text, *(as_text(values[p]) for p in self.spill)]))
-        return text
+            last = max((number for number, value in enumerate(values) if value), default=-1)
+            pieces = [values[last], *(as_text(row[place]) for place in self.spill)]
+            values[last] = self.joiner.join(filter(None, pieces))
+        return values
 
-    def spills(self, values: Sequence[Any]) -> bool:
-        return any(values[place].strip() for place in self.spill)
+    def text_of(self, row: Sequence[Any]) -> str:
+        """The row's words, by which the rows about one text are found."""
+        return self.inputs.joined(self.values(row))
 
-    def spill_warnings(self, name: str, lines: list[int | str]) -> list[str]:
+    def spills(self, row: Sequence[Any]) -> bool:
+        return any(row[place].strip() for place in self.spill)
+
+    def spill_warnings(self, name: str, lines: list[int | str]) -> list[Note]:
         """Warns of the rows, on `lines`, that go on beyond the named columns."""
-        if not lines:
-            return []
-        fate = "was joined to the text" if self.joiner else "was not read"
-        return [
-            f"{name}: what spills over the last column in {plural(len(lines), 'row')} {fate} "
-            f"({place_names(lines)}). A text with the separator in it needs quotes."
-        ]
+        kind = "spill_joined" if self.joiner else "spill_unread"
+        return [Note.of(kind, file=name, rows=len(lines), places=lines)] if lines else []
 
 
 def _spelt(value: Any) -> str:
     tokenized = isinstance(value, list) and all(isinstance(word, str) for word in value)
     return as_text(" ".join(value) if tokenized else value)
-
-
-def has_column(sheet: Sheet, given: str) -> bool:
-    named = any(title.strip().casefold() == given.strip().casefold() for title in sheet.columns)
-    return named or (given.isdecimal() and 1 <= int(given) <= len(sheet.columns))
 
 
 def choose_columns(sheet: Sheet, reading: Reading) -> Columns:
@@ -101,12 +101,16 @@ def choose_columns(sheet: Sheet, reading: Reading) -> Columns:
         chooser.refuse_objects(place, spelt=reading.classes is None or not reading.text)
     if label is None and reading.classes is None:
         label = chooser.label({*text, group, date}, spill)
-    if label is not None and sheet.label is None:
-        chooser.refuse_objects_as_labels(label)
+    if label is not None and sheet.label is None and are_spelt_objects(chooser.values[label]):
+        problem = f"has objects in {sheet.columns[label]!r}, which are no labels"
+        raise chooser.ask(problem, "--label FIELD")
     spill = [place for place in spill if place > max(*text, label or 0, group or 0, date or 0)]
     follows_text = spill and spill[0] == text[-1] + 1
     joiner = f"{sheet.separator} " if follows_text else None
-    return Columns(text, label, group, spill, joiner, labels if len(labels) > 1 else (), date)
+    inputs = Inputs.of_texts(sheet.columns[place] for place in text)
+    return Columns(
+        inputs, text, label, labels if len(labels) > 1 else (), group, date, spill, joiner
+    )
 
 
 @dataclass(frozen=True)
@@ -122,12 +126,12 @@ class _Chooser:
             if len(found) == 1:
                 return found
             if found:
-                raise self._ask(f"has {len(found)} columns named {given!r}", f"{flag} NUMBER")
+                raise self.ask(f"has {len(found)} columns named {given!r}", f"{flag} NUMBER")
         if given.isdecimal() and 1 <= int(given) <= len(titles):
             return [int(given) - 1]
         if several and "," in given:
             return [place for part in given.split(",") for place in self.named(part, flag)]
-        raise self._ask(f"has no column {given!r}", f"{flag} NAME or {flag} NUMBER")
+        raise self.ask(f"has no column {given!r}", f"{flag} NAME or {flag} NUMBER")
 
     def sparse_tail(self, rows: int) -> list[int]:
         """Lists the last columns that have no name, and a value in few of the sampled `rows`."""
@@ -153,7 +157,7 @@ class _Chooser:
                 return found[0]
             if found:
                 break
-        raise self._ask(
+        raise self.ask(
             "has no one column that is plainly the text", "--text COLUMN, or join some: --text A,B"
         )
 
@@ -174,7 +178,7 @@ class _Chooser:
                 "If each line starts with its label, give --format label-text; if a character "
                 "such as @ parts the text from the label, give it as --separator."
             )
-        raise self._ask(
+        raise self.ask(
             "has no one column that is plainly the label",
             "--label COLUMN, or one 0/1 column for each label: --label A,B,C",
         )
@@ -182,23 +186,16 @@ class _Chooser:
     def refuse_objects(self, place: int, spelt: bool) -> None:
         has_objects = any(is_nested(row[place]) for row in self.sample)
         if has_objects or (spelt and are_spelt_objects(self.values[place])):
-            raise self._ask(
+            raise self.ask(
                 f"has objects in {self.sheet.columns[place]!r}, whose other fields could give the "
                 "label away",
                 "--text FIELD, or join some: --text A,B",
             )
 
-    def refuse_objects_as_labels(self, place: int) -> None:
-        if are_spelt_objects(self.values[place]):
-            raise self._ask(
-                f"has objects in {self.sheet.columns[place]!r}, which are no labels",
-                "--label FIELD",
-            )
-
     def _titled(self, places: list[int], names: set[str]) -> list[int]:
         return [place for place in places if plain_name(self.sheet.columns[place]) in names]
 
-    def _ask(self, problem: str, fix: str) -> InputError:
+    def ask(self, problem: str, fix: str) -> InputError:
         shown = [
             f"{number} {title[:30]!r}" + (f" (such as {cells[0][:25]!r})" if cells else "")
             for number, (title, cells) in enumerate(

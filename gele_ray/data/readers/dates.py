@@ -1,4 +1,4 @@
-"""Reads a column of dates as people write them, and refuses one that has several _meanings.
+"""Reads a column of dates as people write them, and refuses one that has several meanings.
 
 dateutil parses each, and its guesses are checked here. Left alone, it takes an order of day and
 month as a hint only, reads `UTC+2` as POSIX does, passes over a zone that it does not know, and

@@ -194,13 +194,3 @@ def published_lines(path: Path, encoding: str) -> Iterator[tuple[int, str]]:
     """Yields the lines of a benchmark's file: in its published `encoding`, or a copy in Unicode."""
     found = find_encoding(first_bytes(path), [*_UNICODE, encoding])
     return numbered_lines(path, found, "Save the file as UTF-8, or get the published one again")
-
-
-def encoding_warnings(name: str, encoding: str) -> list[str]:
-    """Warns of an encoding other than Unicode, since finding one is always a guess."""
-    if encoding.startswith("utf"):
-        return []
-    return [
-        f"{name} is not UTF-8. It was read as {encoding}; if wrongly, give --encoding or save it "
-        "as UTF-8."
-    ]

@@ -13,35 +13,23 @@ from pathlib import Path, PurePath
 import pyarrow as pa
 
 from gele_ray.common.errors import InputError
+from gele_ray.data.notes import Note
+from gele_ray.data.readers import folders, frames, intents
 from gele_ray.data.readers.annotations import MEMBER_SUFFIXES, joined_members, read_annotations
 from gele_ray.data.readers.columns import LABEL_NAMES, TEXT_NAMES, plain_name, repeats
 from gele_ray.data.readers.decoding import (
-    encoding_warnings,
     find_encoding,
     first_bytes,
     numbered_lines,
     unpacked,
     zip_members,
 )
-from gele_ray.data.readers.folders import entries, holds_parts, is_data, read_folder, read_parts
-from gele_ray.data.readers.frames import (
-    is_saved_dataset,
-    read_arrow,
-    read_parquet,
-    read_saved_dataset,
-)
 from gele_ray.data.readers.grids import find_separator, read_delimited, read_excel
-from gele_ray.data.readers.intents import (
-    YAML_SUFFIXES,
-    is_rasa_markdown,
-    looks_like_yaml,
-    read_rasa,
-    with_example_rows,
-)
 from gele_ray.data.readers.json_records import looks_like_json, read_json
 from gele_ray.data.readers.nested import with_fields
 from gele_ray.data.readers.sheet import SAMPLE_ROWS, EmptyFileError, Reading, Sheet, SheetRow
 from gele_ray.data.spellings import class_finder
+from gele_ray.task.tasks import Task
 
 REGULAR_SHARE = 0.8  # of rows with one number of fields, for a file whose name does not say CSV
 PREFIX = "__label__"
@@ -52,26 +40,26 @@ _LABEL_MARK = re.compile(r"[\d_]|\w[:./-]\w|^[\[<#]|^[+-]$")
 
 @contextmanager
 def open_sheet(
-    source: Path | pa.Table, reading: Reading, multi_label: bool = False
+    source: Path | pa.Table, reading: Reading, task: Task | None = None
 ) -> Iterator[Sheet]:
-    """Opens a file, a folder or a table. `multi_label` says that it goes with multi-label data."""
+    """Opens a file, a folder or a table. `task` is that of the train file, if it goes with one."""
     with ExitStack() as stack:
         sheet = _of_members(source, reading, stack) or stack.enter_context(_open(source, reading))
         if reading.classes is None or isinstance(source, Path):  # else each row has one answer
-            sheet = with_example_rows(sheet, reading)
-        yield read_annotations(with_fields(sheet, reading), reading, multi_label)
+            sheet = intents.with_example_rows(sheet, reading)
+        yield read_annotations(with_fields(sheet, reading), reading, task)
 
 
 def _of_members(source: Path | pa.Table, reading: Reading, stack: ExitStack) -> Sheet | None:
     """Opens doccano's download, as a zip or unpacked. Returns None for anything else."""
     if not isinstance(source, Path):
         return None
-    if source.is_dir() and not is_saved_dataset(source):
-        names = [path.name for path in entries(source) if path.is_file()]
-        if len(names) < len(entries(source)):
+    if source.is_dir() and not frames.is_saved_dataset(source):
+        names = [path.name for path in folders.entries(source) if path.is_file()]
+        if len(names) < len(folders.entries(source)):
             return None
     elif source.is_file() and len(names := zip_members(source)) > 1:
-        names = [name for name in names if is_data(PurePath(name).name)]
+        names = [name for name in names if folders.is_data(PurePath(name).name)]
     else:
         return None
     for name in map(PurePath, names):  # a dataset's splits are not votes
@@ -90,13 +78,13 @@ def _of_members(source: Path | pa.Table, reading: Reading, stack: ExitStack) -> 
 @contextmanager
 def _open(source: Path | pa.Table, reading: Reading) -> Iterator[Sheet]:
     if not isinstance(source, Path):
-        yield read_arrow(source, "the table")
-    elif source.is_dir() and is_saved_dataset(source):
-        yield read_saved_dataset(source)
-    elif source.is_dir() and reading.classes is not None and holds_parts(source):
-        yield read_parts(source, partial(_open, reading=reading))
+        yield frames.read_arrow(source, "the table")
+    elif source.is_dir() and frames.is_saved_dataset(source):
+        yield frames.read_saved_dataset(source)
+    elif source.is_dir() and reading.classes is not None and folders.holds_parts(source):
+        yield folders.read_parts(source, partial(_open, reading=reading))
     elif source.is_dir():
-        yield read_folder(source, reading)
+        yield folders.read_folder(source, reading)
     elif not source.is_file():
         raise InputError(f"{source} does not exist, or is not a regular file.")
     else:
@@ -104,7 +92,7 @@ def _open(source: Path | pa.Table, reading: Reading) -> Iterator[Sheet]:
             with path.open("rb") as file:
                 magic = file.read(4)
             if magic == b"PAR1":
-                yield read_parquet(path, source.name)
+                yield frames.read_parquet(path, source.name)
             elif magic in (b"PK\3\4", b"\xd0\xcf\x11\xe0"):
                 yield read_excel(path, source.name, reading)
             else:
@@ -119,8 +107,8 @@ def _read_text(path: Path, name: str, reading: Reading) -> Sheet:
     named_json, named_csv = suffix in (".json", ".jsonl", ".ndjson"), suffix in (".csv", ".tsv")
     if not opening and not any(line.strip() for _, line in numbered_lines(path, encoding)):
         raise EmptyFileError(name)
-    if suffix in YAML_SUFFIXES and not reading.format:
-        sheet = read_rasa(path, name, encoding)
+    if suffix in intents.YAML_SUFFIXES and not reading.format:
+        sheet = intents.read_rasa(path, name, encoding)
     elif reading.format == "json" or (
         not reading.format and (named_json or (looks_like_json(opening) and not named_csv))
     ):
@@ -131,8 +119,8 @@ def _read_text(path: Path, name: str, reading: Reading) -> Sheet:
         sheet = _read_table_or_lines(path, name, encoding, reading, named_csv)
     if encoding != "utf-8":
         sheet.format += f", {encoding}"
-    if not reading.encoding:
-        sheet.notes += encoding_warnings(name, encoding)
+    if not reading.encoding and not encoding.startswith("utf"):  # any other is always a guess
+        sheet.notes.append(Note.of("encoding_guessed", file=name, encoding=encoding))
     return sheet
 
 
@@ -149,9 +137,9 @@ def _read_table_or_lines(
     if not form and re.match(r"(?i)(%.*\s+)*+@relation\s.*\s+(%.*\s+)*+@attr", "".join(sample)):
         raise InputError(f"{name} is in Weka's ARFF format, which is not read. Save it as CSV.")
     if not form and not separator and not named_csv:
-        if looks_like_yaml(sample):
-            return read_rasa(path, name, encoding)
-        if is_rasa_markdown(sample):
+        if intents.looks_like_yaml(sample):
+            return intents.read_rasa(path, name, encoding)
+        if intents.is_rasa_markdown(sample):
             raise InputError(
                 f"{name} is in Rasa's old Markdown format, which is not read. Convert it to YAML."
             )

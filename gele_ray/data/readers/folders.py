@@ -11,31 +11,21 @@ import pyarrow as pa
 
 from gele_ray.common.errors import InputError
 from gele_ray.common.units import listed, place_name, plural
+from gele_ray.data.notes import Note
 from gele_ray.data.readers.decoding import (
     DETECTION_BYTES,
-    encoding_warnings,
     find_encoding,
     first_bytes,
     numbered_lines,
     unpacked,
 )
+from gele_ray.data.readers.intents import YAML_SUFFIXES
 from gele_ray.data.readers.sheet import EmptyFileError, Reading, Sheet, SheetRow
 from gele_ray.task.inputs import MAX_TEXT_CHARACTERS
 
 _SHORT_BYTES = 200
 _NOT_DATA = (".", "readme", "license", "licence", "thumbs.db", "desktop.ini", "__macosx", "~$")
-_TABLES = {
-    ".csv",
-    ".tsv",
-    ".json",
-    ".jsonl",
-    ".ndjson",
-    ".parquet",
-    ".xlsx",
-    ".xls",
-    ".yml",
-    ".yaml",
-}
+_TABLES = {".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".xlsx", ".xls"}
 FILE_COLUMN = "file"
 
 OpenFile = Callable[[Path], AbstractContextManager[Sheet]]
@@ -46,7 +36,7 @@ def is_data(name: str) -> bool:
 
 
 def _is_table(path: Path) -> bool:
-    return any(suffix.lower() in _TABLES for suffix in path.suffixes)
+    return any(suffix.lower() in _TABLES | YAML_SUFFIXES for suffix in path.suffixes)
 
 
 def entries(folder: Path) -> list[Path]:
@@ -73,13 +63,15 @@ def read_folder(folder: Path, reading: Reading) -> Sheet:
     if not files:
         raise InputError(f"{folder} holds no files.")
 
-    notes: list[str] = []
     encodings: dict[Path, str] = {}
     if not reading.encoding:
         for _, class_files in groupby(files, lambda path: path.parent if classes else path):
             encodings |= _class_encodings(class_files)
-    for encoding, count in Counter(encodings.values()).items():
-        notes += encoding_warnings(f"{folder.name} ({plural(count, 'file')})", encoding)
+    notes = [
+        Note.of("encodings_guessed", folder=folder.name, files=count, encoding=encoding)
+        for encoding, count in Counter(encodings.values()).items()
+        if not encoding.startswith("utf")
+    ]
 
     def lines(path: Path) -> Iterator[tuple[int, str]]:
         with unpacked(path) as plain:
@@ -106,7 +98,7 @@ def read_folder(folder: Path, reading: Reading) -> Sheet:
                     yield f"{path.name} line {number}", [label, line.strip(), path.name]
 
     if classes and (loose := len(found) - len(classes)):
-        notes.append(f"{folder.name}: {loose} file(s) beside the class folders were not read.")
+        notes.append(Note.of("loose_files", folder=folder.name, files=loose))
     form, rows = ("a folder per class", documents) if classes else ("a file per class", examples)
     return Sheet(folder.name, form, ["label", "text", "file"], rows, notes)
 
@@ -193,9 +185,9 @@ def read_parts(folder: Path, open_file: OpenFile) -> Sheet:
     notes = [note for part in parts.values() for note in part.notes]
     names = (path.relative_to(folder).as_posix() for path in filter(_is_table, files))
     if empty := [name for name in names if name not in parts]:
-        notes.append(f"{folder.name}: no rows in {listed(empty, most=5)}.")
+        notes.append(Note.of("empty_tables", folder=folder.name, names=empty))
     if others := [path.name for path in files if not _is_table(path)]:
-        notes.append(f"{folder.name}: not read, as they are no tables: {listed(others, most=5)}.")
+        notes.append(Note.of("not_tables", folder=folder.name, names=others))
     return Sheet(
         folder.name,
         f"a folder of {plural(len(parts), 'table')}",

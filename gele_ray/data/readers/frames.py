@@ -14,7 +14,9 @@ import pyarrow.parquet as pq
 
 from gele_ray.common.errors import InputError, unknown
 from gele_ray.common.units import some
-from gele_ray.data.readers.sheet import EmptyFileError, Sheet, SheetRow, as_text
+from gele_ray.data.notes import Note
+from gele_ray.data.readers.sheet import EmptyFileError, Sheet, SheetRow
+from gele_ray.task.inputs import as_text
 
 BATCH_ROWS = 4096
 _SPLITS, _STATE, _INFO = "dataset_dict.json", "state.json", "dataset_info.json"
@@ -43,7 +45,8 @@ def read_arrow(table: pa.Table, name: str) -> Sheet:
 def to_arrow(frame: Any) -> pa.Table:
     try:
         if hasattr(frame, "features") and hasattr(frame, "with_format"):
-            return with_names(frame.with_format("arrow")[:], class_names(frame.features.to_dict()))
+            names = _class_names(frame.features.to_dict())
+            return _with_names(frame.with_format("arrow")[:], names)
         if hasattr(frame, "iloc"):  # pandas, whose columns may mix text and numbers
             mixed = [title for title, kind in frame.dtypes.items() if kind == "object"]
             spelt = {title: frame[title].map(_spell_numbers, na_action="ignore") for title in mixed}
@@ -87,7 +90,7 @@ def _sheet_of_batches(
     return Sheet(name, form, list(schema.names), rows, schema=schema.remove_metadata())
 
 
-def class_names(features: Mapping[str, Any]) -> dict[str, list[str]]:
+def _class_names(features: Mapping[str, Any]) -> dict[str, list[str]]:
     """Finds the names for each column of classes or of lists of them, in the features as JSON."""
     found = {}
     for title, feature in features.items():
@@ -101,7 +104,7 @@ def class_names(features: Mapping[str, Any]) -> dict[str, list[str]]:
     return found
 
 
-def with_names(table: pa.Table, names: Mapping[str, list[str]]) -> pa.Table:
+def _with_names(table: pa.Table, names: Mapping[str, list[str]]) -> pa.Table:
     """Returns the table with names for numbers. A hidden label, -1, becomes a missing one."""
     for place, title in enumerate(table.column_names):
         if title in names:
@@ -111,8 +114,13 @@ def with_names(table: pa.Table, names: Mapping[str, list[str]]) -> pa.Table:
     return table.replace_schema_metadata()
 
 
-def labels_are_hidden(tables: Iterable[pa.Table], names: Mapping[str, list[str]]) -> bool:
-    """Whether a split has columns of classes, and no label in any. The tables are `with_names`."""
+def labels_are_hidden(split: Path | Any) -> bool:
+    """Whether a split, saved or loaded, has columns of classes and no label in any."""
+    if isinstance(split, Path):
+        names, tables = _saved_class_names(split), _tables(split)
+    else:
+        names = _class_names(split.features.to_dict())
+        tables = (_with_names(own, names) for own in split.with_format("arrow").iter(BATCH_ROWS))
     return bool(names) and not any(
         any(table[title].to_pylist()) for table in tables for title in names
     )
@@ -145,7 +153,7 @@ def split_folders(folder: Path) -> dict[str, Path]:
         }
 
 
-def own_splits(folder: Path, given: Mapping[str, object], notes: list[str]) -> dict[str, Path]:
+def own_splits(folder: Path, given: Mapping[str, object], notes: list[Note]) -> dict[str, Path]:
     """Returns a DatasetDict's train split, and its validation and test unless they are `given`."""
     left = split_folders(folder)
     if "train" not in left:
@@ -157,15 +165,12 @@ def own_splits(folder: Path, given: Mapping[str, object], notes: list[str]) -> d
         name = next((name for name in names if name in left), None)
         if name and role not in given:
             path = left.pop(name)
-            if labels_are_hidden(_tables(path), _class_names(path)):
-                notes.append(
-                    f"{folder.name}: the split {name!r} has no labels, so it was left out and a "
-                    "part of train takes its place."
-                )
+            if labels_are_hidden(path):
+                notes.append(Note.of("hidden_labels", folder=folder.name, name=name))
             else:
                 found[role] = path
     if left:
-        notes.append(f"{folder.name}: these of its splits were not read: {some(left)}.")
+        notes.append(Note.of("unread_splits", folder=folder.name, names=list(left)))
     return found
 
 
@@ -185,20 +190,20 @@ def read_saved_dataset(folder: Path) -> Sheet:
     )
 
 
-def _class_names(folder: Path) -> dict[str, list[str]]:
+def _saved_class_names(folder: Path) -> dict[str, list[str]]:
     with _reading(folder):
-        return class_names(json.loads((folder / _INFO).read_bytes())["features"] or {})
+        return _class_names(json.loads((folder / _INFO).read_bytes())["features"] or {})
 
 
 def _tables(folder: Path) -> Iterator[pa.Table]:
-    names = _class_names(folder)
+    names = _saved_class_names(folder)
     with _reading(folder):
         # Only the listed files, as `map` leaves its own beside them.
         for shard in json.loads((folder / _STATE).read_bytes())["_data_files"]:
             with pa.memory_map(str(folder / shard["filename"])) as file:
                 for batch in pa.ipc.open_stream(file):
                     for start in range(0, len(batch), BATCH_ROWS):
-                        yield with_names(pa.table(batch.slice(start, BATCH_ROWS)), names)
+                        yield _with_names(pa.table(batch.slice(start, BATCH_ROWS)), names)
 
 
 @contextmanager

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from gele_ray.common.errors import InputError, unknown
+from gele_ray.data.notes import Note
 from gele_ray.data.readers.columns import LABEL_NAMES, TEXT_NAMES, plain_name, repeats
 from gele_ray.data.readers.decoding import numbered_lines
 from gele_ray.data.readers.sheet import SAMPLE_ROWS, EmptyFileError, Reading, Sheet
@@ -209,9 +210,9 @@ def _sheet_of_grid(
             else:
                 yield line, cells[:width]
 
-    notes = [f"{name}: skipped what stands above line {first_line} as a title."] if top else []
+    notes = [Note.of("title_skipped", file=name, line=first_line)] if top else []
     if top < start:
-        notes.append(f"{name}: its header is on line {start_line}. Rows above it were read too.")
+        notes.append(Note.of("rows_above_header", file=name, line=start_line))
     form += ", with a header" if has_header else ", no header"
     return Sheet(name, form, columns, rows, notes, separator=separator)
 

@@ -16,12 +16,14 @@ import pyarrow as pa
 import yaml
 
 from gele_ray.common.errors import InputError
-from gele_ray.common.units import place_name, place_names, plural
+from gele_ray.common.units import place_name
+from gele_ray.data.notes import Note
 from gele_ray.data.readers.columns import TEXT_NAMES, choose_columns, plain_name
 from gele_ray.data.readers.decoding import numbered_lines
 from gele_ray.data.readers.label_forms import list_in
 from gele_ray.data.readers.nested import column_of, parsed, with_fields
-from gele_ray.data.readers.sheet import Reading, Sheet, SheetRow, as_text
+from gele_ray.data.readers.sheet import Reading, Sheet, SheetRow
+from gele_ray.task.inputs import as_text
 
 _EXAMPLES = {"examples", "patterns", "samples", "trainingphrases", "sampleutterances"}
 _EXAMPLES_OR_TURNS = {"utterances", "phrases", "questions", "queries", "texts"}
@@ -165,8 +167,7 @@ def read_rasa(path: Path, name: str, encoding: str) -> Sheet:
     notes = []
     if skipped:
         notes.append(
-            f"{name}: skipped {plural(len(skipped), 'line')} of examples with no dash in front, as "
-            f"Rasa does ({place_names(skipped)})."
+            Note.of("examples_without_dash", file=name, lines=len(skipped), places=skipped)
         )
     return Sheet(name, "Rasa's training data", ["text", "intent"], lambda: iter(rows), notes)
 

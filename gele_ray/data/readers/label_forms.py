@@ -4,13 +4,14 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
-from gele_ray.common.errors import InputError
-from gele_ray.common.units import place_name
 from gele_ray.data.readers.columns import Columns
-from gele_ray.data.readers.sheet import Reading, Sheet, as_text
+from gele_ray.data.readers.sheet import Reading, Sheet
 from gele_ray.data.spellings import label_key
+from gele_ray.task.inputs import as_text
+from gele_ray.task.tasks import Task
 
 _SEPARATORS = ",;|#"
 YES, NO = {"1", "1.0", "true", "yes", "y", "x"}, {"0", "0.0", "false", "no", "n", ""}
@@ -28,19 +29,28 @@ class LabelForm:
     read: Callable[[Sequence[Any]], str | list[str]]  # from a row's values; see `Record.label`
 
 
-def label_form(sheet: Sheet, columns: Columns, reading: Reading, multi_label: bool) -> LabelForm:
-    """Unless `multi_label` or the user's options say otherwise, a row is expected to have one."""
+def expects_one_label(reading: Reading, task: Task | None) -> bool:
+    """Whether a row has one label, unless the sheet shows otherwise. `task` is train's."""
+    return reading.label_separator in (None, "none") and (task is None or task.classes_compete)
+
+
+def label_form(sheet: Sheet, columns: Columns, reading: Reading, task: Task | None) -> LabelForm:
+    """Returns the form that the user's options and train's task lead one to expect."""
     place, separator = columns.label, reading.label_separator
     assert place is not None
     if columns.indicators:
         return _indicator_columns(sheet, columns.indicators)
-    if separator not in (None, "none"):
+    if expects_one_label(reading, task):
+        return _one_label(place, keep_whole=separator == "none")
+    if separator and separator != "none":
         return _several(
-            f"{separator!r} between them",
-            lambda row: _separated(row[place], separator or ""),
+            f"{separator!r} between them", lambda row: _separated(row[place], separator)
         )
-    if not multi_label:
-        return LabelForm("", lambda row: _single(row[place], keep_whole=separator == "none"))
+    return form_of_lists(sheet, place)
+
+
+def form_of_lists(sheet: Sheet, place: int) -> LabelForm:
+    """For a column whose cells list the labels, or have a 0 or a 1 for each."""
     lists = []
     with suppress(ValueError):  # raised again when the row is read, where its line is known
         lists = [items for row in sheet.sample() if (items := list_in(row[place])) is not None]
@@ -74,10 +84,14 @@ def _several(form: str, read: Callable[[Sequence[Any]], list[str] | None]) -> La
     return LabelForm(f"several to a text, with {form}", cleaned)
 
 
-def _single(value: Any, keep_whole: bool) -> str:
-    if (isinstance(value, list) or not keep_whole) and len(list_in(value) or ()) > 1:
-        raise SeveralLabelsError
-    return _spelt(next(iter(value), None) if isinstance(value, list) else value)
+def _one_label(place: int, keep_whole: bool) -> LabelForm:
+    def label(cell: Any) -> str:
+        if (isinstance(cell, list) or not keep_whole) and len(list_in(cell) or ()) > 1:
+            raise SeveralLabelsError
+        return _spelt(next(iter(cell), None) if isinstance(cell, list) else cell)
+
+    known = cache(label)  # most files repeat a few strings
+    return LabelForm("", lambda row: (known if isinstance(row[place], str) else label)(row[place]))
 
 
 def _separated(value: Any, separator: str) -> list[str] | None:
@@ -97,7 +111,7 @@ def _spelt(label: Any) -> str:
     return as_text(label).encode(errors="replace").decode()
 
 
-def refuse_joined_labels(name: str, first_seen: Mapping[str, int | str], exact: bool) -> None:
+def refuse_joined_labels(sheet: Sheet, first_seen: Mapping[str, int | str], exact: bool) -> None:
     """Refuses a label such as "a, b" where "a" and "b" are labels too: it may be one or two."""
     key: Callable[[str], str] = str if exact else label_key
     known = set(map(key, first_seen))
@@ -105,10 +119,11 @@ def refuse_joined_labels(name: str, first_seen: Mapping[str, int | str], exact: 
         parts = [key(part.strip()) for part in re.split(f"[{_SEPARATORS}]", label)]
         if len(parts) > 1 and all(part and part in known for part in parts):
             mark = next(mark for mark in _SEPARATORS if mark in label)
-            raise InputError(
-                f"{name}, {place_name(where)}: {label[:80]!r} looks like several labels. For "
-                f"multi-label data give --label-separator '{mark}'; to keep it as one label, give "
-                "--label-separator none."
+            raise sheet.error(
+                where,
+                f"{label[:80]!r} looks like several labels. For multi-label data give "
+                f"--label-separator '{mark}'; to keep it as one label, give "
+                "--label-separator none.",
             )
 
 

@@ -10,17 +10,10 @@ from typing import Any
 
 from gele_ray.common.errors import InputError, unknown
 from gele_ray.common.units import some
-from gele_ray.data.readers.columns import Columns, has_column, repeats
-from gele_ray.data.readers.sheet import Reading, Sheet, as_text
-from gele_ray.data.readers.votes import (
-    Choice,
-    Export,
-    Skipped,
-    Vote,
-    objects,
-    places,
-    row_error,
-)
+from gele_ray.data.readers.columns import Columns, repeats
+from gele_ray.data.readers.sheet import Reading, Sheet
+from gele_ray.data.readers.votes import Choice, Export, Skipped, Vote, objects
+from gele_ray.task.inputs import as_text, is_blank
 
 _TOOL = "Label Studio's export"
 _IN_EVERY_TABLE = {"id", "annotator", "annotation_id", "lead_time"}
@@ -29,13 +22,13 @@ _NOT_ANNOTATED = Skipped("with no annotation", "task")
 
 
 def recognise_tasks(sheet: Sheet, reading: Reading) -> Export | None:
-    place = places(sheet)
+    place = sheet.places()
     annotations = place.get("annotations", place.get("completions"))  # its name before 1.0
     data = [column for title, column in place.items() if title.startswith("data.")]
     if annotations is None or not data:
         return None
     wanted = None if reading.label == "annotations" else reading.label
-    if wanted and all(has_column(sheet, given_name) for given_name in wanted.split(",")):
+    if wanted and all(map(sheet.has_column, wanted.split(","))):
         return None
     done = (annotation for _, row in sheet.rows() for annotation in objects(row[annotations]))
     if "predictions" not in place and not any("result" in annotation for annotation in done):
@@ -120,7 +113,7 @@ def _one_question(sheet: Sheet, questions: Collection[str], wanted: str | None) 
 
 
 def recognise_table(sheet: Sheet, reading: Reading) -> Export | None:
-    place = places(sheet)
+    place = sheet.places()
     if not place.keys() >= _IN_EVERY_TABLE or reading.label_separator:
         return None
     # JSON-MIN has `topic` for one choice and an object, so `topic.choices`, for several.
@@ -137,7 +130,7 @@ def recognise_table(sheet: Sheet, reading: Reading) -> Export | None:
 def _table_votes(
     sheet: Sheet, fields: dict[str, list[int]], wanted: str | None, columns: Columns
 ) -> tuple[str, Iterator[Vote]]:
-    place, sample = places(sheet), sheet.sample()
+    place, sample = sheet.places(), sheet.sample()
     # A table does not tell the annotations from the imported data, so any column that repeats
     # could be the label.
     labels = {
@@ -151,11 +144,11 @@ def _table_votes(
 
     def votes() -> Iterator[Vote]:
         for where, row in sheet.rows():
-            if not any(map(as_text, row)):
+            if is_blank(row):
                 continue
             said = _in_cells(row, fields[question])
             if said is None:
-                raise row_error(sheet, where, f"{question!r} holds no choices for the whole text.")
+                raise sheet.error(where, f"{question!r} holds no choices for the whole text.")
             task = f"{as_text(row[place['id']])} {columns.text_of(row)}"
             made = said or as_text(row[place["annotation_id"]])
             yield Vote(where, said if made else _NOT_ANNOTATED, task)

@@ -17,45 +17,13 @@ from typing import Any
 import pyarrow as pa
 
 from gele_ray.common.errors import InputError
-from gele_ray.common.units import place_name
-from gele_ray.data.readers.sheet import Reading, Sheet, SheetRow, as_text
+from gele_ray.data.readers.sheet import Reading, Sheet, SheetRow
+from gele_ray.task.inputs import MAX_DEPTH, as_object, as_text, is_nested, words_of
 
-MAX_DEPTH = 12
 _SPEAKER_KEYS = ("role", "from", "speaker", "sender")
 # As JSON or Python spells them, in a cell of CSV. A spreadsheet may have cut off the end.
 _SPELT_OBJECTS = re.compile(r"""\s*(\[\s*)*\{\s*("[^"]*"|'[^']*')\s*:""")
 _SPELT_LIST = re.compile(r"""\s*\[\s*[\[("']""")
-
-
-class NestedTextError(InputError):
-    """A text that holds objects. It is given the value."""
-
-    def __str__(self) -> str:
-        return (
-            f"{as_text(self.args[0])[:60]} holds objects, and is no text. Give the words alone, or "
-            "name their field, as in --text comments.body."
-        )
-
-
-def words_of(value: Any, depth: int = 0) -> str:
-    """Spells a value as a text. The words or sentences in a list are joined."""
-    if isinstance(value, str) or not isinstance(value, list | dict):
-        return as_text(value)
-    if isinstance(value, list) and all(isinstance(word, str) for word in value):
-        return as_text(" ".join(value))
-    if depth > MAX_DEPTH or isinstance(_as_object(value), dict):
-        raise NestedTextError(value)
-    if all(isinstance(item, int | float) for item in value):
-        return as_text(value)
-    return " ".join(filter(None, (words_of(item, depth + 1) for item in value)))
-
-
-def is_nested(value: Any) -> bool:
-    try:
-        words_of(value)
-    except NestedTextError:
-        return True
-    return False
 
 
 def are_spelt_objects(texts: Iterable[str]) -> bool:
@@ -83,18 +51,6 @@ def parsed(value: Any) -> Any:
     return value
 
 
-def _as_object(value: Any) -> Any:
-    """Parquet's maps are objects too, and so is a list such as ["a text", 5], by its places."""
-    if not isinstance(value, list) or not value:
-        return value
-    if all(isinstance(item, tuple) and len(item) == 2 for item in value):
-        return {as_text(key): inner for key, inner in value}
-    has_words = any(isinstance(item, str) for item in value)
-    if has_words and any(isinstance(item, int | float) for item in value):
-        return {str(place): item for place, item in enumerate(value, start=1)}
-    return value
-
-
 def _speaker(message: dict[Any, Any]) -> str | None:
     given = (message.get(key) for key in _SPEAKER_KEYS)
     return next((name.strip() for name in given if isinstance(name, str)), None)
@@ -103,7 +59,7 @@ def _speaker(message: dict[Any, Any]) -> str | None:
 def field_of(value: Any, path: str, depth: int = 0) -> Any:
     """Returns a field of an object, such as `author.name`, or None. A list gives a list of its
     items' fields. `user.content` is also the `content` of a message whose role is `user`."""
-    value = _as_object(parsed(value)) if depth <= MAX_DEPTH else None
+    value = as_object(parsed(value)) if depth <= MAX_DEPTH else None
     if isinstance(value, list):
         found = (field_of(item, path, depth + 1) for item in value)
         return [own for own in found if own is not None]
@@ -126,7 +82,7 @@ def fields_in(title: str, values: Sequence[Any]) -> dict[str, str]:
     def walk(name: str, value: Any, depth: int) -> Iterator[tuple[str, str]]:
         with suppress(InputError):
             value = parsed(value)
-        value = _as_object(value) if depth <= MAX_DEPTH else None
+        value = as_object(value) if depth <= MAX_DEPTH else None
         if isinstance(value, list):
             for item in value:
                 yield from walk(name, item, depth + 1)
@@ -167,7 +123,7 @@ def with_fields(sheet: Sheet, reading: Reading) -> Sheet:
             if reading.classes is not None:  # it is a text, which `predict` writes too
                 return None if found in (None, []) else words_of(found)
         except InputError as error:
-            raise InputError(f"{sheet.name}, {place_name(where)}: {error}") from None
+            raise sheet.error(where, str(error)) from None
         return found[0] if isinstance(found, list) and len(found) == 1 else found
 
     def is_there(place: int, path: str) -> bool:

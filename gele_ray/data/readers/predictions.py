@@ -12,7 +12,8 @@ from gele_ray.common.terminal import say
 from gele_ray.common.units import place_name, some
 from gele_ray.data.readers.detect import open_sheet
 from gele_ray.data.readers.frames import to_arrow
-from gele_ray.data.readers.sheet import Reading, Sheet, as_text
+from gele_ray.data.readers.sheet import Reading, Sheet
+from gele_ray.task.inputs import as_text
 
 CHUNK_ROWS = 5_000
 

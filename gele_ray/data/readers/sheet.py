@@ -1,8 +1,5 @@
 """The types that all readers of users' files share: `Reading` goes in, a `Sheet` comes out."""
 
-import json
-import math
-import unicodedata
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
@@ -11,6 +8,9 @@ from typing import Any
 import pyarrow as pa
 
 from gele_ray.common.errors import InputError, unknown
+from gele_ray.common.units import place_name
+from gele_ray.data.notes import Note
+from gele_ray.task.inputs import is_blank
 
 FORMATS = ("delimited", "json", "fasttext", "label-text", "lines")
 DATE_ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
@@ -78,7 +78,7 @@ class Sheet:
     format: str  # in words
     columns: list[str]
     rows: Callable[[], Iterator[SheetRow]]
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
     schema: pa.Schema | None = None  # where the source has types
     separator: str | None = None  # where a text without quotes can spill into the next columns
     text_among: Sequence[int] = ()  # where the format says which columns can be the text
@@ -87,18 +87,17 @@ class Sheet:
     of_examples: bool = False  # each list of examples became rows, which share its other values
 
     def sample(self) -> list[Sequence[Any]]:
-        filled = (values for _, values in self.rows() if any(map(as_text, values)))
+        filled = (values for _, values in self.rows() if not is_blank(values))
         return list(islice(filled, SAMPLE_ROWS))
 
+    def places(self) -> dict[str, int]:
+        """Maps the columns' names, in lower case, to their places."""
+        return {title.strip().lower(): place for place, title in enumerate(self.columns)}
 
-def as_text(value: Any) -> str:
-    """Spells a value as trimmed text in NFC. Text is never read as a number or as missing."""
-    if isinstance(value, str):
-        return unicodedata.normalize("NFC", value.strip())
-    if value is None or (isinstance(value, float) and math.isnan(value)):
-        return ""
-    if isinstance(value, float) and value.is_integer():
-        return str(int(value))
-    if isinstance(value, bool | list | dict):
-        return json.dumps(value, ensure_ascii=False, default=str)
-    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+    def has_column(self, given: str) -> bool:
+        """Whether a column has this name, in any case, or this number."""
+        named = any(title.strip().casefold() == given.strip().casefold() for title in self.columns)
+        return named or (given.isdecimal() and 1 <= int(given) <= len(self.columns))
+
+    def error(self, where: int | str, problem: str) -> InputError:
+        return InputError(f"{self.name}, {place_name(where)}: {problem}")

@@ -11,19 +11,12 @@ from typing import Any
 import pyarrow as pa
 
 from gele_ray.common.errors import InputError
-from gele_ray.data.readers.columns import (
-    LABEL_NAMES,
-    Columns,
-    choose_columns,
-    has_column,
-    plain_name,
-    repeats,
-)
+from gele_ray.data.readers.columns import LABEL_NAMES, Columns, choose_columns, plain_name, repeats
 from gele_ray.data.readers.detect import are_classes, open_sheet
 from gele_ray.data.readers.frames import to_arrow
-from gele_ray.data.readers.nested import NestedTextError, are_spelt_objects, words_of
-from gele_ray.data.readers.sheet import Reading, Sheet, as_text
-from gele_ray.task.inputs import checked_text
+from gele_ray.data.readers.nested import are_spelt_objects
+from gele_ray.data.readers.sheet import Reading, Sheet
+from gele_ray.task.inputs import Inputs, NestedTextError, as_text
 
 _NUMBERED = re.compile(r"(column_)?\d+")  # as a file with no header names its columns
 
@@ -42,7 +35,7 @@ def open_texts(
         # Knowing the names, a reader can tell a header that has nothing else to show for it.
         try:
             sheet = stack.enter_context(open_sheet(source, replace(reading, text=names)))
-            has_names = any(has_column(sheet, name) for name in names)
+            has_names = any(sheet.has_column(name) for name in names)
         except InputError:  # names also make a table of what is one text to a line
             has_names = False
         if not has_names:
@@ -69,19 +62,21 @@ def texts_of(given: Any, remembered: Sequence[str], classes: Sequence[str]) -> I
     reading = Reading(classes=classes)
     with open_texts(to_arrow(given), reading, remembered) as (sheet, columns):
         for place, row in sheet.rows():
-            yield checked_text(columns.text_of(row), "The input", place)
+            yield columns.inputs.text(columns.values(row), "The input", place)
 
 
 def _plain_texts(items: Iterable[Any]) -> Iterator[str]:
     for number, item in enumerate(items, start=1):
+        pieces = _pieces(item)
+        inputs = Inputs.of_texts(["text"] * len(pieces))
         try:
-            text = " ".join(filter(None, map(words_of, _pieces(item))))
+            values = inputs.values(pieces)
         except NestedTextError:
             raise InputError(
                 f"The input, text {number}: objects are no text. Give the words alone, or rows "
                 "with the study's columns."
             ) from None
-        yield checked_text(text, "The input", f"text {number}")
+        yield inputs.text(values, "The input", f"text {number}")
 
 
 def _pieces(value: Any) -> Sequence[Any]:
@@ -106,7 +101,7 @@ def _text_columns(sheet: Sheet, remembered: Sequence[str], classes: Collection[s
     """Returns the study's columns, or those that can only mean the same, as `--text` takes them."""
 
     def is_named(name: str) -> bool:
-        return not _NUMBERED.fullmatch(name) and has_column(sheet, name)
+        return not _NUMBERED.fullmatch(name) and sheet.has_column(name)
 
     wanted = [
         part for name in remembered for part in ([name] if is_named(name) else _parts([name]))
@@ -126,13 +121,13 @@ def _text_columns(sheet: Sheet, remembered: Sequence[str], classes: Collection[s
     }
     others = set(sheet.text_among or range(len(values))) - labels
     worded = {place for place in others if _are_words(values[place])}
-    if all(_NUMBERED.fullmatch(name) and has_column(sheet, name) for name in missing):
+    if all(_NUMBERED.fullmatch(name) and sheet.has_column(name) for name in missing):
         places = {int(name.removeprefix("column_")) - 1 for name in missing}
         # A number means the same only in the same layout: with the labels, or no other words.
         if places <= worded and (labels or len(worded) == len(wanted)):
             return wanted
     if missing == wanted:
-        if has_column(sheet, "text"):
+        if sheet.has_column("text"):
             return ["text"]
         if len(wanted) == 1:  # a column of categories is no rival to a whole text
             worded = {place for place in worded if not repeats(values[place])} or worded

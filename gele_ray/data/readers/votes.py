@@ -6,10 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from gele_ray.common.errors import InputError
-from gele_ray.common.units import place_name, place_names, plural
+from gele_ray.data.notes import Note
 from gele_ray.data.readers.columns import Columns
-from gele_ray.data.readers.sheet import Sheet
-from gele_ray.data.spellings import normalised_label
+from gele_ray.data.spellings import look_alikes
 
 Choice = frozenset[str]  # the labels that were chosen, out of all
 Answers = dict[str, bool]  # yes or no, for only those labels that were asked about
@@ -57,15 +56,6 @@ class Export:
     text_among: Sequence[int] = ()
 
 
-def places(sheet: Sheet) -> dict[str, int]:
-    """Maps the columns' names, in lower case, to their places."""
-    return {title.strip().lower(): place for place, title in enumerate(sheet.columns)}
-
-
-def row_error(sheet: Sheet, where: int | str, problem: str) -> InputError:
-    return InputError(f"{sheet.name}, {place_name(where)}: {problem}")
-
-
 def objects(value: Any) -> list[dict[str, Any]]:
     """Returns the objects in a list, and none for any other value."""
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
@@ -105,44 +95,42 @@ class Tally:
                 said if isinstance(said, dict) else choices.setdefault(said, said)
             ]
 
-    def settle(self, multi_label: bool) -> Labels:
-        """Returns each text's labels. Without `multi_label`, the votes show whether it is so."""
+    def settle(self, classes_compete: bool) -> Labels:
+        """Returns each text's labels. Classes do not compete, either, where a text has several."""
         if any(isinstance(said, dict) for votes in self.said.values() for said in votes):
-            return self._from_answers(multi_label)
-        multi_label = multi_label or any(len(s) > 1 for votes in self.said.values() for s in votes)
-        return {
-            where: self._from_choices(where, list(map(frozenset, votes)), multi_label)
-            for where, votes in self.said.items()
-        }
+            return self._from_answers(classes_compete)
+        has_several = any(len(said) > 1 for votes in self.said.values() for said in votes)
+        decide = self._commonest if classes_compete and not has_several else self._of_majority
+        return {at: decide(at, list(map(frozenset, votes))) for at, votes in self.said.items()}
 
-    def notes(self) -> list[str]:
+    def notes(self) -> list[Note]:
         return [
-            f"{self.name}: {plural(len(rows), noun)} {remark} ({place_names(rows)})."
-            for (noun, remark), rows in self.remarks.items()
+            Note.of("votes", file=self.name, entries=len(at), noun=noun, remark=remark, places=at)
+            for (noun, remark), at in self.remarks.items()
         ]
 
-    def _from_choices(
-        self, where: Place, choices: list[Choice], multi_label: bool
-    ) -> list[str] | None:
-        if not multi_label:
-            empty = [where] * choices.count(frozenset())
-            if empty:
-                self.remarks["annotation", "with nothing chosen did not count"] += empty
-            choices = list(filter(None, choices))
+    def _commonest(self, where: Place, choices: list[Choice]) -> list[str] | None:
+        """The one label that has most votes."""
+        if empty := choices.count(frozenset()):
+            self.remarks["annotation", "with nothing chosen did not count"] += [where] * empty
+        counts = Counter(label for choice in choices for label in choice)
+        won = [label for label, count in counts.items() if count == max(counts.values())]
+        if len(counts) > 1:
+            self.remarks["text", _TIED if len(won) > 1 else _OUTVOTED].append(where)
+        return won if len(won) == 1 else None
+
+    def _of_majority(self, where: Place, choices: list[Choice]) -> list[str] | None:
+        """The labels that over half of the labellers chose."""
         if len(set(choices)) <= 1:
             return sorted(choices[0]) if choices else None
         counts = Counter(label for choice in choices for label in choice)
-        if multi_label:
-            won = [label for label, count in counts.items() if 2 * count > len(choices)]
-            # Labellers who each chose another label have not agreed that none applies.
-            tied = len(choices) / 2 in counts.values() or (not won and all(choices))
-        else:
-            won = [label for label, count in counts.items() if count == max(counts.values())]
-            tied = len(won) > 1
+        won = [label for label, count in counts.items() if 2 * count > len(choices)]
+        # Labellers who each chose another label have not agreed that none applies.
+        tied = len(choices) / 2 in counts.values() or (not won and all(choices))
         self.remarks["text", _TIED if tied else _OUTVOTED].append(where)
         return None if tied else sorted(won)
 
-    def _from_answers(self, multi_label: bool) -> Labels:
+    def _from_answers(self, classes_compete: bool) -> Labels:
         labels: Labels = dict.fromkeys(self.said)
         asked, any_no, answered = set[str](), False, {}
         for where, votes in self.said.items():
@@ -157,33 +145,28 @@ class Tally:
                 labels[where] = sorted(label for label, margin in margins.items() if margin > 0)
                 answered[where] = len(margins)
         has_gaps = any(count < len(asked) for count in answered.values())
-        if any_no and has_gaps and not self.exact_labels:
-            self._refuse_misspelt(asked)
-        multi_label = multi_label or any(len(settled or ()) > 1 for settled in labels.values())
+        # Two spellings of a label would leave every text short of an answer.
+        if any_no and has_gaps and not self.exact_labels and (alike := look_alikes(asked)):
+            one, other, *_ = min(alike, key=lambda spellings: spellings[1])
+            raise InputError(
+                f"{self.name} asks about {one!r} for some texts and {other!r} for others. "
+                "Spell them alike, or give --exact-labels if they are two."
+            )
+        classes_compete &= all(len(settled or ()) <= 1 for settled in labels.values())
         for where, count in answered.items():
             # A file without a single no lists only the labels that apply.
             partial = any_no and count < len(asked)
-            if partial and (multi_label or not labels[where]):
+            if partial and not (classes_compete and labels[where]):
                 labels[where] = None
                 self.remarks["text", _PARTIAL].append(where)
             elif partial:
                 self.remarks["text", _ASSUMED].append(where)
-            elif not labels[where] and not multi_label:
+            elif classes_compete and not labels[where]:
                 if len(asked) == 1:
                     labels[where] = [f"not {min(asked)}"]
                 else:
                     self.remarks["text", _NONE_APPLIES].append(where)
         return labels
-
-    def _refuse_misspelt(self, asked: set[str]) -> None:
-        """Refuses labels that look alike, which would leave every text short of an answer."""
-        spellings: dict[float | str, str] = {}
-        for label in sorted(asked):
-            if (other := spellings.setdefault(normalised_label(label), label)) != label:
-                raise InputError(
-                    f"{self.name} asks about {other!r} for some texts and {label!r} for others. "
-                    "Spell them alike, or give --exact-labels if they are two."
-                )
 
 
 def _respelt(said: Choice | Answers, names: Mapping[str, str]) -> Choice | Answers:

@@ -1,14 +1,16 @@
 """Gives the indexes, tables, settings and weights of earlier releases today's keys."""
 
 import re
-from dataclasses import fields
+from dataclasses import asdict, fields
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from gele_ray.data.notes import Note
 from gele_ray.models.classifier import Arrays
 from gele_ray.models.contract import FAMILIES
+from gele_ray.store.index import RECORDS_OF
 
 Json = dict[str, Any]
 _QUOTED_TEXTS = re.compile(
@@ -27,13 +29,21 @@ def index(stored: Json) -> Json:
             names = fields(FAMILIES[row["family"]]) if row["family"] in FAMILIES else ()
             row["unused"] = sorted({item.name for item in names} - {*row["settings"]})
     for dataset in stored["datasets"].values():
-        dataset["notes"] = list(map(without_texts, dataset.get("notes", [])))
+        _add_note_records(dataset)
     for outcome, cells in {"finished": stored["cells"], "paused": stored["unfinished"]}.items():
         for cell in cells:
             cell.setdefault("outcome", outcome)
             cell.setdefault("format", 1)
     _mark_members_with_validation(stored)
     return stored
+
+
+def _add_note_records(dataset: Json) -> None:
+    """Notes were only sentences, and one kind of them quoted texts."""
+    for key, records in RECORDS_OF.items():
+        if records not in dataset:
+            dataset[key] = sentences = list(map(without_texts, dataset.get(key, [])))
+            dataset[records] = [asdict(Note.of("sentence", sentence=said)) for said in sentences]
 
 
 def _mark_members_with_validation(stored: Json) -> None:
@@ -48,7 +58,7 @@ def _mark_members_with_validation(stored: Json) -> None:
 
 
 def without_texts(note: str) -> str:
-    """Returns a note on the data, or a line of a sweep's log, less the texts that it quoted."""
+    """Returns an earlier release's note, or a line of its log, less the texts that it quoted."""
     return _QUOTED_TEXTS.sub(r"\1\2", note)
 
 
