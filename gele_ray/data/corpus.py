@@ -139,9 +139,10 @@ def load_corpus(
 ) -> Corpus:
     if folds and not dataset.info().foldable:
         raise dataset.not_foldable()
-    key = digest(REVISION, dataset.signature(folder), max_train, max_test, folds)
+    is_published = bool(dataset.info().published_rows)
+    key = digest(REVISION, dataset.signature(folder), is_published, max_train, max_test, folds)
     key = digest(key, seen.key) if seen else key
-    memo = cache.root() / "splits" / f"{key}.corpus.json"
+    memo = cache.root() / "splits" / f"{key}.json"
     if (remembered := cache.read_json(memo)) and (corpus := Corpus.from_json(remembered)).cached:
         return corpus
 
@@ -162,7 +163,7 @@ def load_corpus(
         text_columns=given.text_columns,
         shortcuts=given.shortcuts,
         unlabelled=_unlabelled(dataset.read_unlabelled(notes), wholes, max_train),
-        labelled=None if dataset.info().published_rows else save_split(labelled),
+        labelled=None if is_published else save_split(labelled),
         label_type=given.label_type,
     )
     if folds:
