@@ -1,14 +1,33 @@
-"""A dataset as a study names it: a description that can be read when it is needed."""
+"""A dataset as a study names it, and the table of labelled rows that reading it gives."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from gele_ray.common.errors import InputError
+from gele_ray.common.hashing import text_keys
 from gele_ray.data.download import Download
+from gele_ray.data.notes import Note
+from gele_ray.task.inputs import ONE_TEXT, Inputs
+from gele_ray.task.labels import LIST_TYPE, LabelType
+
+MAX_CLASSES = 10_000
+UNLABELLED = "(unlabelled)"  # the name of such texts among the splits, and the label of each
+SCHEMA = pa.schema(
+    [
+        ("text", pa.large_string()),
+        ("label", pa.string()),
+        ("example", pa.int64()),  # the row's number in its source, from 0
+        ("key", pa.uint64()),  # the text's hash
+    ]
+)
+
+Splits = dict[str, pa.Table]  # tables of `SCHEMA`, and perhaps more columns, by name
 
 
 @dataclass(frozen=True)
@@ -24,6 +43,16 @@ class DatasetInfo:
     foldable: bool = False  # we make all its splits, so it can be cross-validated
     files: dict[str, str] = field(default_factory=dict)  # a user's own, by split
     reading: dict[str, Any] = field(default_factory=dict)  # the user's options for those
+
+
+@dataclass(frozen=True)
+class Given:
+    """Every labelled row of a dataset, in the sets in which it came, and what reading showed."""
+
+    sets: Splits
+    text_columns: list[str] = field(default_factory=list)
+    shortcuts: list[Note] = field(default_factory=list)
+    label_type: LabelType = "text"
 
 
 class Dataset(ABC):
@@ -51,25 +80,64 @@ class Dataset(ABC):
         """Returns a JSON value that changes whenever `read` would give something else."""
 
     @abstractmethod
-    def read(self, folder: Path | None, notes: list[str]) -> dict[str, pa.Table]:
+    def read(self, folder: Path | None, notes: list[Note]) -> Splits:
         """Reads `train`, `validation`, `test` and any other test sets. Warnings go to `notes`."""
 
-    def read_unlabelled(self, notes: list[str]) -> pa.Table | None:
+    def read_unlabelled(self, notes: list[Note]) -> pa.Table | None:
         """Reads the texts to adapt to, if it has any besides its cross-domain sets."""
         return None
 
-    def read_given(self, folder: Path | None, notes: list[str]) -> dict[str, pa.Table]:
-        """Reads every labelled row, in the sets in which it came."""
-        return self.read(folder, notes)
+    def read_given(self, folder: Path | None, notes: list[Note]) -> Given:
+        return Given(self.read(folder, notes))
 
-    def split(
-        self, given: dict[str, pa.Table], folds: int | None, notes: list[str]
-    ) -> list[dict[str, pa.Table]]:
+    def split(self, given: Given, folds: int | None, notes: list[Note]) -> list[Splits]:
         """Makes the splits of those rows; for each of the `folds`, if the dataset is foldable."""
-        return [given]
+        return [given.sets]
 
     def not_foldable(self) -> InputError:
         return InputError(
             f"{self.name} has a validation or test set of its own, and --folds makes both. To "
             "cross-validate on one file and score every fold on another, give that one as --cross."
         )
+
+
+class Record(NamedTuple):
+    values: Sequence[str]  # of the input's fields
+    label: str | list[str]  # "" is a row that nobody labelled, and [] one to which no label applies
+    line: int | str  # a line's number, or a place in words
+
+
+def joined(tables: Iterable[pa.Table], columns: list[str] = SCHEMA.names) -> pa.Table:
+    """Returns the rows of all the tables, with only those columns."""
+    return pa.concat_tables(rows.select(columns) for rows in tables)
+
+
+def collect(
+    records: Iterable[Record], source: str, notes: list[Note], inputs: Inputs = ONE_TEXT
+) -> pa.Table:
+    """Makes a table of the records, and lists in `notes` those without a text or a label."""
+    left_out: dict[str, list[int | str]] = {"text": [], "label": []}
+    numbered, parts = enumerate(records), []
+    while chunk := list(islice(numbered, 20_000)):
+        texts, labels, examples = [], [], []
+        for example, (values, label, line) in chunk:
+            if not any(map(str.strip, values)):
+                left_out["text"].append(line)
+            elif label == "":
+                left_out["label"].append(line)
+            else:
+                texts.append(inputs.text(values, source, line))
+                labels.append(label)
+                examples.append(example)
+        if texts:
+            kind = LIST_TYPE if isinstance(labels[0], list) else pa.string()
+            schema = SCHEMA.set(1, pa.field("label", kind))
+            parts.append(pa.table([texts, labels, examples, text_keys(texts)], schema=schema))
+    notes += [
+        Note.of("incomplete_rows", file=source, missing=missing, rows=len(lines), places=lines)
+        for missing, lines in left_out.items()
+        if lines
+    ]
+    if not parts:
+        raise InputError(f"{source} holds no row with both a text and a label.")
+    return pa.concat_tables(parts)

@@ -21,7 +21,7 @@ from hypothesis import strategies as st
 
 from gele_ray import InputError
 from gele_ray.data import source as source_module
-from gele_ray.data.readers import compressed
+from gele_ray.data.readers import decoding
 from gele_ray.data.readers.frames import to_arrow
 from gele_ray.data.readers.sheet import Reading
 from gele_ray.data.source import read_source
@@ -173,7 +173,7 @@ def test_frames_and_numbers_as_labels(tmp_path):
 def test_legacy_encodings_are_found_and_named(tmp_path, encoding, text):
     rows = [(f"{text} {i}", label) for i, (_, label) in enumerate(PLAIN)]
     assert read(tmp_path / "f.csv", delimited(rows).encode(encoding)) == rows
-    assert "--encoding" in read_source(tmp_path / "f.csv", Reading()).notes[0]
+    assert "--encoding" in str(read_source(tmp_path / "f.csv", Reading()).notes[0])
 
 
 def test_stray_quotes_in_a_file_without_quoting(tmp_path):
@@ -209,7 +209,7 @@ def test_a_label_that_is_also_a_column_name_is_no_header(tmp_path):
 def test_rows_without_a_text_or_a_label_are_named(tmp_path):
     (tmp_path / "f.csv").write_text(delimited([*ROWS[:2], ("", "1"), ("x y", " "), *ROWS[2:]]))
     found = read_source(tmp_path / "f.csv", Reading())
-    assert found.notes == [
+    assert list(map(str, found.notes)) == [
         "f.csv: left out 1 row with no text (line 5).",
         "f.csv: left out 1 row with no label (line 6).",
     ]
@@ -251,7 +251,7 @@ def test_limits_on_classes_and_unpacked_size(tmp_path, monkeypatch):
     monkeypatch.setattr(source_module, "MAX_CLASSES", 2)
     with pytest.raises(InputError, match="over 2 different labels"):
         read(tmp_path / "f.csv", delimited())
-    monkeypatch.setattr(compressed, "ALWAYS_ALLOWED_BYTES", 1000)
+    monkeypatch.setattr(decoding, "ALWAYS_ALLOWED_BYTES", 1000)
     for name, content in (("f.gz", gzip.compress(bytes(10**7))), ("f.zip", zipped(a=bytes(10**7)))):
         with pytest.raises(InputError, match="unpacks to more than"):
             read(tmp_path / name, content)
