@@ -13,10 +13,10 @@ from statistics import fmean
 
 from benchmarks.labelled_sets import file_of_test_split, scores_on
 from gele_ray import Study, run_study
+from gele_ray.api.compare_rows import offered_rows
 from gele_ray.data import labelled_texts
 from gele_ray.features.languages import Languages
 from gele_ray.models import Blend
-from gele_ray.sweep.compare_rows import row_sources
 
 QUICK = ["LSVM", "MNB", "NGRAM", "MiniLM", "E5"]
 SLOWER = ["MPNet", "E5-base", "E5:top", "E5:lora", "CNN", "RNN-CNN-S", "DBERT"]
@@ -30,8 +30,8 @@ def main():
     parser.add_argument("--rows", nargs="+", default=SLOWER)
     args = parser.parse_args()
     english = Languages({"train": Counter(en=1000)})
-    sources = row_sources([*QUICK, *args.rows], [args.max_train], english)
-    models = {name: source.model() for name, source in sources.items()}
+    rows = offered_rows([*QUICK, *args.rows], [args.max_train], english)
+    models = {name: row.model for name, row in rows.items()}
     models |= {"quick": Blend(QUICK), **{f"with {row}": Blend([*QUICK, row]) for row in args.rows}}
     gains, alone, seconds = defaultdict(list), defaultdict(list), defaultdict(list)
     for train in args.sets:

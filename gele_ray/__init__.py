@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 from gele_ray.common.errors import InputError, SweepError
 
 if TYPE_CHECKING:
+    from gele_ray.api.results import Results, read_results
+    from gele_ray.api.studies import compare, run_study
     from gele_ray.export.predictor import load_model
     from gele_ray.results.significance import significance
     from gele_ray.study.designs import grid, leave_one_out
     from gele_ray.study.row import Row
     from gele_ray.study.study import Search, Study
-    from gele_ray.sweep.from_python import run_study
-    from gele_ray.sweep.results import Results, read_results
 
 # ONNX Runtime would send usage data to its maker. It reads this once, when it is imported.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -26,6 +26,7 @@ __all__ = [
     "Search",
     "Study",
     "SweepError",
+    "compare",
     "grid",
     "leave_one_out",
     "load_model",
@@ -39,8 +40,8 @@ _NAMES_IN = {
     "study.designs": ("grid", "leave_one_out"),
     "study.row": ("Row",),
     "study.study": ("Search", "Study"),
-    "sweep.from_python": ("run_study",),
-    "sweep.results": ("Results", "read_results"),
+    "api.studies": ("compare", "run_study"),
+    "api.results": ("Results", "read_results"),
 }
 
 

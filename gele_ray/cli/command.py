@@ -1,7 +1,9 @@
-"""What the commands share: adding one to the parser, and the flags that name stored results."""
+"""What the commands share: adding one to the parser, and the flags that name their input."""
 
 import argparse
 from collections.abc import Callable
+
+from gele_ray.api.flags import DataFlags
 
 AddParser = Callable[..., argparse.ArgumentParser]
 
@@ -20,6 +22,6 @@ def add_results_flags(parser: argparse.ArgumentParser) -> None:
     add("--study", metavar="S", help="only this study: NAME, or NAME@SCALE for one scale")
 
 
-def names(text: str) -> list[str]:
-    """Reads a flag's list, such as A,B."""
-    return [name.strip() for name in text.split(",")]
+def add_data_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help="labelled texts: a file or a folder")
+    DataFlags.add_to(parser)

@@ -4,8 +4,8 @@ import argparse
 import json
 from pathlib import Path
 
-from gele_ray.cli.command import AddParser, add_command
-from gele_ray.cli.reading import add_reading_flags, add_split_flags, files_of, reading_of
+from gele_ray.api.flags import DataFlags
+from gele_ray.cli.command import AddParser, add_command, add_data_flags
 from gele_ray.common.errors import require_count, unknown
 from gele_ray.common.terminal import printable, say
 from gele_ray.common.units import plural
@@ -14,19 +14,15 @@ from gele_ray.common.units import plural
 def register(add_parser: AddParser) -> None:
     actions = add_parser("data", help="work with datasets").add_subparsers(required=True)
     about = "show what would be read from a file, and what to beware of"
-    parser = add_command(actions.add_parser, "inspect", about, inspect)
-    add_split_flags(parser)
+    add_data_flags(parser := add_command(actions.add_parser, "inspect", about, inspect))
     parser.add_argument("--max-length", type=int, default=256, metavar="N", help="default: 256")
     parser.add_argument("--json", action="store_true")
-    add_reading_flags(parser)
 
     about = "write the exact splits that a study would use, for another tool to predict"
-    parser = add_command(actions.add_parser, "split", about, split)
-    add_split_flags(parser)
+    add_data_flags(parser := add_command(actions.add_parser, "split", about, split))
     parser.add_argument("--to", required=True, type=Path, metavar="DIR")
     parser.add_argument("--max-train", type=int, metavar="N", help="as in compare")
     parser.add_argument("--max-test", type=int, metavar="N", help="as in compare")
-    add_reading_flags(parser)
 
     about = "download a benchmark, GloVe or ELMo into the cache"
     parser = add_command(actions.add_parser, "fetch", about, fetch)
@@ -38,7 +34,8 @@ def inspect(given: argparse.Namespace) -> int:
     from gele_ray.data.overview import overview, overview_text
 
     require_count("--max-length", given.max_length, 1)
-    found = overview(labelled_texts(**files_of(given), **reading_of(given)), given.max_length)
+    dataset = labelled_texts(**DataFlags.from_command(given).with_train(given.file))
+    found = overview(dataset, given.max_length)
     print(json.dumps(found, indent=1) if given.json else printable(overview_text(found)))
     return 0
 
@@ -50,7 +47,7 @@ def split(given: argparse.Namespace) -> int:
     from gele_ray.study.options import Options
 
     scale = Options(max_train=given.max_train, max_test=given.max_test)
-    dataset = labelled_texts(**files_of(given), **reading_of(given))
+    dataset = labelled_texts(**DataFlags.from_command(given).with_train(given.file))
     corpus = load_corpus(dataset, None, scale.max_train, scale.max_test)
     files, escaped = write_splits(corpus, given.to)
     say("\n".join(corpus.notes))

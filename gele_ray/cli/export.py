@@ -1,4 +1,4 @@
-"""`gele-ray export`."""
+"""The commands that take something out of a results folder: `export` and `track`."""
 
 import argparse
 from functools import partial
@@ -6,6 +6,7 @@ from pathlib import Path
 
 from gele_ray.cli.command import AddParser, add_command, add_results_flags
 from gele_ray.common.terminal import printable
+from gele_ray.common.units import plural
 
 
 def register(add_parser: AddParser) -> None:
@@ -37,6 +38,13 @@ def register(add_parser: AddParser) -> None:
     )
     add("--onnx", action="store_true", help="for onnxruntime; Embeddings and FineTuned rows only")
     add("--data", metavar="DIR", help="where ELMo's weights lie, if the cache has lost them")
+
+    about = "copy each study's runs, settings, curves and report to MLflow; only what is new"
+    parser = add_command(add_parser, "track", about, track)
+    add_results_flags(parser)
+    add = parser.add_argument
+    add("--mlflow", required=True, metavar="URI", help="such as sqlite:///mlflow.db, or a server's")
+    add("--with-texts", action="store_true", help="let the page and errors quote your texts")
 
 
 def export(given: argparse.Namespace) -> int:
@@ -85,4 +93,17 @@ def export(given: argparse.Namespace) -> int:
         print(f"It is the model of fold {origin['fold']}, trained on that fold's train split.")
     for warning in origin["warnings"]:
         print(printable(f"Warning: {warning}"))
+    return 0
+
+
+def track(given: argparse.Namespace) -> int:
+    from gele_ray.export.tracking import track
+    from gele_ray.results.lookup import open_results, studies_named
+
+    for results in studies_named(open_results(given.results), given.study):
+        added, there = track(results, given.mlflow, given.with_texts)
+        copied = f"copied {plural(added, 'run')}; {there:,} were there already"
+        print(printable(f"{results.name}: {copied}."))
+    if not given.with_texts:
+        print("No texts were sent. For the page with its examples, add --with-texts.")
     return 0

@@ -8,20 +8,7 @@ import tempfile
 from collections.abc import Callable, Sequence
 
 from gele_ray import __version__
-from gele_ray.cli import (
-    cache,
-    compare,
-    data,
-    export,
-    monitor,
-    predict,
-    report,
-    serve,
-    significance,
-    suspects,
-    sweep,
-    track,
-)
+from gele_ray.cli import cache, data, export, monitor, predict, report, sweep
 from gele_ray.common.errors import (
     InputError,
     PredictionError,
@@ -32,10 +19,7 @@ from gele_ray.common.errors import (
 )
 from gele_ray.common.terminal import restart_in_utf8, say, stopping_on_signals
 
-COMMANDS = [
-    *(compare, sweep, monitor, report, significance, suspects),
-    *(export, predict, serve, track, data, cache),
-]
+COMMANDS = [sweep, monitor, report, export, predict, data, cache]
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -50,7 +34,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for command in COMMANDS:
         command.register(commands.add_parser)
     given = parser.parse_args(arguments)
-    return guarded(lambda: given.run(given), resumes=given.run in (compare.run, sweep.run))
+    return guarded(lambda: given.run(given), resumes=given.run in (sweep.compare, sweep.sweep_file))
 
 
 def guarded(command: Callable[[], int], resumes: bool = False) -> int:

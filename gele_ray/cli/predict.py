@@ -1,17 +1,21 @@
-"""The two commands that apply an export: `predict` and `explain`."""
+"""The commands that apply an export: `predict`, `explain` and `serve`."""
 
 import argparse
+import os
 import sys
+import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from gele_ray.api.flags import TEXT_FLAGS, DataFlags
 from gele_ray.cli.command import AddParser, add_command
-from gele_ray.cli.reading import add_reading_flags, reading_of
 from gele_ray.cluster import ray_settings
-from gele_ray.common.errors import InputError
+from gele_ray.cluster.serving.access import TOKEN_VARIABLE, Access
+from gele_ray.common.errors import InputError, require_count, require_extra
 from gele_ray.common.terminal import LogStream, printable, say
 from gele_ray.common.units import plural
 from gele_ray.study.options import Options, is_jobs_address
@@ -20,16 +24,14 @@ if TYPE_CHECKING:
     from gele_ray.export.predict_file import Answering
     from gele_ray.inference.export import Export
 
-_WORKER_FLAGS = ("cpus_per_trial", "gpus_per_trial", "max_workers")
-
 
 def register(add_parser: AddParser) -> None:
     about = "label a file's rows with an exported model"
-    add_export_flags(parser := add_command(add_parser, "predict", about, predict))
+    _add_export_flags(parser := add_command(add_parser, "predict", about, predict))
     add = parser.add_argument
     add("file", metavar="FILE", help="a file or a folder of files, here or at a URI such as s3://")
     add("--out", required=True, metavar="FILE", help=".csv, .tsv, .jsonl or .parquet")
-    add_reading_flags(parser, labelled=False)
+    DataFlags.add_to(parser, only=TEXT_FLAGS)
     add = parser.add_argument_group("on Ray Data").add_argument
     add("--address", metavar="A", help="local for this machine, auto, HOST:PORT or http://...")
     # A second name for each, as messages about workers use the names that `sweep` has.
@@ -39,12 +41,29 @@ def register(add_parser: AddParser) -> None:
     add("--max-workers", type=int, metavar="N", help="default: all that there is room for")
 
     about = "mark the phrases that decide a text's class"
-    add_export_flags(parser := add_command(add_parser, "explain", about, explain))
+    _add_export_flags(parser := add_command(add_parser, "explain", about, explain))
     parser.add_argument("text", metavar="TEXT")
     parser.add_argument("--html", type=Path, metavar="FILE", help="also write it as a page")
 
+    parser = add_command(add_parser, "serve", "answer POST /predict with an exported model", serve)
+    _add_export_flags(parser)
+    add = parser.add_argument
+    add("--host", default="127.0.0.1", help="default: 127.0.0.1, which only this machine reaches")
+    add("--port", type=int, default=8000, metavar="P", help="default: 8000; 0 takes a free one")
+    add(
+        "--replicas",
+        type=int,
+        default=1,
+        metavar="N",
+        help="copies of the model; they share the cores",
+    )
+    add("--gpus-per-replica", type=float, default=0, metavar="F", help="a share of one; default: 0")
+    add = parser.add_argument_group("a --host beyond loopback needs one of these").add_argument
+    add("--token-file", metavar="FILE", help=f"holds the callers' token; or set {TOKEN_VARIABLE}")
+    add("--no-token", action="store_true", help="answer anyone who can reach the host")
 
-def add_export_flags(parser: argparse.ArgumentParser) -> None:
+
+def _add_export_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="DIR", help="an export: a folder, or a URI")
     parser.add_argument(
         "--trust-code",
@@ -54,7 +73,8 @@ def add_export_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def predict(given: argparse.Namespace) -> int:
-    workers = {name: value for name in _WORKER_FLAGS if (value := getattr(given, name)) is not None}
+    names = ("cpus_per_trial", "gpus_per_trial", "max_workers")
+    workers = {name: value for name in names if (value := getattr(given, name)) is not None}
     if workers and not given.address:
         flag = f"--{next(iter(workers)).replace('_', '-')}"
         raise InputError(f"{flag} is for Ray's workers. Add --address, such as --address local.")
@@ -62,7 +82,7 @@ def predict(given: argparse.Namespace) -> int:
     if given.address:
         ray_settings.prepare(embedded=given.address == "local")
     if is_jobs_address(given.address):
-        return _predict_as_a_job(given, workers)
+        return _predict_as_a_job(given, options)
 
     from gele_ray.common import remote
     from gele_ray.data.readers.sheet import Reading
@@ -71,7 +91,7 @@ def predict(given: argparse.Namespace) -> int:
     from gele_ray.inference.export import Export
 
     check_output(given.file, given.out)
-    reading = Reading(**reading_of(given))
+    reading = Reading(**DataFlags.from_command(given).given())
     with ExitStack() as stack:
         home = stack.enter_context(remote.on_this_disk(given.model))
         export = Export.open(home, given.trust_code)
@@ -102,7 +122,7 @@ def _on_ray(export: "Export", options: Options) -> Iterator["Answering"]:
         yield partial(answers_on_ray, export, share, capacity.workers(share))
 
 
-def _predict_as_a_job(given: argparse.Namespace, workers: dict[str, float]) -> int:
+def _predict_as_a_job(given: argparse.Namespace, options: Options) -> int:
     from gele_ray.cluster.jobs.client import Jobs
     from gele_ray.cluster.jobs.submission import run_and_follow
     from gele_ray.common.remote import is_uri
@@ -113,13 +133,9 @@ def _predict_as_a_job(given: argparse.Namespace, workers: dict[str, float]) -> i
                 f"The job runs on the cluster's head, which cannot find {place}. Give a URI such "
                 "as s3://bucket/name, or an absolute path on the head."
             )
-    flags = ["--address=auto", f"--out={given.out}", *["--trust-code"] * given.trust_code]
-    for name, value in (reading_of(given) | workers).items():
-        if isinstance(value, bool):
-            flags.append(f"--{name}" if value else f"--no-{name}")
-        else:
-            values = value if isinstance(value, list) else [value]
-            flags += [f"--{name.replace('_', '-')}={one}" for one in values]
+    flags = [f"--out={given.out}", *["--trust-code"] * given.trust_code]
+    flags += replace(options, address="auto").as_arguments()
+    flags += DataFlags.from_command(given).as_arguments()
     return run_and_follow(Jobs(given.address), ["predict", *flags, given.model, given.file])
 
 
@@ -136,4 +152,36 @@ def explain(given: argparse.Namespace) -> int:
     if given.html:
         with output_file(given.html) as scratch:
             scratch.write_text(explanation.to_html(), encoding="utf-8")
+    return 0
+
+
+def serve(given: argparse.Namespace) -> int:
+    require_extra("serve", "gele-ray serve")
+    require_count("--replicas", given.replicas, 1)
+    if not 0 <= (gpus := given.gpus_per_replica) <= 1:
+        raise InputError(f"--gpus-per-replica must be from 0 to 1, not {gpus:g}.")
+    access = Access.of(given.token_file, given.no_token)
+    access.check_host(
+        given.host,
+        f"Give --token-file FILE, or set {TOKEN_VARIABLE}. If something in front of it checks the "
+        "callers, give --no-token.",
+    )
+    os.environ.pop(TOKEN_VARIABLE, None)  # or each of Ray's processes would inherit it
+    ray_settings.prepare(embedded=True)
+    ray_settings.prepare_serving()
+
+    from gele_ray.cluster.serving.local import serving
+    from gele_ray.common.remote import on_this_disk
+    from gele_ray.inference.export import Export
+
+    with on_this_disk(given.model) as home:
+        export = Export.open(home, given.trust_code)
+        with serving(export, given.host, given.port, given.replicas, gpus, access) as address:
+            model = export.about["origin"]["model"]
+            print(printable(f"Serving {model} at {address}/predict"), flush=True)
+            if access.token_hash:
+                say("A request needs the header Authorization: Bearer TOKEN.")
+            say(f"{address}/docs describes it, and Ctrl-C ends it.")
+            with suppress(KeyboardInterrupt), redirect_stdout(LogStream()):
+                threading.Event().wait()
     return 0

@@ -2,17 +2,15 @@
 
 import math
 import os
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
-from gele_ray.common.errors import InputError, require_count, unknown
+from gele_ray.common.errors import InputError
+from gele_ray.common.flags import Flags, flag, names, switch
 from gele_ray.common.time_limit import TimeLimit
 
 MAX_FOLDS, MAX_SEARCHES = 100, 1000
-
-KEEP_WEIGHTS = ("none", "first", "all")
-EXECUTORS = ("auto", "ray", "serial")
 
 
 def check_margin(name: str, points: object) -> None:
@@ -25,60 +23,82 @@ def is_jobs_address(address: str | None) -> bool:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
-    out: str | None = None
-    name: str | None = None
-    data: str | None = None
-    models: list[str] | None = None
-    datasets: list[str] | None = None
-    time: TimeLimit | None = None
-    trials: int | None = None
-    seeds: int | None = None
-    searches: int | None = None
-    no_confirm: bool = False
-    folds: int | None = None
-    margin: float | None = None  # in points
-    max_train: int | None = None
-    max_test: int | None = None
-    max_epochs: int | None = None
-    cpus_per_trial: float | None = None
-    gpus_per_trial: float | None = None
-    keep_weights: Literal["none", "first", "all"] = "first"
-    no_texts: bool = False
-    cuda_graphs: bool = False
-    max_workers: int | None = None
-    executor: Literal["auto", "ray", "serial"] = "auto"
-    address: str | None = None
-    detach: bool = False
-    dry_run: bool = False
+class Options(Flags):
+    out: str | None = flag("DIR_OR_URI", "results folder (GELE_RAY_RESULTS, else results)")
+    name: str | None = flag(help="another name for the study in that folder")
+    data: str | None = flag("DIR", "where the benchmarks lie (GELE_RAY_DATA, else download)")
+    no_texts: bool = switch("keep test texts out of the results and the page")
+    dry_run: bool = switch("print the plan and start nothing")
+
+    time: TimeLimit | None = flag(
+        "T",
+        "such as 90s, 10m or 2h: pause then, with a report",
+        convert=TimeLimit.of,
+        heading="rows and budget",
+    )
+    models: list[str] | None = flag("A,B", "train only these models", type=names)
+    datasets: list[str] | None = flag("A,B", "train only on these datasets", type=names)
+    trials: int | None = flag(
+        "N", "trials for each model; 0 keeps the settings as written", least=0
+    )
+    seeds: int | None = flag("N", "final runs for each model", least=1)
+
+    searches: int | None = flag(
+        "N",
+        "of each model; default: 3 where one finds a gap",
+        least=1,
+        most=MAX_SEARCHES,
+        heading="what a verdict covers",
+    )
+    no_confirm: bool = switch("add no searches or seeds to confirm a gap")
+    folds: int | None = flag(
+        "K", "cross-validate, so that every row is tested", least=2, most=MAX_FOLDS
+    )
+    margin: float | None = flag("POINTS", 'also test for "no worse" and "equivalent"')
+
+    max_train: int | None = flag(
+        "N",
+        "a fixed stratified sample of the train split",
+        least=2,
+        heading="reduced scale (stored apart)",
+    )
+    max_test: int | None = flag("N", "the same for validation and each test set", least=1)
+    max_epochs: int | None = flag("N", least=1)
+
+    executor: Literal["auto", "ray", "serial"] = flag(
+        help="serial trains in this process; auto does so where starting Ray would take longer",
+        default="auto",
+        heading="workers",
+    )
+    cpus_per_trial: float | None = flag("N", "default: 1")
+    gpus_per_trial: float | None = flag("F", "default: 0.25, or 0.5 to fine-tune")
+    keep_weights: Literal["none", "first", "all"] = flag(
+        help="of which final seeds", default="first"
+    )
+    cuda_graphs: bool = switch("GELE's unmeasured fast path on GPUs")
+    max_workers: int | None = flag("N", "default: all that there is room for", least=1)
+
+    address: str | None = flag(
+        "A", "auto, HOST:PORT, or http://... for a job (RAY_ADDRESS)", heading="cluster"
+    )
+    detach: bool = switch("submit a job, and return once it has started")
 
     def __post_init__(self) -> None:
-        least = {"trials": 0, "seeds": 1, "max_train": 2, "max_test": 1, "max_epochs": 1}
-        for name, bound in {**least, "max_workers": 1}.items():
-            if getattr(self, name) is not None:
-                require_count(f"--{name.replace('_', '-')}", getattr(self, name), bound)
-        if self.searches is not None:
-            require_count("--searches", self.searches, 1, MAX_SEARCHES)
-        if self.folds is not None:
-            require_count("--folds", self.folds, 2, MAX_FOLDS)
+        super().__post_init__()
         if self.margin is not None:
             check_margin("--margin", self.margin)
-        for flag, share in (("cpus", self.cpus_per_trial), ("gpus", self.gpus_per_trial)):
-            if share is None or (share == 0 and flag == "gpus"):
+        for unit, share in (("cpus", self.cpus_per_trial), ("gpus", self.gpus_per_trial)):
+            if share is None or (share == 0 and unit == "gpus"):
                 continue
             if not math.isfinite(share) or share < 0.01 or (share > 1 and share % 1):
                 raise InputError(
-                    f"--{flag}-per-trial must be a fraction from 0.01 to 1 or a whole number, "
+                    f"--{unit}-per-trial must be a fraction from 0.01 to 1 or a whole number, "
                     f"not {share:g}."
                 )
         if (self.gpus_per_trial or 0) > 1:
             raise InputError(
                 f"--gpus-per-trial is {self.gpus_per_trial:g}, but a run uses at most one GPU."
             )
-        if self.keep_weights not in KEEP_WEIGHTS:
-            raise unknown("value", self.keep_weights, KEEP_WEIGHTS, "--keep-weights")
-        if self.executor not in EXECUTORS:
-            raise unknown("value", self.executor, EXECUTORS, "--executor")
         if self.executor == "serial" and (self.detach or self.address not in (None, "local")):
             raise InputError(
                 "--executor serial trains in this process: drop --address and --detach."
@@ -88,22 +108,6 @@ class Options:
                 "--detach leaves the sweep with a cluster, and there is no --address or "
                 "RAY_ADDRESS. On this machine, start it with nohup or in tmux."
             )
-
-    @classmethod
-    def from_keywords(cls, given: dict[str, Any]) -> "Options":
-        """As Python callers spell them: paths may be Paths, and one name needs no list."""
-        known = [item.name for item in fields(cls)]
-        values: dict[str, Any] = {}
-        for name, value in given.items():
-            if name not in known:
-                raise unknown("option", name, known)
-            value = os.fspath(value) if isinstance(value, os.PathLike) else value
-            values[name] = (
-                [value] if name in ("models", "datasets") and isinstance(value, str) else value
-            )
-        if values.get("time") is not None:
-            values["time"] = TimeLimit.of(values["time"])
-        return cls(**values)
 
     @property
     def cluster_address(self) -> str | None:

@@ -3,7 +3,7 @@
 import os
 import shlex
 import tempfile
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 
 from ray.job_submission import JobStatus
@@ -43,7 +43,9 @@ def submit(study_file: Path, name: str, options: Options) -> int:
         jobs = Jobs(options.cluster_address)
         jobs.submit(
             job_id,
-            shlex.join(["exec", "python", "-m", "gele_ray.sweep", packed.study, *_flags(there)]),
+            shlex.join(
+                ["exec", "python", "-m", "gele_ray.sweep", packed.study, *there.as_arguments()]
+            ),
             runtime_env={"working_dir": str(archive), "env_vars": variables},
             metadata={} if options.dry_run else {STUDY_KEY: options.folder_name(name)},
         )
@@ -116,14 +118,3 @@ def run_and_follow(jobs: Jobs, arguments: list[str]) -> int:
         raise
     job = jobs.about(job_id)
     return 0 if job.status == JobStatus.SUCCEEDED else job.driver_exit_code or 1
-
-
-def _flags(options: Options) -> list[str]:
-    flags = []
-    for item in fields(options):
-        value, flag = getattr(options, item.name), f"--{item.name.replace('_', '-')}"
-        if value is True:
-            flags.append(flag)
-        elif value != item.default:
-            flags.append(f"{flag}={','.join(value) if isinstance(value, list) else value}")
-    return flags

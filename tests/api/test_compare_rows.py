@@ -9,17 +9,17 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from gele_ray import InputError, Study, read_results, run_study
+from gele_ray import InputError, Row, Study, read_results, run_study
+from gele_ray.api.compare_rows import curve_comparisons, offered_rows
 from gele_ray.features.languages import Languages
-from gele_ray.models import Embeddings, FineTuned, ZeroShot
-from gele_ray.sweep.compare_rows import RowSource, curve_comparisons, row_sources
+from gele_ray.models import Blend, Embeddings, FineTuned, NaiveBayes, ZeroShot
 from tests.support import Listed, python
 from tests.tiny import labelled
 
 
 def models(names=None, quick=False, class_sizes=(500, 500)):
-    rows = row_sources(names, list(class_sizes), Languages({"train": Counter(en=1000)}), quick)
-    return {name: row.model() for name, row in rows.items()}
+    rows = offered_rows(names, list(class_sizes), Languages({"train": Counter(en=1000)}), quick)
+    return {name: getattr(row, "model", row) for name, row in rows.items()}
 
 
 def test_setfit_joins_the_default_rows_only_where_classes_are_small():
@@ -130,6 +130,6 @@ def test_one_encoder_frozen_and_fine_tuned_is_downloaded_for_both(
 
 @pytest.mark.parametrize("baseline", ["MNB", "Blend"])
 def test_on_a_learning_curve_a_blend_meets_only_whole_rows(baseline):
-    rows = {"MNB": RowSource("NaiveBayes", {}), "Blend": RowSource("Blend", {})}
+    rows = {"MNB": Row(NaiveBayes()), "Blend": Blend()}
     pairs = [set(pair) for pair in curve_comparisons(rows, baseline, [100, 300])]
     assert pairs == [{"MNB", "Blend"}, {"MNB@300", "MNB"}]

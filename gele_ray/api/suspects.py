@@ -2,11 +2,15 @@
 
 import csv
 import tempfile
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
 from gele_ray.common.errors import SweepError
+from gele_ray.common.terminal import say
+from gele_ray.common.units import listed, plural
 from gele_ray.data.input_rows import InputRows
 from gele_ray.data.labelled import labelled_texts
 from gele_ray.data.readers.sheet import as_text
@@ -29,7 +33,34 @@ FOLDS, MOST_JUDGES = 5, 3
 _BLEND = "(blend)"
 
 
-def judges_of(results: StudyResults, dataset: str) -> dict[str, Model]:
+def find_suspects(results: StudyResults, dataset: str, options: Options) -> pl.DataFrame:
+    """Returns every labelled row, the likeliest wrong label first: where it stands, its `text`,
+    `label`, `suggested` label and `doubt`, and its file's other columns."""
+    about = results.index.datasets[dataset]
+    if about.files:
+        rows = InputRows.of_files(about)
+    else:
+        rows = InputRows.of_splits((about.folds or [about.splits])[0])
+    judges, count = _judges(results, dataset), plural(len(rows.places), "row")
+    say(f"Scoring {count} in {FOLDS} folds, with a blend of {listed(judges)}.")
+    answers = _out_of_fold(rows, judges, options)
+    order = answers["example"].to_list()
+
+    def column(cells: list[dict[str, str]], title: str) -> list[str]:
+        return [cells[row].get(title, "").encode(errors="replace").decode() for row in order]
+
+    found: dict[str, Any] = {title: column(rows.places, title) for title in rows.places[0]}
+    found["text"] = rows.labelled["text"].take(order).to_pylist()
+    found |= answers.select("label", suggested="predicted", doubt="doubt").to_dict()
+    for title in dict.fromkeys(title for values in rows.others for title in values):
+        free = title
+        while free in found:
+            free += "_input"
+        found[free] = column(rows.others, title)
+    return pl.DataFrame(found)
+
+
+def _judges(results: StudyResults, dataset: str) -> dict[str, Model]:
     """The study's best rows that fit in one step, with their chosen settings. A row with the
     user's code is left out, as that would run what the results folder holds."""
     judges: dict[str, Model] = {}
@@ -47,14 +78,7 @@ def judges_of(results: StudyResults, dataset: str) -> dict[str, Model]:
     return judges
 
 
-def input_rows(results: StudyResults, dataset: str) -> InputRows:
-    about = results.index.datasets[dataset]
-    if about.files:
-        return InputRows.of_files(about)
-    return InputRows.of_splits((about.folds or [about.splits])[0])
-
-
-def out_of_fold(rows: InputRows, judges: dict[str, Model]) -> pl.DataFrame:
+def _out_of_fold(rows: InputRows, judges: dict[str, Model], options: Options) -> pl.DataFrame:
     """Returns each row's `example`, `predicted` and `doubt`, the likeliest label error first."""
     is_multi = not task_of_column(rows.labelled["label"]).classes_compete
     reading = {"exact_labels": True, "label_separator": None if is_multi else "none"}
@@ -63,7 +87,7 @@ def out_of_fold(rows: InputRows, judges: dict[str, Model]) -> pl.DataFrame:
     models: dict[str, Model | Blend] = {**judges, _BLEND: Blend()}
     study = Study(datasets=[data], models=models, metric=metric, seeds=1, folds=FOLDS)
     with tempfile.TemporaryDirectory() as scratch:
-        options = Options(out=scratch, address="local", keep_weights="none", no_texts=True)
+        options = replace(options, out=scratch, keep_weights="none", no_texts=True)
         plan = sweep(study, "suspects", options, show=lambda text: None)
         if plan.failures:
             raise SweepError(f"A model could not be fitted: {plan.failures[0].cause}")
@@ -72,18 +96,10 @@ def out_of_fold(rows: InputRows, judges: dict[str, Model]) -> pl.DataFrame:
     return answers.sort("right", "doubt", "example", descending=[False, True, False])
 
 
-def write_suspects(path: Path, rows: InputRows, answers: pl.DataFrame) -> None:
-    titles = [*rows.places[0], "text", "label", "suggested", "doubt"]
-    others = list(dict.fromkeys(title for values in rows.others for title in values))
-    for title in others:
-        while title in titles:
-            title += "_input"
-        titles.append(title)
-    texts = rows.labelled["text"].to_pylist()
+def write_suspects(path: Path, suspects: pl.DataFrame) -> None:
     with output_file(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
-        writer.writerow(map(inert, titles))
-        for row, *labels, doubt in answers["example", "label", "predicted", "doubt"].iter_rows():
-            values = [*rows.places[row].values(), texts[row], *map(as_text, labels), f"{doubt:.2f}"]
-            values += [rows.others[row].get(title, "") for title in others]
-            writer.writerow(inert(value.encode(errors="replace").decode()) for value in values)
+        writer.writerow(map(inert, suspects.columns))
+        for row in suspects.iter_rows(named=True):
+            row["doubt"] = f"{row['doubt']:.2f}"
+            writer.writerow(inert(as_text(value)) for value in row.values())

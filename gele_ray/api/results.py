@@ -1,27 +1,34 @@
 """A study's results in Python, as polars frames."""
 
 import os
+from collections.abc import Collection
+from functools import partial
+from html import escape
 from pathlib import Path
 
 import polars as pl
 
+from gele_ray.api.driver_process import in_driver_process
 from gele_ray.common.errors import InputError, unknown
-from gele_ray.common.terminal import say
+from gele_ray.common.terminal import printable, say
 from gele_ray.models.derived import NO_CLASS
-from gele_ray.report.formats.text import to_terminal
+from gele_ray.report.formats.table import Table
+from gele_ray.report.formats.text import entry_text, to_terminal
+from gele_ray.report.recommendation import headline
 from gele_ray.report.scores import score_table
 from gele_ray.report.summary import summary_text
 from gele_ray.results.across_datasets import ranks_frame
 from gele_ray.results.comparisons import Comparisons
 from gele_ray.results.decisions import calibrated_predictions
 from gele_ray.results.errors import KINDS, ErrorAnalysis
-from gele_ray.results.lookup import find_study, open_results
+from gele_ray.results.lookup import find_dataset, find_study, open_results
 from gele_ray.results.recommendation import recommendation_frame
 from gele_ray.results.row_titles import row_named
 from gele_ray.results.significance import as_frame
 from gele_ray.results.stored import StudyResults
 from gele_ray.results.trials import importance_frame, trials_frame
 from gele_ray.store.runs import EPOCHS, PREDICTIONS
+from gele_ray.study.options import Options
 from gele_ray.task.labels import label_values
 
 _LABEL_COLUMNS = ("label", "predicted", "baseline_predicted", "tells")
@@ -124,6 +131,20 @@ class Results:
             raise InputError(f"{model or 'The study'} has no predictions on a split {split!r}.")
         return self._with_label_type(pl.concat(parts))
 
+    def suspects(self, dataset: str | None = None) -> pl.DataFrame:
+        """Returns every labelled row, the likeliest wrong label first, with the `suggested` label
+        and the `doubt`. It trains the quick models anew, so that each row is new to its judges.
+
+        A file's rows have their `line`, and a data frame's their `example`: the row's number.
+        """
+        from gele_ray.api.suspects import find_suspects
+
+        work = partial(find_suspects, self._stored, find_dataset(self._stored, dataset))
+        rows = in_driver_process(work, Options(address="local"))
+        if rows.columns[:2] == ["split", "example"]:
+            rows = rows.cast({"example": pl.Int64})
+        return self._with_label_type(rows, ("label", "suggested"))
+
     def predictions(self, model: str | None = None) -> pl.DataFrame:
         """Returns the final runs' predictions, with their `dataset`, `model` and `seed`, and
         where the study has them, their `fold`, `search` and `group`.
@@ -170,7 +191,24 @@ class Results:
         shown = self._compared.titled()
         return f"{to_terminal(score_table(shown))}\n\n{summary_text(shown, under_table=True)}"
 
-    def _with_label_type(self, rows: pl.DataFrame) -> pl.DataFrame:
+    def _repr_html_(self) -> str:
+        """What a notebook shows: the recommendation and the table, with the findings folded."""
+        shown = self._compared.titled()
+        answers = [
+            f"<p><b>{escape(shown.results.title(name))}:</b> {escape(headline(shown, name))}</p>"
+            for name in shown.results.datasets
+        ]
+        findings = escape(printable(summary_text(shown, under_table=True)))
+        return (
+            # The classes keep a notebook from reading a label's $ as mathematics.
+            '<div class="tex2jax_ignore mathjax_ignore">'
+            f"{''.join(answers)}{_html_table(score_table(shown))}<details><summary>Findings"
+            f'</summary><pre style="white-space:pre-wrap">{findings}</pre></details></div>'
+        )
+
+    def _with_label_type(
+        self, rows: pl.DataFrame, columns: Collection[str] = _LABEL_COLUMNS
+    ) -> pl.DataFrame:
         """Gives the labels the type that they had, if that is the same in all datasets."""
         stored = self._stored
         label_type, *others = {stored.index.datasets[name].label_type for name in stored.datasets}
@@ -187,7 +225,7 @@ class Results:
         return rows.with_columns(
             pl.col(name).list.eval(typed(pl.element())) if kind == pl.List else typed(pl.col(name))
             for name, kind in rows.schema.items()
-            if name in _LABEL_COLUMNS
+            if name in columns
         )
 
     def _files(self, name: str, wanted: str | None) -> pl.DataFrame:
@@ -217,6 +255,19 @@ class Results:
         if not parts:
             raise InputError(f"{wanted or 'The study'} has no finished run yet.")
         return pl.concat(parts)
+
+
+def _html_table(table: Table) -> str:
+    heading = "".join(f"<th>{escape(column.full_title)}</th>" for column in table.columns)
+    rows = (
+        "".join(f"<td>{entry_text(entry, '<b>{}</b>', escape)}</td>" for entry in row)
+        for row in table.rows
+    )
+    return (
+        f"<table><caption>{escape(table.caption)}</caption><thead><tr>{heading}</tr></thead>"
+        f"<tbody>{''.join(f'<tr>{row}</tr>' for row in rows)}</tbody></table>"
+        f"<p><small>{escape(' '.join(table.notes))}</small></p>"
+    )
 
 
 def read_results(folder: str | os.PathLike[str] | None = None, study: str | None = None) -> Results:

@@ -1,0 +1,209 @@
+"""The rows that `compare` offers, and what each name in `--models` stands for."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from difflib import get_close_matches
+from functools import partial
+from statistics import median
+from typing import Any, TypeGuard
+
+from gele_ray import models
+from gele_ray.common import paths
+from gele_ray.common.errors import InputError, unknown
+from gele_ray.features.languages import Languages
+from gele_ray.inference.checks import is_export
+from gele_ray.models import known_encoders
+from gele_ray.models.capabilities import LearnsNothing
+from gele_ray.models.contract import Model
+from gele_ray.models.derived import Derived
+from gele_ray.models.spaces import Choice, Range, Space
+from gele_ray.study.row import Row
+from gele_ray.training.job import AdaptationMethod
+
+Rows = dict[str, Row | Derived]
+
+MULTILINGUAL_ROW, MULTILINGUAL_DBERT_ROW = "MiniLM-multilingual", "DBERT-multilingual"
+BLEND_ROW = "Blend"
+# The default study takes its rows in order of gain a second: see benchmarks/ladder.py.
+LARGER_ENCODERS, TUNINGS = ["E5-base", "MPNet"], ["lora", "top"]
+PAPERS_ROWS = ["CNN", "DBERT", "RNN-CNN-S"]
+FEW_LABELS = 64  # training texts of the median class, up to which SetFit is tried
+SMALL_ROWS = 20_000  # below this, smaller batches give enough steps
+
+_FEW_TRIALS: dict[str, Space] = {
+    "top": {"lr": Choice([2e-4, 5e-4, 1e-3])},
+    "lora": {"lr": Choice([5e-4, 1e-3, 2e-3])},
+}
+_SUFFIXES: dict[str, Callable[[str], Model]] = {
+    "": models.Embeddings,
+    "ft": models.FineTuned,
+    "lora": partial(models.FineTuned, lora=8),
+    "top": partial(models.FineTuned, top_layers=3),
+    "setfit": models.SetFit,
+    "zero-shot": models.ZeroShot,
+}
+_SENTENCE_ENCODERS = {
+    "MiniLM": known_encoders.MINILM,
+    "E5": known_encoders.E5,
+    "MPNet": known_encoders.MPNET,
+    "E5-base": known_encoders.E5_BASE,
+    MULTILINGUAL_ROW: known_encoders.MULTILINGUAL_MINILM,
+}
+
+
+def trains(row: Row | Derived) -> TypeGuard[Row]:
+    return isinstance(row, Row) and not isinstance(row.model, LearnsNothing)
+
+
+def is_quick(row: Row | Derived) -> bool:
+    return not isinstance(row, Row) or row.model.schedule().is_one_step
+
+
+def offered_rows(
+    names: list[str] | None, class_sizes: list[int], languages: Languages, quick: bool = False
+) -> Rows:
+    """The rows that were named, or else the default ones. With `quick`, names add to its rows."""
+    english = languages.mostly_english
+    menu = _menu(sum(class_sizes), english)
+    if quick:
+        wanted = [*_quick_rows(languages), *(names or []), BLEND_ROW]
+    elif names:
+        wanted = names
+    else:
+        wanted = [*_quick_rows(languages), *_ladder(languages, class_sizes), BLEND_ROW]
+    chosen = {name: menu.get(name) or _encoder_row(name, menu, english) for name in wanted}
+    for name, row in chosen.items():
+        if quick and not is_quick(row):
+            raise InputError(f"{name} trains a network, so it is not quick. Leave out --quick.")
+        if not names and trains(row) and (suffix := name.partition(":")[2]) in TUNINGS:
+            chosen[name] = replace(row, space=_FEW_TRIALS[suffix])  # for an early answer
+    return chosen
+
+
+def _quick_rows(languages: Languages) -> list[str]:
+    return ["LSVM", "MNB", "NGRAM", *_small_encoders(languages)]
+
+
+def _small_encoders(languages: Languages) -> list[str]:
+    english = ["MiniLM", "E5"] if languages.has_english else []
+    return [*english, MULTILINGUAL_ROW] if languages.has_foreign else english
+
+
+def _ladder(languages: Languages, class_sizes: list[int]) -> list[str]:
+    """The rows that more time buys. Of the tuned encoders, halving keeps only the leading one."""
+    tunings = ["setfit", *TUNINGS] if median(class_sizes) <= FEW_LABELS else TUNINGS
+    tuned = [f"{encoder}:{how}" for how in tunings for encoder in _small_encoders(languages)]
+    names = [*(LARGER_ENCODERS if languages.has_english else []), *tuned, *PAPERS_ROWS]
+    if languages.has_foreign and languages.mostly_english:  # else DBERT is that
+        names.append(MULTILINGUAL_DBERT_ROW)
+    return names
+
+
+def export_rows(names: list[str], **settings: Any) -> Rows:
+    """Returns the rows of the names that are exports' folders. `settings` are `Exported`'s.
+
+    A folder that has a row's name, such as E5, must be written as ./E5.
+    """
+    menu = _menu(0, english=True)
+    return {
+        name.rstrip("/"): models.Exported(name, **settings)
+        for name in names
+        if name and name not in menu and is_export(paths.resolve(name))
+    }
+
+
+def with_twins(rows: Rows, method: AdaptationMethod) -> tuple[Rows, list[tuple[str, str]]]:
+    """Puts an adapted twin after each quick row. Returns all rows, and each twin with its row."""
+    found, pairs = {}, []
+    for name, row in rows.items():
+        found[name] = row
+        if is_quick(row) and trains(row) and not row.train_rows:
+            found[twin := f"{name}+adapted"] = replace(row, adapt=method)
+            pairs.append((twin, name))
+    if not pairs:
+        raise InputError(
+            "--adapt is for the quick rows, such as NGRAM and E5. Add one to --models."
+        )
+    return found, pairs
+
+
+def at_sizes(rows: Rows, sizes: list[int]) -> Rows:
+    """Returns each row that trains at each size of the train split, and then with all of it."""
+    sized: Rows = {}
+    for name, row in rows.items():
+        if trains(row):
+            sized |= {_sized(name, size): replace(row, train_rows=size) for size in sizes}
+        sized[name] = row
+    if BLEND_ROW in rows:  # it has no use for a row's smaller copies
+        sized[BLEND_ROW] = models.Blend(tuple(n for n, row in rows.items() if isinstance(row, Row)))
+    return sized
+
+
+def curve_comparisons(rows: Rows, baseline: str, sizes: list[int]) -> list[tuple[str, str]]:
+    """Pairs each row with the baseline at its size, and each whole one with its largest part.
+
+    A blend trains on all rows, so it meets only whole rows.
+    """
+
+    def at(name: str, size: int | None) -> str:
+        return _sized(name, size if trains(rows[name]) else None)
+
+    others = [name for name in rows if name != baseline]
+    pairs = [
+        (at(name, size), at(baseline, size))
+        for name in others
+        for size in ([None] if BLEND_ROW in (name, baseline) else [None, *sizes])
+    ]
+    pairs += [(at(name, sizes[-1]), name) for name in rows]
+    return [(model, other) for model, other in dict.fromkeys(pairs) if model != other]
+
+
+def _sized(name: str, size: int | None) -> str:
+    return f"{name}@{size}" if size else name
+
+
+def _menu(rows: int, english: bool) -> Rows:
+    menu: Rows = {
+        "LSVM": Row(models.LinearSvm()),
+        "MNB": Row(models.NaiveBayes()),
+        "NGRAM": Row(models.NgramSvm()),
+        BLEND_ROW: models.Blend(),
+    }
+    menu |= {name: Row(models.Embeddings(encoder)) for name, encoder in _SENTENCE_ENCODERS.items()}
+    short = {"max_epochs": 10, "patience": 3} | ({"batch_size": 32} if rows < SMALL_ROWS else {})
+    concat = [models.Gele(encoder1=first, mode="concat") for first in ("cnn", "rnn")]
+    for gele in [*models.gele_grid().values(), *concat]:
+        menu[gele.name] = _network_row(gele.but(**short), 0.1, 1.5)
+    contextual, multilingual = models.contextual_grid(), known_encoders.MULTILINGUAL_DISTILBERT
+    contextual[MULTILINGUAL_DBERT_ROW] = contextual["DBERT"].but(encoder=multilingual)
+    for name, model in contextual.items():
+        if "DBERT" in name and not english:
+            model = model.but(encoder=multilingual)
+        if model.fine_tune:
+            menu[name] = _network_row(model.but(max_epochs=3), 1e-5, 1e-4)
+        else:
+            menu[name] = _network_row(model, 1e-4, 1e-2)
+    return menu
+
+
+def _network_row(model: Model, least_lr: float, most_lr: float) -> Row:
+    lr = Range(least_lr, most_lr, log=True, step=None, integer=False)
+    return Row(model, {"lr": lr, "dropout": Range(0, 0.5, log=False, step=None, integer=False)})
+
+
+def _encoder_row(name: str, menu: Rows, english: bool) -> Row:
+    """The row for a Hub name or a folder, with or without a suffix such as `:lora`."""
+    encoder, suffix = name, ""
+    if ":" in name and not paths.resolve(name).is_dir():
+        encoder, _, suffix = name.rpartition(":")
+    if suffix not in _SUFFIXES:
+        raise unknown("suffix", suffix, list(_SUFFIXES)[1:], name)
+    dbert = known_encoders.DISTILBERT if english else known_encoders.MULTILINGUAL_DISTILBERT
+    short_names = {"DBERT": dbert, MULTILINGUAL_DBERT_ROW: known_encoders.MULTILINGUAL_DISTILBERT}
+    encoder = {**_SENTENCE_ENCODERS, **short_names}.get(encoder, encoder)
+    if "/" not in encoder and not (encoder and paths.resolve(encoder).is_dir()):
+        # The few Hub names without an owner, such as roberta-base, are all in lower case.
+        resembles_a_row = get_close_matches(encoder, [row.lower() for row in menu], cutoff=0.75)
+        if resembles_a_row or not encoder.islower():
+            raise unknown("model", encoder, menu, "--models")
+    return Row(_SUFFIXES[suffix](encoder))

@@ -1,0 +1,153 @@
+"""The flags of `compare`, beside a sweep's `Options`. Each is a keyword of `gele_ray.compare` too.
+
+`gele-ray --help` imports this, so it imports nothing slow.
+"""
+
+import argparse
+import os
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from gele_ray.common import paths
+from gele_ray.common.errors import InputError, require_count
+from gele_ray.common.flags import Flags, flag, switch
+from gele_ray.common.time_limit import TimeLimit
+
+DEFAULT_TIME = "10m"  # unless the rows are named
+# Those that apply to a file without labels.
+TEXT_FLAGS = ("text", "format", "encoding", "separator", "quote", "header", "sheet")
+
+Column = str | int
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataFlags(Flags):
+    """How labelled texts are read and split: keywords of `labelled_texts`."""
+
+    validation: Any = flag("FILE", "by default taken out of FILE")
+    test: Any = flag("FILE", "by default taken out of FILE")
+    group: Column | None = flag("COL", "rows with the same value stay in one split")
+    date: Column | None = flag("COL", "train on the past, and test on the latest rows")
+    date_order: str | None = flag(
+        "ORDER", "dmy, mdy or ymd, where dates such as 03/04/21 leave it open"
+    )
+    cross: Any = flag("[NAME=]FILE", "another domain; may be repeated", action="append")
+
+    text: list[Column] | None = flag(
+        "COL",
+        "a name or a number from 1; A,B joins two",
+        action="append",
+        heading="reading (all worked out from the file unless given)",
+    )
+    label: Column | list[Column] | None = flag(
+        "COL", "or A,B,C for a 0/1 column per label, or an export's question"
+    )
+    label_separator: str | None = flag("S", "between a cell's labels, such as , or space")
+    exact_labels: bool = switch(
+        "keep spellings such as Positive and positive apart, as two classes"
+    )
+    format: str | None = flag(help="delimited, json, fasttext, label-text or lines")
+    encoding: str | None = flag(help="such as cp1252")
+    separator: str | None = flag("C", "one character, or tab")
+    quote: str | None = flag(help="double, single or none")
+    header: bool | None = flag(
+        help="whether a row names the columns", action=argparse.BooleanOptionalAction
+    )
+    sheet: str | None = flag("NAME", "of a spreadsheet")
+
+    def with_train(self, train: Any) -> dict[str, Any]:
+        """Returns all arguments of `labelled_texts`."""
+        from gele_ray.data.labelled import OWN_SPLITS
+
+        given = self.given()
+        for split in OWN_SPLITS:
+            if _is_blank(given.get(split)):
+                del given[split]
+        files = self.cross if isinstance(self.cross, list | tuple) else []
+        if files and all(isinstance(file, str | os.PathLike) for file in files):  # else it is rows
+            clash = "Two splits would be named {name!r}. Name this one: --cross NAME={file}."
+            default = "cross" if len(files) == 1 else None
+            given["cross"] = _by_name(list(map(os.fspath, files)), OWN_SPLITS, clash, default)
+        return {"train": train, **given}
+
+
+def _sizes(text: str) -> list[int]:
+    parts = [part.strip() for part in text.split(",")]
+    if not all(part.isdecimal() and int(part) > 1 for part in parts):
+        raise argparse.ArgumentTypeError(f"must be numbers of rows, such as 100,500, not {text}")
+    return list(map(int, parts))
+
+
+@dataclass(frozen=True, kw_only=True)
+class CompareFlags(Flags):
+    """What decides the rows of the study, and what is compared with what."""
+
+    baseline: str | None = flag("NAME", "default: the first model")
+    metric: str | None = flag(
+        "M", "default: accuracy; macro_f1 if unbalanced; micro_f1 if multi-label"
+    )
+    train_sizes: list[int] | None = flag("A,B,C", "draw a learning curve", type=_sizes)
+    predictions: list[str] | dict[str, str] | None = flag(
+        "NAME=FILE",
+        "a row of predictions made elsewhere, such as an LLM's; may be repeated",
+        action="append",
+    )
+    adapt: bool = switch("give each quick row a twin that sees unlabelled texts")
+    unlabelled: Any = flag("FILE", "the texts to adapt to; default: those of --cross")
+    adapt_by: Literal["self-training", "class-shares"] | None = flag(help="default: self-training")
+    trust_code: bool = switch("let an export in --models run its own source")
+    trained_in: str | None = flag(
+        "RESULTS", "the results folder of an export's study, with the hashes of its training texts"
+    )
+    all_texts_new: bool = switch(
+        "take an export without hashes of its training texts, as it has seen none of these"
+    )
+    no_folds: bool = switch("keep one split, even for a small file")
+    quick: bool = switch("only the rows that train in seconds, and their Blend")
+
+    # Its clock starts now, before the slow imports and the reading of the data.
+    default_time: TimeLimit = field(default_factory=lambda: TimeLimit.of(DEFAULT_TIME))
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for size in self.train_sizes or ():
+            require_count("Each value in train_sizes", size, 2)
+
+    @property
+    def has_unlabelled(self) -> bool:
+        return self.unlabelled is not None and not _is_blank(self.unlabelled)
+
+    def prediction_files(self, taken: Collection[str]) -> dict[str, str]:
+        """The files of predictions, by the names of their rows."""
+        clash = "Two rows would be named {name!r}. Use --predictions NAME={file}."
+        if not isinstance(self.predictions, dict):
+            return _by_name(self.predictions or [], taken, clash)
+        for name in self.predictions.keys() & taken:
+            raise InputError(
+                f"Two rows would be named {name!r}. Give the predictions another name."
+            )
+        return self.predictions
+
+
+def _is_blank(file: Any) -> bool:
+    """Whether it is an empty name, as a shell makes of an unset variable."""
+    return isinstance(file, str) and not file
+
+
+def _by_name(
+    entries: list[str], taken: Collection[str], clash: str, default: str | None = None
+) -> dict[str, str]:
+    """Reads entries that are NAME=FILE, or a FILE, which has the `default` name or else its own."""
+    from gele_ray.data.labelled import stem
+
+    files: dict[str, str] = {}
+    for entry in entries:
+        name, _, file = entry.partition("=")
+        if not file or paths.resolve(entry).exists():
+            name, file = default or stem(Path(entry)), entry
+        if name in files or name in taken:
+            raise InputError(clash.format(name=name, file=file))
+        files[name] = file
+    return files

@@ -1,0 +1,87 @@
+"""Runs a study from Python: one that `compare` makes, or one of the caller's own."""
+
+import os
+import warnings
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from gele_ray.api.compare_study import comparison_of
+from gele_ray.api.driver_process import in_driver_process
+from gele_ray.api.flags import CompareFlags, DataFlags
+from gele_ray.api.results import Results
+from gele_ray.common.errors import InputError, unknown
+from gele_ray.results.comparisons import Comparisons
+from gele_ray.results.stored import StudyResults
+from gele_ray.store.folder import Folder
+from gele_ray.study.options import Options
+from gele_ray.study.study import Study
+from gele_ray.study.study_file import find_study, load_study
+
+
+def compare(data: Any, **flags: Any) -> Results:
+    """Tunes and compares models on labelled texts, as `gele-ray compare` does.
+
+    `data` is a file, a folder or a data frame, and so are `validation`, `test`, `cross` and
+    `unlabelled`. `flags` are the command's, such as `text="body"`, `label="queue"`, `quick=True`,
+    `models=["LSVM", "E5"]`, `time="5m"` or `out="results"`; `--data` is `data_folder`. Without
+    `models`, `quick` or `time`, it pauses after ten minutes, and the same call goes on from there.
+    """
+    kinds = DataFlags, CompareFlags, Options
+    known = {name: name for kind in kinds for name in kind.declared()}
+    known["data_folder"] = known.pop("data")
+    for name in flags.keys() - known:
+        raise unknown("option", name, known, "compare")
+    reading, choosing, running = (
+        {known[name]: value for name, value in flags.items() if known[name] in kind.declared()}
+        for kind in kinds
+    )
+    options = _options(running, "compare")
+    arguments = DataFlags.from_keywords(reading).with_train(data)
+    comparison = comparison_of(arguments, CompareFlags.from_keywords(choosing), options)
+    return _results(comparison.study, comparison.name, comparison.options)
+
+
+def run_study(study: Study | str | os.PathLike[str], **flags: Any) -> Results:
+    """Trains what the results folder lacks, and returns the study's results.
+
+    `study` is a Study, a study file or a shipped study's name. `flags` are those of the sweep
+    command, such as `out="results"`, `name="mine"`, `models=["CNN"]` or `max_train=1000`.
+    A run that fails gives a warning, and is in `Results.runs` with its cause.
+    """
+    options = _options(flags, "run_study")
+    if isinstance(study, Study):
+        return _results(study, options.name or "study", options)
+    if not isinstance(study, str | os.PathLike):
+        raise InputError(f"run_study takes a Study or a study file, not {study!r:.80}.")
+    path = find_study(os.fspath(study))
+    return _results(path, options.name or path.stem, options)
+
+
+def _options(flags: dict[str, Any], caller: str) -> Options:
+    options = Options.from_keywords(flags)
+    if options.dry_run or options.as_job:
+        raise InputError(
+            f"{caller} returns results, so it takes no dry_run, detach or http:// address. Use "
+            "the command."
+        )
+    return options
+
+
+def _results(study: Study | Path, name: str, options: Options) -> Results:
+    folder_name, failed = in_driver_process(partial(_sweep, study, name), options)
+    if failed:
+        warnings.warn(f"{failed} run(s) failed: see `cause` in the runs.", stacklevel=3)
+    return Results(StudyResults.read(Folder(options.out), folder_name))
+
+
+def _sweep(study: Study | Path, name: str, options: Options) -> tuple[str, int]:
+    """Returns the study's folder name and the number of failed runs."""
+    from gele_ray.report.files import refresh_report
+    from gele_ray.sweep.driver import sweep
+
+    swept = sweep(
+        load_study(study) if isinstance(study, Path) else study, name, options, with_page=True
+    )
+    refresh_report(Comparisons(StudyResults.read(swept.runs.folder, swept.folder_name)).titled())
+    return swept.folder_name, len(swept.failures)
