@@ -11,7 +11,7 @@ from gele_ray import models
 from gele_ray.common import paths
 from gele_ray.common.errors import InputError, unknown
 from gele_ray.features.languages import Languages
-from gele_ray.inference.checks import is_export
+from gele_ray.inference.export import is_export
 from gele_ray.models import known_encoders
 from gele_ray.models.capabilities import LearnsNothing
 from gele_ray.models.contract import Model

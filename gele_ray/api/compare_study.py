@@ -18,9 +18,8 @@ from gele_ray.models.derived import Derived
 from gele_ray.stats.metrics import check_metric
 from gele_ray.store.folder import Folder
 from gele_ray.store.studies import check_study_name, safe_study_name
-from gele_ray.study.default_metric import default_metric
 from gele_ray.study.options import Options
-from gele_ray.study.study import Search, Study
+from gele_ray.study.study import Search, Study, default_metric
 
 TRIALS, SEEDS, FOLDS = 12, 3, 5
 SMALL_FILE_ROWS = 3000  # up to here, one test split leaves a score open by 3 points or more

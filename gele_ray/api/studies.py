@@ -80,8 +80,7 @@ def _sweep(study: Study | Path, name: str, options: Options) -> tuple[str, int]:
     from gele_ray.report.files import refresh_report
     from gele_ray.sweep.driver import sweep
 
-    swept = sweep(
-        load_study(study) if isinstance(study, Path) else study, name, options, with_page=True
-    )
+    loaded = load_study(study) if isinstance(study, Path) else study
+    swept = sweep(loaded, name, options, with_page=True)
     refresh_report(Comparisons(StudyResults.read(swept.runs.folder, swept.folder_name)).titled())
     return swept.folder_name, len(swept.failures)

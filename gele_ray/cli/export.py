@@ -49,10 +49,8 @@ def register(add_parser: AddParser) -> None:
 
 def export(given: argparse.Namespace) -> int:
     from gele_ray.export import folder
-    from gele_ray.export.abstention import promise_text
-    from gele_ray.export.calibration import calibration_text
-    from gele_ray.export.card import scores_text
-    from gele_ray.inference.checks import has_code
+    from gele_ray.export.card import calibration_text, promise_text, scores_text
+    from gele_ray.inference.export import has_code
     from gele_ray.results.decisions import LEAST_TEXTS
     from gele_ray.results.lookup import find_study, open_results
     from gele_ray.stats.metrics import metric_title

@@ -74,12 +74,14 @@ class Flags:
                 continue
             if (declaration := item.metadata["flag"]).heading:
                 add = parser.add_argument_group(declaration.heading).add_argument
-            how = {"default": item.default, **declaration.for_argparse}
+            how: dict[str, Any] = {"default": item.default, **declaration.for_argparse}
+            if name in helps:
+                how["help"] = helps[name]
             if choices := _choices(item):
                 how["choices"] = choices
             elif (kind := _kind(item)) in (int, float):
                 how["type"] = kind
-            add(_dashed(name), **how | {"help": helps.get(name, how["help"])})
+            add(_dashed(name), **how)
 
     @classmethod
     def from_command(cls, given: argparse.Namespace) -> Self:
@@ -139,7 +141,8 @@ def _checked(item: Field[Any], given: Any) -> Any:
     """Returns a Python caller's value in the field's own type. One name needs no list."""
     from pydantic import TypeAdapter, ValidationError
 
-    if item.type is Any or _choices(item):
+    hint: Any = item.type
+    if hint is Any or _choices(item):
         return given
     value = _plain(given)
     if convert := item.metadata["flag"].convert:
@@ -147,7 +150,7 @@ def _checked(item: Field[Any], given: Any) -> Any:
     if get_origin(_kind(item)) is list and isinstance(value, str | int):
         value = [value]
     try:
-        TypeAdapter(item.type).validate_python(value, strict=True)
+        TypeAdapter(hint).validate_python(value, strict=True)
     except ValidationError as error:
         fault = max(error.errors(), key=lambda fault: len(fault["loc"]))  # the most specific
         wanted = fault["msg"].removeprefix("Input should be ").replace("a valid ", "of type ")

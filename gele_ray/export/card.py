@@ -1,11 +1,10 @@
-"""The model card that every export has as its README.md."""
+"""An export in words: the model card that is its README.md, and the sentences that it shares
+with the command."""
 
 from typing import Any
 
-from gele_ray.common.units import listed
-from gele_ray.export.abstention import promise_text
-from gele_ray.export.calibration import calibration_text
-from gele_ray.inference.checks import has_code
+from gele_ray.common.units import listed, plural
+from gele_ray.inference.export import has_code
 from gele_ray.report.derived_notes import with_shares
 from gele_ray.report.formats.table import interval_text, points
 from gele_ray.report.formats.text import escape_markdown
@@ -117,6 +116,31 @@ def scores_text(origin: dict[str, Any]) -> str:
         interval = f" (95% interval {interval_text(*ends)})" if ends else ""
         parts.append(f"{points(100 * score)} on {split}{interval}")
     return listed(parts) + ("" if origin["fold"] is None else ", over all folds")
+
+
+def calibration_text(facts: dict[str, Any]) -> str:
+    text = (
+        f"Calibrating on validation takes the expected calibration error on test from "
+        f"{100 * facts['before']:.1f} to {100 * facts['after']:.1f} points."
+    )
+    if not (worst := facts.get("farthest")):
+        return text
+    return (
+        f"{text} The class that is farthest off is {worst['class']!r}: its {worst['answers']:,} "
+        f"answers have a mean confidence of {worst['confidence']:.0%}, and {worst['right']:.0%} "
+        "are right."
+    )
+
+
+def promise_text(promise: dict[str, Any]) -> str:
+    answerer = "It answers" if promise["folds"] == 1 else "It and the other folds' models answer"
+    return (
+        f"It leaves uncertain texts unanswered, and with 95% confidence at most "
+        f"{100 * promise['max_error']:g}% of its answers are wrong. {answerer} "
+        f"{promise['answered'] / promise['held_out']:.0%} of {promise['held_out']:,} held-out "
+        f"texts, with {plural(promise['errors'], 'error')}. The promise is for texts like the "
+        "study's test set, and does not survive a shift in them."
+    )
 
 
 def _training(origin: dict[str, Any], train_rows: int) -> list[str]:

@@ -1,37 +1,53 @@
-"""Exports a study's model as a folder. docs/export.md describes it."""
+"""Exports a study's model as a folder, which appears whole or not at all. See docs/export.md."""
 
 import math
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from gele_ray.common.errors import InputError, require_extra
-from gele_ray.export.abstention import abstaining
-from gele_ray.export.calibration import calibration_facts
+from gele_ray.common import checksums
+from gele_ray.common.errors import InputError, StorageError, require_extra
+from gele_ray.common.hashing import hash_file
+from gele_ray.common.whole_files import ASIDE, finished_files, new_files, require_writable
+from gele_ray.data.corpus import Split
 from gele_ray.export.card import CARD, model_card
 from gele_ray.export.choice import as_reported, choose, trained_runs
-from gele_ray.export.contents import combined_model, seen_texts, trained_model
-from gele_ray.export.fit_familiarity import fit_familiarity, require_texts, stored_scorer
+from gele_ray.export.confidence import (
+    abstaining,
+    calibration_facts,
+    fit_familiarity,
+    require_texts,
+    stored_scorer,
+)
 from gele_ray.export.origin import members_origin, origin_of
+from gele_ray.export.pretrained_files import with_its_files
 from gele_ray.export.refit import Refit
-from gele_ray.export.writing import convert_to_onnx, new_folder, require_vacant, write_files
-from gele_ray.inference.checks import (
+from gele_ray.inference.export import (
     FAMILIARITY,
     FORMAT,
     check_inside,
+    members_of,
     pretrained_files,
     source_files,
 )
+from gele_ray.inference.scorers import TrainedScorer
 from gele_ray.models import saved
 from gele_ray.models.capabilities import HasOnnxGraph
+from gele_ray.models.classifier import Arrays
 from gele_ray.models.contract import Model
 from gele_ray.models.derived import COMBINATIONS
 from gele_ray.results.decisions import LEAST_TEXTS, decided_runs
 from gele_ray.results.stored import StudyResults
 from gele_ray.store.arrays import from_safetensors, to_safetensors
 from gele_ray.store.predictions import class_scores, rows_of_split
-from gele_ray.store.runs import WEIGHTS, Run, Runs
+from gele_ray.store.runs import MODEL, WEIGHTS, Run, Runs
+from gele_ray.store.text_hashes import remember_folder, write_text_hashes
+from gele_ray.task.decision import Decision
+from gele_ray.task.labels import label_values
+
+Contents = tuple[dict[str, Any], dict[str, bytes | Path]]  # a model's description, and its files
 
 
 def export(
@@ -56,7 +72,7 @@ def export(
     """
     results = as_reported(results, metric)
     dataset, model, run = choose(results, model, dataset, may_be_combined=not onnx)
-    require_vacant(to)
+    _require_vacant(to)
     runs, about = Runs(results.folder), results.index.datasets[dataset]
     is_combined, trained = (
         model in results.of_kind("combined"),
@@ -92,8 +108,8 @@ def export(
             fitted = COMBINATIONS[run.family](**run.settings).for_classes(fitted, places)
         decision, classes = decision.for_classes(places), again.classes
         label_type = again.labelled.label_type
-    parts = [trained_model(runs, member, data) for member in trained.values()]
-    stored, files = combined_model(run, fitted, parts) if is_combined else parts[0]
+    parts = [_trained_model(runs, member, data) for member in trained.values()]
+    stored, files = _combined_model(run, fitted, parts) if is_combined else parts[0]
     if promise:
         scorer = stored_scorer(runs, run, list(trained.values()), decision.task, data, trust_code)
         validation = rows_of_split(folds[run.path].predictions, "validation")
@@ -108,7 +124,7 @@ def export(
         **decision.to_json(),
         "text_columns": about.text_columns,
         "origin": origin,
-        "seen_texts": seen_texts(results, seen),
+        "seen_texts": _seen_texts(results, seen),
         **({"promise": promise} if promise else {}),
         **stored,
     }
@@ -116,8 +132,8 @@ def export(
         description["calibration"] |= calibration_facts(folds.values())
     train_rows = results.index.training_rows(dataset, model, origin["fold"] or 0)
     with new_folder(to.resolve()) as home:
-        write_files(home, description, files)
-        onnx_files = convert_to_onnx(home, description, decision) if onnx else []
+        _write_files(home, description, files)
+        onnx_files = _convert_to_onnx(home, description, decision) if onnx else []
         card = model_card(description, train_rows, onnx_files)
         (home / CARD).write_text(card, encoding="utf-8")
     return description
@@ -173,3 +189,78 @@ def _check_converts(name: str, model: Model | None) -> None:
             "not one. Leave out --onnx, or choose another --model."
         )
     require_extra("onnx", "--onnx")
+
+
+def _trained_model(runs: Runs, run: Run, data: Path | None) -> Contents:
+    stored, files = runs.model(run), dict[str, bytes | Path]({WEIGHTS: runs.file(run, WEIGHTS)})
+    built = saved.from_json(stored)
+    if built.predicts_with_pretrained and (pinned := with_its_files(built, data).pinned):
+        files |= {f"pretrained/{name}": pinned.folder / name for name in pinned.names}
+    for setting, code in stored["code"].items():
+        sources, code["files"] = code["files"], list(code["files"])
+        files |= {f"source/{setting}/{name}": text.encode() for name, text in sources.items()}
+    return stored, files
+
+
+def _combined_model(run: Run, fitted: Arrays, members: list[Contents]) -> Contents:
+    about = {"family": run.family, "settings": run.settings, "code": {}, "pretrained": None}
+    stored = about | {"members": [member for member, _ in members]}
+    files = dict[str, bytes | Path]({WEIGHTS: to_safetensors(fitted)})
+    for place, (_, member_files) in zip(members_of(stored), members, strict=True):
+        files |= {f"{place}{name}": content for name, content in member_files.items()}
+    return stored, files
+
+
+def _seen_texts(results: StudyResults, splits: list[Split]) -> dict[str, Any] | None:
+    """Names the hashes of the texts that the model has seen, which stay in the results folder."""
+    if not results.index.has_texts:
+        return None
+    fingerprints = [split.fingerprint for split in splits]
+    with suppress(StorageError):  # a folder that is only read can still be exported from
+        write_text_hashes(results.folder, results.name, splits)
+        remember_folder(results.folder, results.name, fingerprints)
+    return {"study": results.name, "splits": fingerprints}
+
+
+def _require_vacant(to: Path) -> None:
+    """Refuses a place that holds anything but what a killed export left, or cannot be written."""
+    place = to.resolve()
+    if place.exists() and not place.is_dir():
+        raise InputError(f"{to} is there already. Export to a new or empty folder.")
+    if place.exists() and (held := finished_files(place)):
+        raise InputError(
+            f"{to} is there already, and holds {held[0].name}. Export to a new or empty folder."
+        )
+    require_writable(place)
+
+
+@contextmanager
+def new_folder(to: Path) -> Iterator[Path]:
+    """Yields a folder to fill, whose files then appear in `to`: all of them, or no model."""
+    with new_files(to, last=(MODEL, "model.onnx")) as home:
+        yield home
+        _require_vacant(to)  # another command may have filled it since this one began
+
+
+def _write_files(home: Path, description: dict[str, Any], files: dict[str, bytes | Path]) -> None:
+    for name, content in files.items():
+        (home / name).parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(content, Path):
+            shutil.copyfile(content, home / name)
+        else:
+            (home / name).write_bytes(content)
+    hashes = {name: hash_file(home / name) for name in files}
+    (home / MODEL).write_bytes(checksums.to_json({**description, "sha256": hashes}))
+
+
+def _convert_to_onnx(home: Path, description: dict[str, Any], decision: Decision) -> list[str]:
+    """Replaces the ordinary export in `home` by one for onnxruntime. Returns its files' names."""
+    from gele_ray.export.onnx_files import write_onnx
+
+    ordinary = home.rename(home.with_name(ASIDE))
+    home.mkdir()
+    model = saved.from_json(description, str(ordinary / "pretrained"))
+    classifier = TrainedScorer(model, (ordinary / WEIGHTS).read_bytes(), decision.task).classifier
+    classes = label_values(description["classes"], description["label_type"])
+    write_onnx(home, model, classifier, decision, classes)
+    return sorted(path.name for path in home.iterdir())

@@ -1,31 +1,44 @@
-"""Streams a file through a model: the input's rows, in order, with `predicted` and `confidence`."""
+"""Streams a file through a model: the input's rows, in order, with `predicted` and `confidence`.
 
-from collections.abc import Callable, Iterable, Iterator
+They are written as CSV, TSV, JSON lines or Parquet.
+"""
+
+import csv
+import json
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import islice
+from functools import partial
+from itertools import chain, islice
 from pathlib import Path, PurePath
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from gele_ray.common import remote
 from gele_ray.common.errors import InputError, unknown
 from gele_ray.common.terminal import ProgressBar, say
 from gele_ray.common.units import place_names, plural
 from gele_ray.common.whole_files import temporary_folder
-from gele_ray.data.readers.sheet import Reading
+from gele_ray.data.readers.sheet import Reading, Sheet, as_text
 from gele_ray.data.readers.text_columns import open_texts
 from gele_ray.export.outputs import check_replaceable, output_file
-from gele_ray.export.prediction_writers import WRITERS, Chunks, added_columns
-from gele_ray.export.predictor import Answer
+from gele_ray.export.predictor import Answer, added_columns
 from gele_ray.inference.export import Export
 from gele_ray.inference.scorers import CHUNK_ROWS
+from gele_ray.report.formats.spreadsheet import inert
 from gele_ray.task.inputs import checked_text
 
 Answering = Callable[[Iterable[str]], Iterator[Answer]]  # one answer for each text, in order
+Chunks = Iterator[list[list[Any]]]
+Writer = Callable[[Path, Sheet, pa.Schema, Chunks], None]
 
 
 def check_output(source: str, out: str) -> None:
-    if _suffix(out) not in WRITERS:
-        raise unknown("ending", PurePath(remote.shown(out)).suffix, WRITERS, "--out")
+    if _suffix(out) not in _WRITERS:
+        raise unknown("ending", PurePath(remote.shown(out)).suffix, _WRITERS, "--out")
     if remote.is_uri(source) == remote.is_uri(out):
         given, target = (Path(remote.shown(place)).resolve() for place in (source, out))
         if target.is_relative_to(given):
@@ -72,7 +85,7 @@ def predict_file(export: Export, answer: Answering, source: str, out: str, readi
                 meter.update(len(chunk))
 
         with ProgressBar("Predicting", total) as meter, _output(out) as scratch:
-            WRITERS[_suffix(out)](scratch, sheet, added, chunks(meter))
+            _WRITERS[_suffix(out)](scratch, sheet, added, chunks(meter))
     if empty:
         say(f"No prediction for {plural(len(empty), 'row')} with no text ({place_names(empty)}).")
     if decision.may_abstain:
@@ -105,3 +118,64 @@ def _output(out: str) -> Iterator[Path]:
     with temporary_folder() as folder:
         yield (scratch := folder / "predictions")
         remote.upload(scratch, out)
+
+
+def _titles(sheet: Sheet, added: pa.Schema) -> list[str]:
+    """Names the output's columns. An input's own `predicted` becomes `predicted_input`."""
+    titles: list[str] = []
+    for title in sheet.columns:
+        while title in titles or title in added.names:
+            title += "_input"
+        titles.append(title)
+    return [*titles, *added.names]
+
+
+def _spelt(value: Any) -> str:
+    single = value[0] if isinstance(value, list) and len(value) == 1 else value
+    return (
+        (single if isinstance(single, str) else as_text(single)).encode(errors="replace").decode()
+    )
+
+
+def _write_delimited(
+    path: Path, sheet: Sheet, added: pa.Schema, chunks: Chunks, separator: str
+) -> None:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file, delimiter=separator)
+        for chunk in chain([[_titles(sheet, added)]], chunks):
+            spelt = (
+                [*map(_spelt, row[: -len(added)]), *map(as_text, row[-len(added) :])]
+                for row in chunk
+            )
+            writer.writerows(map(inert, row) for row in spelt)
+
+
+def _write_json_lines(path: Path, sheet: Sheet, added: pa.Schema, chunks: Chunks) -> None:
+    titles = _titles(sheet, added)
+    with path.open("w", encoding="utf-8", errors="backslashreplace") as file:
+        for row in chain.from_iterable(chunks):
+            values = (None if isinstance(v, float) and not math.isfinite(v) else v for v in row)
+            record = dict(zip(titles, values, strict=True))
+            file.write(json.dumps(record, ensure_ascii=False, default=str) + "\n")
+
+
+def _write_parquet(path: Path, sheet: Sheet, added: pa.Schema, chunks: Chunks) -> None:
+    input_types: Sequence[pa.DataType] = (
+        sheet.schema.types if sheet.schema else [pa.string()] * len(sheet.columns)
+    )
+    schema = pa.schema(zip(_titles(sheet, added), [*input_types, *added.types], strict=True))
+    with pq.ParquetWriter(str(path), schema) as writer:
+        for chunk in chunks:
+            columns = [list(column) for column in zip(*chunk, strict=True)]
+            if not sheet.schema:
+                given = slice(len(sheet.columns))
+                columns[given] = [list(map(_spelt, column)) for column in columns[given]]
+            writer.write_table(pa.table(columns, schema=schema))
+
+
+_WRITERS: dict[str, Writer] = {
+    ".csv": partial(_write_delimited, separator=","),
+    ".tsv": partial(_write_delimited, separator="\t"),
+    ".jsonl": _write_json_lines,
+    ".parquet": _write_parquet,
+}

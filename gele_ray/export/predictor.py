@@ -1,12 +1,13 @@
 """Predicts and explains with a trained model."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pyarrow as pa
 
 from gele_ray.common.hardware import CALLERS_CPU, Hardware
 from gele_ray.common.terminal import say
@@ -14,8 +15,7 @@ from gele_ray.data.readers.text_columns import texts_of
 from gele_ray.export.explanation import Explanation
 from gele_ray.export.familiarity import Familiarity
 from gele_ray.features.tokenizers import split_words
-from gele_ray.inference.checks import FAMILIARITY
-from gele_ray.inference.export import Export
+from gele_ray.inference.export import FAMILIARITY, Export
 from gele_ray.inference.scorers import CHUNK_ROWS, Scorer
 from gele_ray.models.classifier import Attribution
 from gele_ray.task.decision import Decision
@@ -32,6 +32,13 @@ class Answer(NamedTuple):
     predicted: Any = None  # a label, or a list of labels; None where the model abstains
     confidence: Any = None
     unfamiliar: float | None = None
+
+
+def added_columns(decision: Decision, classes: Sequence[Any]) -> pa.Schema:
+    """The fields of an `Answer` that a model with this decision and these classes gives."""
+    columns = {"predicted": pa.array(classes).type, "confidence": pa.float64()}
+    columns = {name: decision.task.answer_type(kind, pa.list_) for name, kind in columns.items()}
+    return pa.schema(columns | ({"unfamiliar": pa.float64()} if decision.may_abstain else {}))
 
 
 class Predictor:

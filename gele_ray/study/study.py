@@ -7,15 +7,15 @@ from itertools import combinations
 from typing import Any, Literal
 
 from gele_ray.common.errors import InputError, require_count, unknown
+from gele_ray.data.corpus import Split
 from gele_ray.data.dataset import Dataset
 from gele_ray.models.contract import Model
 from gele_ray.models.derived import Combination, Derived
 from gele_ray.models.spaces import Space, read_space
 from gele_ray.stats.metrics import check_metric
-from gele_ray.study.factors import Levels, declared_grid, designed_grid, designs_of
+from gele_ray.study.designs import Levels, declared_grid, designed_grid, designs_of
 from gele_ray.study.options import MAX_FOLDS, MAX_SEARCHES, check_margin
-from gele_ray.study.row import LOOP_ADVICE, Row
-from gele_ray.study.row_spaces import checked_space, declared_space, shares
+from gele_ray.study.row import LOOP_ADVICE, Row, checked_space, declared_space, shares
 
 
 @dataclass(frozen=True)
@@ -223,3 +223,9 @@ class Study:
         for name in names:
             if names.count(name) > 1:
                 raise InputError(f"Two datasets are named {name!r}; each needs its own name.")
+
+
+def default_metric(train_splits: Collection[Split]) -> str:
+    """Returns the one metric that suits all these datasets, as a study has only one."""
+    own = {train.task.default_metric(train.labels.values()) for train in train_splits}
+    return next((metric for metric in ("macro_f1", "micro_f1") if metric in own), "accuracy")

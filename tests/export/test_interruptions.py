@@ -12,8 +12,8 @@ from gele_ray import InputError, load_model
 from gele_ray.cli.main import guarded, main
 from gele_ray.common import cache
 from gele_ray.common.errors import StorageError
+from gele_ray.export.folder import new_folder
 from gele_ray.export.outputs import output_file, write_outputs
-from gele_ray.export.writing import new_folder
 from gele_ray.store.folder import Folder
 from tests.cluster.harness import can_hide_folders
 from tests.support import ROOT, python
