@@ -28,6 +28,7 @@ from gele_ray.results.significance import as_frame
 from gele_ray.results.stored import StudyResults
 from gele_ray.results.trials import importance_frame, trials_frame
 from gele_ray.store.runs import EPOCHS, PREDICTIONS
+from gele_ray.store.studies import read_study
 from gele_ray.study.options import Options
 from gele_ray.task.labels import label_values
 
@@ -35,10 +36,13 @@ _LABEL_COLUMNS = ("label", "predicted", "baseline_predicted", "tells")
 
 
 class Results:
-    """The results of one study at one scale. Scores run from 0 to 1; print it for a summary."""
+    """The results of one study at one scale. Scores run from 0 to 1.
+
+    Print it for a summary, or let a notebook show it.
+    """
 
     def __init__(self, stored: StudyResults) -> None:
-        self._stored, self._compared = stored, Comparisons(stored)
+        self._stored, self._comparisons = stored, Comparisons(stored)
 
     @property
     def runs(self) -> pl.DataFrame:
@@ -151,7 +155,7 @@ class Results:
 
         `scores` are the probabilities that the run's export would give.
         """
-        stored = self._stored
+        stored = self._compared.results
         found = self._with_label_type(self._files(PREDICTIONS, model))
         if "groups" not in stored.index.requirements():
             return found
@@ -182,7 +186,7 @@ class Results:
         from gele_ray.export.folder import export
 
         flags = calibrate, onnx, metric, refit, trust_code, max_error
-        description = export(self._stored, Path(to), model, dataset, None, *flags)
+        description = export(self._compared.results, Path(to), model, dataset, None, *flags)
         origin = description["origin"]
         if not (model or metric) and origin["metric"] != self._stored.metric:
             say(f"Exported {origin['model']}, the best by the latest report's {origin['metric']}.")
@@ -205,6 +209,21 @@ class Results:
             f"{''.join(answers)}{_html_table(score_table(shown))}<details><summary>Findings"
             f'</summary><pre style="white-space:pre-wrap">{findings}</pre></details></div>'
         )
+
+    @property
+    def _compared(self) -> Comparisons:
+        """The way to all that reads the study's test texts. Those are read late, and by then a
+        study of the same name, as every data frame's is, may have put its own in their place."""
+        stored = self._stored
+        now = read_study(stored.folder, stored.name)
+        for name, about in now.datasets.items() if now else ():
+            then = stored.index.datasets.get(name, about)
+            if then.splits and then.splits != about.splits:
+                raise InputError(
+                    f"The study {stored.name!r} has since been run on other rows. For these "
+                    "results, run it again with a name= of its own, which trains nothing."
+                )
+        return self._comparisons
 
     def _with_label_type(
         self, rows: pl.DataFrame, columns: Collection[str] = _LABEL_COLUMNS
