@@ -1,4 +1,4 @@
-"""`gele-ray data`."""
+"""`gele-ray data`, and `gele-ray cache` for what this machine keeps of it."""
 
 import argparse
 import json
@@ -8,7 +8,7 @@ from gele_ray.api.flags import DataFlags
 from gele_ray.cli.command import AddParser, add_command, add_data_flags
 from gele_ray.common.errors import require_count, unknown
 from gele_ray.common.terminal import printable, say
-from gele_ray.common.units import plural
+from gele_ray.common.units import plural, size
 
 
 def register(add_parser: AddParser) -> None:
@@ -27,6 +27,16 @@ def register(add_parser: AddParser) -> None:
     about = "download a benchmark, GloVe or ELMo into the cache"
     parser = add_command(actions.add_parser, "fetch", about, fetch)
     parser.add_argument("name", metavar="NAME", help="such as ag_news, glove.840B.300d or elmo")
+
+    parser = add_parser("cache", help="list or clear this machine's cache")
+    parser.set_defaults(run=list_cache)
+    actions = parser.add_subparsers()
+    actions.add_parser("list", help="what the cache holds").set_defaults(run=list_cache)
+    parser = actions.add_parser("clear", help="delete entries; not while a sweep is using them")
+    parser.add_argument(
+        "names", nargs="*", metavar="NAME", help="as listed; default: all but the downloads"
+    )
+    parser.set_defaults(run=clear_cache)
 
 
 def inspect(given: argparse.Namespace) -> int:
@@ -69,4 +79,30 @@ def fetch(given: argparse.Namespace) -> int:
     for download in known.downloads(None):
         download.fetch()
     print(f"{given.name} is in {cache.root() / 'downloads'}.")
+    return 0
+
+
+def list_cache(given: argparse.Namespace) -> int:
+    from gele_ray.common import cache
+
+    for name, held in (entries := cache.entries()).items():
+        about = cache.root() / name / "about.txt"
+        label = about.read_text("utf-8", errors="replace") if about.exists() else ""
+        print(printable(f"{size(held):>8}  {name}  {label}".rstrip()))
+    print(f"{size(sum(entries.values())):>8}  in {cache.root()}")
+    return 0
+
+
+def clear_cache(given: argparse.Namespace) -> int:
+    from gele_ray.common import cache
+
+    entries = cache.entries()
+    chosen = set() if given.names else {name for name in entries if "downloads/" not in name}
+    for wanted in given.names:
+        if not (matches := {name for name in entries if wanted in (name, name.partition("/")[0])}):
+            raise unknown("cache entry", wanted, entries)
+        chosen |= matches
+    for name in chosen:
+        cache.clear(name)
+    print(f"Freed {size(sum(entries[name] for name in chosen))}.")
     return 0

@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Callable, Sequence
 
 from gele_ray import __version__
-from gele_ray.cli import cache, data, export, monitor, predict, report, sweep
+from gele_ray.cli import data, export, monitor, predict, report, sweep
 from gele_ray.common.errors import (
     InputError,
     PredictionError,
@@ -19,7 +19,7 @@ from gele_ray.common.errors import (
 )
 from gele_ray.common.terminal import restart_in_utf8, say, stopping_on_signals
 
-COMMANDS = [sweep, monitor, report, export, predict, data, cache]
+COMMANDS = [sweep, monitor, report, export, predict, data]
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -2,6 +2,7 @@
 
 import mmap
 import os
+import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import lru_cache
@@ -18,6 +19,11 @@ from gele_ray.common.whole_files import replacing
 
 REHASH_BELOW_BYTES = 32 << 20
 _WAY_OUT = "Or set GELE_RAY_CACHE to another folder."
+# Only these are ever deleted, as GELE_RAY_CACHE may name a folder that holds other things too.
+_LISTED_BY_CHILD = ("features", "downloads", "exports")
+_LISTED_WHOLE = ("splits", "words", "indexes", "pretrained", "digests")
+# Nor may a folder of the user's with such a name lose its files. Ours are named by a hash.
+_OUR_FILE = re.compile(r"[0-9a-f]{24}|^features/[^/]+/about\.txt$|^downloads/")
 
 
 def root() -> Path:
@@ -128,3 +134,27 @@ def file_digest(path: Path) -> str:
         with suppress(StorageError):  # it only saves time, and predicting needs no cache
             write_json(memo, {"sha256": found})
     return found
+
+
+def entries() -> dict[str, int]:
+    """The bytes in each folder that can be cleared, by its name."""
+    folders = [child for kind in _LISTED_BY_CHILD for child in sorted((root() / kind).glob("*"))]
+    folders += [root() / kind for kind in _LISTED_WHOLE]
+    return {
+        folder.relative_to(root()).as_posix(): sum(p.lstat().st_size for p in _own_files(folder))
+        for folder in folders
+        if folder.is_dir()
+    }
+
+
+def clear(entry: str) -> None:
+    for path in _own_files(folder := root() / entry):
+        path.unlink(missing_ok=True)
+    for path in [*sorted(folder.rglob("*"), reverse=True), folder]:
+        with suppress(OSError):  # only an empty folder goes
+            path.rmdir()
+
+
+def _own_files(folder: Path) -> list[Path]:
+    found = (path for path in folder.rglob("*") if path.is_symlink() or path.is_file())
+    return [path for path in found if _OUR_FILE.search(path.relative_to(root()).as_posix())]

@@ -10,15 +10,6 @@ from typing import Any, Literal, Self, get_args, get_origin
 from gele_ray.common.errors import InputError, require_count, unknown
 
 
-@dataclass(frozen=True)
-class _Declaration:
-    for_argparse: dict[str, Any]
-    heading: str | None
-    least: int | None
-    most: int | None
-    convert: Callable[[Any], Any] | None
-
-
 def flag(
     metavar: str | None = None,
     help: str | None = None,
@@ -35,8 +26,8 @@ def flag(
     A `heading` begins a part of the command's help. `least` and `most` bound a whole number.
     """
     for_argparse |= {"help": help} | ({"metavar": metavar} if metavar else {})
-    declaration = _Declaration(for_argparse, heading, least, most, convert)
-    return field(default=default, metadata={"flag": declaration})
+    rules = {"least": least, "most": most, "convert": convert}
+    return field(default=default, metadata={"argparse": for_argparse, "heading": heading, **rules})
 
 
 def switch(help: str) -> Any:
@@ -54,14 +45,14 @@ class Flags:
     def __post_init__(self) -> None:
         for name, value in self.given().items():
             item = self.declared()[name]
-            if (declaration := item.metadata["flag"]).least is not None:
-                require_count(_dashed(name), value, declaration.least, declaration.most)
+            if item.metadata["least"] is not None:
+                require_count(_dashed(name), value, item.metadata["least"], item.metadata["most"])
             if (choices := _choices(item)) and value not in choices:
                 raise unknown("value", value, choices, _dashed(name))
 
     @classmethod
     def declared(cls) -> dict[str, Field[Any]]:
-        return {item.name: item for item in fields(cls) if "flag" in item.metadata}
+        return {item.name: item for item in fields(cls) if "argparse" in item.metadata}
 
     @classmethod
     def add_to(
@@ -72,9 +63,9 @@ class Flags:
         for name, item in cls.declared().items():
             if only and name not in only:
                 continue
-            if (declaration := item.metadata["flag"]).heading:
-                add = parser.add_argument_group(declaration.heading).add_argument
-            how: dict[str, Any] = {"default": item.default, **declaration.for_argparse}
+            if heading := item.metadata["heading"]:
+                add = parser.add_argument_group(heading).add_argument
+            how: dict[str, Any] = {"default": item.default, **item.metadata["argparse"]}
             if name in helps:
                 how["help"] = helps[name]
             if choices := _choices(item):
@@ -88,7 +79,7 @@ class Flags:
         values = {}
         for name, item in cls.declared().items():
             if (value := getattr(given, name, None)) is not None:
-                convert = item.metadata["flag"].convert
+                convert = item.metadata["convert"]
                 values[name] = convert(value) if convert else value
         return cls(**values)
 
@@ -115,7 +106,7 @@ class Flags:
         for name, value in self.given().items():
             if isinstance(value, bool):
                 arguments.append(_dashed(name if value else f"no_{name}"))
-            elif self.declared()[name].metadata["flag"].for_argparse.get("action") == "append":
+            elif self.declared()[name].metadata["argparse"].get("action") == "append":
                 arguments += [f"{_dashed(name)}={one}" for one in value]
             else:
                 spelt = ",".join(map(str, value)) if isinstance(value, list) else value
@@ -145,7 +136,7 @@ def _checked(item: Field[Any], given: Any) -> Any:
     if hint is Any or _choices(item):
         return given
     value = _plain(given)
-    if convert := item.metadata["flag"].convert:
+    if convert := item.metadata["convert"]:
         return convert(value)
     if get_origin(_kind(item)) is list and isinstance(value, str | int):
         value = [value]
