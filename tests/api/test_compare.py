@@ -258,3 +258,12 @@ def test_making_the_default_study_imports_neither_ray_nor_torch():
     )
     done = python("-c", script)
     assert done.stdout == "set()\n", done.stderr
+
+
+def test_a_job_gets_the_printed_file(monkeypatch):
+    sent = []
+    monkeypatch.setattr("gele_ray.cli.sweep._submit", lambda *job: sent.append(job) or 0)
+    assert main([*COMMAND, "--models=MNB,LSVM", "--address=http://127.0.0.1:9"]) == 0
+    ((file, name, options),) = sent
+    assert list(load_study(file).models) == ["MNB", "LSVM"]
+    assert (name, options.models, options.folds) == ("texts", None, 5)
