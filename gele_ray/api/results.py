@@ -1,37 +1,48 @@
 """A study's results in Python, as polars frames."""
 
 import os
+from collections.abc import Collection
+from functools import partial
+from html import escape
 from pathlib import Path
 
 import polars as pl
 
+from gele_ray.api.driver_process import in_driver_process
 from gele_ray.common.errors import InputError, unknown
-from gele_ray.common.terminal import say
+from gele_ray.common.terminal import printable, say
 from gele_ray.models.derived import NO_CLASS
-from gele_ray.report.formats.text import to_terminal
+from gele_ray.report.formats.table import Table
+from gele_ray.report.formats.text import entry_text, to_terminal
+from gele_ray.report.recommendation import headline
 from gele_ray.report.scores import score_table
 from gele_ray.report.summary import summary_text
 from gele_ray.results.across_datasets import ranks_frame
 from gele_ray.results.comparisons import Comparisons
 from gele_ray.results.decisions import calibrated_predictions
 from gele_ray.results.errors import KINDS, ErrorAnalysis
-from gele_ray.results.lookup import find_study, open_results
+from gele_ray.results.lookup import find_dataset, find_study, open_results
 from gele_ray.results.recommendation import recommendation_frame
 from gele_ray.results.row_titles import row_named
 from gele_ray.results.significance import as_frame
 from gele_ray.results.stored import StudyResults
 from gele_ray.results.trials import importance_frame, trials_frame
 from gele_ray.store.runs import EPOCHS, PREDICTIONS
+from gele_ray.store.studies import read_study
+from gele_ray.study.options import Options
 from gele_ray.task.labels import label_values
 
 _LABEL_COLUMNS = ("label", "predicted", "baseline_predicted", "tells")
 
 
 class Results:
-    """The results of one study at one scale. Scores run from 0 to 1; print it for a summary."""
+    """The results of one study at one scale. Scores run from 0 to 1.
+
+    Print it for a summary, or let a notebook show it.
+    """
 
     def __init__(self, stored: StudyResults) -> None:
-        self._stored, self._compared = stored, Comparisons(stored)
+        self._stored, self._comparisons = stored, Comparisons(stored)
 
     @property
     def runs(self) -> pl.DataFrame:
@@ -124,13 +135,27 @@ class Results:
             raise InputError(f"{model or 'The study'} has no predictions on a split {split!r}.")
         return self._with_label_type(pl.concat(parts))
 
+    def suspects(self, dataset: str | None = None) -> pl.DataFrame:
+        """Returns every labelled row, the likeliest wrong label first, with the `suggested` label
+        and the `doubt`. It trains the quick models anew, so that each row is new to its judges.
+
+        A file's rows have their `line`, and a data frame's their `example`: the row's number.
+        """
+        from gele_ray.api.suspects import find_suspects
+
+        work = partial(find_suspects, self._stored, find_dataset(self._stored, dataset))
+        rows = in_driver_process(work, Options(address="local"))
+        if rows.columns[:2] == ["split", "example"]:
+            rows = rows.cast({"example": pl.Int64})
+        return self._with_label_type(rows, ("label", "suggested"))
+
     def predictions(self, model: str | None = None) -> pl.DataFrame:
         """Returns the final runs' predictions, with their `dataset`, `model` and `seed`, and
         where the study has them, their `fold`, `search` and `group`.
 
         `scores` are the probabilities that the run's export would give.
         """
-        stored = self._stored
+        stored = self._compared.results
         found = self._with_label_type(self._files(PREDICTIONS, model))
         if "groups" not in stored.index.requirements():
             return found
@@ -161,7 +186,7 @@ class Results:
         from gele_ray.export.folder import export
 
         flags = calibrate, onnx, metric, refit, trust_code, max_error
-        description = export(self._stored, Path(to), model, dataset, None, *flags)
+        description = export(self._compared.results, Path(to), model, dataset, None, *flags)
         origin = description["origin"]
         if not (model or metric) and origin["metric"] != self._stored.metric:
             say(f"Exported {origin['model']}, the best by the latest report's {origin['metric']}.")
@@ -170,7 +195,39 @@ class Results:
         shown = self._compared.titled()
         return f"{to_terminal(score_table(shown))}\n\n{summary_text(shown, under_table=True)}"
 
-    def _with_label_type(self, rows: pl.DataFrame) -> pl.DataFrame:
+    def _repr_html_(self) -> str:
+        """What a notebook shows: the recommendation and the table, with the findings folded."""
+        shown = self._compared.titled()
+        answers = [
+            f"<p><b>{escape(shown.results.title(name))}:</b> {escape(headline(shown, name))}</p>"
+            for name in shown.results.datasets
+        ]
+        findings = escape(printable(summary_text(shown, under_table=True)))
+        return (
+            # The classes keep a notebook from reading a label's $ as mathematics.
+            '<div class="tex2jax_ignore mathjax_ignore">'
+            f"{''.join(answers)}{_html_table(score_table(shown))}<details><summary>Findings"
+            f'</summary><pre style="white-space:pre-wrap">{findings}</pre></details></div>'
+        )
+
+    @property
+    def _compared(self) -> Comparisons:
+        """The way to all that reads the study's test texts. Those are read late, and by then a
+        study of the same name, as every data frame's is, may have put its own in their place."""
+        stored = self._stored
+        now = read_study(stored.folder, stored.name)
+        for name, about in now.datasets.items() if now else ():
+            then = stored.index.datasets.get(name, about)
+            if then.splits and then.splits != about.splits:
+                raise InputError(
+                    f"The study {stored.name!r} has since been run on other rows. For these "
+                    "results, run it again with a name= of its own, which trains nothing."
+                )
+        return self._comparisons
+
+    def _with_label_type(
+        self, rows: pl.DataFrame, columns: Collection[str] = _LABEL_COLUMNS
+    ) -> pl.DataFrame:
         """Gives the labels the type that they had, if that is the same in all datasets."""
         stored = self._stored
         label_type, *others = {stored.index.datasets[name].label_type for name in stored.datasets}
@@ -187,7 +244,7 @@ class Results:
         return rows.with_columns(
             pl.col(name).list.eval(typed(pl.element())) if kind == pl.List else typed(pl.col(name))
             for name, kind in rows.schema.items()
-            if name in _LABEL_COLUMNS
+            if name in columns
         )
 
     def _files(self, name: str, wanted: str | None) -> pl.DataFrame:
@@ -217,6 +274,19 @@ class Results:
         if not parts:
             raise InputError(f"{wanted or 'The study'} has no finished run yet.")
         return pl.concat(parts)
+
+
+def _html_table(table: Table) -> str:
+    heading = "".join(f"<th>{escape(column.full_title)}</th>" for column in table.columns)
+    rows = (
+        "".join(f"<td>{entry_text(entry, '<b>{}</b>', escape)}</td>" for entry in row)
+        for row in table.rows
+    )
+    return (
+        f"<table><caption>{escape(table.caption)}</caption><thead><tr>{heading}</tr></thead>"
+        f"<tbody>{''.join(f'<tr>{row}</tr>' for row in rows)}</tbody></table>"
+        f"<p><small>{escape(' '.join(table.notes))}</small></p>"
+    )
 
 
 def read_results(folder: str | os.PathLike[str] | None = None, study: str | None = None) -> Results:
