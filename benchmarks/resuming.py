@@ -24,9 +24,9 @@ from benchmarks.trivial import Trivial
 from gele_ray import Study
 from gele_ray.data import distant_cue
 from gele_ray.schedule.schedule import Schedule
-from gele_ray.store.checked_runs import write_checked_runs
 from gele_ray.store.folder import Folder
 from gele_ray.store.runs import CheckedRun, Runs
+from gele_ray.store.studies import write_checked_runs
 from gele_ray.study.options import Options
 from gele_ray.sweep.driver import sweep
 

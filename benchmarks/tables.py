@@ -16,8 +16,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gele_ray.data.dataset import Dataset, DatasetInfo
-from gele_ray.data.rows import Record, collect
+from gele_ray.data.dataset import Dataset, DatasetInfo, Record, collect
 from gele_ray.schedule.schedule import Schedule
 from gele_ray.study.options import Options
 from gele_ray.study.study_file import load_study, shipped_studies
@@ -40,7 +39,7 @@ class Generated(Dataset):
     def read(self, folder, notes):
         return {
             split: collect(
-                (Record(f"{split} {i}", str(i % self.classes), i) for i in range(n)), split, notes
+                (Record([f"{split} {i}"], str(i % self.classes), i) for i in range(n)), split, notes
             )
             for split, n in {"train": 100, "validation": self.rows, "test": self.rows}.items()
         }

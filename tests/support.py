@@ -15,8 +15,7 @@ from unittest.mock import patch
 import numpy as np
 
 from gele_ray.common.time_limit import TimeIsUp
-from gele_ray.data.dataset import Dataset, DatasetInfo
-from gele_ray.data.rows import Record, collect
+from gele_ray.data.dataset import Dataset, DatasetInfo, Record, collect
 from gele_ray.features.tokenizers import Tokenizer
 from gele_ray.models import Gele
 from gele_ray.models.classifier import Learner
@@ -52,7 +51,9 @@ class Listed(Dataset):
 
     def read(self, folder, notes):
         return {
-            name: collect((Record(*row, i + 1) for i, row in enumerate(rows)), name, notes)
+            name: collect(
+                (Record([text], label, i + 1) for i, (text, label) in enumerate(rows)), name, notes
+            )
             for name, rows in self.splits.items()
         }
 

@@ -31,8 +31,8 @@ from gele_ray.export.split_files import write_splits
 from gele_ray.features.languages import Languages
 from gele_ray.models import Predictions, known_encoders
 from gele_ray.results.lookup import find_study, open_results
-from gele_ray.results.refitted import Refitted
-from gele_ray.study.default_metric import default_metric
+from gele_ray.results.recommendation import Refitted
+from gele_ray.study.study import default_metric
 from gele_ray.task.labels import label_names
 
 OURS, TORCH = "gele-ray", "torch==2.13.0"

@@ -11,10 +11,10 @@ from gele_ray.common.terminal import say
 from gele_ray.data.corpus import Corpus, load_corpus
 from gele_ray.data.dataset import Dataset
 from gele_ray.data.labelled import OWN_SPLITS, labelled_texts
-from gele_ray.derived.exported import seen_by_exports
 from gele_ray.features.languages import Languages
 from gele_ray.models import Predictions
 from gele_ray.models.derived import Derived
+from gele_ray.schedule.derived.answered import seen_by_exports
 from gele_ray.stats.metrics import check_metric
 from gele_ray.store.folder import Folder
 from gele_ray.store.studies import check_study_name, safe_study_name

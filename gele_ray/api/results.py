@@ -12,21 +12,23 @@ from gele_ray.api.driver_process import in_driver_process
 from gele_ray.common.errors import InputError, unknown
 from gele_ray.common.terminal import printable, say
 from gele_ray.models.derived import NO_CLASS
-from gele_ray.report.formats.table import Table
-from gele_ray.report.formats.text import entry_text, to_terminal
+from gele_ray.report.formats import to_html, to_terminal
 from gele_ray.report.recommendation import headline
 from gele_ray.report.scores import score_table
 from gele_ray.report.summary import summary_text
-from gele_ray.results.across_datasets import ranks_frame
 from gele_ray.results.comparisons import Comparisons
 from gele_ray.results.decisions import calibrated_predictions
-from gele_ray.results.errors import KINDS, ErrorAnalysis
+from gele_ray.results.errors import KINDS
+from gele_ray.results.frames import (
+    importance_frame,
+    ranks_frame,
+    recommendation_frame,
+    trials_frame,
+)
 from gele_ray.results.lookup import find_dataset, find_study, open_results
-from gele_ray.results.recommendation import recommendation_frame
 from gele_ray.results.row_titles import row_named
 from gele_ray.results.significance import as_frame
 from gele_ray.results.stored import StudyResults
-from gele_ray.results.trials import importance_frame, trials_frame
 from gele_ray.store.runs import EPOCHS, PREDICTIONS
 from gele_ray.store.studies import read_study
 from gele_ray.study.options import Options
@@ -94,7 +96,7 @@ class Results:
     @property
     def ranks(self) -> pl.DataFrame:
         """Each row's mean rank and mean difference over datasets; empty with fewer than five."""
-        return ranks_frame(self._stored)
+        return ranks_frame(self._compared)
 
     @property
     def importance(self) -> pl.DataFrame:
@@ -125,7 +127,7 @@ class Results:
         if dataset not in (None, *stored.datasets):
             raise unknown("dataset", dataset, stored.datasets)
         for name in [dataset] if dataset else stored.datasets:
-            analysis = ErrorAnalysis(self._compared, name, split)
+            analysis = self._compared.errors(name, split)
             row = row_named(stored, model) if model else stored.best(name, analysis.models)
             if row in analysis.models:
                 about = {"dataset": name, "split": split, "model": row}
@@ -206,7 +208,7 @@ class Results:
         return (
             # The classes keep a notebook from reading a label's $ as mathematics.
             '<div class="tex2jax_ignore mathjax_ignore">'
-            f"{''.join(answers)}{_html_table(score_table(shown))}<details><summary>Findings"
+            f"{''.join(answers)}{to_html(score_table(shown))}<details><summary>Findings"
             f'</summary><pre style="white-space:pre-wrap">{findings}</pre></details></div>'
         )
 
@@ -274,19 +276,6 @@ class Results:
         if not parts:
             raise InputError(f"{wanted or 'The study'} has no finished run yet.")
         return pl.concat(parts)
-
-
-def _html_table(table: Table) -> str:
-    heading = "".join(f"<th>{escape(column.full_title)}</th>" for column in table.columns)
-    rows = (
-        "".join(f"<td>{entry_text(entry, '<b>{}</b>', escape)}</td>" for entry in row)
-        for row in table.rows
-    )
-    return (
-        f"<table><caption>{escape(table.caption)}</caption><thead><tr>{heading}</tr></thead>"
-        f"<tbody>{''.join(f'<tr>{row}</tr>' for row in rows)}</tbody></table>"
-        f"<p><small>{escape(' '.join(table.notes))}</small></p>"
-    )
 
 
 def read_results(folder: str | os.PathLike[str] | None = None, study: str | None = None) -> Results:

@@ -11,22 +11,21 @@ import polars as pl
 from gele_ray.common.errors import SweepError
 from gele_ray.common.terminal import say
 from gele_ray.common.units import listed, plural
-from gele_ray.data.input_rows import InputRows
 from gele_ray.data.labelled import labelled_texts
-from gele_ray.data.readers.sheet import as_text
+from gele_ray.data.study_rows import InputRows
 from gele_ray.export.choice import chosen_run
 from gele_ray.export.outputs import output_file
 from gele_ray.models import Blend, NaiveBayes, NgramSvm, saved
 from gele_ray.models.capabilities import LearnsNothing
 from gele_ray.models.contract import Model
-from gele_ray.report.formats.spreadsheet import inert
+from gele_ray.report.formats import inert
 from gele_ray.results.comparisons import Comparisons
-from gele_ray.results.errors import ErrorAnalysis
 from gele_ray.results.stored import StudyResults
 from gele_ray.store.runs import Runs
 from gele_ray.study.options import Options
 from gele_ray.study.study import Study
 from gele_ray.sweep.driver import sweep
+from gele_ray.task.inputs import as_text
 from gele_ray.task.tasks import task_of_column
 
 FOLDS, MOST_JUDGES = 5, 3
@@ -92,7 +91,7 @@ def _out_of_fold(rows: InputRows, judges: dict[str, Model], options: Options) ->
         if plan.failures:
             raise SweepError(f"A model could not be fitted: {plan.failures[0].cause}")
         compared = Comparisons(StudyResults.read(plan.runs.folder, plan.folder_name))
-        answers = ErrorAnalysis(compared, data.name).answers(_BLEND)
+        answers = compared.errors(data.name, "test").answers(_BLEND)
     return answers.sort("right", "doubt", "example", descending=[False, True, False])
 
 

@@ -60,7 +60,7 @@ def split(given: argparse.Namespace) -> int:
     dataset = labelled_texts(**DataFlags.from_command(given).with_train(given.file))
     corpus = load_corpus(dataset, None, scale.max_train, scale.max_test)
     files, escaped = write_splits(corpus, given.to)
-    say("\n".join(corpus.notes))
+    say("\n".join(map(str, corpus.notes)))
     if escaped:
         say(f"{plural(escaped, 'text')} got a leading apostrophe, so as not to run as a formula.")
     for name, path in files.items():

@@ -70,7 +70,7 @@ def report(given: argparse.Namespace) -> int:
     from gele_ray.results.lookup import open_results, studies_named
     from gele_ray.results.row_titles import row_named
     from gele_ray.store.folder import Folder
-    from gele_ray.store.report_metric import read_report_metric, write_report_metric
+    from gele_ray.store.studies import read_report_metric, write_report_metric
 
     folder = open_results(given.results)
     asked = Selection(*map(tuple, (given.models, given.datasets, given.columns, given.errors_of)))
@@ -128,10 +128,9 @@ def _add_significance(add_parser: AddParser) -> None:
 
 
 def significance(given: argparse.Namespace) -> int:
-    from gele_ray.report.coverage import AS_TUNED
-    from gele_ray.report.formats.text import to_terminal
-    from gele_ray.report.replication import replication_table
-    from gele_ray.report.verdict_tables import findings_table
+    from gele_ray.report.formats import to_terminal
+    from gele_ray.report.verdict_notes import AS_TUNED
+    from gele_ray.report.verdict_tables import findings_table, replication_table
     from gele_ray.results.significance import as_json, compare_predictions, split_metric
     from gele_ray.stats.contrast import Obstacle
     from gele_ray.stats.metrics import metric_title

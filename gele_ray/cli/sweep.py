@@ -91,7 +91,7 @@ def _submit(study_file: Path, name: str, options: Options) -> int:
 def sweep_and_show(study: "Study", name: str, options: Options) -> int:
     from gele_ray.cluster.job_protocol import ID_VARIABLE, RESULTS_MARK
     from gele_ray.report.files import refresh_report
-    from gele_ray.report.formats.text import to_terminal
+    from gele_ray.report.formats import to_terminal
     from gele_ray.report.page.build import PAGE
     from gele_ray.report.scores import score_table
     from gele_ray.report.summary import summary_text

@@ -5,9 +5,9 @@ from typing import Any
 
 from gele_ray.common.units import listed, plural
 from gele_ray.inference.export import has_code
-from gele_ray.report.derived_notes import with_shares
-from gele_ray.report.formats.table import interval_text, points
-from gele_ray.report.formats.text import escape_markdown
+from gele_ray.report.formats import escape_markdown
+from gele_ray.report.row_notes import with_shares
+from gele_ray.report.table import interval_text, points
 from gele_ray.results.decisions import LEAST_TEXTS
 from gele_ray.stats.metrics import metric_title
 from gele_ray.task.tasks import task_of

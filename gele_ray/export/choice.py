@@ -5,16 +5,15 @@ from dataclasses import replace
 from typing import Any
 
 from gele_ray.common.errors import InputError
-from gele_ray.results.clusters import with_clusters
 from gele_ray.results.lookup import find_dataset
-from gele_ray.results.pooling import StoredRun, pool
+from gele_ray.results.pooling import StoredRun, pool, with_clusters
 from gele_ray.results.row_titles import row_named
 from gele_ray.results.stored import StudyResults
 from gele_ray.stats.chance import mean_score
 from gele_ray.stats.intervals import score_interval
 from gele_ray.store.files import from_parquet
-from gele_ray.store.report_metric import read_report_metric
 from gele_ray.store.runs import PREDICTIONS, WEIGHTS, Run, Runs
+from gele_ray.store.studies import read_report_metric
 
 
 def as_reported(results: StudyResults, metric: str | None) -> StudyResults:

@@ -22,8 +22,8 @@ from gele_ray.features.cache import FeatureCache, open_features
 from gele_ray.inference.scorers import CombinedScorer, Scorer, TrainedScorer
 from gele_ray.models import saved
 from gele_ray.models.derived import COMBINATIONS
-from gele_ray.results.clusters import FIRST_COPY
 from gele_ray.results.decisions import DecidedRun
+from gele_ray.results.pooling import FIRST_COPY
 from gele_ray.stats.abstention import Marks, errors_by_threshold, least_answers, promised_threshold
 from gele_ray.stats.metrics import Floats, Numbers
 from gele_ray.store.arrays import from_safetensors

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from gele_ray.models.classifier import Attribution
-from gele_ray.report.formats.table import Highlight
-from gele_ray.report.formats.text import one_line
+from gele_ray.report.formats import one_line
+from gele_ray.report.table import Highlight
 
 PHRASES = 3
 STRONG = 0.5  # of the largest weight or attention

@@ -5,7 +5,7 @@ from typing import Any
 
 from gele_ray import __version__
 from gele_ray.common.units import listed
-from gele_ray.export.scores import stated_scores
+from gele_ray.export.choice import stated_scores
 from gele_ray.results.comparisons import Comparisons
 from gele_ray.results.row_titles import resolved_row
 from gele_ray.results.stored import StudyResults

@@ -22,14 +22,14 @@ from gele_ray.common.errors import InputError, unknown
 from gele_ray.common.terminal import ProgressBar, say
 from gele_ray.common.units import place_names, plural
 from gele_ray.common.whole_files import temporary_folder
-from gele_ray.data.readers.sheet import Reading, Sheet, as_text
+from gele_ray.data.readers.sheet import Reading, Sheet
 from gele_ray.data.readers.text_columns import open_texts
 from gele_ray.export.outputs import check_replaceable, output_file
 from gele_ray.export.predictor import Answer, added_columns
 from gele_ray.inference.export import Export
 from gele_ray.inference.scorers import CHUNK_ROWS
-from gele_ray.report.formats.spreadsheet import inert
-from gele_ray.task.inputs import checked_text
+from gele_ray.report.formats import inert
+from gele_ray.task.inputs import as_text
 
 Answering = Callable[[Iterable[str]], Iterator[Answer]]  # one answer for each text, in order
 Chunks = Iterator[list[list[Any]]]
@@ -58,17 +58,17 @@ def predict_file(export: Export, answer: Answering, source: str, out: str, readi
         open_texts(path, reading, export.text_columns) as (sheet, columns),
     ):
         total = sum(1 for _ in sheet.rows())
-        used = " + ".join(repr(sheet.columns[place]) for place in columns.text)
+        used = " + ".join(map(repr, columns.inputs.names))
         spilled = [at for at, row in sheet.rows() if columns.spills(row)] if columns.spill else []
         notes = [*sheet.notes, *columns.spill_warnings(sheet.name, spilled)]
-        say("\n".join([f"{sheet.name}: {sheet.format}; the text is {used}.", *notes]))
+        say("\n".join([f"{sheet.name}: {sheet.format}; the text is {used}.", *map(str, notes)]))
 
         empty: list[int | str] = []
         added, unanswered = added_columns(decision, export.classes), 0
 
         def texts() -> Iterator[str]:
             for place, row in sheet.rows():
-                if not (text := checked_text(columns.text_of(row), sheet.name, place)):
+                if not (text := columns.inputs.text(columns.values(row), sheet.name, place)):
                     empty.append(place)
                 yield text
 

@@ -10,9 +10,9 @@ from gele_ray.common.errors import SweepError
 from gele_ray.common.hardware import Hardware
 from gele_ray.common.terminal import ProgressBar
 from gele_ray.common.units import some
-from gele_ray.data.all_rows import AllRows, all_rows
 from gele_ray.data.corpus import Split, save_split
 from gele_ray.data.splits import sample
+from gele_ray.data.study_rows import AllRows, all_rows
 from gele_ray.export.pretrained_files import with_its_files
 from gele_ray.features.featurizer import Featurizer
 from gele_ray.models import saved

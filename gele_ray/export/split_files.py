@@ -7,9 +7,9 @@ from pathlib import Path
 from gele_ray.common.errors import InputError
 from gele_ray.common.whole_files import new_files
 from gele_ray.data.corpus import Corpus
-from gele_ray.data.readers.sheet import as_text
-from gele_ray.report.formats.spreadsheet import inert
+from gele_ray.report.formats import inert
 from gele_ray.store.studies import safe_study_name
+from gele_ray.task.inputs import as_text
 
 
 def write_splits(corpus: Corpus, to: Path) -> tuple[dict[str, Path], int]:

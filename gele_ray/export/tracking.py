@@ -17,10 +17,9 @@ from gele_ray.common.hashing import digest
 from gele_ray.common.terminal import ProgressBar
 from gele_ray.export.without_texts import without_texts
 from gele_ray.report.files import report_files
-from gele_ray.report.formats.files import write_files
 from gele_ray.results.comparisons import Comparisons
 from gele_ray.results.stored import StudyResults
-from gele_ray.store.folder import Folder
+from gele_ray.store.folder import Folder, write_files
 from gele_ray.store.runs import Runs
 
 STUDY_TAG, KEY_TAG, PARENT_TAG = "gele_ray.study", "gele_ray.key", "mlflow.parentRunId"

@@ -1,6 +1,6 @@
 """Where GloVe and the original ELMo are published."""
 
-from gele_ray.data.published_files import Origin, PublishedFiles
+from gele_ray.data.download import Origin, PublishedFiles
 
 _ELMO = "elmo_2x4096_512_2048cnn_2xhighway"
 _ELMO_HOME = "https://s3-us-west-2.amazonaws.com/allennlp/models/elmo/2x4096_512_2048cnn_2xhighway"

@@ -133,6 +133,8 @@ def describe_dimension(described: dict[str, Any]) -> str:
 
 
 def _read(name: str, domain: Any) -> Choice | Range:
+    if isinstance(domain, Choice | Range):  # as `compare` gives them, which needs no Ray for it
+        return domain
     from ray.tune.search import sample  # which whoever made the domain has imported already
 
     if isinstance(domain, sample.Categorical) and domain.categories:

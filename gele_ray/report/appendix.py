@@ -147,7 +147,7 @@ def data(results: StudyResults) -> Table:
     ]
     for dataset in results.datasets:
         about = results.index.datasets[dataset]
-        notes += about.notes
+        notes += map(str, about.notes)
         for name, split in about.splits.items():
             numbers = [
                 f"{split.rows:,}",

@@ -1,6 +1,7 @@
 """Writes a table for a terminal, as Markdown, for LaTeX with booktabs, and as CSV."""
 
 import csv
+import html
 import io
 import re
 from collections.abc import Callable
@@ -232,3 +233,17 @@ def to_csv(table: Table) -> str:
     out = io.StringIO()
     csv.writer(out).writerows([inert(field) for field in line] for line in lines)
     return out.getvalue()
+
+
+def to_html(table: Table) -> str:
+    """A plain table for a notebook. The page has its own template."""
+    heading = "".join(f"<th>{html.escape(column.full_title)}</th>" for column in table.columns)
+    rows = (
+        "".join(f"<td>{_entry_text(entry, '<b>{}</b>', html.escape)}</td>" for entry in row)
+        for row in table.rows
+    )
+    return (
+        f"<table><caption>{html.escape(table.caption)}</caption><thead><tr>{heading}</tr></thead>"
+        f"<tbody>{''.join(f'<tr>{row}</tr>' for row in rows)}</tbody></table>"
+        f"<p><small>{html.escape(' '.join(table.notes))}</small></p>"
+    )

@@ -8,10 +8,8 @@ import polars as pl
 
 from gele_ray.common.units import listed, plural
 from gele_ray.models.known_encoders import TRAINED_ON
-from gele_ray.report.derived_notes import derived_notes
-from gele_ray.report.unfinished import halving_notes, pause_notes, why_no_score
-from gele_ray.results.stored import StudyResults
-from gele_ray.results.stored_study import Place
+from gele_ray.report.row_notes import derived_notes, halving_notes, pause_notes, why_no_score
+from gele_ray.results.stored import Place, StudyResults
 from gele_ray.results.trials import chosen_on_validation
 from gele_ray.stats.metrics import metric_title
 from gele_ray.store.index import CellEntry, Confirmation

@@ -27,7 +27,7 @@ def outlook_sentences(study: Comparisons, dataset: str) -> dict[str, list[str]]:
     return {
         "near-copies": [_without_copies(errors, leader) for errors in copied],
         "shortcuts": [
-            *results.index.datasets[dataset].shortcuts,
+            *map(str, results.index.datasets[dataset].shortcuts),
             *(_telling_words(test, leader) if test else []),
             *_shifted_shares(results, dataset),
         ],

@@ -7,7 +7,7 @@ from itertools import count
 
 from gele_ray.common import units
 from gele_ray.common.units import listed, plural, some
-from gele_ray.data.all_rows import why_not_all_rows
+from gele_ray.data.study_rows import why_not_all_rows
 from gele_ray.report.table import (
     Column,
     Entry,

@@ -13,11 +13,11 @@ import polars as pl
 
 from gele_ray.common.errors import InputError, unknown
 from gele_ray.common.units import plural, some
-from gele_ray.data.inspection import normalised_label
-from gele_ray.data.readers.label_lists import are_indicators, list_in, marked
+from gele_ray.data.dataset import MAX_CLASSES
+from gele_ray.data.notes import respelling_note
+from gele_ray.data.readers.label_forms import are_indicators, list_in, marked
 from gele_ray.data.readers.predictions import read_predictions
-from gele_ray.data.rows import MAX_CLASSES
-from gele_ray.data.spellings import folded, respelling_note, respellings
+from gele_ray.data.spellings import folded, normalised_label, respellings
 from gele_ray.results.findings import IN_DOMAIN, DatasetTests, Finding, Measure, Question
 from gele_ray.stats.evidence import Predictions
 from gele_ray.stats.metrics import Numbers, check_metric, needs_scores

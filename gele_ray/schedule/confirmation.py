@@ -11,9 +11,8 @@ from dataclasses import replace
 from gele_ray.common.units import listed
 from gele_ray.results.comparisons import Comparisons
 from gele_ray.results.findings import Finding
-from gele_ray.results.search_luck import LEAST_SEARCHES
-from gele_ray.results.stored import StudyResults
-from gele_ray.results.stored_study import Place
+from gele_ray.results.stored import Place, StudyResults
+from gele_ray.results.trials import LEAST_SEARCHES
 from gele_ray.schedule.cell import Cell
 from gele_ray.schedule.cell_spec import CellSpec
 from gele_ray.schedule.scope import Scope

@@ -13,7 +13,7 @@ from gele_ray.schedule.derived.answered import seen_by_exports
 from gele_ray.schedule.scope import Scope
 from gele_ray.store.folder import Folder
 from gele_ray.store.index import DatasetEntry
-from gele_ray.study.default_metric import default_metric
+from gele_ray.study.study import default_metric
 
 
 class Inputs:

@@ -16,11 +16,11 @@ from gele_ray.schedule.halving import Halving
 from gele_ray.schedule.inputs import Inputs
 from gele_ray.schedule.scope import Scope
 from gele_ray.schedule.study_index import stored_index, update_index
-from gele_ray.store.checked_runs import prefetched
 from gele_ray.store.files import DamagedError
 from gele_ray.store.folder import OUTAGE_SECONDS, Folder
 from gele_ray.store.index import Confirmation, Params
 from gele_ray.store.runs import Run, Runs
+from gele_ray.store.studies import prefetched
 from gele_ray.study.options import Options
 from gele_ray.study.study import Study
 from gele_ray.training.job import Job

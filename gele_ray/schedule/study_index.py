@@ -16,10 +16,9 @@ from gele_ray.schedule.scope import Scope
 from gele_ray.store.files import DamagedError
 from gele_ray.store.folder import Folder
 from gele_ray.store.index import CellEntry, CellKey, DatasetEntry, Factors, RowEntry, StudyIndex
-from gele_ray.store.index_lock import index_lock
 from gele_ray.store.migrations.code import former_models
 from gele_ray.store.runs import Runs
-from gele_ray.store.studies import read_study, write_study
+from gele_ray.store.studies import index_lock, read_study, write_study
 from gele_ray.study.study import Study
 
 

@@ -7,7 +7,6 @@ import uuid
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import asdict
 
 import pyarrow as pa
 from pydantic import TypeAdapter
@@ -16,7 +15,7 @@ from gele_ray.common import checksums
 from gele_ray.common.errors import InputError
 from gele_ray.store.files import DamagedError, checked_json, checked_parquet, to_parquet
 from gele_ray.store.folder import FORMAT, Folder, write_files
-from gele_ray.store.index import StudyIndex
+from gele_ray.store.index import StudyIndex, with_notes
 from gele_ray.store.migrations import records
 from gele_ray.store.migrations.macro_f1 import with_outdated_choices
 from gele_ray.store.run_table import write_run_table
@@ -86,14 +85,14 @@ def read_study(folder: Folder, name: str) -> StudyIndex | None:
             f"The study {name} uses {', '.join(sorted(unknown))}, which this gele-ray cannot "
             "read. Upgrade gele-ray."
         )
-    return with_outdated_choices(_INDEX.validate_python(study))
+    return with_outdated_choices(_INDEX.validate_python(with_notes(study)))
 
 
 def write_study(runs: Runs, name: str, index: StudyIndex) -> None:
     write_run_table(runs, name, index)
     write_checked_runs(runs, name)
     content = checksums.to_json(
-        {"format": FORMAT, "requires": index.requirements(), **asdict(index)}
+        {"format": FORMAT, "requires": index.requirements(), **index.to_json()}
     )
     runs.folder.write(f"studies/{name}/study.json", content)
     write_report_metric(runs.folder, name, None)  # a sweep reports by the study's own metric

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from gele_ray.common import cache
 from gele_ray.data.corpus import Corpus, Split
 from gele_ray.data.inspection import word_counts
-from gele_ray.results.clusters import FIRST_COPY
+from gele_ray.results.pooling import FIRST_COPY
 from gele_ray.store.examples import is_large, read_examples, write_examples
 from gele_ray.store.folder import Folder
 from gele_ray.store.index import StudyIndex

@@ -13,8 +13,8 @@ from gele_ray.models.contract import Model
 from gele_ray.models.known_encoders import ENGLISH_ONLY, MULTILINGUAL, MULTILINGUAL_MINILM
 from gele_ray.models.saved import export_obstacle
 from gele_ray.models.spaces import describe, in_words, size
-from gele_ray.report.formats.table import Column, Table
-from gele_ray.report.formats.text import aligned
+from gele_ray.report.formats import aligned
+from gele_ray.report.table import Column, Table
 from gele_ray.results.row_titles import resolved_row
 from gele_ray.schedule.cell import Cell
 from gele_ray.schedule.changes import changes
@@ -23,7 +23,7 @@ from gele_ray.schedule.cost.work import Work
 from gele_ray.schedule.schedule import Schedule
 from gele_ray.schedule.scope import Scope
 from gele_ray.schedule.study_index import describe_row
-from gele_ray.stats.confounds import confounds
+from gele_ray.stats.factors import confounds
 from gele_ray.stats.metrics import metric_title
 from gele_ray.stats.support import support_warnings
 from gele_ray.study.row import Row

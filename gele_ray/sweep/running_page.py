@@ -7,8 +7,8 @@ from contextlib import suppress
 from gele_ray.common.errors import InputError
 from gele_ray.common.terminal import log
 from gele_ray.common.time_limit import TimeLimit
-from gele_ray.report.page.build import PAGE, partial_page
-from gele_ray.report.page.running import REFRESH_SECONDS, with_status
+from gele_ray.report.files import partial_page
+from gele_ray.report.page.build import PAGE, REFRESH_SECONDS, with_status
 from gele_ray.results.comparisons import Comparisons
 from gele_ray.results.stored import StudyResults
 from gele_ray.store.folder import Folder

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from gele_ray.common.hashing import digest
 from gele_ray.data.corpus import Split
-from gele_ray.data.unlabelled import UNLABELLED
+from gele_ray.data.dataset import UNLABELLED
 from gele_ray.models.contract import Model
 from gele_ray.store.runs import Stage
 from gele_ray.task.tasks import Task

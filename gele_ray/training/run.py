@@ -24,7 +24,7 @@ from gele_ray.common.cache import root as cache_root
 from gele_ray.common.errors import StorageError
 from gele_ray.common.hardware import Hardware, processor_name
 from gele_ray.data.corpus import Split
-from gele_ray.data.unlabelled import UNLABELLED
+from gele_ray.data.dataset import UNLABELLED
 from gele_ray.features.cache import open_features
 from gele_ray.features.featurizer import Features
 from gele_ray.models import saved

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from gele_ray.common import cache
 from gele_ray.data.corpus import Split
-from gele_ray.data.unlabelled import UNLABELLED
+from gele_ray.data.dataset import UNLABELLED
 from gele_ray.stats.metrics import needs_scores, score
 from gele_ray.store.files import parts_to_parquet
 from gele_ray.store.predictions import prediction_rows, predictions_schema

@@ -36,7 +36,7 @@ COMMAND = ["compare", "texts.csv", "--text=body", "--label=queue"]
 @pytest.fixture(autouse=True)
 def in_a_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("gele_ray.report.figures.canvas.render", lambda figure, form: b"figure")
+    monkeypatch.setattr("gele_ray.report.canvas.render", lambda figure, form: b"figure")
     FRAME.write_csv("texts.csv")
 
 

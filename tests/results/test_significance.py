@@ -77,7 +77,7 @@ def test_a_csv_as_people_save_it(tmp_path, save):
 
 def test_a_byte_that_does_not_decode_is_named(tmp_path, monkeypatch):
     header = b"model,seed,example,label,predicted\n"
-    monkeypatch.setattr("gele_ray.data.readers.text.DETECTION_BYTES", len(header))
+    monkeypatch.setattr("gele_ray.data.readers.decoding.DETECTION_BYTES", len(header))
     (tmp_path / "p.csv").write_bytes(header + "café,1,1,a,a\n".encode("cp1252"))
     with pytest.raises(InputError, match=r"line 2: not utf-8 text\. Save the file as UTF-8"):
         significance(tmp_path / "p.csv", "base")

@@ -12,9 +12,6 @@ from gele_ray import InputError, Study
 from gele_ray.cli.main import main
 from gele_ray.common.errors import StorageError
 from gele_ray.schedule.schedule import Schedule
-from gele_ray.store import checked_runs
-from gele_ray.planning.plan import Plan
-from gele_ray.planning.record import record_study
 from gele_ray.store.folder import Folder
 from gele_ray.store.studies import index_lock
 from gele_ray.study.options import Options

@@ -29,7 +29,7 @@ pytestmark = pytest.mark.usefixtures("no_timing")
 @pytest.fixture(autouse=True)
 def workplace(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("gele_ray.report.figures.canvas.render", lambda figure, form: b"figure")
+    monkeypatch.setattr("gele_ray.report.canvas.render", lambda figure, form: b"figure")
 
 
 def tickets(count, seed, cues=("refund", "crash"), noise=0.1):

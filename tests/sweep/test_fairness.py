@@ -13,7 +13,7 @@ from safetensors.numpy import load
 from gele_ray import Search, Study
 from gele_ray.features.vocabulary import Vocabulary
 from gele_ray.models.spaces import read_space
-from gele_ray.report.formats.text import to_markdown
+from gele_ray.report.formats import to_markdown
 from gele_ray.report.scores import score_table
 from gele_ray.results.comparisons import Comparisons
 from gele_ray.results.stored import StudyResults

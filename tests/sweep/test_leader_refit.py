@@ -17,9 +17,9 @@ from gele_ray.common.time_limit import TimeLimit
 from gele_ray.data import labelled_texts
 from gele_ray.data.corpus import load_corpus
 from gele_ray.models import Blend, NgramSvm, from_sklearn
-from gele_ray.report.page.build import partial_page
+from gele_ray.report.files import partial_page
 from gele_ray.results.comparisons import Comparisons
-from gele_ray.results.recommendation import recommendation_frame
+from gele_ray.results.frames import recommendation_frame
 from gele_ray.sweep.executors import Executors
 from tests.released.unequal_blend import cued
 from tests.support import TINY, Listed, sweep_here

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import pytest
 
-from gele_ray.report.page.running import HEAD_MARK, STATUS_MARK, with_status
+from gele_ray.report.page.build import HEAD_MARK, STATUS_MARK, with_status
 from gele_ray.store.sweeps import SweepStatus
 from tests.cluster.harness import Machine, until
 

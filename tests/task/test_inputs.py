@@ -4,8 +4,8 @@ import json
 
 import polars as pl
 import pytest
-
 from gele_ray.cluster.serving.request_texts import texts_in
+
 from gele_ray.common.errors import InputError
 from gele_ray.data.readers.sheet import Reading
 from gele_ray.data.readers.text_columns import texts_of

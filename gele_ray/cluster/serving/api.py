@@ -20,12 +20,11 @@ from starlette.requests import ClientDisconnect
 from gele_ray import __version__
 from gele_ray.cluster.serving.access import Access
 from gele_ray.common.errors import InputError
-from gele_ray.data.readers.columns import Columns
-from gele_ray.data.readers.nested import field_of, is_nested
+from gele_ray.data.readers.nested import field_of
 from gele_ray.export.predictor import Answer, added_columns
 from gele_ray.inference.export import Export
 from gele_ray.task.decision import Decision
-from gele_ray.task.inputs import checked_text
+from gele_ray.task.inputs import Inputs, is_nested
 
 MAX_TEXTS, MAX_BODY_BYTES = 1000, 8 << 20  # of one request
 MAX_WAITING_TEXTS, MAX_WAITING_CHARACTERS = 4 * MAX_TEXTS, 4 * MAX_BODY_BYTES  # of one replica
@@ -184,14 +183,15 @@ def _texts(items: list[Any], columns: Sequence[str]) -> list[str]:
         if not isinstance(item, dict if are_rows else str | None):
             wanted = "an object, as the first is" if are_rows else "a string or null"
             raise InputError(f"Text {number} must be {wanted}.")
-        values = _values(item, columns, number) if isinstance(item, dict) else [item]
-        text = Columns(list(range(len(values))), None, None, [], None).text_of(values)
-        texts.append(checked_text(text, "The request", f"text {number}"))
+        fields = _fields(item, columns, number) if isinstance(item, dict) else [("text", item)]
+        inputs = Inputs.of_texts(name for name, _ in fields)
+        values = inputs.values(cell for _, cell in fields)
+        texts.append(inputs.text(values, "The request", f"text {number}"))
     return texts
 
 
-def _values(row: dict[str, Any], columns: Sequence[str], number: int) -> list[Any]:
-    """The row's values in the study's columns; or, if it has none of those, in `text`."""
+def _fields(row: dict[str, Any], columns: Sequence[str], number: int) -> list[tuple[str, Any]]:
+    """The names and values of the study's columns; or, if the row has none of those, in `text`."""
     fields = []
     for column in columns or ["text"]:
         if (value := _field(row, column)) is _ABSENT and "," in column:  # as in --text A,B
@@ -211,7 +211,7 @@ def _values(row: dict[str, Any], columns: Sequence[str], number: int) -> list[An
             raise InputError(
                 f"In text {number}, {name!r} must be a string, a number, a list of strings or null."
             )
-    return [value for _, value in fields]
+    return fields
 
 
 def _field(row: dict[str, Any], name: str) -> Any:

@@ -14,12 +14,11 @@ import pyarrow as pa
 from gele_ray.common.errors import InputError
 from gele_ray.common.terminal import ProgressBar
 from gele_ray.data.corpus import Corpus
-from gele_ray.data.seen_texts import SeenTexts
+from gele_ray.data.overlap import SeenTexts
 from gele_ray.data.spellings import class_finder, folded
 from gele_ray.features.pretrained import content_key
 from gele_ray.features.tokenizers import WholeText
-from gele_ray.inference.checks import check_inside
-from gele_ray.inference.export import Export
+from gele_ray.inference.export import Export, check_inside
 from gele_ray.inference.scorers import CHUNK_ROWS
 from gele_ray.models.derived import NO_CLASS, Derived, Exported, Predictions
 from gele_ray.schedule.derived.answers import Answer, Answers, labels_in

@@ -11,10 +11,10 @@ from gele_ray.common import cache
 from gele_ray.common.errors import InputError, unknown
 from gele_ray.common.units import place_names, plural, some
 from gele_ray.data.corpus import Corpus
-from gele_ray.data.readers.label_lists import list_in
+from gele_ray.data.readers.label_forms import list_in
 from gele_ray.data.readers.predictions import read_predictions
-from gele_ray.data.readers.sheet import as_text
 from gele_ray.data.spellings import label_key, wording
+from gele_ray.task.inputs import as_text
 
 Answer = dict[str, str]  # the columns that the file has, `split`, `seed` and `place`
 
