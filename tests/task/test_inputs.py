@@ -4,8 +4,8 @@ import json
 
 import polars as pl
 import pytest
-from gele_ray.cluster.serving.request_texts import texts_in
 
+from gele_ray.cluster.serving.api import _texts_in
 from gele_ray.common.errors import InputError
 from gele_ray.data.readers.sheet import Reading
 from gele_ray.data.readers.text_columns import texts_of
@@ -28,7 +28,7 @@ def test_studies_unlabelled_texts_predictions_and_requests_agree():
     assert read_unlabelled(table, reading, train, [])["text"].to_pylist() == TEXTS
     assert list(texts_of(ROWS, FIELDS, ["a", "b"])) == TEXTS
     assert list(texts_of([(row["subject"], row["body"]) for row in ROWS], [], [])) == TEXTS
-    assert texts_in(json.dumps({"texts": ROWS}).encode(), FIELDS) == TEXTS
+    assert _texts_in(json.dumps({"texts": ROWS}).encode(), FIELDS) == TEXTS
 
 
 def test_the_limit_is_on_the_joined_text():
