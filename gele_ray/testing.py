@@ -11,12 +11,10 @@ from numpy.typing import NDArray
 from gele_ray.common.hardware import CALLERS_CPU
 from gele_ray.features.featurizer import Features
 from gele_ray.models import saved
-from gele_ray.models.batches import shuffled_batches
 from gele_ray.models.callers_process import settings_restored
-from gele_ray.models.capabilities import LearnsNothing
 from gele_ray.models.classifier import Classifier, Learner
-from gele_ray.models.contract import Model
-from gele_ray.models.training_set import TrainingSet
+from gele_ray.models.contract import LearnsNothing, Model
+from gele_ray.models.training_set import TrainingSet, shuffled_batches
 from gele_ray.store.arrays import from_safetensors, to_safetensors
 from gele_ray.task.tasks import SingleLabel
 

@@ -1,9 +1,7 @@
 """Makes the files of an export that needs only onnxruntime, tokenizers and numpy."""
 
 import json
-import logging
 import math
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +11,10 @@ from torch import Tensor, nn
 
 from gele_ray.common.errors import InputError
 from gele_ray.common.hardware import CALLERS_CPU
+from gele_ray.encoders.onnx_conversion import graph_inputs, standalone_tokenizer, write_graph
 from gele_ray.features.featurizer import Features
-from gele_ray.models.capabilities import Graph, HasOnnxGraph
 from gele_ray.models.classifier import Classifier
-from gele_ray.models.contract import Model
+from gele_ray.models.contract import HasOnnxGraph, Model
 from gele_ray.task.calibration import Calibration
 from gele_ray.task.decision import Decision
 from gele_ray.task.tasks import LEAST_SCORE, MOST_SCORE, MultiLabel
@@ -85,15 +83,13 @@ def write_onnx(
 
     assert isinstance(model, HasOnnxGraph)
     graph, calibration = model.onnx_graph(classifier), decision.calibration or Calibration()
-    tokenizer = _tokenizer(graph)
+    if not hasattr(graph.tokenizer, "backend_tokenizer"):
+        raise InputError("This encoder's tokenizer has no tokenizer.json. Leave out --onnx.")
+    tokenizer = standalone_tokenizer(graph.tokenizer, graph.max_length)
     tokenizer.save(str(home / "tokenizer.json"))
 
     def inputs(texts: list[str]) -> dict[str, Any]:
-        batch = tokenizer.encode_batch([graph.prefix + text for text in texts])
-        ids, mask = (
-            [getattr(encoding, name) for encoding in batch] for name in ("ids", "attention_mask")
-        )
-        return {"input_ids": np.array(ids, np.int64), "attention_mask": np.array(mask, np.int64)}
+        return graph_inputs(tokenizer, [graph.prefix + text for text in texts])
 
     scores: nn.Module = _Scores(graph.module, calibration, decision.shift or (0.0,))
     # Times these, the probabilities are in the order of the scores before calibration.
@@ -102,7 +98,7 @@ def write_onnx(
     if classifier.task.fits_thresholds:
         scores = _LabelScores(graph.module, calibration, decision.thresholds or ())
         answering = {"thresholds": scores.cuts.tolist()}
-    _export(scores.eval(), inputs(_SAMPLES[:2]), home / "model.onnx")
+    write_graph(scores, inputs(_SAMPLES[:2]), "probabilities", home / "model.onnx")
     texts = [*_SAMPLES, "word " * (graph.max_length or _LONG_SAMPLE_WORDS) + _SAMPLES[1]]
     found = onnxruntime.InferenceSession(home / "model.onnx").run(None, inputs(texts))[0]
     expected = classifier.probabilities(Features.of(model.featurizer(), texts, CALLERS_CPU))
@@ -112,43 +108,3 @@ def write_onnx(
         )
     labels = {"classes": classes, **answering, "prefix": graph.prefix}
     (home / "labels.json").write_text(json.dumps(labels, indent=1), encoding="utf-8")
-
-
-def _tokenizer(graph: Graph) -> Any:
-    """A copy of the model's tokenizer that cuts and pads by itself."""
-    from tokenizers import Tokenizer
-
-    if not hasattr(graph.tokenizer, "backend_tokenizer"):
-        raise InputError("This encoder's tokenizer has no tokenizer.json. Leave out --onnx.")
-    tokenizer, theirs = (
-        Tokenizer.from_str(graph.tokenizer.backend_tokenizer.to_str()),
-        graph.tokenizer,
-    )
-    tokenizer.no_truncation()
-    if graph.max_length:
-        tokenizer.enable_truncation(graph.max_length)
-    padding = next(i for i in (theirs.pad_token_id, theirs.eos_token_id, 0) if i is not None)
-    tokenizer.enable_padding(pad_id=padding, pad_token=tokenizer.id_to_token(padding))
-    return tokenizer
-
-
-def _export(module: nn.Module, sample: dict[str, Any], path: Path) -> None:
-    shape = {0: "texts", 1: "tokens"}
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            program = torch.onnx.export(
-                module,
-                tuple(map(torch.from_numpy, sample.values())),
-                input_names=list(sample),
-                output_names=["probabilities"],
-                dynamic_shapes=(shape, shape),
-                verbose=False,
-            )
-    except torch.onnx.OnnxExporterError as error:
-        reason = str(error.__cause__ or error).strip().partition("\n")[0]
-        raise InputError(f"torch cannot write this encoder as ONNX: {reason}") from None
-    assert program
-    for node in program.model.graph.all_nodes():  # they hold stack traces with this machine's paths
-        node.metadata_props.clear()
-    program.save(path)

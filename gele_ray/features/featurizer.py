@@ -1,37 +1,24 @@
 """A featurizer does the work on a text that no trial or seed changes: tokenizing or encoding."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from gele_ray.common.hardware import Hardware
+from gele_ray.common.hardware import DEFAULT_GPU_SHARE, Hardware
 from gele_ray.features.pretrained import Pinned
 
 
 @dataclass(frozen=True)
 class Featurizer(ABC):
-    @property
-    def shard_rows(self) -> int:
-        return 4096
-
-    @property
-    def activity(self) -> str:
-        """What a progress bar calls its work."""
-        return "Tokenizing"
-
-    @property
-    def gpu_share(self) -> float:
-        return 0
-
-    @property
-    def load_seconds(self) -> float:
-        """Roughly what each process pays before its first text."""
-        return 0
+    shard_rows: ClassVar[int] = 4096
+    activity: ClassVar[str] = "Tokenizing"  # what a progress bar calls its work
+    gpu_share: ClassVar[float] = 0
+    load_seconds: ClassVar[float] = 0  # roughly what each process pays before its first text
 
     @abstractmethod
     def key(self) -> str:
@@ -67,6 +54,20 @@ class Featurizer(ABC):
     def pretrained(self) -> Pinned | None:
         """Returns the pretrained files that `compute` reads from the cache."""
         return None
+
+
+@dataclass(frozen=True)
+class EncoderPass(Featurizer):
+    """A frozen encoder's output, so that it sees each text once."""
+
+    shard_rows = 512
+    activity = "Encoding"
+    gpu_share = DEFAULT_GPU_SHARE
+
+    pinned: Pinned
+
+    def pretrained(self) -> Pinned:
+        return self.pinned
 
 
 @dataclass(frozen=True)
@@ -117,8 +118,18 @@ class Features:
         for shard, texts in zip(self.shards, np.split(order, bounds), strict=True):
             yield texts, shard[column].chunk(0).take(self.row_of[texts])
 
-    def values(self, column: str, texts: NDArray[np.int64]) -> list[Any]:
+    def values(self, column: str, texts: Iterable[int] | None = None) -> list[Any]:
+        """Returns these texts' entries, or all, as Python values."""
+        texts = range(len(self)) if texts is None else texts
         return [self.shards[self.shard_of[i]][column][self.row_of[i]].as_py() for i in texts]
+
+    def matrix(self, column: str) -> NDArray[np.float32]:
+        """Returns a copy of a column with one vector for each text, (texts, width)."""
+        width = self.shards[0].schema.field(column).type.list_size
+        found = np.empty((len(self), width), dtype=np.float32)
+        for texts, part in self.parts(column):
+            found[texts] = part.flatten().to_numpy().reshape(-1, width)
+        return found
 
     def numbers(self, column: str) -> Callable[[int], NDArray[Any]]:
         """Returns a function from a text's number to its array, a view of the mapped file."""
@@ -137,3 +148,8 @@ class Features:
     def seconds(self) -> float:
         """Returns the time that these features took when they were first computed."""
         return sum(float(part.to_numpy().sum()) for _, part in self.parts("seconds"))
+
+
+def matrix_column(rows: NDArray[np.float32]) -> pa.Array:
+    """The column that `Features.matrix` reads."""
+    return pa.FixedSizeListArray.from_arrays(rows.ravel(), rows.shape[1])

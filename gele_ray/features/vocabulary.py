@@ -1,7 +1,7 @@
 """Fits a vocabulary, and turns tokens into word ids."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -25,11 +25,6 @@ class WordIds:
 
     ids: NDArray[np.int32]
     offsets: NDArray[np.int64]
-
-    @classmethod
-    def of(cls, texts: Sequence[Sequence[int]]) -> "WordIds":
-        offsets = np.cumsum([0, *map(len, texts)])
-        return cls(np.concatenate(texts).astype(np.int32), offsets)
 
     def lengths(self, rows: NDArray[np.int64]) -> NDArray[np.int64]:
         return self.offsets[rows + 1] - self.offsets[rows]

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import Any
 
 from gele_ray.common.hardware import CALLERS_CPU, Hardware
 from gele_ray.features.featurizer import Features
@@ -51,6 +52,14 @@ class TrainedScorer(Scorer):
         self.featurizer, self.hardware = model.text_featurizer(), hardware
         self.classifier = model.restore(arrays, task, hardware)
         self._encoder = self.featurizer.load(hardware)  # or a blend would load each in turn
+
+    def __getstate__(self) -> dict[str, Any]:
+        """An engine cannot be pickled, so a copy loads its own."""
+        return {**vars(self), "_encoder": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._encoder = self.featurizer.load(self.hardware)
 
     @property
     def trained(self) -> list["TrainedScorer"]:

@@ -26,7 +26,7 @@ def settings_restored() -> Iterator[None]:
             if threads:
                 torch.set_num_threads(threads)
         if _gpu_claims() > claims:
-            from gele_ray.models.devices import give_back_gpu
+            from gele_ray.encoders.devices import give_back_gpu
 
             give_back_gpu(cap)
 
@@ -53,7 +53,7 @@ def generators_restored() -> Iterator[None]:
 def _gpu_claims() -> int:
     if "torch" not in sys.modules:
         return 0
-    from gele_ray.models import devices
+    from gele_ray.encoders import devices
 
     return devices.gpu_claims
 

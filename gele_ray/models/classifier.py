@@ -16,6 +16,12 @@ Arrays = dict[str, NDArray[Any]]
 SCORES_AT_ONCE = 1 << 22  # texts times classes
 
 
+def slices(rows: int, size: int) -> Iterator[slice]:
+    """Cuts so many rows into parts of that size, or of one."""
+    size = max(size, 1)
+    return (slice(first, first + size) for first in range(0, rows, size))
+
+
 @dataclass(frozen=True)
 class Attribution:
     """Why one text got its class."""
@@ -38,14 +44,12 @@ class Classifier(ABC):
 
     def probabilities_in_parts(self, features: Features) -> Iterator[Scores]:
         """The rows of `probabilities`, so few at a time that many classes fit in memory."""
-        rows = max(SCORES_AT_ONCE // self.task.classes, 1)
-        for start in range(0, len(features), rows):
-            yield self.probabilities(features.slice(start, start + rows))
+        for part in slices(len(features), SCORES_AT_ONCE // self.task.classes):
+            yield self.probabilities(features.slice(part.start, part.stop))
 
     def predict(self, features: Features) -> Targets:
-        return np.concatenate(
-            list(map(Decision(self.task).answers, self.probabilities_in_parts(features)))
-        )
+        answers = Decision(self.task).answers
+        return np.concatenate([answers(part) for part in self.probabilities_in_parts(features)])
 
     @abstractmethod
     def weights(self) -> Arrays:

@@ -1,26 +1,39 @@
 """What the rest of the package knows about a model, whatever its family.
 
 A `Model` is settings only: cheap to import, hash and send. On a worker it starts a `Learner`,
-which holds the weights of one run; from saved weights it restores a `Classifier`.
+which holds the weights of one run; from saved weights it restores a `Classifier`. What only
+some families can do, a `Model` gains by also inheriting from one of the classes that follow it.
 """
 
+import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
+import pyarrow as pa
+
+from gele_ray.common.errors import InputError
 from gele_ray.common.hardware import DEFAULT_GPU_SHARE, Hardware
+from gele_ray.data.corpus import Split
 from gele_ray.features.featurizer import Featurizer
 from gele_ray.features.pretrained import Pinned, Source
 from gele_ray.models.classifier import Arrays, Classifier, Learner
-from gele_ray.models.design import Design
-from gele_ray.models.preprocessing import Preprocessed
 from gele_ray.models.settings import Settings
 from gele_ray.models.source.code import Code
 from gele_ray.models.spaces import Space
 from gele_ray.models.training_set import TrainingSet
 from gele_ray.task.tasks import Task
+
+
+@dataclass(frozen=True)
+class Design:
+    """One call of `grid` or `leave_one_out`. Its rows carry it, so that a study finds the factors
+    however the rows are merged with others, renamed or wrapped."""
+
+    factors: tuple[str, ...]
+    call: str = field(default_factory=lambda: uuid.uuid4().hex)
 
 
 @dataclass(frozen=True)
@@ -145,3 +158,95 @@ class Model(Settings, ABC):
     def may_fail(self) -> bool:
         """Whether such models are known to learn nothing on some seeds."""
         return False
+
+
+class FittedPerClass(ABC):
+    """Its whole fit is repeated for every class, so with many classes `flops` is too low."""
+
+    @abstractmethod
+    def class_flops(self, words: float) -> float:
+        """Rough arithmetic of training on one text of that many words, for one class."""
+
+
+class AdaptsToData(ABC):
+    @abstractmethod
+    def for_data(self, train: Split) -> Model:
+        """Returns the model that stands for it on a train split, or raises if none can."""
+
+
+class HasUsualRanges(ABC):
+    """It takes the study's search space, but not a range that leaves out its default."""
+
+    @abstractmethod
+    def usual_ranges(self) -> Space:
+        """What it then searches."""
+
+
+class LearnsNothing:
+    """It only reads the classes' names, so neither the train split's size nor its labels count."""
+
+
+@dataclass(frozen=True)
+class Graph:
+    """What an ONNX export needs."""
+
+    module: Any  # maps `input_ids` and `attention_mask` to logits, (texts, classes)
+    tokenizer: Any  # transformers' own
+    max_length: int | None  # None if the module cuts long texts itself
+    prefix: str = ""
+
+
+class HasOnnxGraph(ABC):
+    @abstractmethod
+    def onnx_graph(self, classifier: Classifier) -> Graph:
+        """The restored classifier as one torch module over token ids."""
+
+
+@dataclass(frozen=True)
+class Preprocessed(Featurizer):
+    """Runs a user's function on each text before a model's own featurizer.
+
+    Its features are cached under the original text, and a key that has the function's hash.
+    """
+
+    inner: Featurizer
+    code_key: str
+    code: Code = field(compare=False)
+
+    def __post_init__(self) -> None:
+        for name in ("shard_rows", "activity", "gpu_share", "load_seconds"):
+            object.__setattr__(self, name, getattr(self.inner, name))
+
+    def key(self) -> str:
+        return f"{self.inner.key()}-{self.code_key}"
+
+    def columns(self) -> frozenset[str]:
+        return self.inner.columns()
+
+    def compute(self, texts: list[str], hardware: Hardware) -> pa.Table:
+        function, changed = self.code.load(), []
+        for text in texts:
+            try:
+                changed.append(function(text))
+                if not isinstance(changed[-1], str):
+                    raise TypeError(f"it returned a {type(changed[-1]).__name__}, not a text")
+            except Exception as error:
+                raise InputError(
+                    f"The preprocessing {self.code.title} failed on {text[:60]!r}: {error!r}"
+                ) from error
+        return self.inner.compute(changed, hardware)
+
+    def load(self, hardware: Hardware) -> object:
+        return self.inner.load(hardware)
+
+    def flops(self, words: float) -> float:
+        return self.inner.flops(words)
+
+    def about(self) -> str:
+        return f"{self.inner.about()} after {self.code.title}".strip()
+
+    def stored_bytes(self, words: float) -> float:
+        return self.inner.stored_bytes(words)
+
+    def pretrained(self) -> Pinned | None:
+        return self.inner.pretrained()

@@ -1,10 +1,11 @@
 """A model's settings and source as JSON, from which it can be built without its study file."""
 
 from dataclasses import fields
+from pathlib import Path
 from typing import Any
 
 from gele_ray.common.errors import InputError
-from gele_ray.features.pretrained import Pinned
+from gele_ray.features.pretrained import Pinned, content_key
 from gele_ray.models.contract import FAMILIES, Model
 from gele_ray.models.source.code import Code
 
@@ -41,3 +42,19 @@ def from_json(saved: dict[str, Any], pretrained_home: str | None = None) -> Mode
         pinned = Pinned(about["key"], tuple(about["names"]), about["origin"], pretrained_home)
     codes: dict[str, Any] = {setting: Code(**code) for setting, code in saved["code"].items()}
     return FAMILIES[saved["family"]](**saved["settings"], **codes, pinned=pinned)
+
+
+def with_its_files(model: Model, data: Path | None) -> Model:
+    """Returns a stored run's model with the very pretrained files that it was trained with, in the
+    cache. Lost ones come from where they came before."""
+    if model.pinned is None or model.pinned.is_intact:
+        return model
+    source = model.source()
+    assert source
+    for download in source.downloads(data):
+        download.fetch()
+    if content_key(source.files(data)) != model.pinned.key:
+        raise InputError(
+            f"The files of {model.pinned.origin} have changed since this run was trained."
+        )
+    return model.located(data)

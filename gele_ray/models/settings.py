@@ -8,10 +8,22 @@ from functools import cache
 from numbers import Integral, Real
 from pathlib import PurePath
 from types import NoneType, UnionType
-from typing import Any, Literal, Self, Union, get_args, get_origin, get_type_hints
+from typing import (
+    Any,
+    Literal,
+    NamedTuple,
+    Self,
+    TypeVar,
+    Union,
+    get_args,
+    get_origin,
+    get_type_hints,
+)
 
 from gele_ray.common.errors import InputError, unknown
 from gele_ray.models.source.code import Code
+
+T = TypeVar("T", bound=NamedTuple)
 
 
 def setting(
@@ -63,6 +75,10 @@ class Settings:
         """Every setting, as JSON values."""
         values = {name: getattr(self, name) for name in _setting_names(type(self))}
         return {name: _as_json(value) for name, value in values.items()}
+
+    def values_for(self, recipe: type[T]) -> T:
+        """Fills a named tuple from the settings of the same names, for code that needs no more."""
+        return recipe(*(getattr(self, name) for name in recipe._fields))
 
     def codes(self) -> dict[str, Code]:
         """The user's code in it, by field."""

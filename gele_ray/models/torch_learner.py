@@ -11,14 +11,15 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from gele_ray.common.hardware import Hardware
+from gele_ray.encoders.batching import Rows
+from gele_ray.encoders.devices import claim_device, release_frozen_encoders, upload
 from gele_ray.features.featurizer import Features
 from gele_ray.features.vocabulary import Vocabulary, WordIds
 from gele_ray.models.classifier import Arrays, Classifier, Learner
-from gele_ray.models.devices import claim_device, release_frozen_encoders, upload
 from gele_ray.task.tasks import Scores, Targets, Task
 
-Rows = NDArray[np.int64]
-PieceLogits = Callable[[Rows], Iterator[tuple[Rows, Tensor]]]  # a batch -> its pieces' logits
+# From a batch's rows to each piece's places among them, and its logits, computed as it is taken.
+PieceLogits = Callable[[Rows], Iterator[tuple[Rows, Tensor]]]
 
 
 def to_arrays(tensors: Mapping[str, Tensor]) -> Arrays:
@@ -47,11 +48,18 @@ class TorchClassifier(Classifier):
         for set_seed in (torch.manual_seed, np.random.seed, random.seed):  # a user's may use any
             set_seed(seed)
 
+    def stored(self) -> Mapping[str, Tensor]:
+        """The tensors that make up its weights."""
+        return self.network.state_dict()
+
+    def trained(self) -> dict[str, Tensor]:
+        return {name: p for name, p in self.network.named_parameters() if p.requires_grad}
+
     def weights(self) -> Arrays:
-        return to_arrays(self.network.state_dict())
+        return to_arrays(self.stored())
 
     def load_weights(self, weights: Arrays) -> None:
-        copy_into(self.network.state_dict(), weights)
+        copy_into(self.stored(), weights)
 
     def details(self) -> dict[str, Any]:
         parameters = list(self.network.parameters())
@@ -97,7 +105,7 @@ class PieceClassifier(TorchClassifier):
     """A network on a pretrained encoder, which takes each batch in pieces of like length."""
 
     scoring_rows: ClassVar[int]
-    precision: str
+    precision = "float32"  # of training
 
     @abstractmethod
     def logits_of(self, features: Features) -> PieceLogits: ...
@@ -108,23 +116,29 @@ class PieceClassifier(TorchClassifier):
         logits_of, rows = self.logits_of(features), np.arange(len(features))
         found = np.empty((len(rows), self.task.classes), dtype=np.float32)
         for first in range(0, len(rows), self.scoring_rows):
-            for piece, logits in logits_of(rows[first : first + self.scoring_rows]):
-                found[piece] = self.task.probabilities(logits.float())
+            for piece, logits in self._pieces(logits_of, rows[first : first + self.scoring_rows]):
+                found[piece] = self.task.probabilities(logits)
         return found
 
     def add_gradients(self, logits_of: PieceLogits, rows: Rows, labels: Targets) -> Tensor:
         """Backpropagates a batch's mean loss piece by piece, and returns its summed loss."""
         self.network.train()
         total = torch.zeros((), dtype=torch.float64, device=self.place)
-        for piece, logits in logits_of(rows):
-            loss = self.task.loss(logits.float(), upload(labels[piece], self.place))
+        for piece, logits in self._pieces(logits_of, rows):
+            loss = self.task.loss(logits, upload(labels[piece], self.place))
             torch.autograd.backward(loss / len(rows))
             total += loss.detach()
         return total
 
-    def autocast(self) -> torch.autocast:
-        is_halved = self.network.training and self.precision == "bf16"
-        return torch.autocast(self.place.type, torch.bfloat16, is_halved)
+    def _pieces(self, logits_of: PieceLogits, rows: Rows) -> Iterator[tuple[Rows, Tensor]]:
+        """Yields each piece's rows and logits. Only the forward pass is in its `precision`."""
+        pieces, is_halved = logits_of(rows), self.network.training and self.precision == "bf16"
+        while True:
+            with torch.autocast(self.place.type, torch.bfloat16, is_halved):
+                if (piece := next(pieces, None)) is None:
+                    return
+            places, logits = piece
+            yield rows[places], logits.float()
 
 
 class AdamLearner(TorchClassifier, Learner):
@@ -136,8 +150,10 @@ class AdamLearner(TorchClassifier, Learner):
         parameters = self.network.parameters()
         self.optimiser = torch.optim.Adam(parameters, lr, weight_decay=weight_decay, fused=True)
 
-    def reported(self, loss: Tensor) -> SupportsFloat:
-        """A step's loss. It stays on a GPU, as reading it would wait for the step to end."""
+    def finish_step(self, loss: Tensor) -> SupportsFloat:
+        """Applies the gradients. The loss stays on a GPU, as reading it would wait for that."""
+        self.optimiser.step()
+        self.optimiser.zero_grad()
         return loss.item() if self.place.type == "cpu" else loss
 
     def progress(self) -> Arrays:

@@ -14,21 +14,21 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from gele_ray.common.errors import InputError
 from gele_ray.features.featurizer import Features
 from gele_ray.models.classifier import Arrays, Classifier, Learner
-from gele_ray.models.custom.settings import CustomEstimator, with_tuples
+from gele_ray.models.source.code import Code
 from gele_ray.models.training_set import TrainingSet
 from gele_ray.task.tasks import Task
 
 
 class EstimatorClassifier(Classifier):
-    def __init__(self, model: CustomEstimator, task: Task) -> None:
-        self.model, self.task, self.classes = model, task, task.classes
-        self.estimator = model.code.load()  # also defines the classes that loading will name
+    def __init__(self, code: Code, given: str, task: Task) -> None:
+        """`given` is the row's `features`: text, tfidf or counts."""
+        self.title, self.given, self.task, self.classes = code.title, given, task, task.classes
+        self.estimator = code.load()  # also defines the classes that loading will name
 
     def texts(self, features: Features) -> list[str]:
-        rows = np.arange(len(features))
-        if self.model.features == "text":
-            return features.values("text", rows)
-        return [" ".join(words) for words in features.values("tokens", rows)]
+        if self.given == "text":
+            return features.values("text")
+        return [" ".join(words) for words in features.values("tokens")]
 
     def probabilities(self, features: Features) -> NDArray[np.float32]:
         texts = self.texts(features)
@@ -45,7 +45,7 @@ class EstimatorClassifier(Classifier):
             scores = np.c_[self.estimator.predict(texts)] == np.arange(self.classes)
             if not scores.any(axis=1).all():
                 raise InputError(
-                    f"{self.model.code.title}.predict must return the class numbers that it was "
+                    f"{self.title}.predict must return the class numbers that it was "
                     "fitted on. Is it a classifier?"
                 )
         return np.asarray(scores, dtype=np.float32).reshape(len(texts), self.classes)
@@ -64,17 +64,20 @@ class EstimatorClassifier(Classifier):
 
 
 class EstimatorLearner(EstimatorClassifier, Learner):
-    def __init__(self, model: CustomEstimator, train: TrainingSet, seed: int) -> None:
-        super().__init__(model, train.task)
+    def __init__(
+        self, code: Code, given: str, changed: dict[str, Any], train: TrainingSet, seed: int
+    ) -> None:
+        super().__init__(code, given, train.task)
         self.train = train
-        params: dict[str, Any] = {name: with_tuples(v) for name, v in model.changed.items()}
         # Even one that the user fixed: five copies of one fit would pass for five seeds.
-        params.update({k: seed for k in self.estimator.get_params() if k.endswith("random_state")})
-        self.estimator.set_params(**params)
+        seeds = {
+            name: seed for name in self.estimator.get_params() if name.endswith("random_state")
+        }
+        self.estimator.set_params(**changed | seeds)
         if not self.task.classes_compete:
             self.estimator = _for_each_label(self.estimator)
-        if model.features != "text":
-            kind = TfidfVectorizer if model.features == "tfidf" else CountVectorizer
+        if given != "text":
+            kind = TfidfVectorizer if given == "tfidf" else CountVectorizer
             words = kind(token_pattern=r"\S+", lowercase=False)
             self.estimator = make_pipeline(words, self.estimator)
         random.seed(seed)

@@ -1,63 +1,97 @@
-"""The linear classifiers that stand on sentence vectors."""
+"""The linear classifiers that stand on sentence vectors, and their solvers."""
 
 import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from gele_ray.encoders.sentences import piece_vectors_of
 from gele_ray.features.featurizer import Features
-from gele_ray.models.embeddings.each_label import fit_each_label
-from gele_ray.models.embeddings.softmax import fit_softmax
-from gele_ray.models.embeddings.vectors import vectors_of
-from gele_ray.models.linear.base import LinearClassifier
-from gele_ray.models.linear.svm import weights_of
+from gele_ray.models.classifier import SCORES_AT_ONCE, Arrays, slices
+from gele_ray.models.linear.base import LinearClassifier, weights_of
 from gele_ray.models.training_set import TrainingSet
-from gele_ray.task.tasks import Task
+from gele_ray.task.tasks import ClassWeight, Task
 
 MAX_ITERATIONS = 500
 TOLERANCE = 1e-5  # the gradient is a mean over the rows, so the usual one stops large sets early
+PIECE_ITERATIONS, PIECE_TOLERANCE = 150, 1e-4
 SCIKIT_LEARN_UP_TO = 1 << 28  # texts times classes, of which it holds several arrays
+LOSSES_AT_ONCE = 1 << 24  # texts times labels
+SHARPNESS = 5.0  # of the soft maximum over a text's pieces: towards 0 it is the mean
 COSINE_SCALE = 20.0  # turns cosines into logits, as in the training of most sentence encoders
+
+Floats = NDArray[Any]
 
 
 class LogisticClassifier(LinearClassifier):
     """Logistic regression on vectors that are centred and scaled to a mean square length of 1.
 
     One number scales every dimension, so the encoder's geometry stays, and a value of C means
-    the same for every encoder.
+    the same for every encoder, and for whole texts and their pieces.
     """
 
-    def __init__(self, task: Task, **settings: Any) -> None:
+    def __init__(
+        self, task: Task, C: float, class_weight: ClassWeight, in_pieces: bool = False
+    ) -> None:
         super().__init__(task)
-        self.settings = settings
+        self.C, self.class_weight, self.in_pieces = C, class_weight, in_pieces
 
     def fit(self, train: TrainingSet) -> Any:
-        from sklearn.exceptions import ConvergenceWarning
-        from sklearn.linear_model import LogisticRegression
-
-        vectors = vectors_of(train.features)
+        vectors, inputs = self._read(train.features)
         centre = vectors.mean(axis=0, dtype=np.float64).astype(np.float32)
-        scale = np.sqrt(vectors.var(axis=0, dtype=np.float64).sum()) or 1
-        self.arrays = {"centre": centre, "scale": np.array([scale], dtype=np.float32)}
-        inputs = self.inputs(train.features)
-        if not self.task.classes_compete:
-            fitted = fit_each_label(inputs, train.labels, steps=MAX_ITERATIONS, **self.settings)
-        elif len(inputs) * self.task.classes > SCIKIT_LEARN_UP_TO:
-            fitted = fit_softmax(
-                inputs, train.labels, steps=MAX_ITERATIONS, tol=TOLERANCE, **self.settings
-            )
-        else:
-            regression = LogisticRegression(max_iter=MAX_ITERATIONS, tol=TOLERANCE, **self.settings)
-            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                fitted = weights_of(regression.fit(inputs, train.labels))
-        self.keep_linear(fitted)
+        # `var` takes a copy in float64, for which a long text's pieces are too many.
+        variance = 0 if self.in_pieces else vectors.var(axis=0, dtype=np.float64).sum()
+        vectors -= centre
+        if self.in_pieces:
+            variance = np.einsum("ij,ij->i", vectors, vectors).mean(dtype=np.float64)
+        self.arrays = {"centre": centre, "scale": np.array([np.sqrt(variance) or 1], np.float32)}
+        vectors /= self.arrays["scale"]
+        self.keep_linear(self._solved(inputs, train))
         return inputs
 
     def inputs(self, features: Features) -> Any:
-        return (vectors_of(features) - self.arrays["centre"]) / self.arrays["scale"]
+        vectors, inputs = self._read(features)
+        vectors -= self.arrays["centre"]
+        vectors /= self.arrays["scale"]
+        return inputs
 
     def text_vectors(self, features: Features) -> Any:
-        return self.inputs(features)
+        inputs = self.inputs(features)
+        return np.add.reduceat(inputs.vectors, inputs.bounds[:-1]) if self.in_pieces else inputs
+
+    def margins(self, inputs: Any) -> Any:
+        if not self.in_pieces:
+            return super().margins(inputs)
+        parts = (inputs[texts] for texts in inputs.parts(self.task.classes))
+        logits = np.concatenate([part.pooled(self.arrays["coefficients"])[0] for part in parts])
+        return logits + self.arrays["intercepts"]
+
+    def _read(self, features: Features) -> tuple[Floats, Any]:
+        """Returns a copy of all vectors, and the same by texts."""
+        if not self.in_pieces:
+            return (vectors := features.matrix("vector")), vectors
+        pieces = TextsInPieces(*piece_vectors_of(features))
+        return pieces.vectors, pieces
+
+    def _solved(self, inputs: Any, train: TrainingSet) -> Arrays:
+        from sklearn.exceptions import ConvergenceWarning
+        from sklearn.linear_model import LogisticRegression
+
+        labels, C, weight = train.labels, self.C, self.class_weight
+        if self.in_pieces:
+            return fit_pooled(inputs, train.weighted(weight), C)
+        if not self.task.classes_compete:
+            return fit_each_label(inputs, labels, C, weight, MAX_ITERATIONS)
+        if len(inputs) * self.task.classes > SCIKIT_LEARN_UP_TO:
+            return fit_softmax(inputs, labels, C, weight, MAX_ITERATIONS, TOLERANCE)
+        solver = LogisticRegression(
+            C=C, class_weight=weight, max_iter=MAX_ITERATIONS, tol=TOLERANCE
+        )
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            return weights_of(solver.fit(inputs, labels))
 
 
 class NearestDescription(LinearClassifier):
@@ -67,5 +101,143 @@ class NearestDescription(LinearClassifier):
         return self.inputs(train.features)  # nothing is learnt from them
 
     def inputs(self, features: Features) -> Any:
-        vectors = vectors_of(features)
+        vectors = features.matrix("vector")
         return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-12)
+
+
+@dataclass(frozen=True)
+class TextsInPieces:
+    """The vectors of some texts' pieces. It slices by texts, as a matrix of their rows would.
+
+    Each piece gets its own logits, and a text's are their soft maximum. So one sentence can decide,
+    which a mean of the vectors would drown. With small weights it is that mean.
+    """
+
+    vectors: Floats  # (pieces, width)
+    bounds: NDArray[np.int64]  # (texts + 1,)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.bounds) - 1, self.vectors.shape[1]
+
+    def __getitem__(self, texts: slice) -> "TextsInPieces":
+        bounds = self.bounds[texts.start : texts.stop + 1]
+        return TextsInPieces(self.vectors[bounds[0] : bounds[-1]], bounds - bounds[0])
+
+    def parts(self, classes: int) -> Iterator[slice]:
+        return slices(self.shape[0], SCORES_AT_ONCE // (classes * int(np.diff(self.bounds).max())))
+
+    def pooled(self, coefficients: Floats) -> tuple[Floats, Floats]:
+        """Returns the texts' logits, (texts, classes), and each piece's part in them."""
+        starts, counts = self.bounds[:-1], np.diff(self.bounds)
+        logits = SHARPNESS * (self.vectors @ coefficients)  # (pieces, classes)
+        highest = np.maximum.reduceat(logits, starts)
+        parts = np.exp((logits - highest.repeat(counts, axis=0)).clip(min=-30))  # no denormals
+        totals = np.add.reduceat(parts, starts)
+        pooled = (highest + np.log(totals / counts[:, None])) / SHARPNESS
+        return pooled, parts / totals.repeat(counts, axis=0)
+
+
+def fit_pooled(pieces: TextsInPieces, train: TrainingSet, C: float) -> Arrays:
+    """Minimises the task's loss of the pooled logits."""
+    (rows, width), classes = pieces.shape, train.task.classes
+
+    def add_loss(point: Floats, loss: float, gradient: Floats) -> float:
+        for texts in pieces.parts(classes):
+            part = pieces[texts]
+            logits, shares = part.pooled(point[:-1].astype(np.float32))
+            added, slopes = train.task.loss_and_slopes(logits + point[-1], train.labels[texts])
+            shares *= slopes.astype(np.float32).repeat(np.diff(part.bounds), axis=0)
+            gradient += np.r_[part.vectors.T @ shares, [slopes.sum(axis=0)]]
+            loss += added
+        return loss
+
+    start = np.zeros((width + 1, classes))
+    return _minimised(add_loss, start, C, rows, maxiter=PIECE_ITERATIONS, gtol=PIECE_TOLERANCE)
+
+
+def fit_softmax(
+    inputs: Floats, labels: Floats, C: float, class_weight: ClassWeight, steps: int, tol: float
+) -> Arrays:
+    """Minimises the loss of scikit-learn's `LogisticRegression`, with its solver and its stop, but
+    never holds every text's score for every class."""
+    from sklearn.utils.class_weight import compute_sample_weight
+
+    (rows, width), classes = inputs.shape, int(labels.max()) + 1
+    weights = compute_sample_weight(class_weight, labels).astype(np.float32)
+
+    def add_loss(point: Floats, loss: float, gradient: Floats) -> float:
+        single = point.astype(np.float32)
+        for part in slices(rows, SCORES_AT_ONCE // classes):
+            logits = inputs[part] @ single[:-1] + single[-1]
+            logits -= logits.max(axis=1, keepdims=True)
+            true, slopes = (np.arange(len(logits)), labels[part]), np.exp(logits)
+            totals = slopes.sum(axis=1)
+            loss += (weights[part] * (np.log(totals) - logits[true])).sum(dtype=np.float64)
+            slopes *= (weights[part] / totals)[:, None]
+            slopes[true] -= weights[part]
+            gradient[:-1] += inputs[part].T @ slopes
+            gradient[-1] += slopes.sum(axis=0)
+        return loss
+
+    stop: dict[str, Any] = {"maxiter": steps, "gtol": tol, "ftol": 64 * np.finfo(float).eps}
+    return _minimised(add_loss, np.zeros((width + 1, classes)), C, rows, maxls=50, **stop)
+
+
+def fit_each_label(
+    inputs: Floats, labels: Floats, C: float, class_weight: ClassWeight, steps: int
+) -> Arrays:
+    """Gives scikit-learn's one-vs-rest fit, but each step reads the inputs once for all labels."""
+    from scipy.special import expit
+
+    rows, width = inputs.shape
+    positives = labels.sum(axis=0).clip(0.5, rows - 0.5)
+    sizes = np.stack([positives, rows - positives])
+    of_positive, of_negative = (rows / 2 / sizes).astype(np.float32)
+    # A rare label's loss is flat. Scaling its variables gives all labels a like curvature.
+    rate = np.full(len(positives), 0.5) if class_weight else positives / rows
+    scale = (rows * rate * (1 - rate) / width + 1 / C) ** -0.5
+    scales = np.r_[np.tile(scale, (width, 1)), [(rows * rate * (1 - rate)) ** -0.5]]
+
+    def add_loss(point: Floats, loss: float, gradient: Floats) -> float:
+        single = point.astype(np.float32)
+        for part in slices(rows, LOSSES_AT_ONCE // labels.shape[1]):
+            signs = np.where(labels[part], np.float32(-1), np.float32(1))
+            weights = np.where(labels[part], of_positive, of_negative) if class_weight else 1
+            against = signs * (inputs[part] @ single[:-1] + single[-1])
+            losses = np.maximum(against, 0) + np.log1p(np.exp(-np.abs(against)))
+            slopes = weights * signs * expit(against)
+            gradient[:-1] += inputs[part].T @ slopes
+            gradient[-1] += slopes.sum(axis=0, dtype=np.float64)
+            loss += (weights * losses).sum(dtype=np.float64)
+        return loss
+
+    start = np.r_[np.zeros((width, len(rate))), [np.log(rate / (1 - rate))]]
+    return _minimised(add_loss, start, C, scales=scales, maxiter=steps, ftol=1e-7)
+
+
+def _minimised(
+    add_loss: Callable[[Floats, float, Floats], float],
+    start: Floats,
+    C: float,
+    rows: int = 1,
+    scales: Floats | float = 1.0,
+    **options: Any,
+) -> Arrays:
+    """Runs L-BFGS over a point, (width + 1, classes) with the intercepts last, in `scales`.
+
+    `add_loss` gets a point with its penalty and that one's gradient, and adds the texts' to both.
+    The solver sees their sums divided by `rows`.
+    """
+    from scipy.optimize import minimize
+
+    def loss_and_gradient(flat: Floats) -> tuple[float, Floats]:
+        point = flat.reshape(start.shape) * scales
+        gradient = np.r_[point[:-1] / C, [np.zeros(start.shape[1])]]
+        loss = add_loss(point, (point[:-1] ** 2).sum() / (2 * C), gradient)
+        return float(loss) / rows, (gradient * scales).ravel() / rows
+
+    first = (start / scales).ravel()
+    found = minimize(loss_and_gradient, first, jac=True, method="L-BFGS-B", options=options)
+    fitted = found.x.reshape(start.shape) * scales
+    return {"coefficients": fitted[:-1].T, "intercepts": fitted[-1]}

@@ -12,7 +12,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from gele_ray.models.products import add_linear, add_weight_gradient, linear
+from gele_ray.encoders.products import add_linear, add_weight_gradient, linear
 
 # Sequences stepped together: few enough for a CPU's cache, many enough to fill a GPU.
 CHUNK = {"cpu": 768, "cuda": 16_384}

@@ -1,8 +1,8 @@
-"""What the bag-of-words baselines share: counting words, and predicting from the counts."""
+"""The baselines on bags of words, with the cross-context paper's search spaces."""
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,9 +10,17 @@ from numpy.typing import NDArray
 from gele_ray.features.featurizer import Features, Featurizer
 from gele_ray.features.tokenizers import SpacyWords
 from gele_ray.features.vocabulary import RESERVED, Vocabulary, WordIds
-from gele_ray.models.classifier import Arrays
-from gele_ray.models.linear.base import LinearClassifier, LinearModel
+from gele_ray.models.classifier import SCORES_AT_ONCE, Arrays
+from gele_ray.models.contract import FittedPerClass
+from gele_ray.models.linear.base import (
+    LinearClassifier,
+    LinearModel,
+    fit_svm,
+    is_pruned,
+    pruned_margins,
+)
 from gele_ray.models.settings import setting
+from gele_ray.models.spaces import Choice, Space
 from gele_ray.models.training_set import TrainingSet
 from gele_ray.task.tasks import ClassWeight, Task
 
@@ -98,3 +106,128 @@ def _count_matrix(texts: WordIds, words: int) -> Any:
     counts = csr_matrix(parts, shape=(len(texts.offsets) - 1, words), copy=True)
     counts.sum_duplicates()
     return counts
+
+
+@dataclass(frozen=True, kw_only=True)
+class LinearSvm(BagOfWords, FittedPerClass):
+    """A linear SVM on tf-idf. Its class scores are a softmax of margins, so not calibrated."""
+
+    family = "linear_svm"
+    method = "a linear SVM (Pedregosa et al. 2011) on the tf-idf of words"
+    tf_idf = True
+
+    loss: Literal["hinge", "squared_hinge"] = "squared_hinge"
+    tol: float = setting(1e-4, above=0)
+    C: float = setting(1.0, above=0)
+
+    def default_space(self) -> Space:
+        return {
+            "C": Choice([0.5, 1.0]),
+            "loss": Choice(["hinge", "squared_hinge"]),
+            "tol": Choice([1e-2, 1e-3, 1e-4]),
+        }
+
+    def fit(self, inputs: Any, labels: NDArray[np.int64]) -> Arrays:
+        settings = {"loss": self.loss, "tol": self.tol, "C": self.C}
+        return fit_svm(inputs, labels, class_weight=self.class_weight, **settings)
+
+    def margins(self, inputs: Any, arrays: Arrays) -> NDArray[Any]:
+        if is_pruned(arrays):
+            return pruned_margins(inputs, arrays)
+        return np.asarray(inputs @ arrays["coefficients"].T + arrays["intercepts"])
+
+    def class_flops(self, words: float) -> float:
+        return 3e3 * words
+
+
+@dataclass(frozen=True, kw_only=True)
+class NaiveBayes(BagOfWords, FittedPerClass):
+    """Multinomial Naive Bayes on word counts."""
+
+    family = "naive_bayes"
+    method = "multinomial Naive Bayes on word counts"
+    tf_idf = False
+
+    alpha: float = setting(1.0, least=0)
+    fit_prior: bool = True
+
+    def default_space(self) -> Space:
+        return {"alpha": Choice([0.0, 0.25, 0.5, 0.75, 1.0]), "fit_prior": Choice([True, False])}
+
+    def class_flops(self, words: float) -> float:
+        return 500 + 30 * words  # only to score the text
+
+    def fit(self, inputs: Any, labels: NDArray[np.int64]) -> Arrays:
+        """scikit-learn's `MultinomialNB`, without its dense arrays of classes by rows or words.
+
+        A word's log-probability in a class is that of an unseen word, `unseen`, plus a gain that
+        is 0 unless the class has seen it. The gains are a sparse matrix, (words, classes).
+        """
+        from scipy.sparse import csr_matrix
+        from sklearn.utils.class_weight import compute_sample_weight
+
+        # At exactly 0, a word unseen in a class has probability 0, and some texts get no class.
+        alpha, (rows, words) = max(self.alpha, 1e-10), inputs.shape
+        if labels.ndim == 2:
+            return self._fit_each_label(inputs, labels, alpha)
+        weights = compute_sample_weight(self.class_weight, labels)
+        members = csr_matrix((weights, (np.arange(rows), labels)))
+        counts, sizes = (inputs.T @ members).tocsr(), np.bincount(labels, weights)
+        totals = np.asarray(counts.sum(axis=0)).ravel() + alpha * words
+        return {
+            "gains": np.log1p(counts.data / alpha),
+            "gain_classes": counts.indices,
+            "gain_starts": counts.indptr,
+            "unseen": np.log(alpha / totals),
+            "intercepts": np.log(sizes / rows) if self.fit_prior else np.zeros(len(sizes)),
+        }
+
+    def _fit_each_label(self, inputs: Any, labels: NDArray[Any], alpha: float) -> Arrays:
+        """A two-class `MultinomialNB` for each label, as sparse counts, (words, labels)."""
+        from scipy.sparse import csr_matrix
+
+        counts = (inputs.T @ csr_matrix(labels, dtype=np.float64)).tocsr()
+        totals = np.asarray(inputs.sum(axis=0)).ravel()
+        rows = labels.sum(axis=0).clip(0.5, len(labels) - 0.5)
+        # Each of these is (2, labels): for the texts with the label, and for those without it.
+        sizes = np.stack([rows, len(labels) - rows])
+        weights = len(labels) / 2 / sizes if self.class_weight else np.ones_like(sizes)
+        label_words = np.asarray(counts.sum(axis=0)).ravel()
+        words = weights * np.stack([label_words, totals.sum() - label_words]) + alpha * len(totals)
+        has_prior = self.fit_prior and not self.class_weight
+        return {
+            "counts": counts.data,
+            "count_labels": counts.indices,
+            "count_starts": counts.indptr,
+            "word_totals": totals,
+            "smoothing": alpha / weights,
+            "each_word": np.log(weights[0] / words[0]) - np.log(weights[1] / words[1]),
+            "intercepts": np.log(sizes[0] / sizes[1]) if has_prior else np.zeros(len(rows)),
+        }
+
+    def margins(self, inputs: Any, arrays: Arrays) -> NDArray[np.float64]:
+        from scipy.sparse import csr_matrix
+
+        if "counts" in arrays:
+            return _log_odds(inputs, arrays)
+        parts = arrays["gains"], arrays["gain_classes"], arrays["gain_starts"]
+        gains = csr_matrix(parts, shape=(inputs.shape[1], len(arrays["unseen"])))
+        lengths = np.asarray(inputs.sum(axis=1))
+        found = (inputs @ gains).toarray() + lengths * arrays["unseen"] + arrays["intercepts"]
+        return np.asarray(found)
+
+
+def _log_odds(inputs: Any, arrays: Arrays) -> NDArray[np.float64]:
+    """Each text's log-odds of each label. Dense weights are made for a few words at a time."""
+    from scipy.sparse import csr_matrix
+
+    labels, smoothing = len(arrays["intercepts"]), arrays["smoothing"]
+    parts = arrays["counts"], arrays["count_labels"], arrays["count_starts"]
+    counts = csr_matrix(parts, shape=(inputs.shape[1], labels))
+    found = np.asarray(inputs.sum(axis=1)) * arrays["each_word"] + arrays["intercepts"]
+    used, by_word, size = np.unique(inputs.indices), inputs.tocsc(), SCORES_AT_ONCE // labels
+    for words in np.split(used, range(size, len(used), size)):
+        inside = counts[words].toarray()
+        outside = arrays["word_totals"][words, None] - inside
+        found += by_word[:, words] @ np.log((inside + smoothing[0]) / (outside + smoothing[1]))
+    return np.asarray(found)

@@ -1,6 +1,7 @@
-"""What all linear models share: they are fitted in one step, and their state is a few arrays."""
+"""What linear models share: they are fitted in one step, often as an SVM, and are a few arrays."""
 
 from abc import abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,12 +10,17 @@ from numpy.typing import NDArray
 
 from gele_ray.common.hardware import Hardware
 from gele_ray.features.featurizer import Features
-from gele_ray.models.classifier import SCORES_AT_ONCE, Arrays, Classifier, Learner
+from gele_ray.models.classifier import SCORES_AT_ONCE, Arrays, Classifier, Learner, slices
 from gele_ray.models.contract import Model, Schedule
-from gele_ray.models.linear.svm import is_pruned, pruned_margins
 from gele_ray.models.training_set import TrainingSet
 from gele_ray.task.decision import Decision
-from gele_ray.task.tasks import Task
+from gele_ray.task.tasks import ClassWeight, Targets, Task
+
+# Both count features times classes, and both decide results.
+DENSE_UP_TO = 1 << 28  # scikit-learn holds 16 bytes for each
+KEPT_WEIGHTS = 1 << 26  # of a larger model
+
+Fitted = tuple[NDArray[np.float64], float]  # one class's coefficients and intercept
 
 
 @dataclass(frozen=True)
@@ -62,11 +68,9 @@ class LinearClassifier(Learner):
 
     def step(self, rows: NDArray[np.int64]) -> float:
         """Fits all rows at once. The loss is the number of them that the fit gets wrong."""
-        inputs, size = self.fit(self.train), max(SCORES_AT_ONCE // self.task.classes, 1)
-        parts = (inputs[first : first + size] for first in range(0, inputs.shape[0], size))
-        predicted = np.concatenate(
-            [Decision(self.task).answers(self._scores(part)) for part in parts]
-        )
+        inputs, answers = self.fit(self.train), Decision(self.task).answers
+        parts = slices(inputs.shape[0], SCORES_AT_ONCE // self.task.classes)
+        predicted = np.concatenate([answers(self._scores(inputs[part])) for part in parts])
         return self.train.errors_in(predicted)
 
     def probabilities(self, features: Features) -> NDArray[np.float32]:
@@ -101,3 +105,79 @@ class LinearClassifier(Learner):
             "parameters": sum(self.arrays[name].size for name in fitted),
             "model_bytes": sum(array.nbytes for array in self.weights().values()),
         }
+
+
+def fit_svm(inputs: Any, labels: Targets, class_weight: ClassWeight, **settings: Any) -> Arrays:
+    """Gives `intercepts` and dense `coefficients`, or else what `pruned_margins` reads."""
+    from sklearn.svm import LinearSVC
+
+    # The problem is convex: a seed would only reorder the solver's steps.
+    svm = LinearSVC(random_state=0, max_iter=10_000, class_weight=class_weight, **settings)
+    features = inputs.shape[1]
+    classes = labels.shape[1] if labels.ndim == 2 else int(labels.max()) + 1
+    if features * classes > DENSE_UP_TO:
+        return _pruned(_each_class(svm, inputs, labels, classes), classes, features)
+    if labels.ndim == 1:
+        return weights_of(svm.fit(inputs, labels))
+    # Stored as (features, labels), which is how they are multiplied.
+    coefficients, intercepts = np.zeros((features, classes), dtype=np.float32).T, np.zeros(classes)
+    for label, fitted in enumerate(_each_class(svm, inputs, labels, classes)):
+        coefficients[label], intercepts[label] = fitted
+    return {"coefficients": coefficients, "intercepts": intercepts}
+
+
+def _each_class(svm: Any, inputs: Any, labels: Targets, classes: int) -> Iterator[Fitted]:
+    """Fits each class against the rest, as scikit-learn does, but holds one at a time."""
+    inputs = inputs.astype(np.float64, copy=False)  # or every fit would convert them
+    balances_classes = labels.ndim == 1 and svm.class_weight is not None
+    for number in range(classes):
+        members = labels[:, number] if labels.ndim == 2 else labels == number
+        if members.all() or not members.any():
+            yield np.zeros(inputs.shape[1]), 1.0 if members[0] else -1.0
+            continue
+        if balances_classes:  # with several classes, scikit-learn leaves the rest unweighted
+            svm.class_weight = {True: len(labels) / classes / members.sum(), False: 1.0}
+        svm.fit(inputs, members)
+        yield svm.coef_[0], svm.intercept_[0]
+
+
+def _pruned(fits: Iterator[Fitted], classes: int, features: int) -> Arrays:
+    """Keeps each class's largest weights, as a sparse matrix, (features, classes)."""
+    from scipy.sparse import csc_matrix
+
+    kept, intercepts = min(KEPT_WEIGHTS // classes, features), np.zeros(classes, np.float32)
+    values, places = np.zeros((classes, kept), np.float32), np.zeros((classes, kept), np.int32)
+    for number, (coefficients, intercept) in enumerate(fits):
+        places[number] = np.argpartition(-np.abs(coefficients), kept - 1)[:kept]
+        values[number], intercepts[number] = coefficients[places[number]], intercept
+    starts = kept * np.arange(classes + 1, dtype=np.int32)
+    matrix = csc_matrix((values.ravel(), places.ravel(), starts), (features, classes))
+    matrix.eliminate_zeros()
+    by_feature = matrix.tocsr()
+    return {
+        "kept_weights": by_feature.data,
+        "kept_classes": by_feature.indices,
+        "kept_starts": by_feature.indptr,
+        "intercepts": intercepts,
+    }
+
+
+def is_pruned(arrays: Arrays) -> bool:
+    return "kept_weights" in arrays
+
+
+def pruned_margins(inputs: Any, arrays: Arrays) -> NDArray[np.float32]:
+    """(texts, features) -> (texts, classes)."""
+    from scipy.sparse import csr_matrix
+
+    parts = arrays["kept_weights"], arrays["kept_classes"], arrays["kept_starts"]
+    weights = csr_matrix(parts, shape=(inputs.shape[1], len(arrays["intercepts"])))
+    return np.asarray((inputs.astype(np.float32) @ weights).toarray() + arrays["intercepts"])
+
+
+def weights_of(fitted: Any) -> Arrays:
+    """`coefficients`, (classes, features), and `intercepts`, (classes,)."""
+    parts = {"coefficients": fitted.coef_, "intercepts": fitted.intercept_}
+    if len(fitted.coef_) == 1:  # two classes share one margin
+        parts = {name: np.concatenate([-part, part]) / 2 for name, part in parts.items()}
+    return parts

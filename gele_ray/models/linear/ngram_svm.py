@@ -8,12 +8,9 @@ import numpy as np
 
 from gele_ray.data.corpus import Split
 from gele_ray.features.featurizer import Features, Featurizer
-from gele_ray.features.ngrams import IDS_OF_A_KIND, NgramCounts, count_matrix
-from gele_ray.features.symbols import symbols_matter
-from gele_ray.models.capabilities import AdaptsToData, FittedPerClass
-from gele_ray.models.contract import Model
-from gele_ray.models.linear.base import LinearClassifier, LinearModel
-from gele_ray.models.linear.svm import fit_svm
+from gele_ray.features.ngrams import IDS_OF_A_KIND, NgramCounts, count_matrix, symbols_matter
+from gele_ray.models.contract import AdaptsToData, FittedPerClass, Model
+from gele_ray.models.linear.base import LinearClassifier, LinearModel, fit_svm
 from gele_ray.models.settings import setting
 from gele_ray.models.spaces import Choice, Space
 from gele_ray.models.training_set import TrainingSet

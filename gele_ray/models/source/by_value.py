@@ -18,9 +18,9 @@ from typing import Any
 import numpy as np
 
 from gele_ray.common.errors import InputError
-from gele_ray.models.source import functions
+from gele_ray.models.source import definitions
+from gele_ray.models.source.contents import reduced
 from gele_ray.models.source.definitions import Definition, is_installed, is_tensor, library_name
-from gele_ray.models.source.pickling import reduced
 from gele_ray.models.source.slicing import NoLiteralError, Part, Slicer
 
 _LITERALS = (type(None), bool, int, float, str, bytes, range, list, tuple, set, frozenset, dict)
@@ -176,12 +176,12 @@ class ValueSlicer(Slicer):
 def _definition(value: Any) -> Definition:
     if not _is_users_function(value):
         return Definition.of(value)
-    if (node := functions.syntax_of(value)) is None:
+    if (node := definitions.syntax_of(value)) is None:
         raise InputError(f"the source of {value.__qualname__} cannot be found")
     if value.__name__.isidentifier():
         node.name = value.__name__
     found = Definition(node, ast.Module([], []), value.__globals__, {})
-    return replace(found, enclosed=functions.enclosed_values(value))
+    return replace(found, enclosed=definitions.enclosed_values(value))
 
 
 def _is_users_function(value: Any) -> bool:

@@ -4,19 +4,25 @@ Training runs a copy of the real object. An export cannot hold a pickle, so it h
 is accepted only if importing it gives an object with the same contents.
 """
 
+import atexit
+import importlib.util
 import pickle
-from contextlib import suppress
+import shutil
+import sys
+import tempfile
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from gele_ray.common.errors import InputError
 from gele_ray.common.hashing import digest
-from gele_ray.models.source import package
 from gele_ray.models.source.by_value import ValueSlicer
-from gele_ray.models.source.contents import Contents
+from gele_ray.models.source.contents import Contents, pickled
 from gele_ray.models.source.definitions import library_name
-from gele_ray.models.source.pickling import pickled
 from gele_ray.models.source.slicing import ENTRY_FILE, Slicer, entry_for_class
 
 LISTED_ARRAY_BYTES = 20 << 20  # larger arrays are not written out number by number
@@ -45,7 +51,7 @@ class Code:
             source = _Source.of(value, contents)
             definitions = [definition for _, definition in contents.definitions]
             homes = [source.homes.get(key) for key, _ in contents.definitions]
-            copy = pickled((value, definitions, homes), definitions, contents.used)
+            copy = pickled((value, definitions, homes), contents)
         except Exception as error:
             cause = str(error) if isinstance(error, InputError) else repr(error)
             raise InputError(f"{title} cannot be used in a row: {cause}.") from None
@@ -91,11 +97,11 @@ class Code:
     def load(self) -> Any:
         """Returns a new copy of the object, or what its source gives if that is all there is."""
         if self.copy is None:
-            return package.imported(self.files)
+            return _imported(self.files)
         value, definitions, homes = pickle.loads(self.copy)
         for definition, home in zip(definitions, homes, strict=True):
             if home:  # skops saves a class or a function by name, and must find it in the source
-                definition.__module__ = f"{package.package_name(self.files)}.{home[0]}"
+                definition.__module__ = f"{_package_name(self.files)}.{home[0]}"
                 definition.__name__ = home[1]
         return value
 
@@ -120,7 +126,7 @@ class _Source:
     @classmethod
     def _checked(cls, slicer: Slicer, value: Any, contents: Contents) -> "_Source":
         files = slicer.files(value)
-        with package.imported_afresh(files) as rebuilt:
+        with _imported_afresh(files) as rebuilt:
             found = Contents(rebuilt)
         if found.key != contents.key:
             if lost := set(contents.without_source) - set(found.without_source):
@@ -150,3 +156,47 @@ def _title(value: Any) -> str:
     if isinstance(value, partial):
         return _title(value.func)
     return str(getattr(value, "__name__", type(value).__name__)).strip("<>")
+
+
+def _package_name(files: dict[str, str]) -> str:
+    """It follows from the content, as skops records a class by its module's name."""
+    return f"gele_ray_own_{digest(files)}"
+
+
+def _imported(files: dict[str, str]) -> Any:
+    """Returns the object from its source, a package with a function `entry`, imported once."""
+    if (name := _package_name(files)) not in sys.modules:
+        folder = Path(tempfile.mkdtemp(prefix="gele-ray-source-"))
+        atexit.register(shutil.rmtree, folder, ignore_errors=True)
+        _import(name, files, folder)
+    return sys.modules[name].entry()
+
+
+@contextmanager
+def _imported_afresh(files: dict[str, str]) -> Iterator[Any]:
+    """Yields the object from an import that nothing has used before, and then forgets that."""
+    name = f"gele_ray_trial_{uuid.uuid4().hex}"
+    with tempfile.TemporaryDirectory(prefix="gele-ray-source-") as folder:
+        _import(name, files, Path(folder))
+        try:
+            yield sys.modules[name].entry()
+        finally:
+            _forget(name)
+
+
+def _import(name: str, files: dict[str, str], folder: Path) -> None:
+    for file, source in files.items():
+        (folder / Path(file).name).write_text(source, encoding="utf-8")
+    spec = importlib.util.spec_from_file_location(name, folder / ENTRY_FILE)
+    assert spec and spec.loader
+    sys.modules[name] = importlib.util.module_from_spec(spec)
+    try:
+        spec.loader.exec_module(sys.modules[name])
+    except BaseException:
+        _forget(name)
+        raise
+
+
+def _forget(package: str) -> None:
+    for name in [name for name in sys.modules if name.partition(".")[0] == package]:
+        del sys.modules[name]

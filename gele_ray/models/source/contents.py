@@ -1,11 +1,18 @@
-"""Hashes all that a user's object holds: its code, and every value that the code can reach."""
+"""All that a user's object holds: its code, and every value that the code can reach.
+
+That is hashed for run ids, and pickled so that a worker needs no file.
+"""
 
 import ast
 import builtins
 import copy
+import functools
 import hashlib
+import io
+import pkgutil
 import sys
-from collections.abc import Iterator
+import threading
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from importlib import import_module
 from importlib.util import find_spec
@@ -13,14 +20,14 @@ from pathlib import Path, PurePath
 from types import FunctionType, ModuleType
 from typing import Any
 
+import cloudpickle
 import numpy as np
 
 from gele_ray.common import cache
 from gele_ray.common.errors import InputError
 from gele_ray.common.hashing import digest
-from gele_ray.models.source import functions
+from gele_ray.models.source import definitions
 from gele_ray.models.source.definitions import is_installed, is_tensor, is_users, library_name
-from gele_ray.models.source.pickling import reduced
 from gele_ray.models.source.spelling import portable_source
 
 _PLAIN = (type(None), bool, int, float, complex, str, range, type(...))
@@ -32,6 +39,9 @@ _BOOKKEEPING = {
     *("__qualname__", "__signature__", "__slotnames__", "__static_attributes__", "__weakref__"),
     *("__wrapped__", "_abc_impl"),
 }
+
+_LOCKS = {type(threading.Lock()): threading.Lock, type(threading.RLock()): threading.RLock}
+_DEFAULT_CACHE_SIZE = 128
 
 
 class Contents:
@@ -116,7 +126,7 @@ class Contents:
         return ["object", *(self._hash(list(p) if isinstance(p, Iterator) else p) for p in parts)]
 
     def _function(self, function: FunctionType) -> list[Any]:
-        code, variables = function.__code__, functions.enclosed_values(function)
+        code, variables = function.__code__, definitions.enclosed_values(function)
         attributes = {k: v for k, v in vars(function).items() if k not in _BOOKKEEPING}
         held = self._hash([function.__defaults__, function.__kwdefaults__, attributes])
         if is_installed(code.co_filename):  # such as a library's decorator around the user's code
@@ -124,21 +134,21 @@ class Contents:
 
         _refuse_inner_imports(function)
         self._folders.add(Path(code.co_filename).parent)
-        for constant in functions.arguments_of("LOAD_CONST", code):
+        for constant in definitions.arguments_of("LOAD_CONST", code):
             self._hash(constant)  # it may name a file
-        names = set(functions.arguments_of("LOAD_GLOBAL", code))
-        names |= set(functions.arguments_of("LOAD_NAME", code)) & function.__globals__.keys()
-        if node := functions.syntax_of(function):
+        names = set(definitions.arguments_of("LOAD_GLOBAL", code))
+        names |= set(definitions.arguments_of("LOAD_NAME", code)) & function.__globals__.keys()
+        if node := definitions.syntax_of(function):
             node = _without_evaluated_parts(node)
             says, uses = portable_source(node), list(_dotted_names(node))
             names &= {use[0] for use in uses}  # not those that only annotations have
         else:
-            listed = functions.instructions(code)
+            listed = definitions.instructions(code)
             says = digest([[name, self._hash(argument)] for name, argument in listed])
             uses = [[name] for name in (*names, *variables)]
             self.without_source.append(function.__qualname__)
         for name in names - set(dir(builtins)) - function.__globals__.keys():
-            if name not in functions.arguments_of("STORE_GLOBAL", code):
+            if name not in definitions.arguments_of("STORE_GLOBAL", code):
                 raise InputError(f"it uses `{name}`, which is not defined before its row is")
         variables |= {name: function.__globals__[name] for name in names & {*function.__globals__}}
         return ["function", says, held, self._variables(variables, uses)]
@@ -205,9 +215,65 @@ def _dotted_names(node: ast.AST) -> Iterator[list[str]]:
 
 
 def _refuse_inner_imports(function: FunctionType) -> None:
-    for top in functions.imported_packages(function.__code__):
+    for top in definitions.imported_packages(function.__code__):
         if not top or (find_spec(top) and is_users(import_module(top).__name__)):
             raise InputError(
                 f"it imports `{top or '.'}` inside a function. Move that import to the top of the "
                 "file, so that the code is hashed and sent to the workers"
             )
+
+
+def reduced(value: Any) -> tuple[Any, ...] | str:
+    """Takes an object apart as pickle does: a callable, its arguments, and any state and items."""
+    reducer = cloudpickle.Pickler.dispatch_table.get(type(value))
+    return _remade(value) or (reducer(value) if reducer else value.__reduce_ex__(4))
+
+
+def _remade(value: Any) -> tuple[Any, ...] | None:
+    """How to make anew the locks and caches that cloudpickle cannot copy."""
+    if type(value) in _LOCKS:
+        return _LOCKS[type(value)], ()
+    if isinstance(value, functools.cached_property):
+        return type(value), (value.func,), {"attrname": value.attrname}
+    if isinstance(value, functools._lru_cache_wrapper):
+        size = value.cache_info().maxsize
+        is_small = size is not None and size <= _DEFAULT_CACHE_SIZE
+        return functools.lru_cache if is_small else functools.cache, (value.__wrapped__,)
+    return None
+
+
+def pickled(value: Any, contents: Contents) -> bytes:
+    """Takes the user's classes and functions along, and what is used of the user's modules."""
+    names = {definition.__module__ for _, definition in contents.definitions} & sys.modules.keys()
+    names -= cloudpickle.list_registry_pickle_by_value()
+    modules = [sys.modules[name] for name in names if is_users(name)]
+    for module in modules:
+        cloudpickle.register_pickle_by_value(module)
+    try:
+        _Pickler(content := io.BytesIO(), contents.used).dump(value)
+    finally:
+        for module in modules:
+            cloudpickle.unregister_pickle_by_value(module)
+    return content.getvalue()
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def __init__(self, file: io.BytesIO, used: Mapping[ModuleType, Collection[str]]) -> None:
+        super().__init__(file)
+        self.used = used
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, ModuleType) and value in self.used:
+            attributes = {name: vars(value)[name] for name in self.used[value]}
+            return ModuleType, (value.__name__,), attributes
+        if not isinstance(value, type) and value is not pkgutil.resolve_name:
+            # A copy of `random.shuffle` would have a generator of its own, which no seed reaches.
+            if name := library_name(value):
+                return pkgutil.resolve_name, (name,)
+            return _remade(value) or super().reducer_override(value)
+        parts = super().reducer_override(value)
+        if parts is NotImplemented or len(parts) == 2:
+            return parts
+        # Without its tracking id, loading makes a new class and leaves the user's own untouched.
+        make, (*arguments, _, extra), *state = parts
+        return make, (*arguments, None, extra), *state

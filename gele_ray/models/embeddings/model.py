@@ -1,0 +1,280 @@
+"""The rows on a sentence encoder: `Embeddings` and `ZeroShot` freeze it, and `SetFit` tunes it."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from gele_ray.common.errors import InputError, unknown
+from gele_ray.common.hardware import FINE_TUNING_GPU_SHARE, Hardware
+from gele_ray.data.corpus import Split
+from gele_ray.encoders.config import TYPICAL_TOKEN_FLOPS
+from gele_ray.encoders.files import MODULES, SentenceEncoderFiles, located
+from gele_ray.encoders.known_encoders import MINILM
+from gele_ray.encoders.sentences import PieceVectors, SentenceVectors, facts_of, prompt_of
+from gele_ray.encoders.tokens import Pieces
+from gele_ray.features.featurizer import Features, Featurizer
+from gele_ray.features.pretrained import Source
+from gele_ray.features.tokenizers import WholeText
+from gele_ray.models.classifier import Arrays, Classifier, Learner
+from gele_ray.models.contract import (
+    AdaptsToData,
+    FittedPerClass,
+    Graph,
+    HasOnnxGraph,
+    LearnsNothing,
+    Model,
+    Schedule,
+)
+from gele_ray.models.embeddings.classifiers import (
+    COSINE_SCALE,
+    LogisticClassifier,
+    NearestDescription,
+)
+from gele_ray.models.linear.base import LinearClassifier, LinearModel
+from gele_ray.models.settings import setting
+from gele_ray.models.spaces import Choice, Space
+from gele_ray.models.training_set import TrainingSet
+from gele_ray.task.tasks import ClassWeight, Task
+
+LONGEST_BY_DEFAULT = 512  # tokens
+MOST_WORDS_BY_DEFAULT = 4000
+_NUMBER = re.compile(r"(label[ _-]?)?[-+]?\d+(\.\d*)?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class SentenceEncoder(Model):
+    """A row on a Hub model's or a folder's sentence vectors. docs/models.md has the settings."""
+
+    predicts_with_pretrained = True
+    feature_settings: ClassVar[tuple[str, ...]] = ("prefix", "max_length")
+
+    encoder: str = setting(MINILM, locates=True)
+    _: KW_ONLY
+    prefix: str | None = None
+    max_length: int | None = setting(None, least=3)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "encoder", located(self.encoder))
+
+    def source(self) -> Source:
+        return SentenceEncoderFiles(self.encoder)
+
+    def resolved(self, defaults: Mapping[str, Any]) -> Self:
+        """The open settings come from the encoder, so that every dataset shares its vectors."""
+        if self.pinned is None:
+            return self
+        facts, longest = facts_of(self.pinned), None
+        if facts.architecture:
+            longest = min(facts.max_length or LONGEST_BY_DEFAULT, LONGEST_BY_DEFAULT)
+            longest = facts.architecture.within_limit(longest)
+            facts.architecture.check_length(self.max_length or longest)
+        elif self.max_length:
+            raise InputError(
+                f"{self.pinned.origin} is no transformer, and has no max_length. Leave it out."
+            )
+        prefix = prompt_of(facts, self.pinned.origin)
+        return super().resolved({"max_length": longest, "prefix": prefix})
+
+    def featurizer(self) -> Featurizer:
+        return self.sentence_vectors()
+
+    def sentence_vectors(self) -> SentenceVectors:
+        assert self.pinned and self.prefix is not None
+        return SentenceVectors(self.pinned, self.prefix, self.max_length)
+
+    def remarks(self) -> list[str]:
+        remarks = []
+        if self.prefix:
+            remarks.append(f"Each text is encoded after the prefix {self.prefix!r}.")
+        if self.pinned and MODULES not in self.pinned.names:
+            remarks.append(
+                "Its files name no pooling, so a text's vector is the mean of its tokens'."
+            )
+        return remarks
+
+
+@dataclass(frozen=True, kw_only=True)
+class Embeddings(SentenceEncoder, LinearModel, FittedPerClass, HasOnnxGraph, AdaptsToData):
+    """Logistic regression on a frozen sentence encoder's vectors.
+
+    With `max_words`, it reads so many in pieces. Long texts get that unless `max_length` is given.
+    """
+
+    family = "embeddings"
+    method = "logistic regression on a frozen sentence encoder (Reimers and Gurevych 2019)"
+    feature_settings = ("prefix", "max_length", "max_words", "piece_words")
+
+    C: float = setting(3.0, above=0)
+    class_weight: ClassWeight = None
+    max_words: int | None = setting(None, least=1, added_later=True)
+    piece_words: int = setting(50, least=1, added_later=True)
+
+    def for_data(self, train: Split) -> Model:
+        if self.max_words or self.max_length or not (limit := self.resolved({}).max_length):
+            return self
+        return self.but(max_words=MOST_WORDS_BY_DEFAULT) if train.is_often_longer(limit) else self
+
+    @property
+    def pieces(self) -> Pieces:
+        return Pieces(self.piece_words, self.max_words or 0)
+
+    def featurizer(self) -> Featurizer:
+        whole = self.sentence_vectors()
+        return PieceVectors(**vars(whole), pieces=self.pieces) if self.max_words else whole
+
+    def reading_limit(self) -> tuple[str, int] | None:
+        return ("max_words", self.max_words) if self.max_words else super().reading_limit()
+
+    def remarks(self) -> list[str]:
+        if not self.max_words:
+            return super().remarks()
+        pieces = (
+            f"It reads a text's first {self.max_words:,} words, in pieces of {self.piece_words}."
+        )
+        return [*super().remarks(), pieces]
+
+    def default_space(self) -> Space:
+        # Finer steps would mostly choose between equally good fits by the validation set's noise.
+        return {"C": Choice([0.03, 0.3, 3.0, 30.0, 300.0])}
+
+    def classifier(self, task: Task) -> LinearClassifier:
+        return LogisticClassifier(task, self.C, self.class_weight, in_pieces=bool(self.max_words))
+
+    def onnx_graph(self, classifier: Classifier) -> Graph:
+        from gele_ray.encoders.sentence_network import LinearHead, SentenceGraph, load_encoder
+
+        assert self.pinned
+        if self.max_length is None:
+            raise InputError("--onnx is for encoders that are transformers. Leave it out.")
+        if self.max_words:
+            raise InputError(
+                "--onnx cannot read a long text in pieces. Leave it out, or give the row a "
+                "max_length, so that it reads only a text's start."
+            )
+        encoder, arrays = load_encoder(self.pinned.folder), classifier.weights()
+        scaled = arrays["coefficients"] / arrays["scale"]
+        module = SentenceGraph(encoder, LinearHead(arrays["centre"], scaled, arrays["intercepts"]))
+        return Graph(module, encoder.tokenizer, self.max_length, self.prefix or "")
+
+    def flops(self, words: float) -> float:
+        return 3e6 * self.pieces.expected(words)
+
+    def class_flops(self, words: float) -> float:
+        return 4e4 * self.pieces.expected(words)
+
+
+@dataclass(frozen=True)
+class ZeroShot(SentenceEncoder, LinearModel, AdaptsToData, LearnsNothing):
+    """Gives each text the class whose description is nearest by embedding. It trains nothing.
+
+    `labels` maps classes to descriptions. A class without one is described by its name.
+    """
+
+    family = "zero_shot"
+    method = "the nearest class description by a sentence encoder (Reimers and Gurevych 2019)"
+
+    labels: dict[str, str] | None = None
+    _: KW_ONLY
+    descriptions: tuple[str, ...] | None = field(default=None, repr=False)  # in the classes' order
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.labels is None:
+            return
+        for label, description in self.labels.items():
+            if not isinstance(description, str) or not description.strip():
+                raise InputError(
+                    f"ZeroShot needs words to describe {label!r}, not {description!r}."
+                )
+        object.__setattr__(self, "labels", {str(k): v for k, v in self.labels.items()})
+
+    def resolved(self, defaults: Mapping[str, Any]) -> Self:
+        model = super().resolved(defaults)
+        if not (classes := defaults.get("classes")):
+            return model
+        given = self.labels or {}
+        undescribed = [name for name in classes if name not in given]
+        # Descriptions for a study's other datasets are no fault; a misspelt class is.
+        if undescribed and (strays := [name for name in given if name not in classes]):
+            raise unknown("class", strays[0], classes, "ZeroShot's labels")
+        if numbers := [name for name in undescribed if _NUMBER.fullmatch(name)]:
+            raise InputError(
+                f"ZeroShot compares each text with a description of each class, and "
+                f"{numbers[0]!r} describes nothing. In a study file, give it "
+                f'labels={{{numbers[0]!r}: "what this class is about", ...}}.'
+            )
+        labels = {name: given.get(name, name.replace("_", " ")) for name in classes}
+        return model.but(labels=labels, descriptions=tuple(labels.values()))
+
+    def for_data(self, train: Split) -> Model:
+        if not train.task.classes_compete:
+            raise InputError("it gives each text one class, and the data is multi-label")
+        return self
+
+    def default_space(self) -> Space:
+        return {}
+
+    def classifier(self, task: Task) -> LinearClassifier:
+        return NearestDescription(task)
+
+    def start(self, train: TrainingSet, seed: int, hardware: Hardware) -> LinearClassifier:
+        assert self.descriptions
+        classifier = super().start(train, seed, hardware)
+        vectors = Features.of(self.featurizer(), list(self.descriptions), hardware)
+        weights = COSINE_SCALE * classifier.inputs(vectors)
+        classifier.keep_linear({"coefficients": weights, "intercepts": np.zeros(len(weights))})
+        return classifier
+
+    def flops(self, words: float) -> float:
+        return 1e5
+
+
+@dataclass(frozen=True, kw_only=True)
+class SetFit(SentenceEncoder):
+    """Tunes the encoder so that texts of one class lie close, and fits a linear head on it."""
+
+    family = "setfit"
+    method = "SetFit (Tunstall et al. 2022), tuned with AdamW (Loshchilov and Hutter 2019)"
+    revision = 1
+    feature_settings = ()
+
+    lr: float = setting(5e-5, above=0)
+    batch_size: int = setting(16, least=2)
+    max_epochs: int = setting(10, least=1)
+    patience: int = setting(4, least=1)
+    C: float = setting(3.0, above=0)
+    class_weight: ClassWeight = None
+
+    def default_space(self) -> Space:
+        return {"lr": Choice([2e-5, 5e-5, 2e-4])}
+
+    def featurizer(self) -> Featurizer:
+        return WholeText()
+
+    def schedule(self) -> Schedule:
+        return Schedule(self.batch_size, self.max_epochs, patience=self.patience)
+
+    def start(self, train: TrainingSet, seed: int, hardware: Hardware) -> Learner:
+        from gele_ray.models.embeddings.setfit import SetFitLearner
+
+        head = LogisticClassifier(train.task, self.C, self.class_weight)
+        return SetFitLearner(self.sentence_vectors(), head, self.lr, train, seed, hardware)
+
+    def restore(self, weights: Arrays, task: Task, hardware: Hardware) -> Classifier:
+        from gele_ray.models.embeddings.setfit import SetFitClassifier
+
+        head = LogisticClassifier(task, self.C, self.class_weight)
+        return SetFitClassifier(self.sentence_vectors(), head, None, hardware).loaded(weights)
+
+    def flops(self, words: float) -> float:
+        # In an epoch, a text and its partner each take three passes, and the head's fit one more.
+        one = self.sentence_vectors().flops(words) if self.pinned else TYPICAL_TOKEN_FLOPS * words
+        return 7 * one
+
+    @property
+    def gpu_share(self) -> float:
+        return FINE_TUNING_GPU_SHARE
