@@ -11,8 +11,8 @@ from torch.nn.utils.rnn import pack_sequence
 
 from benchmarks.matmul import MatmulFlops, matmul_rate
 from gele_ray.common.hardware import Hardware
-from gele_ray.models.contextual.bilstm import run_bilstm
-from gele_ray.models.devices import claim_device
+from gele_ray.encoders.devices import claim_device
+from gele_ray.models.contextual.heads import run_bilstm
 
 TEXTS, STEPS = 32, 4
 

@@ -66,7 +66,7 @@ def _write_minilm(folder, full_width):
     from sentence_transformers.sentence_transformer.modules import Normalize
     from transformers import AutoConfig, BertConfig, BertModel
 
-    from gele_ray.models.hub.loading import MODEL_OPTIONS
+    from gele_ray.encoders.transformer import MODEL_OPTIONS
 
     with tempfile.TemporaryDirectory() as plain:
         write_bert(plain, more_words=lexicon(full_width)[:MORE_WORD_PIECES])  # for its tokenizer

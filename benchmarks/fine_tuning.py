@@ -17,8 +17,7 @@ from gele_ray.common.hardware import Hardware
 from gele_ray.data import benchmark
 from gele_ray.features.featurizer import Features
 from gele_ray.models import FineTuned
-from gele_ray.models.batches import shuffled_batches
-from gele_ray.models.training_set import TrainingSet
+from gele_ray.models.training_set import TrainingSet, shuffled_batches
 from gele_ray.task.tasks import SingleLabel
 
 

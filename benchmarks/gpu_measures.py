@@ -17,12 +17,12 @@ from benchmarks.steppers import plain_stepper
 from gele_ray import InputError
 from gele_ray.common.errors import unknown
 from gele_ray.common.hardware import CALLERS_CPU, Hardware
+from gele_ray.encoders.batching import budget_for
+from gele_ray.encoders.devices import release_frozen_encoders
+from gele_ray.encoders.state_network import BatchLimits
 from gele_ray.features.featurizer import Features
 from gele_ray.features.tokenizers import SpacyWords
 from gele_ray.models import FineTuned, Gele
-from gele_ray.models.contextual.encoder import pass_tokens
-from gele_ray.models.contextual.memory import PieceLimits
-from gele_ray.models.devices import release_frozen_encoders
 
 OPTIONS = {  # and the models that take each
     "bf16": [
@@ -78,7 +78,7 @@ class Case:
         hardware = replace(hardware, cuda_graphs="graphs" in self.options)
         learner, features = families.started(model, texts, np.arange(len(texts)) % 2, hardware)
         if "recomputed" in self.options:  # as where a batch is too large for the card
-            limits = PieceLimits(pass_tokens(learner.place), recompute_above=0)
+            limits = BatchLimits(budget_for("states", learner.place.type).tokens, recompute_above=0)
             learner.train_logits = learner.logits_of(features, limits)
         return learner, features
 

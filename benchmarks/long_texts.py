@@ -18,7 +18,7 @@ from gele_ray import Row, Search, Study, run_study
 from gele_ray.common.hardware import Hardware
 from gele_ray.data import labelled_texts
 from gele_ray.models import Embeddings, FineTuned
-from gele_ray.models.embeddings.settings import MOST_WORDS_BY_DEFAULT
+from gele_ray.models.embeddings.model import MOST_WORDS_BY_DEFAULT
 
 FROZEN = {"the start": Embeddings(max_length=256), "in pieces": Embeddings()}
 

@@ -5,7 +5,7 @@ import time
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from gele_ray.models.products import linear
+from gele_ray.encoders.products import linear
 
 PRODUCTS = {"mm", "addmm", "addmm_", "bmm", "baddbmm"}
 

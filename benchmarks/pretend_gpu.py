@@ -20,9 +20,10 @@ from torch.utils.backend_registration import (
 )
 
 from gele_ray.common.hardware import Hardware
-from gele_ray.models import devices, torch_learner
-from gele_ray.models.contextual import encoder, learner
-from gele_ray.models.devices import claim_device
+from gele_ray.encoders import devices, sentence_network, state_network
+from gele_ray.encoders.devices import claim_device
+from gele_ray.models import torch_learner
+from gele_ray.models.contextual import learner
 
 aten = torch.ops.aten
 
@@ -193,7 +194,8 @@ def pretend_gpu(memory):
     with (
         patch.object(devices, "claim_device", claim),
         patch.object(torch_learner, "claim_device", claim),
-        patch.object(encoder, "claim_device", claim),
+        patch.object(state_network, "claim_device", claim),
+        patch.object(sentence_network, "claim_device", claim),
         patch.object(learner, "share_bytes", lambda _: memory),
         # sentence-transformers encodes in inference mode, where operations arrive undecomposed.
         patch.object(torch._C, "_InferenceMode", lambda _: torch.no_grad()),

@@ -21,11 +21,11 @@ from benchmarks.steppers import packed_stepper, plain_stepper
 from benchmarks.variants import VARIANTS
 from gele_ray.common.hardware import Hardware
 from gele_ray.data import benchmark
+from gele_ray.encoders.devices import claim_device
 from gele_ray.features.featurizer import Features
 from gele_ray.features.tokenizers import NltkWords
 from gele_ray.features.vocabulary import Vocabulary
-from gele_ray.models.batches import shuffled_batches
-from gele_ray.models.devices import claim_device
+from gele_ray.models.training_set import shuffled_batches
 
 
 def real_batches(dataset, folder):

@@ -14,8 +14,7 @@ from gele_ray.common.hardware import Hardware
 from gele_ray.common.hashing import text_keys
 from gele_ray.features.cache import FeatureCache, compute_shard, open_features, save_shard
 from gele_ray.features.featurizer import Features
-from gele_ray.features.nltk_words import nltk_words
-from gele_ray.features.tokenizers import NltkWords
+from gele_ray.features.tokenizers import NltkWords, nltk_words
 from gele_ray.features.vocabulary import UNKNOWN, Vocabulary
 from tests.support import Scripted, Spaces, numbered, sweep_here
 

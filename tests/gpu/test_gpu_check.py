@@ -15,9 +15,9 @@ from packaging.utils import canonicalize_name
 
 from benchmarks import families, gpu_check, gpu_measures
 from gele_ray.common.hardware import CALLERS_CPU
+from gele_ray.encoders.sentence_network import new_encoder
 from gele_ray.models import Transformer
 from gele_ray.models.contract import FAMILIES
-from gele_ray.models.embeddings.library import new_encoder
 from tests.support import ROOT
 
 # Those of our environment that such an image has too. All others are hidden.
@@ -129,7 +129,7 @@ def test_a_sentence_encoder_loads_without_the_keyword_that_6_0_lacks(tiny_bert, 
 
 @pytest.mark.filterwarnings("error")
 def test_recomputing_is_switched_by_the_names_that_transformers_5_17_has(tiny_bert):
-    encoder = families.ready(Transformer(encoder=tiny_bert, fine_tune=True)).spec().load()
+    encoder = families.ready(Transformer(encoder=tiny_bert)).states().new_encoder()
     model = encoder.model
     names = ["supports_gradient_checkpointing"]
     names += ["gradient_checkpointing_enable", "gradient_checkpointing_disable"]

@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.nn.utils.rnn import pack_sequence
 
-from gele_ray.models.contextual.bilstm import run_bilstm
+from gele_ray.models.contextual.heads import run_bilstm
 
 
 @settings(max_examples=30)

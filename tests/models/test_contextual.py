@@ -13,12 +13,13 @@ from gele_ray import InputError, Search, Study
 from gele_ray.cli.main import main
 from gele_ray.common.hardware import Hardware
 from gele_ray.common.hashing import text_keys
+from gele_ray.encoders import batching, state_network
+from gele_ray.encoders.state_network import TransformerEncoder
 from gele_ray.features.cache import FeatureCache, compute_shard, open_features, save_shard
 from gele_ray.features.featurizer import Features
+from gele_ray.features.tokenizers import WholeText
 from gele_ray.models import Elmo, Transformer
-from gele_ray.models.contextual import classifier, memory
 from gele_ray.models.contextual.learner import ContextualLearner
-from gele_ray.models.contextual.transformer import TransformerEncoder
 from gele_ray.models.training_set import TrainingSet
 from gele_ray.task.tasks import SingleLabel
 from gele_ray.training import checkpoints
@@ -86,7 +87,7 @@ def gradients(learner, monkeypatch):
 def test_accumulating_over_pieces_gives_the_whole_batchs_gradient(model, monkeypatch):
     found = []
     for tokens in (10_000, 20):
-        monkeypatch.setattr("gele_ray.models.contextual.encoder.CPU_PASS_TOKENS", tokens)
+        monkeypatch.setitem(batching.ON_A_CPU, "states", batching.Budget(tokens))
         learner, _ = start(model.but(fine_tune=True, head="bilstm"))
         monkeypatch.setattr(learner.network.eval(), "train", lambda: None)  # no dropout
         found.append(gradients(learner, monkeypatch))
@@ -96,7 +97,7 @@ def test_accumulating_over_pieces_gives_the_whole_batchs_gradient(model, monkeyp
 def test_checkpointed_activations_give_the_same_gradient(model, monkeypatch):
     kept = gradients(start(model.but(fine_tune=True))[0], monkeypatch)
     monkeypatch.setattr(
-        classifier, "PieceLimits", partial(classifier.PieceLimits, recompute_above=0)
+        state_network, "BatchLimits", partial(state_network.BatchLimits, recompute_above=0)
     )
     learner, _ = start(model.but(fine_tune=True))
     torch.testing.assert_close(gradients(learner, monkeypatch), kept)
@@ -106,10 +107,13 @@ def test_checkpointed_activations_give_the_same_gradient(model, monkeypatch):
 def test_the_memory_that_a_token_keeps_is_measured_and_sets_the_pieces(model):
     learner, _ = start(model.but(fine_tune=True))
     network, encoder = learner.network, learner.encoder
-    each, weights = memory.bytes_per_token(encoder), learner.details()["model_bytes"]
-    assert memory.limits_within(4 * weights + 1.5 * each * 100.5, network, encoder) == (300, 100)
+    each, weights = state_network.bytes_per_token(encoder), learner.details()["model_bytes"]
+    assert state_network.limits_within(4 * weights + 1.5 * each * 100.5, network, encoder) == (
+        300,
+        100,
+    )
     encoder.checkpoint_activations(True)
-    assert memory.bytes_per_token(encoder) < each / memory.RECOMPUTING_GAIN
+    assert state_network.bytes_per_token(encoder) < each / state_network.RECOMPUTING_GAIN
 
 
 def test_the_rate_decays_after_every_three_epochs_without_gain(tiny_bert):
@@ -222,7 +226,7 @@ def test_other_architectures_work_in_distilberts_place(tiny_bert, tmp_path, fami
     AutoTokenizer.from_pretrained(tiny_bert).save_pretrained(tmp_path)
     learner, features = start(Transformer(encoder=tmp_path, fine_tune=True, **SMALL))
     learner.step(np.arange(8))
-    alone = learner.probabilities(Features.of(learner.model.featurizer(), TEXTS[:1]))
+    alone = learner.probabilities(Features.of(WholeText(), TEXTS[:1]))
     np.testing.assert_allclose(learner.probabilities(features)[:1], alone, atol=1e-5)
 
 

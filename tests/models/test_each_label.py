@@ -9,7 +9,7 @@ from sklearn.naive_bayes import MultinomialNB
 from sklearn.utils.class_weight import compute_sample_weight
 
 from gele_ray.models import NaiveBayes
-from gele_ray.models.embeddings.each_label import fit_each_label
+from gele_ray.models.embeddings.classifiers import fit_each_label
 
 RNG = np.random.default_rng(0)
 LABELS = RNG.random((300, 3)) < [0.5, 0.2, 0.03]

@@ -7,9 +7,9 @@ import torch
 
 from gele_ray import InputError, Study
 from gele_ray.common.hardware import Hardware
+from gele_ray.encoders.elmo import ElmoEncoder
 from gele_ray.features.featurizer import Features
 from gele_ray.models import Elmo
-from gele_ray.models.contextual.elmo import ElmoEncoder
 from gele_ray.models.training_set import TrainingSet
 from gele_ray.task.tasks import SingleLabel
 from tests.support import Scripted, numbered, sweep_here
@@ -19,7 +19,7 @@ from tests.tiny import write_elmo
 @pytest.fixture
 def toy(real_data):
     folder = real_data / "elmo_fixture"
-    encoder = Elmo(weights=folder).located(None).resolved({}).spec().load()
+    encoder = Elmo(weights=folder).located(None).resolved({}).states().new_encoder()
     lists = json.loads((folder / "sentences.json").read_text())
     with torch.no_grad():
         yield folder, encoder, [[sentence.split() for sentence in own] for own in lists]

@@ -10,9 +10,10 @@ from sklearn.linear_model import LogisticRegression
 
 from gele_ray import InputError, Search, Study
 from gele_ray.common.hardware import CALLERS_CPU
+from gele_ray.encoders.sentence_network import TorchEngine, load_encoder
+from gele_ray.encoders.sentences import SentenceVectors
 from gele_ray.features.featurizer import Features
 from gele_ray.models import Embeddings, ZeroShot
-from gele_ray.models.embeddings.vectors import SentenceVectors, vectors_of
 from gele_ray.models.training_set import TrainingSet
 from gele_ray.task.tasks import SingleLabel
 from tests.support import Listed, sweep_here
@@ -28,7 +29,13 @@ def ready(model, **defaults):
 
 
 def vectors(model, texts=TEXTS):
-    return vectors_of(Features.of(ready(model).featurizer(), texts, CALLERS_CPU))
+    """Those of PyTorch, which the engine for a CPU must give too."""
+    own = ready(model).featurizer()
+    network = load_encoder(own.pinned.folder)
+    found = TorchEngine(network, own.prefix, own.max_length, CALLERS_CPU).encode(texts)
+    in_use = Features.of(own, texts, CALLERS_CPU).matrix("vector")
+    np.testing.assert_allclose(in_use, found, atol=1e-5)
+    return found
 
 
 def test_a_real_encoders_vectors_are_sentence_transformers_own(minilm):

@@ -5,17 +5,13 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 
 from benchmarks.fine_tuning import train_with_trainer
 from gele_ray.common.hardware import CALLERS_CPU
 from gele_ray.features.featurizer import Features
 from gele_ray.models import FineTuned
-from gele_ray.models.batches import shuffled_batches
 from gele_ray.models.contract import Model
-from gele_ray.models.pieces import MOST_TOKENS, pieces
-from gele_ray.models.training_set import TrainingSet
+from gele_ray.models.training_set import TrainingSet, shuffled_batches
 from gele_ray.task.tasks import SingleLabel
 from gele_ray.testing import check_model
 from tests.tiny import labelled
@@ -24,8 +20,12 @@ ROWS = [(text + " the film" * (i % 5) ** 2, int(y)) for i, (text, y) in enumerat
 BATCHES = [batch for epoch in (1, 2, 3) for batch in shuffled_batches(len(ROWS), 12, 1, epoch)]
 
 
+def ready(encoder, **settings):
+    return FineTuned(encoder, batch_size=12, **settings).located(None).resolved({})
+
+
 def started(encoder, **settings):
-    model = FineTuned(encoder, batch_size=12, **settings).located(None).resolved({})
+    model = ready(encoder, **settings)
     features = Features.of(model.featurizer(), [text for text, _ in ROWS], CALLERS_CPU)
     train = TrainingSet(features, np.array([label for _, label in ROWS]), SingleLabel(2))
     return model.start(train, 1, CALLERS_CPU)
@@ -36,14 +36,15 @@ def test_it_follows_trainer_step_for_step(request, encoder):
     from transformers import AutoModelForSequenceClassification
 
     folder = request.getfixturevalue(encoder)
-    ours = started(folder, dropout=0, lr=0.003, weight_decay=0.1, clip=0.1, warmup=0.25)
+    settings = {"dropout": 0, "lr": 0.003, "weight_decay": 0.1, "clip": 0.1, "warmup": 0.25}
+    ours = started(folder, **settings)
     theirs = AutoModelForSequenceClassification.from_config(ours.network.config).double()
     ours.network.double()
     if ours.word_gradient is not None:
         ours.word_gradient = ours.word_gradient.double()
     theirs.load_state_dict(before := {k: v.clone() for k, v in ours.network.state_dict().items()})
 
-    expected, _ = train_with_trainer(theirs, folder, ROWS, BATCHES, ours.model)
+    expected, _ = train_with_trainer(theirs, folder, ROWS, BATCHES, ready(folder, **settings))
     losses = [float(ours.step(batch)) / len(batch) for batch in BATCHES]
     np.testing.assert_allclose(losses, expected, atol=1e-5)
     for name, weights in theirs.state_dict().items():
@@ -78,14 +79,6 @@ def test_a_resumed_run_ends_as_an_unbroken_one(tiny_bert):
         for batch in BATCHES[5:]:
             learner.step(batch)
     np.testing.assert_equal(resumed.weights(), whole.weights())
-
-
-@given(st.lists(st.integers(1, 600), min_size=1, max_size=70))
-def test_a_batchs_pieces_hold_every_text_once_within_the_limit(lengths):
-    lengths = np.array(lengths)
-    found = pieces(lengths, "cpu")
-    assert sorted(np.concatenate(found)) == list(range(len(lengths)))
-    assert all(len(own) * lengths[own].max() <= MOST_TOKENS["cpu"] for own in found)
 
 
 def test_with_top_layers_the_lower_ones_are_neither_trained_nor_stored(tiny_bert):
@@ -132,12 +125,13 @@ def rates_in(network, *names):
 def test_dropout_sets_every_dropout_layer_and_no_layerdrop(
     tmp_path, tiny_bert, kind, settings, layerdrop
 ):
-    learner = started(write_encoder(tmp_path / kind, tiny_bert, kind, **settings), dropout=0.3)
+    folder = write_encoder(tmp_path / kind, tiny_bert, kind, **settings)
+    learner = started(folder, dropout=0.3)
     layers = [layer for layer in learner.network.modules() if isinstance(layer, torch.nn.Dropout)]
     rates = rates_in(learner.network, "dropout", "activation_dropout", "attn_dropout_p")
     assert rates | {layer.p for layer in layers} == {0.3}
     assert rates_in(learner.network, "layerdrop") == layerdrop
-    assert "trained again" in learner.model.remarks()[0]
+    assert "trained again" in ready(folder, dropout=0.3).remarks()[0]
 
 
 def test_only_runs_whose_dropout_gave_another_network_have_new_ids(tmp_path, tiny_bert, tiny_gpt2):

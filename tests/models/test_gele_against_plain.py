@@ -12,8 +12,7 @@ from benchmarks.variants import VARIANTS
 from gele_ray.features.vocabulary import WordIds
 from gele_ray.models import Gele
 from gele_ray.models.gele import gru
-from gele_ray.models.gele.batch import Batch
-from gele_ray.models.gele.convolution import _grouped
+from gele_ray.models.gele.batch import Batch, _grouped
 from gele_ray.models.gele.learner import new_optimiser, train_step
 from gele_ray.models.gele.network import GeleNetwork
 from gele_ray.task.tasks import MultiLabel, SingleLabel
@@ -53,8 +52,12 @@ def pair(model, device="cpu"):
     return tuned.to(device), reference.to(device)
 
 
+def word_ids(texts):
+    return WordIds(np.concatenate(texts).astype(np.int32), np.cumsum([0, *map(len, texts)]))
+
+
 def packed(texts, device="cpu"):
-    return Batch(WordIds.of(texts), np.arange(len(texts)), torch.device(device))
+    return Batch(word_ids(texts), np.arange(len(texts)), torch.device(device))
 
 
 def random_texts(rng, count):

@@ -10,11 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gele_ray import InputError, Study, load_model, read_results
+from gele_ray.encoders.tokens import Pieces, both_ends_of, start_of, token_ids
+from gele_ray.encoders.transformer import load_tokenizer
 from gele_ray.features.featurizer import Features
-from gele_ray.features.long_texts import both_ends_of, pieces_of, start_of
 from gele_ray.models import Embeddings, FineTuned
-from gele_ray.models.embeddings.pooled_pieces import SHARPNESS, PooledPieces
-from gele_ray.models.hub.loading import load_tokenizer, token_ids
+from gele_ray.models.embeddings.classifiers import SHARPNESS, LogisticClassifier
 from gele_ray.models.training_set import TrainingSet
 from gele_ray.task.tasks import MultiLabel, SingleLabel
 from tests.support import Listed, sweep_here
@@ -38,14 +38,14 @@ def test_cutting_a_text_first_changes_no_token(tiny_bert, text, limit):
 
 @given(TEXTS, st.integers(1, 20))
 def test_the_pieces_are_the_whole_text(text, words):
-    pieces = pieces_of(text, words, 1000)
+    pieces = Pieces(words, 1000).of(text)
     assert "".join("".join(pieces).split()) == "".join(text.split())
     assert max(len(piece.split()) for piece in pieces) <= words
 
 
 @pytest.mark.parametrize("word", ["film ", "好"])
 def test_what_is_passed_on_does_not_grow_beyond_the_limit(word):
-    for cut in (start_of, both_ends_of, lambda text, limit: pieces_of(text, 10, limit)):
+    for cut in (start_of, both_ends_of, lambda text, limit: Pieces(10, limit).of(text)):
         assert cut(word * 1000, 100) == cut(word * 100_000, 100)
 
 
@@ -60,7 +60,9 @@ def test_the_fit_is_a_minimum_of_the_plain_torch_loss(task):
     )
     column = pa.array([text.tolist() for text in texts], pa.large_list(pa.list_(pa.float32(), 4)))
     features = Features.of_table(pa.table({"pieces": column}))
-    (model := PooledPieces(task, 1.0, "balanced")).fit(TrainingSet(features, labels, task))
+    (model := LogisticClassifier(task, 1.0, "balanced", in_pieces=True)).fit(
+        TrainingSet(features, labels, task)
+    )
     found = {name: torch.tensor(array, requires_grad=True) for name, array in model.arrays.items()}
     weights = found["coefficients"]
     each = [(torch.tensor(text) - found["centre"]) / found["scale"] @ weights for text in texts]

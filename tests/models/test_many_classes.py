@@ -13,9 +13,9 @@ from sklearn.svm import LinearSVC
 from gele_ray import InputError, Study, load_model
 from gele_ray.cli.main import main
 from gele_ray.models import LinearSvm, NaiveBayes, NgramSvm
-from gele_ray.models.embeddings import each_label
-from gele_ray.models.embeddings.softmax import fit_softmax
-from gele_ray.models.linear import svm
+from gele_ray.models.embeddings import classifiers
+from gele_ray.models.embeddings.classifiers import fit_softmax
+from gele_ray.models.linear import base
 from gele_ray.planning import forecast
 from tests.planning.test_forecast import forecast_of
 from tests.support import Listed, sweep_here
@@ -38,27 +38,27 @@ def peak_bytes(work):
 @pytest.mark.parametrize("class_weight", [None, "balanced"])
 @pytest.mark.parametrize("labels", [LABELS, SEVERAL])
 def test_an_svm_fitted_class_by_class_is_scikit_learns(monkeypatch, labels, class_weight):
-    monkeypatch.setattr(svm, "DENSE_UP_TO", 0)
-    ours = svm.fit_svm(csr_matrix(POINTS), labels, class_weight, tol=1e-8)
+    monkeypatch.setattr(base, "DENSE_UP_TO", 0)
+    ours = base.fit_svm(csr_matrix(POINTS), labels, class_weight, tol=1e-8)
     theirs = LinearSVC(class_weight=class_weight, tol=1e-8)
     theirs = theirs if labels.ndim == 1 else OneVsRestClassifier(theirs)
     expected = theirs.fit(POINTS, labels).decision_function(POINTS)
-    np.testing.assert_allclose(svm.pruned_margins(csr_matrix(POINTS), ours), expected, atol=1e-4)
+    np.testing.assert_allclose(base.pruned_margins(csr_matrix(POINTS), ours), expected, atol=1e-4)
 
 
 def test_a_large_svm_keeps_each_classs_largest_weights(monkeypatch):
-    monkeypatch.setattr(svm, "DENSE_UP_TO", 0)
-    monkeypatch.setattr(svm, "KEPT_WEIGHTS", 6 * 4)
-    ours = svm.fit_svm(csr_matrix(POINTS), LABELS, None, tol=1e-8)
+    monkeypatch.setattr(base, "DENSE_UP_TO", 0)
+    monkeypatch.setattr(base, "KEPT_WEIGHTS", 6 * 4)
+    ours = base.fit_svm(csr_matrix(POINTS), LABELS, None, tol=1e-8)
     whole = LinearSVC(tol=1e-8).fit(POINTS, LABELS).coef_
     expected = np.where(np.abs(whole) >= np.sort(np.abs(whole))[:, -4, None], whole, 0)
-    found = svm.pruned_margins(csr_matrix(np.eye(20)), ours) - ours["intercepts"]
+    found = base.pruned_margins(csr_matrix(np.eye(20)), ours) - ours["intercepts"]
     np.testing.assert_allclose(found.T, expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("class_weight", [None, "balanced"])
 def test_logistic_regression_in_parts_is_scikit_learns(monkeypatch, class_weight):
-    monkeypatch.setattr("gele_ray.models.embeddings.softmax.SCORES_AT_ONCE", 6 * 70)
+    monkeypatch.setattr("gele_ray.models.embeddings.classifiers.SCORES_AT_ONCE", 6 * 70)
     ours = fit_softmax(POINTS.astype(np.float32), LABELS, 3.0, class_weight, 500, 1e-6)
     theirs = LogisticRegression(C=3, class_weight=class_weight, tol=1e-8).fit(POINTS, LABELS)
     found = softmax(POINTS @ ours["coefficients"].T + ours["intercepts"], axis=1)
@@ -67,10 +67,10 @@ def test_logistic_regression_in_parts_is_scikit_learns(monkeypatch, class_weight
 
 def test_multi_label_regression_holds_few_rows_at_a_time(monkeypatch):
     inputs, labels = np.tile(POINTS[:, :4], (10, 1)).astype(np.float32), np.tile(SEVERAL, (10, 50))
-    fits = [each_label.fit_each_label(inputs, labels, 3.0, "balanced", 5)]
-    monkeypatch.setattr(each_label, "LOSSES_AT_ONCE", 20_000)
+    fits = [classifiers.fit_each_label(inputs, labels, 3.0, "balanced", 5)]
+    monkeypatch.setattr(classifiers, "LOSSES_AT_ONCE", 20_000)
     peak = peak_bytes(
-        lambda: fits.append(each_label.fit_each_label(inputs, labels, 3.0, "balanced", 5))
+        lambda: fits.append(classifiers.fit_each_label(inputs, labels, 3.0, "balanced", 5))
     )
     assert peak < 4 * labels.size  # one float for each text and label
     np.testing.assert_allclose(*(fit["coefficients"] for fit in fits), atol=1e-3)
@@ -94,8 +94,8 @@ def classes(count, rows):
 @pytest.mark.usefixtures("no_timing")
 @pytest.mark.parametrize("model", [LinearSvm(), NgramSvm()])
 def test_a_pruned_svm_is_stored_and_exported(tmp_path, monkeypatch, model):
-    monkeypatch.setattr(svm, "DENSE_UP_TO", 0)
-    monkeypatch.setattr(svm, "KEPT_WEIGHTS", 20 * 30)
+    monkeypatch.setattr(base, "DENSE_UP_TO", 0)
+    monkeypatch.setattr(base, "KEPT_WEIGHTS", 20 * 30)
     data = classes(20, 100)
     sweep_here(Study(datasets=[data], models={"m": model}, seeds=1), tmp_path / "results")
     assert main(["export", str(tmp_path / "results"), "--to", str(tmp_path / "model")]) == 0

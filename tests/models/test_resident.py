@@ -13,12 +13,10 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from benchmarks import plain
 from gele_ray import Study
 from gele_ray.data import distant_cue
-from gele_ray.features.vocabulary import WordIds
 from gele_ray.models import Transformer
+from gele_ray.models.gele import resident
 from gele_ray.models.gele.learner import new_optimiser
-from gele_ray.models.gele.resident import windows
-from gele_ray.models.gele.resident.batch import PaddedBatch, Shape
-from gele_ray.models.gele.resident.stepper import Stepper, rounded_up
+from gele_ray.models.gele.resident import PaddedBatch, Shape, Stepper, rounded_up
 from tests.models.test_gele_against_plain import (
     AWKWARD,
     CLASSES,
@@ -28,6 +26,7 @@ from tests.models.test_gele_against_plain import (
     every_model,
     pair,
     random_texts,
+    word_ids,
 )
 from tests.support import TINY, sweep_here
 
@@ -36,7 +35,7 @@ LABELS = np.arange(len(TEXTS)) % CLASSES
 
 
 def stepper(network):
-    return Stepper(network, new_optimiser(network), WordIds.of(TEXTS), LABELS, cuda_graphs=True)
+    return Stepper(network, new_optimiser(network), word_ids(TEXTS), LABELS, cuda_graphs=True)
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -95,15 +94,15 @@ def test_batches_of_one_shape_run_the_same_operations_as_a_graph_needs(name):
 
 
 def test_without_a_compiler_the_drnn_says_so_and_uses_stock_operations(monkeypatch, capsys):
-    monkeypatch.setattr(windows, "find_spec", lambda name: True)
+    monkeypatch.setattr(resident, "find_spec", lambda name: True)
     monkeypatch.setenv("PATH", "")
-    assert windows.fastest_windows.__wrapped__() is windows.stock_windows
+    assert resident.fastest_windows.__wrapped__() is resident.stock_windows
     assert "lacks a C compiler" in capsys.readouterr().err
 
 
 @given(st.lists(st.lists(st.integers(1, 9), min_size=1, max_size=11), min_size=1, max_size=5))
 def test_a_padded_batch_holds_each_word_once_and_every_token(texts):
-    ids, length = WordIds.of(texts), rounded_up(max(map(len, texts)))
+    ids, length = word_ids(texts), rounded_up(max(map(len, texts)))
     shape = Shape(len(texts), length, min(rounded_up(len(ids.ids)), len(texts) * length))
     batch = PaddedBatch(
         torch.tensor(ids.ids), torch.tensor(ids.offsets), torch.arange(len(texts)), shape

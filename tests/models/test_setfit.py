@@ -6,9 +6,9 @@ import torch
 
 from gele_ray import Study
 from gele_ray.common.hardware import CALLERS_CPU
+from gele_ray.encoders.sentence_network import new_encoder
 from gele_ray.features.featurizer import Features
 from gele_ray.models import Embeddings, SetFit
-from gele_ray.models.embeddings.library import new_encoder
 from gele_ray.models.training_set import TrainingSet
 from gele_ray.task.tasks import SingleLabel
 from tests.support import Listed, sweep_here

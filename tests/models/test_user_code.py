@@ -8,6 +8,7 @@ import types
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.base import clone
@@ -278,6 +279,12 @@ VALUES = st.recursive(
     ),
     max_leaves=6,
 )
+
+
+@pytest.fixture(autouse=True)
+def with_denormals():
+    """Hypothesis draws no floats once an earlier test has set this process up as a worker."""
+    torch.set_flush_denormal(False)
 
 
 def holding(value):

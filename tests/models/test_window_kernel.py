@@ -11,7 +11,7 @@ pytestmark = pytest.mark.skipif(not find_spec("triton"), reason="needs Triton: m
 AGAINST_GRU = """
 import sys, torch
 from gele_ray.models.gele import gru
-from gele_ray.models.gele.resident.window_kernel import Windows
+from gele_ray.models.gele.window_kernel import Windows
 
 windows, size, steps = map(int, sys.argv[2:])
 torch.set_default_device(sys.argv[1])

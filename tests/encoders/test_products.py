@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from transformers import AutoModel
 
 from benchmarks import plain
-from gele_ray.models import products
-from gele_ray.models.hub.loading import load_pretrained
+from gele_ray.encoders import products
+from gele_ray.encoders.transformer import load_pretrained
 from tests.models.test_gele_against_plain import AWKWARD, MODELS, packed, pair
 
 pytestmark = pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
