@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 from nltk.tokenize import NLTKWordTokenizer, PunktSentenceTokenizer
 
-from gele_ray.features import nltk_words as ours
+from gele_ray.features.tokenizers import nltk_words as ours
 
 SENTENCES, WORDS = PunktSentenceTokenizer(), NLTKWordTokenizer()
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from gele_ray.features.tokenizers import WholeText
 from gele_ray.models.classifier import Learner
-from gele_ray.models.contract import Model, Schedule
+from gele_ray.models.contract import Model, TrainingSchedule
 
 
 class Guess(Learner):
@@ -38,7 +38,7 @@ class Trivial(Model):
         return WholeText()
 
     def schedule(self):
-        return Schedule()
+        return TrainingSchedule()
 
     def start(self, train, seed, hardware):
         return Guess(train.task)

@@ -19,8 +19,7 @@ from gele_ray.data.dataset import Dataset, DatasetInfo, Record, collect
 from gele_ray.features.tokenizers import Tokenizer
 from gele_ray.models import Gele
 from gele_ray.models.classifier import Learner
-from gele_ray.models.contract import Model
-from gele_ray.models.contract import Schedule as TrainingSchedule
+from gele_ray.models.contract import Model, TrainingSchedule
 from gele_ray.results.stored import StudyResults
 from gele_ray.schedule import executor
 from gele_ray.schedule.cost.forecast import Forecast

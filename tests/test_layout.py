@@ -9,10 +9,8 @@ PACKAGE = ROOT / "gele_ray"
 
 
 def imports_of(path, modules):
-    """A model family's lazy imports of its own torch code do not count."""
-    tree = ast.parse(path.read_text())
-    nodes = tree.body if "models" in path.relative_to(PACKAGE).parts else ast.walk(tree)
-    for node in nodes:
+    """Those inside functions and those for the type checker count too."""
+    for node in ast.walk(ast.parse(path.read_text())):
         if isinstance(node, ast.ImportFrom):
             for name in (f"{node.module}.{alias.name}" for alias in node.names):
                 yield name if name in modules else node.module

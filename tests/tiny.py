@@ -6,7 +6,7 @@ import random
 import numpy as np
 import torch
 
-from gele_ray.models.contextual.elmo_files import ElmoOptions
+from gele_ray.encoders.elmo_files import ElmoOptions
 
 GOOD, BAD = ["good", "great", "fine"], ["bad", "poor", "awful"]
 FILLER = ["the", "a", "film", "was", "very", "so", "it", "camera", "and", "."]

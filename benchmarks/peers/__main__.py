@@ -27,9 +27,10 @@ from joblib import cpu_count
 from gele_ray import Study, run_study
 from gele_ray.data import labelled_texts
 from gele_ray.data.corpus import load_corpus
+from gele_ray.encoders import known_encoders
 from gele_ray.export.split_files import write_splits
 from gele_ray.features.languages import Languages
-from gele_ray.models import Predictions, known_encoders
+from gele_ray.models import Predictions
 from gele_ray.results.lookup import find_study, open_results
 from gele_ray.results.recommendation import Refitted
 from gele_ray.study.study import default_metric

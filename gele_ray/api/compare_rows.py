@@ -10,11 +10,10 @@ from typing import Any, TypeGuard
 from gele_ray import models
 from gele_ray.common import paths
 from gele_ray.common.errors import InputError, unknown
+from gele_ray.encoders import known_encoders
 from gele_ray.features.languages import Languages
 from gele_ray.inference.export import is_export
-from gele_ray.models import known_encoders
-from gele_ray.models.capabilities import LearnsNothing
-from gele_ray.models.contract import Model
+from gele_ray.models.contract import LearnsNothing, Model
 from gele_ray.models.derived import Derived
 from gele_ray.models.spaces import Choice, Range, Space
 from gele_ray.study.row import Row

@@ -16,8 +16,7 @@ from gele_ray.data.study_rows import InputRows
 from gele_ray.export.choice import chosen_run
 from gele_ray.export.outputs import output_file
 from gele_ray.models import Blend, NaiveBayes, NgramSvm, saved
-from gele_ray.models.capabilities import LearnsNothing
-from gele_ray.models.contract import Model
+from gele_ray.models.contract import LearnsNothing, Model
 from gele_ray.report.formats import inert
 from gele_ray.results.comparisons import Comparisons
 from gele_ray.results.stored import StudyResults

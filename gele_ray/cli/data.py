@@ -71,7 +71,7 @@ def split(given: argparse.Namespace) -> int:
 def fetch(given: argparse.Namespace) -> int:
     from gele_ray.common import cache
     from gele_ray.data.catalogue import BENCHMARKS
-    from gele_ray.models.published import PUBLISHED
+    from gele_ray.features.pretrained import PUBLISHED
 
     known = BENCHMARKS.get(given.name) or PUBLISHED.get(given.name)
     if known is None:

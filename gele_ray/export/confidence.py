@@ -16,12 +16,12 @@ import polars as pl
 from gele_ray.common.errors import InputError
 from gele_ray.data.corpus import Corpus, Split
 from gele_ray.export.familiarity import Familiarity
-from gele_ray.export.pretrained_files import with_its_files
 from gele_ray.export.refit import compute_features
 from gele_ray.features.cache import FeatureCache, open_features
 from gele_ray.inference.scorers import CombinedScorer, Scorer, TrainedScorer
 from gele_ray.models import saved
 from gele_ray.models.derived import COMBINATIONS
+from gele_ray.models.saved import with_its_files
 from gele_ray.results.decisions import DecidedRun
 from gele_ray.results.pooling import FIRST_COPY
 from gele_ray.stats.abstention import Marks, errors_by_threshold, least_answers, promised_threshold

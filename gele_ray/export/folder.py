@@ -22,7 +22,6 @@ from gele_ray.export.confidence import (
     stored_scorer,
 )
 from gele_ray.export.origin import members_origin, origin_of
-from gele_ray.export.pretrained_files import with_its_files
 from gele_ray.export.refit import Refit
 from gele_ray.inference.export import (
     FAMILIARITY,
@@ -34,10 +33,10 @@ from gele_ray.inference.export import (
 )
 from gele_ray.inference.scorers import TrainedScorer
 from gele_ray.models import saved
-from gele_ray.models.capabilities import HasOnnxGraph
 from gele_ray.models.classifier import Arrays
-from gele_ray.models.contract import Model
+from gele_ray.models.contract import HasOnnxGraph, Model
 from gele_ray.models.derived import COMBINATIONS
+from gele_ray.models.saved import with_its_files
 from gele_ray.results.decisions import LEAST_TEXTS, decided_runs
 from gele_ray.results.stored import StudyResults
 from gele_ray.store.arrays import from_safetensors, to_safetensors

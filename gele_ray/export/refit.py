@@ -13,10 +13,10 @@ from gele_ray.common.units import some
 from gele_ray.data.corpus import Split, save_split
 from gele_ray.data.splits import sample
 from gele_ray.data.study_rows import AllRows, all_rows
-from gele_ray.export.pretrained_files import with_its_files
 from gele_ray.features.featurizer import Featurizer
 from gele_ray.models import saved
 from gele_ray.models.callers_process import settings_restored
+from gele_ray.models.saved import with_its_files
 from gele_ray.results.stored import StudyResults
 from gele_ray.schedule.cost.resources import this_machine
 from gele_ray.store.migrations.code import allow_old_imports

@@ -9,8 +9,7 @@ from pathlib import Path
 
 from gele_ray.common import cache
 from gele_ray.common.hashing import digest
-from gele_ray.data.download import Fetchable
-from gele_ray.data.published_files import Origin, PublishedFiles
+from gele_ray.data.download import Fetchable, Origin, PublishedFiles
 
 
 @dataclass(frozen=True)

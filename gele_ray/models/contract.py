@@ -37,7 +37,7 @@ class Design:
 
 
 @dataclass(frozen=True)
-class Schedule:
+class TrainingSchedule:
     """How the training loop drives a learner. The defaults fit all rows in one step."""
 
     batch_size: int | None = None
@@ -83,7 +83,7 @@ class Model(Settings, ABC):
         """The work on each text that no seed or trial changes. Its output is cached."""
 
     @abstractmethod
-    def schedule(self) -> Schedule: ...
+    def schedule(self) -> TrainingSchedule: ...
 
     @abstractmethod
     def start(self, train: TrainingSet, seed: int, hardware: Hardware) -> Learner: ...

@@ -7,8 +7,7 @@ import polars as pl
 
 from gele_ray import __version__
 from gele_ray.common.units import duration, listed, plural
-from gele_ray.models.capabilities import LearnsNothing
-from gele_ray.models.contract import FAMILIES, Model
+from gele_ray.models.contract import FAMILIES, LearnsNothing, Model
 from gele_ray.models.spaces import in_words
 from gele_ray.report.notes import table_notes
 from gele_ray.report.row_notes import DROPPED, why_no_score

@@ -7,7 +7,7 @@ from pathlib import PurePath
 import polars as pl
 
 from gele_ray.common.units import listed, plural
-from gele_ray.models.known_encoders import TRAINED_ON
+from gele_ray.encoders.known_encoders import TRAINED_ON
 from gele_ray.report.row_notes import derived_notes, halving_notes, pause_notes, why_no_score
 from gele_ray.results.stored import Place, StudyResults
 from gele_ray.results.trials import chosen_on_validation

@@ -10,8 +10,7 @@ from gele_ray.common.hashing import digest
 from gele_ray.data.corpus import Corpus, Split
 from gele_ray.data.dataset import Dataset
 from gele_ray.features.featurizer import Featurizer
-from gele_ray.models.capabilities import AdaptsToData, LearnsNothing
-from gele_ray.models.contract import Model
+from gele_ray.models.contract import AdaptsToData, LearnsNothing, Model
 from gele_ray.models.spaces import Space, describe, settings_in_words
 from gele_ray.schedule.cost import flops
 from gele_ray.schedule.scope import Budget, Scope

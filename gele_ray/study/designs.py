@@ -8,8 +8,7 @@ from itertools import product
 from typing import Any
 
 from gele_ray.common.errors import InputError, unknown
-from gele_ray.models.contract import Model
-from gele_ray.models.design import Design
+from gele_ray.models.contract import Design, Model
 from gele_ray.models.source.code import Code
 from gele_ray.stats.factors import level_name
 from gele_ray.study.row import LOOP_ADVICE, Row

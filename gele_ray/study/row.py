@@ -11,8 +11,7 @@ from functools import cached_property
 from typing import Any, get_args
 
 from gele_ray.common.errors import InputError, require_count, unknown
-from gele_ray.models.capabilities import HasUsualRanges, LearnsNothing
-from gele_ray.models.contract import Model
+from gele_ray.models.contract import HasUsualRanges, LearnsNothing, Model
 from gele_ray.models.source.code import Code
 from gele_ray.models.spaces import Choice, Range, Space, read_space
 from gele_ray.training.job import AdaptationMethod, TrainingRows

@@ -7,10 +7,9 @@ from gele_ray.common.units import listed, plural
 from gele_ray.data.corpus import Corpus
 from gele_ray.data.dataset import Dataset
 from gele_ray.data.inspection import cut_note
+from gele_ray.encoders.known_encoders import ENGLISH_ONLY, MULTILINGUAL, MULTILINGUAL_MINILM
 from gele_ray.features.languages import Languages
-from gele_ray.models.capabilities import LearnsNothing
-from gele_ray.models.contract import Model
-from gele_ray.models.known_encoders import ENGLISH_ONLY, MULTILINGUAL, MULTILINGUAL_MINILM
+from gele_ray.models.contract import LearnsNothing, Model
 from gele_ray.models.saved import export_obstacle
 from gele_ray.models.spaces import describe, in_words, size
 from gele_ray.report.formats import aligned

@@ -7,6 +7,7 @@ import time
 
 import numpy as np
 
+from gele_ray.common.hardware import Hardware
 from gele_ray.common.terminal import ProgressBar, log
 from gele_ray.export.predictor import Predictor
 from gele_ray.inference.scorers import TrainedScorer
@@ -59,7 +60,8 @@ def _measure(
     model: Model, runs: Runs, run: Run, decision: Decision, texts: list[str]
 ) -> SpeedEntry:
     weights = runs.file(run, WEIGHTS)
-    predictor = Predictor(TrainedScorer(model, weights, decision.task), run.classes, decision)
+    scorer = TrainedScorer(model, weights, decision.task, Hardware(threads=1))
+    predictor = Predictor(scorer, run.classes, decision)
     predictor.predict([text[:200] for text in texts[:2]])  # loads the tokenizer and the encoder
     lengths = np.cumsum([len(text) for text in texts[:FIRST_BATCH]])
     count = max(int(np.searchsorted(lengths, FIRST_CHARACTERS)), 1)

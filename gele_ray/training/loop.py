@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gele_ray.common.hashing import digest
-from gele_ray.models.batches import shuffled_batches
 from gele_ray.models.classifier import Arrays, Learner
-from gele_ray.models.contract import Schedule
+from gele_ray.models.contract import TrainingSchedule
+from gele_ray.models.training_set import shuffled_batches
 from gele_ray.store.arrays import checked_for_safetensors
 from gele_ray.training.checkpoints import Checkpoints
 from gele_ray.training.job import StoppingRule
@@ -31,7 +31,7 @@ class DivergedError(Exception):
 @dataclass
 class Loop:
     learner: Learner
-    schedule: Schedule
+    schedule: TrainingSchedule
     rows: int
     seed: int
     validate: Callable[[], dict[str, float]]  # must hold `validation_score`

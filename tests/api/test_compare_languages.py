@@ -80,7 +80,7 @@ def test_the_rows_follow_the_language(tmp_path, monkeypatch, rows, cross, encode
 
 
 def test_an_english_encoder_that_is_named_for_german_is_pointed_out(tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr("gele_ray.models.hub.files.ModelFiles.found", lambda _: {})
+    monkeypatch.setattr("gele_ray.encoders.files.ModelFiles.found", lambda _: {})
     flags = ["--models", "E5", "--dry-run", "--out", str(tmp_path / "results")]
     assert main(["compare", write(tmp_path / "t.csv", GERMAN), *flags]) == 0
     assert "Language of t: German. Trained on English alone: E5." in capsys.readouterr().out

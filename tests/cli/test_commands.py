@@ -131,7 +131,7 @@ def test_data_that_is_not_public_has_a_forecast_but_does_not_run(tmp_path, capsy
         ("gele_ray.sweep.driver, gele_ray.report.files, gele_ray.export.folder", "ray torch"),
         ("gele_ray.cli.main", "numpy pyarrow polars ray torch"),
         (
-            "gele_ray.study.study, gele_ray.models.gele.settings, gele_ray.data.catalogue",
+            "gele_ray.study.study, gele_ray.models.gele.model, gele_ray.data.catalogue",
             "ray torch",
         ),
         (

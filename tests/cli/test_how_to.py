@@ -13,7 +13,7 @@ import polars as pl
 import pytest
 
 from gele_ray.cli.main import main
-from gele_ray.models.known_encoders import DISTILBERT, E5, E5_BASE, MINILM, MPNET
+from gele_ray.encoders.known_encoders import DISTILBERT, E5, E5_BASE, MINILM, MPNET
 from tests.cluster.harness import Machine
 from tests.support import ROOT
 from tests.tiny import BAD, FILLER, GOOD

@@ -22,7 +22,7 @@ from gele_ray.export.predictor import Predictor
 from gele_ray.features.featurizer import Features
 from gele_ray.inference.export import Export
 from gele_ray.models import Embeddings
-from gele_ray.sweep.threads import limited_threads
+from gele_ray.sweep.serial import limited_threads
 from tests.support import Listed, python, sweep_here
 from tests.tiny import labelled
 

@@ -13,15 +13,10 @@ from sklearn.svm import LinearSVC
 from gele_ray import InputError, Study, load_model
 from gele_ray.cli.main import main
 from gele_ray.models import LinearSvm, NaiveBayes, NgramSvm
-from gele_ray.models.embeddings import each_label
-from gele_ray.models.embeddings.softmax import fit_softmax
-from gele_ray.models.linear import svm
-from gele_ray.schedule.cost import forecast
 from gele_ray.models.embeddings import classifiers
 from gele_ray.models.embeddings.classifiers import fit_softmax
 from gele_ray.models.linear import base
-from gele_ray.planning import forecast
-from tests.planning.test_forecast import forecast_of
+from gele_ray.schedule.cost import forecast
 from tests.support import Listed, sweep_here
 from tests.sweep.test_forecast import forecast_of
 

@@ -11,7 +11,7 @@ from gele_ray import InputError, Row, Study, grid, load_model, read_results
 from gele_ray.cli.main import main
 from gele_ray.data import labelled_texts
 from gele_ray.models import NaiveBayes
-from gele_ray.models.batches import nested_sample
+from gele_ray.models.training_set import nested_sample
 from tests.support import Scripted, numbered, read_table, sweep_here
 from tests.tiny import labelled
 

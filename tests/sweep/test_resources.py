@@ -5,8 +5,8 @@ import torch
 
 from gele_ray import InputError, Study
 from gele_ray.common.hardware import Hardware
+from gele_ray.encoders.devices import claim_device
 from gele_ray.models import Elmo, Gele, LinearSvm, Transformer
-from gele_ray.models.devices import claim_device
 from gele_ray.schedule.cost import resources
 from gele_ray.schedule.cost.resources import Capacity, NodeType, Share
 from gele_ray.study.options import Options
@@ -96,7 +96,7 @@ def test_a_gpu_that_torch_cannot_use_ends_the_sweep_with_the_cause(tmp_path, mon
 @pytest.mark.gpu
 def test_the_cap_holds_on_a_real_gpu():
     script = (
-        "import torch\nfrom gele_ray.models.devices import Hardware, claim_device\n"
+        "import torch\nfrom gele_ray.encoders.devices import Hardware, claim_device\n"
         "size = torch.cuda.get_device_properties(0).total_memory * 3 // 10\n"
         "torch.empty(size, dtype=torch.uint8, device=claim_device(Hardware(gpu=0.25)))"
     )

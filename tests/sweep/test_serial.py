@@ -16,7 +16,8 @@ from gele_ray import Study, read_results, run_study
 from gele_ray.cli.main import main
 from gele_ray.common.hardware import Hardware
 from gele_ray.data import distant_cue
-from gele_ray.models import NaiveBayes, Transformer, devices, from_torch
+from gele_ray.encoders import devices
+from gele_ray.models import NaiveBayes, Transformer, from_torch
 from gele_ray.schedule.cost import resources
 from gele_ray.study.options import Options
 from gele_ray.study.study_file import load_study

@@ -12,10 +12,9 @@ from gele_ray import Study
 from gele_ray.common.hardware import Hardware
 from gele_ray.data import distant_cue
 from gele_ray.features.featurizer import Features
-from gele_ray.models.batches import shuffled_batches
 from gele_ray.models.gele.batch import Batch
 from gele_ray.models.gele.learner import GeleLearner
-from gele_ray.models.training_set import TrainingSet
+from gele_ray.models.training_set import TrainingSet, shuffled_batches
 from gele_ray.store.folder import Folder
 from gele_ray.task.tasks import SingleLabel
 from gele_ray.training import checkpoints

@@ -16,7 +16,7 @@ from gele_ray.features.featurizer import Featurizer
 from gele_ray.features.pretrained import Source
 from gele_ray.features.tokenizers import WholeText
 from gele_ray.models.classifier import Arrays, Classifier, Learner
-from gele_ray.models.contract import HasUsualRanges, Model, Schedule
+from gele_ray.models.contract import HasUsualRanges, Model, TrainingSchedule
 from gele_ray.models.settings import setting
 from gele_ray.models.spaces import Range, Space
 from gele_ray.models.training_set import TrainingSet
@@ -70,8 +70,8 @@ class Contextual(Model, HasUsualRanges):
     def gpu_share(self) -> float:
         return FINE_TUNING_GPU_SHARE if self.fine_tune else super().gpu_share
 
-    def schedule(self) -> Schedule:
-        return Schedule(self.batch_size, self.max_epochs)
+    def schedule(self) -> TrainingSchedule:
+        return TrainingSchedule(self.batch_size, self.max_epochs)
 
     def start(self, train: TrainingSet, seed: int, hardware: Hardware) -> Learner:
         from gele_ray.models.contextual.learner import ContextualLearner, Recipe

@@ -13,7 +13,7 @@ from gele_ray.features.featurizer import Featurizer
 from gele_ray.features.tokenizers import NltkWords, SpacyWords, WholeText
 from gele_ray.features.vocabulary import Vocabulary
 from gele_ray.models.classifier import Arrays, Classifier, Learner
-from gele_ray.models.contract import Model, Schedule
+from gele_ray.models.contract import Model, TrainingSchedule
 from gele_ray.models.custom.hub_code import HUB_ADVICE, is_from_the_hub, may_load_weights
 from gele_ray.models.settings import setting
 from gele_ray.models.source.code import Code
@@ -99,8 +99,8 @@ class CustomModule(Custom):
     def featurizer(self) -> Featurizer:
         return NltkWords()
 
-    def schedule(self) -> Schedule:
-        return Schedule(self.batch_size, self.max_epochs, patience=self.patience)
+    def schedule(self) -> TrainingSchedule:
+        return TrainingSchedule(self.batch_size, self.max_epochs, patience=self.patience)
 
     def new_module(self, words: int, classes: int) -> Any:
         module, settings = self.code.load(), self.settings()
@@ -146,8 +146,8 @@ class CustomEstimator(Custom):
     def featurizer(self) -> Featurizer:
         return WholeText() if self.features == "text" else SpacyWords()
 
-    def schedule(self) -> Schedule:
-        return Schedule()
+    def schedule(self) -> TrainingSchedule:
+        return TrainingSchedule()
 
     def start(self, train: TrainingSet, seed: int, hardware: Hardware) -> Learner:
         from gele_ray.models.custom.estimator import EstimatorLearner

@@ -26,7 +26,7 @@ from gele_ray.models.contract import (
     HasOnnxGraph,
     LearnsNothing,
     Model,
-    Schedule,
+    TrainingSchedule,
 )
 from gele_ray.models.embeddings.classifiers import (
     COSINE_SCALE,
@@ -255,8 +255,8 @@ class SetFit(SentenceEncoder):
     def featurizer(self) -> Featurizer:
         return WholeText()
 
-    def schedule(self) -> Schedule:
-        return Schedule(self.batch_size, self.max_epochs, patience=self.patience)
+    def schedule(self) -> TrainingSchedule:
+        return TrainingSchedule(self.batch_size, self.max_epochs, patience=self.patience)
 
     def start(self, train: TrainingSet, seed: int, hardware: Hardware) -> Learner:
         from gele_ray.models.embeddings.setfit import SetFitLearner

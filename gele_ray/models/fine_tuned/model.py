@@ -13,7 +13,7 @@ from gele_ray.encoders.tokens import TokenIds
 from gele_ray.features.featurizer import Featurizer
 from gele_ray.features.pretrained import Source
 from gele_ray.models.classifier import Arrays, Classifier, Learner
-from gele_ray.models.contract import AdaptsToData, Graph, HasOnnxGraph, Model, Schedule
+from gele_ray.models.contract import AdaptsToData, Graph, HasOnnxGraph, Model, TrainingSchedule
 from gele_ray.models.settings import setting
 from gele_ray.models.spaces import Range, Space
 from gele_ray.models.training_set import TrainingSet
@@ -121,8 +121,8 @@ class FineTuned(Model, HasOnnxGraph, AdaptsToData):
         assert self.pinned and self.max_length
         return TokenIds(self.pinned, self.max_length, self.tail_tokens)
 
-    def schedule(self) -> Schedule:
-        return Schedule(self.batch_size, self.max_epochs)
+    def schedule(self) -> TrainingSchedule:
+        return TrainingSchedule(self.batch_size, self.max_epochs)
 
     def new_network(self, classes: int) -> Any:
         from gele_ray.encoders.fine_tuning import new_classifier

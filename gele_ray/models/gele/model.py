@@ -15,7 +15,7 @@ from gele_ray.features.pretrained import VECTORS, Source
 from gele_ray.features.tokenizers import NltkWords
 from gele_ray.features.vocabulary import Vocabulary
 from gele_ray.models.classifier import Arrays, Classifier, Learner
-from gele_ray.models.contract import HasUsualRanges, Schedule
+from gele_ray.models.contract import HasUsualRanges, TrainingSchedule
 from gele_ray.models.gele.settings import GeleSettings
 from gele_ray.models.spaces import Range, Space
 from gele_ray.models.training_set import TrainingSet
@@ -64,8 +64,8 @@ class Gele(GeleSettings, HasUsualRanges):
     def featurizer(self) -> Featurizer:
         return NltkWords()
 
-    def schedule(self) -> Schedule:
-        return Schedule(self.batch_size, self.max_epochs, self.check_every, self.patience)
+    def schedule(self) -> TrainingSchedule:
+        return TrainingSchedule(self.batch_size, self.max_epochs, self.check_every, self.patience)
 
     def start(self, train: TrainingSet, seed: int, hardware: Hardware) -> Learner:
         from gele_ray.models.gele.learner import GeleLearner

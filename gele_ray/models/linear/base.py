@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from gele_ray.common.hardware import Hardware
 from gele_ray.features.featurizer import Features
 from gele_ray.models.classifier import SCORES_AT_ONCE, Arrays, Classifier, Learner, slices
-from gele_ray.models.contract import Model, Schedule
+from gele_ray.models.contract import Model, TrainingSchedule
 from gele_ray.models.training_set import TrainingSet
 from gele_ray.task.decision import Decision
 from gele_ray.task.tasks import ClassWeight, Targets, Task
@@ -31,8 +31,8 @@ class LinearModel(Model):
     def classifier(self, task: Task) -> "LinearClassifier":
         """Returns the model's classifier, without weights."""
 
-    def schedule(self) -> Schedule:
-        return Schedule()
+    def schedule(self) -> TrainingSchedule:
+        return TrainingSchedule()
 
     def start(self, train: TrainingSet, seed: int, hardware: Hardware) -> "LinearClassifier":
         classifier = self.classifier(train.task)

@@ -1,7 +1,6 @@
 """Estimates training time from floating-point operations, assuming that no run stops early."""
 
-from gele_ray.models.capabilities import FittedPerClass
-from gele_ray.models.contract import Model
+from gele_ray.models.contract import FittedPerClass, Model
 from gele_ray.schedule.cost.resources import Share
 from gele_ray.training.job import Job
 

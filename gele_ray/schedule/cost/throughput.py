@@ -14,11 +14,9 @@ from gele_ray.common.hardware import Hardware
 from gele_ray.common.terminal import ProgressBar
 from gele_ray.data.corpus import Split
 from gele_ray.features.featurizer import Features, Featurizer
-from gele_ray.models.batches import shuffled_batches
-from gele_ray.models.capabilities import FittedPerClass
 from gele_ray.models.classifier import Classifier
-from gele_ray.models.contract import Model
-from gele_ray.models.training_set import TrainingSet
+from gele_ray.models.contract import FittedPerClass, Model
+from gele_ray.models.training_set import TrainingSet, shuffled_batches
 from gele_ray.results.stored import StudyResults
 from gele_ray.schedule.cell import Cell
 from gele_ray.schedule.cost import flops
