@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection
+from dataclasses import replace
 from functools import partial
 from html import escape
 from pathlib import Path
@@ -145,7 +146,8 @@ class Results:
         """
         from gele_ray.api.suspects import find_suspects
 
-        work = partial(find_suspects, self._stored, find_dataset(self._stored, dataset))
+        stored = replace(self._stored)  # without its cached methods, which cannot be pickled
+        work = partial(find_suspects, stored, find_dataset(stored, dataset))
         rows = in_driver_process(work, Options(address="local"))
         if rows.columns[:2] == ["split", "example"]:
             rows = rows.cast({"example": pl.Int64})

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 
 import polars as pl
-from hypothesis import strategies as st
 
 from gele_ray.data import labelled_texts
 
@@ -71,16 +70,21 @@ class Mix:
         return int(150 * rng.random() ** (3 if self.groups == "uneven" else 1))
 
 
-mixes = st.builds(
-    Mix,
-    seed=st.integers(0, 10_000),
-    messages=st.integers(400, 700),
-    footers=st.integers(0, 3),
-    templates=st.booleans(),
-    copies=st.integers(0, 3),
-    groups=st.sampled_from([None, "even", "uneven"]),
-    copies_cross_groups=st.booleans(),
-    dates=st.sampled_from([None, "even", "busy"]),
-    rare_class=st.booleans(),
-    several_labels=st.booleans(),
-)
+def mixes(count):
+    """Drawn here, as Hypothesis would draw others whenever a constant in the package changes."""
+    rng = random.Random(0)
+    return [
+        Mix(
+            seed=rng.randrange(10_000),
+            messages=rng.randint(400, 700),
+            footers=rng.randint(0, 3),
+            templates=rng.random() < 0.5,
+            copies=rng.randint(0, 3),
+            groups=rng.choice([None, "even", "uneven"]),
+            copies_cross_groups=rng.random() < 0.5,
+            dates=rng.choice([None, "even", "busy"]),
+            rare_class=rng.random() < 0.5,
+            several_labels=rng.random() < 0.5,
+        )
+        for _ in range(count)
+    ]

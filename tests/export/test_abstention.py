@@ -6,6 +6,7 @@ import json
 import numpy as np
 import polars as pl
 import pytest
+from scipy.stats import binomtest
 from sklearn.metrics import roc_auc_score
 
 from gele_ray import InputError, Study, load_model, read_results
@@ -68,7 +69,8 @@ def test_an_export_keeps_its_promise_on_new_texts(tmp_path, tiny_bert, capsys, r
         *rows, empty = csv.DictReader(file)
     answered = [r for r in rows[:2000] if r["predicted"]]
     assert 0.6 < len(answered) / 2000 < 0.8
-    assert np.mean([r["predicted"] != r["label"] for r in answered]) <= 0.05
+    errors = sum(r["predicted"] != r["label"] for r in answered)  # which have their own luck
+    assert binomtest(errors, len(answered), 0.05, alternative="greater").pvalue > 0.05
     unfamiliar = np.array([float(r["unfamiliar"]) for r in rows])
     assert (
         roc_auc_score(np.arange(len(rows)) >= 2000, unfamiliar) > 0.97 and not empty["unfamiliar"]

@@ -8,7 +8,6 @@ import shutil
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import HealthCheck, Phase, given, settings
 
 from gele_ray import InputError, Row, Study, load_model, read_results
 from gele_ray.cli.main import main
@@ -88,8 +87,7 @@ def test_after_folds_it_is_the_default_and_never_falls_back(tmp_path, private_ca
     assert not (tmp_path / "elsewhere").exists()
 
 
-@settings(max_examples=8, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
-@given(mixes)
+@pytest.mark.parametrize("mix", mixes(8))
 def test_it_has_every_row_whatever_the_study_set_aside(tmp_path_factory, mix):
     frame, folder = mix.frame(), tmp_path_factory.mktemp("study")
     frame.write_parquet(folder / "rows.parquet")

@@ -107,7 +107,8 @@ def test_a_pruned_svm_is_stored_and_exported(tmp_path, monkeypatch, model):
 def test_the_forecast_grows_with_the_classes(tmp_path, dry_run):
     def seconds(count):
         study = Study(datasets=[classes(count, 4000)], models={"m": NgramSvm()}, seeds=1)
-        return forecast_of(study, tmp_path, dry_run=dry_run).worker_seconds
+        (work,) = forecast_of(study, tmp_path, dry_run=dry_run).work
+        return work.seconds
 
     assert seconds(2000) == pytest.approx(10 * seconds(200), rel=0.1)
 
