@@ -17,7 +17,7 @@ from contextlib import suppress
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path, PurePath
-from types import FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
@@ -263,6 +263,9 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         self.used = used
 
     def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, CodeType):  # cloudpickle drops the file's name, which tracebacks need
+            make, fields = self.dispatch_table[CodeType](value)
+            return make, tuple(value.co_filename if f == "<dynamic-code>" else f for f in fields)
         if isinstance(value, ModuleType) and value in self.used:
             attributes = {name: vars(value)[name] for name in self.used[value]}
             return ModuleType, (value.__name__,), attributes
