@@ -72,7 +72,9 @@ class Refit:
         allow_old_imports()
         model = with_its_files(saved.from_json(self.runs.model(run)), self.data)
         rows, schedule, steps = self.labelled.rows, model.schedule(), None
-        if not schedule.is_one_step:  # as many as the study found, and enough to see every row
+        if schedule.own:
+            steps = run.best_epoch
+        elif not schedule.is_one_step:  # as many as the study found, and enough to see every row
             best = max(self.runs.checks(run), key=lambda check: check["validation_score"])
             steps = max(best["step"], math.ceil(rows.rows / (schedule.batch_size or rows.rows)))
         job = Job(

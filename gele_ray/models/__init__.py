@@ -6,6 +6,7 @@ from gele_ray.models.custom.model import from_sklearn, from_torch
 from gele_ray.models.derived import Exported, Predictions
 from gele_ray.models.embeddings.model import Embeddings, SetFit, ZeroShot
 from gele_ray.models.fine_tuned.model import FineTuned
+from gele_ray.models.function.model import from_function
 from gele_ray.models.gele.model import Gele, gele_grid
 from gele_ray.models.linear.bag_of_words import LinearSvm, NaiveBayes
 from gele_ray.models.linear.ngram_svm import NgramSvm
@@ -25,6 +26,7 @@ __all__ = [
     "Transformer",
     "ZeroShot",
     "contextual_grid",
+    "from_function",
     "from_sklearn",
     "from_torch",
     "gele_grid",

@@ -7,10 +7,10 @@ some families can do, a `Model` gains by also inheriting from one of the classes
 
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import pyarrow as pa
 
@@ -44,11 +44,12 @@ class TrainingSchedule:
     max_epochs: int = 1
     check_every: int | None = None  # steps; the end of an epoch is always a check
     patience: int | None = None  # checks without a gain before stopping
+    own: bool = False  # the learner has its own loop, so the rest is only a guess
 
     @property
     def is_one_step(self) -> bool:
         """Whether it is a single fit, which needs no early stopping. The others are networks."""
-        return self.batch_size is None and self.max_epochs == 1
+        return self.batch_size is None and self.max_epochs == 1 and not self.own
 
 
 FAMILIES: dict[str, type["Model"]] = {}
@@ -64,6 +65,7 @@ class Model(Settings, ABC):
     method: ClassVar[str] = "a model of our own"  # what a paper's methods call it
     predicts_with_pretrained: ClassVar[bool] = False  # as against only starting from them
     feature_settings: ClassVar[tuple[str, ...]] = ()  # all that `featurizer` depends on
+    settings_are_users: ClassVar[bool] = False  # so one named `lr` need not be a learning rate
 
     pinned: Pinned | None = field(default=None, repr=False)  # set by `located`; not a setting
     preprocess_code: Code | None = field(default=None, repr=False)  # a `Row`'s `preprocess`
@@ -99,6 +101,10 @@ class Model(Settings, ABC):
         """The featurizer for raw texts: the family's own, after any preprocessing."""
         code = self.preprocess_code
         return Preprocessed(self.featurizer(), code.key(), code) if code else self.featurizer()
+
+    def restore_obstacle(self) -> str | None:
+        """Says why `restore` cannot work, if it cannot."""
+        return None
 
     def source(self) -> Source | None:
         """Where its pretrained weights or vectors come from, if it has any."""
@@ -145,6 +151,11 @@ class Model(Settings, ABC):
         }
 
     @property
+    def epochs_setting(self) -> str:
+        """The setting that --max-epochs limits, if the model has it."""
+        return "max_epochs"
+
+    @property
     def gpu_share(self) -> float:
         """The part of a GPU that a run takes unless the command says otherwise."""
         return DEFAULT_GPU_SHARE
@@ -184,6 +195,28 @@ class HasUsualRanges(ABC):
 
 class LearnsNothing:
     """It only reads the classes' names, so neither the train split's size nor its labels count."""
+
+
+class HasOwnLoop:
+    """It starts an `OwnLoopLearner`, and is scored as that ends, not at its best check."""
+
+
+class Checked(NamedTuple):
+    """What a learner with its own loop is told of a check."""
+
+    score: float
+    is_best: bool
+    goes_on: bool
+
+
+class OwnLoopLearner(Learner):
+    @abstractmethod
+    def train(self, classes: list[str], check: Callable[[float], Checked]) -> None:
+        """Trains to its end. It may call `check`, with a loss, whenever it can predict."""
+
+    @abstractmethod
+    def close(self) -> dict[str, bytes]:
+        """Frees what it holds, and returns the files to keep with its run."""
 
 
 @dataclass(frozen=True)

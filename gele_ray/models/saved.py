@@ -12,7 +12,8 @@ from gele_ray.models.source.code import Code
 
 def export_obstacle(model: Model) -> str | None:
     """Says why the user's code in the model cannot be saved, if it cannot."""
-    return next(filter(None, (code.export_obstacle() for code in model.codes().values())), None)
+    of_codes = (code.export_obstacle() for code in model.codes().values())
+    return next(filter(None, (model.restore_obstacle(), *of_codes)), None)
 
 
 def to_json(model: Model) -> dict[str, Any]:

@@ -7,7 +7,7 @@ import polars as pl
 
 from gele_ray import __version__
 from gele_ray.common.units import duration, listed, plural
-from gele_ray.models.contract import FAMILIES, LearnsNothing, Model
+from gele_ray.models.contract import FAMILIES, HasOwnLoop, LearnsNothing, Model
 from gele_ray.models.spaces import in_words
 from gele_ray.report.notes import table_notes
 from gele_ray.report.row_notes import DROPPED, why_no_score
@@ -16,7 +16,7 @@ from gele_ray.results.comparisons import Comparisons
 from gele_ray.results.stored import StudyResults
 from gele_ray.results.trials import chosen_on_validation
 from gele_ray.stats.metrics import metric_title
-from gele_ray.store.index import RANDOM_TRIALS, CellEntry, DatasetEntry
+from gele_ray.store.index import RANDOM_TRIALS, CellEntry, DatasetEntry, RowEntry
 
 _TPE = "Optuna's TPE (Bergstra et al. 2011; Akiba et al. 2019)"
 _SCHEDULE = {
@@ -130,8 +130,9 @@ def _recipes(results: StudyResults) -> list[str]:
         used = results.settings(dataset, model)
         searched = about.space if results.cells_by_place[dataset, model][0].trials else {}
         fixed = {name: value for name, value in used.items() if name not in searched}
-        recipe = FAMILIES.get(about.family, Model).method_with(fixed)
-        recipe += f", using {listed(parts)}" if (parts := _schedule(fixed)) else ""
+        family = FAMILIES.get(about.family, Model)
+        parts = _as_written(fixed, about, family) if family.settings_are_users else _schedule(fixed)
+        recipe = family.method_with(fixed) + (f", using {listed(parts)}" if parts else "")
         if about.train_rows:
             rows = results.index.training_rows(dataset, model)
             recipe += f", trained on a stratified sample of {rows:,} texts"
@@ -142,6 +143,13 @@ def _recipes(results: StudyResults) -> list[str]:
         f"{listed(models)} {'is' if len(models) == 1 else 'are each'} {recipe}."
         for recipe, models in by_recipe.items()
     ]
+
+
+def _as_written(fixed: dict[str, Any], about: RowEntry, family: type[Model]) -> list[str]:
+    """Gives settings whose meaning we do not know by their names: all of a function's, and of a
+    library's many only those that the row changes."""
+    shown = fixed if issubclass(family, HasOwnLoop) else about.settings
+    return [f"{name} = {value}" for name, value in fixed.items() if name in shown]
 
 
 def _schedule(settings: dict[str, Any]) -> list[str]:

@@ -3,14 +3,15 @@
 import json
 import platform
 import signal
+import sys
 import threading
 import time
 import traceback
 from bdb import BdbQuit
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
 from dataclasses import replace
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from importlib import metadata
 from pathlib import Path
 from types import FrameType
@@ -28,6 +29,8 @@ from gele_ray.data.dataset import UNLABELLED
 from gele_ray.features.cache import open_features
 from gele_ray.features.featurizer import Features
 from gele_ray.models import saved
+from gele_ray.models.contract import HasOwnLoop, OwnLoopLearner
+from gele_ray.models.source.definitions import is_installed
 from gele_ray.models.training_set import TrainingSet
 from gele_ray.store.arrays import to_safetensors
 from gele_ray.store.files import to_parquet
@@ -35,7 +38,7 @@ from gele_ray.store.runs import EPOCHS, MODEL, PREDICTIONS, WEIGHTS, Run, Runs, 
 from gele_ray.task.tasks import Scores
 from gele_ray.training.checkpoints import Checkpoints
 from gele_ray.training.job import Job
-from gele_ray.training.loop import DivergedError, Loop, Report
+from gele_ray.training.loop import DivergedError, Loop, OwnLoop, Report, Training
 from gele_ray.training.pruning import scores_at, stored_result
 from gele_ray.training.scoring import WARM_SPLITS, FinalPredictions, Metrics, SplitLabels
 from gele_ray.training.self_training import with_own_labels
@@ -51,14 +54,14 @@ def execute(job: Job, runs: Runs, hardware: Hardware, report: Report) -> Run:
     checkpoints = Checkpoints(runs.folder, job.run_id, job.checkpoint_seconds)
     files: dict[str, bytes] = {}
     try:
-        with _interrupts_kept():
-            run = _train(job, hardware, checkpoints, report, files)
+        with _interrupts_kept(), ExitStack() as at_end:
+            run = _train(job, hardware, checkpoints, report, files, at_end)
     except StorageError:
         raise
     except (Exception, SystemExit) as error:  # a user's model may call sys.exit
         if _has_left_the_debugger(error):  # which is no fault of the run
             raise KeyboardInterrupt from None
-        failed = blank_run(job, "failed", hardware.cause_of(error))
+        failed = blank_run(job, "failed", hardware.cause_of(error) + _users_line(job, error))
         run = replace(failed, details={"trace": traceback.format_exc()})
     seconds = run.seconds + time.monotonic() - started
     run = runs.commit(replace(run, seconds=seconds, threads=hardware.threads), files)
@@ -92,6 +95,15 @@ def _interrupts_kept() -> Iterator[None]:
             signal.signal(number, handler)
         if interrupts:
             raise interrupts[0]
+
+
+def _users_line(job: Job, error: BaseException) -> str:
+    """Says where in a training function the error arose, as the traceback is only logged."""
+    frames = traceback.extract_tb(error.__traceback__) if isinstance(job.model, HasOwnLoop) else []
+    own = [frame for frame in frames if not is_installed(frame.filename)]
+    return (
+        f" ({Path(own[-1].filename).name}, line {own[-1].lineno}, in {own[-1].name})" if own else ""
+    )
 
 
 def _has_left_the_debugger(error: BaseException) -> bool:
@@ -131,7 +143,12 @@ def _opened(root: Path, index: str) -> tuple[Features, float]:
 
 
 def _train(
-    job: Job, hardware: Hardware, checkpoints: Checkpoints, report: Report, files: dict[str, bytes]
+    job: Job,
+    hardware: Hardware,
+    checkpoints: Checkpoints,
+    report: Report,
+    files: dict[str, bytes],
+    at_end: ExitStack,
 ) -> Run:
     features = {name: _opened(cache_root(), names[0]) for name, names in job.features.items()}
     splits = {
@@ -171,7 +188,12 @@ def _train(
 
     final = job.stage == "final"
     schedule = job.model.schedule()
-    loop = Loop(
+    new_loop: Callable[..., Training] = Loop
+    if isinstance(learner, OwnLoopLearner):
+        new_loop = partial(OwnLoop, classes=list(job.splits["train"].labels))
+        at_end.enter_context(redirect_stdout(sys.stderr))  # what it prints is no result
+        at_end.callback(lambda: files.update({f"files/{n}": c for n, c in learner.close().items()}))
+    loop = new_loop(
         learner,
         schedule,
         len(training_set.labels),
@@ -191,11 +213,12 @@ def _train(
         if loop.checks:
             files[EPOCHS] = to_parquet(pa.Table.from_pylist(loop.checks))
 
-    best = loop.checks[loop.best]
-    details.update(learner.details())
-    if final and job.keep_weights:
-        weights = loop.copied(learner.weights)
-        if obstacle := saved.export_obstacle(job.model):
+    best = loop.checks[loop.scored]
+    details.update(learner.details() | loop.details())
+    if final and job.keep_weights and not loop.pruned:
+        obstacle = saved.export_obstacle(job.model)
+        weights = {} if obstacle else loop.copied(learner.weights)
+        if obstacle:
             details["weights_error"] = obstacle
         elif error := loop.saving_error:
             details["weights_error"] = hardware.cause_of(error)

@@ -1,0 +1,1 @@
+"""The row for a user's own training function."""
