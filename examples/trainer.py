@@ -22,6 +22,7 @@ def train(run, encoder="sentence-transformers/all-MiniLM-L6-v2", lr=1e-4, warmup
             trainer.save_model()
             control.should_training_stop |= not run.check(load(run.folder, run.device))
 
+    hf.logging.disable_progress_bar()
     tokenizer, classes = hf.AutoTokenizer.from_pretrained(encoder), len(run.classes)
     model = hf.AutoModelForSequenceClassification.from_pretrained(encoder, num_labels=classes)
     pairs = zip(run.texts, run.labels, strict=True)
