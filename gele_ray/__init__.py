@@ -9,6 +9,7 @@ from gele_ray.common.errors import InputError, SweepError
 if TYPE_CHECKING:
     from gele_ray.api.results import Results, read_results
     from gele_ray.api.studies import compare, run_study
+    from gele_ray.api.training_run import training_run
     from gele_ray.export.predictor import load_model
     from gele_ray.results.significance import significance
     from gele_ray.study.designs import grid, leave_one_out
@@ -33,6 +34,7 @@ __all__ = [
     "read_results",
     "run_study",
     "significance",
+    "training_run",
 ]
 _NAMES_IN = {
     "export.predictor": ("load_model",),
@@ -41,6 +43,7 @@ _NAMES_IN = {
     "study.row": ("Row",),
     "study.study": ("Search", "Study"),
     "api.studies": ("compare", "run_study"),
+    "api.training_run": ("training_run",),
     "api.results": ("Results", "read_results"),
 }
 

@@ -63,14 +63,15 @@ def check_model(model: Model, steps: int = 150) -> None:
         np.array_equal(scores(_trained(model, train, 3), odd), found),
         "Two runs with one seed differ. Draw random numbers from the global generators only.",
     )
-    rebuilt = saved.from_json(json.loads(json.dumps(saved.to_json(model))))
-    weights = from_safetensors(to_safetensors(learner.weights()))
-    _require(
-        np.allclose(
-            scores(rebuilt.restore(weights, train.task, CALLERS_CPU), odd), found, atol=_TOLERANCE
-        ),
-        "The model is another after saving and loading. Keep all state in parameters or buffers.",
-    )
+    if not model.restore_obstacle():
+        rebuilt = saved.from_json(json.loads(json.dumps(saved.to_json(model))))
+        weights = from_safetensors(to_safetensors(learner.weights()))
+        restored = rebuilt.restore(weights, train.task, CALLERS_CPU)
+        _require(
+            np.allclose(scores(restored, odd), found, atol=_TOLERANCE),
+            "The model is another after saving and loading. Keep all state in parameters or "
+            "buffers.",
+        )
     accuracy = np.mean(scores(_trained(model, train, steps), texts).argmax(axis=1) == labels)
     _require(
         bool(accuracy >= _LEAST_ACCURACY) or isinstance(model, LearnsNothing),

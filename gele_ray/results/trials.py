@@ -8,6 +8,7 @@ from functools import cached_property
 
 import polars as pl
 
+from gele_ray.models.contract import FAMILIES, HasOwnLoop, Model
 from gele_ray.models.spaces import Space, from_described
 from gele_ray.results.stored import StudyResults
 from gele_ray.search.importance import Importance, importance
@@ -91,6 +92,8 @@ def edges_reached(results: StudyResults, dataset: str, model: str) -> dict[str, 
 
 def peaks_in_its_last_epoch(results: StudyResults, dataset: str, model: str) -> bool:
     """Whether most of the row's final runs were best in the last epoch that they were allowed."""
+    if _has_own_loop(results, model):
+        return False
     finals = results.finals(dataset, model).select("best_epoch", "settings").rows()
     last = [1 < (best or 0) == json.loads(settings).get("max_epochs") for best, settings in finals]
     return sum(last) > len(last) / 2
@@ -102,9 +105,15 @@ def chosen_on_validation(results: StudyResults) -> dict[str, list[str]]:
     for dataset, model in results.trained_places:
         if any(len(cell.trials) > 1 for cell in results.cells_by_place[dataset, model]):
             found["settings"][model] = None
-        if any(len(checks) > 1 for checks in results.files(dataset, model, EPOCHS)):
+        curves = [] if _has_own_loop(results, model) else results.files(dataset, model, EPOCHS)
+        if any(len(checks) > 1 for checks in curves):
             found["epochs"][model] = None
     return {kind: list(rows) for kind, rows in found.items() if rows}
+
+
+def _has_own_loop(results: StudyResults, model: str) -> bool:
+    """Only its own code knows whether such a model keeps its best epoch."""
+    return issubclass(FAMILIES.get(results.index.models[model].family, Model), HasOwnLoop)
 
 
 def depends_on_luck(results: StudyResults, dataset: str, model: str) -> bool:

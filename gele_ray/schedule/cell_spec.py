@@ -178,8 +178,8 @@ def fold_specs(
 
 
 def capped(model: Model, max_epochs: int | None) -> Model:
-    epochs = model.settings().get("max_epochs")
-    return model.but(max_epochs=min(epochs, max_epochs)) if epochs and max_epochs else model
+    epochs = model.settings().get(name := model.epochs_setting)
+    return model.but(**{name: min(epochs, max_epochs)}) if epochs and max_epochs else model
 
 
 def rung_rows(rows: int, classes: int) -> tuple[int, ...]:

@@ -73,7 +73,7 @@ class Progress:
             log(f"{job.title}: {100 * run.validation_score:.1f} on validation, {ended}")
         else:
             say(f"{job.title} {run.status}: {run.cause}")
-        if problem := run.details.get("weights_error"):
+        if (problem := run.details.get("weights_error")) and not job.model.restore_obstacle():
             say(f"{job.title} keeps its scores, but its weights could not be saved: {problem}")
         log(run.details.get("trace", ""))
 

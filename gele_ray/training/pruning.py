@@ -41,7 +41,8 @@ def stored_result(runs: Runs, job: Job) -> Run | None:
         checks = runs.checks(run)
         curve = [check["validation_score"] for check in checks]
         # A run is not pruned at the check that ends it anyway.
-        if seen := cut_after(curve[:-1] if run.status == "done" else curve, job.stop.floor):
+        prunable = run.details.get("prunable_checks", -1) if run.status == "done" else None
+        if seen := cut_after(curve[:prunable], job.stop.floor):
             best = max(checks[:seen], key=lambda check: check["validation_score"])
             return replace(run, status="pruned", scores=scores_at(best, job.metric), checks=seen)
     return whole

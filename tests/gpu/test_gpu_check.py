@@ -73,7 +73,7 @@ def test_the_models_cover_every_family_that_uses_a_gpu(tmp_path):
     covered = {families.named(name, tmp_path, full_width=False).family for name in names}
     ours = {name for name, kind in FAMILIES.items() if kind.__module__.startswith("gele_ray")}
     on_the_cpu = {"linear_svm", "naive_bayes", "ngram_svm", "ngram_svm_symbols", "sklearn"}
-    assert ours - covered == on_the_cpu
+    assert ours - covered == on_the_cpu | {"function"}  # all of whose GPU code is the user's
 
 
 def test_a_model_that_lacks_a_package_fails_and_the_others_are_still_tried(monkeypatch, capsys):

@@ -137,7 +137,8 @@ class CustomModule(Custom):
 @dataclass(frozen=True, kw_only=True)
 class CustomEstimator(Custom):
     family = "sklearn"
-    method = "an estimator in scikit-learn (Pedregosa et al. 2011)"
+    method = "an estimator with the interface of scikit-learn (Pedregosa et al. 2011)"
+    settings_are_users = True
     feature_settings = ("features",)
 
     features: Literal["text", "tfidf", "counts"] = "text"

@@ -126,6 +126,8 @@ def use_probes(left: list[Work], here: bool) -> dict[Featurizer, float]:
 
 
 def _suits_a_probe(work: Work) -> bool:
+    if work.model.schedule().own:  # it cannot be made to take only a few steps
+        return False
     return work.classes <= PROBED_UP_TO_CLASSES or not isinstance(work.model, FittedPerClass)
 
 
