@@ -56,8 +56,10 @@ def comparison_of(data: dict[str, Any], flags: CompareFlags, options: Options) -
     rows |= {name: Predictions(file) for name, file in flags.prediction_files(rows).items()}
     if (baseline := flags.baseline or next(iter(rows))) not in rows:
         raise unknown("baseline", baseline, rows)
-    check_metric(metric := flags.metric or default_metric([train]))
-    train.task.check_metric(metric, list(train.labels), dataset.name)
+    metric = flags.metric or default_metric([train])
+    if isinstance(metric, str):  # the schedule tries a function
+        check_metric(metric)
+        train.task.check_metric(metric, list(train.labels), dataset.name)
 
     comparisons = None
     if sizes := _curve_sizes(flags.train_sizes or [], train.rows):

@@ -5,7 +5,7 @@
 
 import argparse
 import os
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -85,7 +85,7 @@ class CompareFlags(Flags):
     """What decides the rows of the study, and what is compared with what."""
 
     baseline: str | None = flag("NAME", "default: the first model")
-    metric: str | None = flag(
+    metric: str | Callable[..., Any] | None = flag(
         "M", "default: accuracy; macro_f1 if unbalanced; micro_f1 if multi-label"
     )
     train_sizes: list[int] | None = flag("A,B,C", "draw a learning curve", type=_sizes)

@@ -38,7 +38,7 @@ _LABEL_COLUMNS = ("label", "predicted", "baseline_predicted", "tells")
 
 
 class Results:
-    """The results of one study at one scale. Scores run from 0 to 1.
+    """The results of one study at one scale. Scores are the metric's own values, not points.
 
     Print it for a summary, or let a notebook show it.
     """

@@ -7,16 +7,19 @@ import numpy as np
 
 from gele_ray.models.classifier import SCORES_AT_ONCE, Arrays
 from gele_ray.models.derived import Combination
-from gele_ray.stats.metrics import ALL_SCORES_UP_TO_CLASSES, HIGHEST_SCORES, Floats
+from gele_ray.stats.metrics import (
+    ALL_SCORES_UP_TO_CLASSES,
+    HIGHEST_SCORES,
+    AnyMetric,
+    Floats,
+    metric_of,
+)
 from gele_ray.task.tasks import Scores, Targets, Task
 
 # On the summed loss, for weights of logits with unit spread. It matters only where validation is
 # so small or so easy that the loss alone would drive some weight without bound.
 PENALTY = 0.1
 LEAST_SHARE = 0.02  # a member with less is not worth its time and size
-# The likeliest class is seldom a rare one. Where the metric weighs all classes alike, each class's
-# probability is divided by this power of its frequency.
-RARITY_POWERS = {"macro_f1": 0.5, "f1": 0.5, "balanced_accuracy": 1.0}
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,9 @@ class Blend(Combination):
     family = "blend"
     revision = 2
 
-    def fit(self, members: Sequence[Scores], labels: Targets, task: Task, metric: str) -> Arrays:
+    def fit(
+        self, members: Sequence[Scores], labels: Targets, task: Task, metric: AnyMetric
+    ) -> Arrays:
         from scipy.optimize import minimize
 
         is_new = np.array(  # a member that repeats an earlier one adds nothing
@@ -57,8 +62,14 @@ class Blend(Combination):
         weights = found[:-1] if found[:-1].any() else 1e-3 * is_new
         if task.fits_thresholds:  # which follow the metric
             return _fitted(weights, spreads, found[-1])
-        sizes = task.marks(targets).sum(axis=0)
-        return _fitted(weights, spreads, -rarity_power(metric) * np.log(sizes + 1))
+        # The likeliest class is seldom a rare one. Where the metric weighs all classes alike, each
+        # class's probability is divided by a power of its frequency.
+        metric, sizes = metric_of(metric), task.marks(targets).sum(axis=0)
+        biases = [-power * np.log(sizes + 1) for power in metric.rarity_powers]
+        if len(biases) > 1:
+            blended = np.tensordot(weights, logits, 1)
+            biases.sort(key=lambda bias: -metric.score(targets, (blended + bias).argmax(axis=1)))
+        return _fitted(weights, spreads, biases[0])
 
     def fit_of_one(self) -> Arrays:
         return _fitted(np.ones(1), np.ones(1), 0)
@@ -75,10 +86,6 @@ class Blend(Combination):
         weighted = zip(fitted["weights"], members, strict=True)
         total = sum(weight * _logits(scores, task) for weight, scores in weighted)
         return task.probabilities(total + fitted["bias"])
-
-
-def rarity_power(metric: str) -> float:
-    return RARITY_POWERS.get(metric.partition(":")[0], 0)
 
 
 def _fitted(weights: Floats, spreads: Floats, bias: Floats | float) -> Arrays:

@@ -15,7 +15,7 @@ from matplotlib.lines import Line2D
 
 from gele_ray.report.formats import one_line
 from gele_ray.results.stored import StudyResults
-from gele_ray.stats.metrics import metric_title
+from gele_ray.stats.metrics import metric_of
 
 WIDTH = 7.0  # inches: a two-column page's text width
 INK, GREY, RULE = "#222222", "#7a7a7a", "#e3e3e3"
@@ -114,7 +114,7 @@ def legend(figure: Figure, styles: dict[str, dict[str, Any]]) -> None:
 def axis_title(results: StudyResults, split: str) -> str:
     """Scores from during training are stored, so they stay in the metric that chose the models."""
     metric = results.index.metric if "validation" in split else results.metric
-    return short(f"{split} {metric_title(metric)} (%)".strip())
+    return short(f"{split} {metric_of(metric).heading}".strip())
 
 
 def short(text: str, limit: int = 44) -> str:

@@ -103,7 +103,7 @@ def _lengths(errors: ErrorAnalysis) -> Table:
     bins = next(iter(frames.values())).rows()
     titles = (f"{least} to {most}" if least < most else str(most) for least, most, *_ in bins)
     columns = number_columns(*titles, group="Words and punctuation marks")
-    caption = f"Test {errors.results.metric_title} (%) by length."
+    caption = f"Test {errors.results.metric_heading} by length."
     return parts_table(caption, columns, frames) if len(bins) > 1 else Table(caption, [], [])
 
 

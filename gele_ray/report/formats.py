@@ -31,6 +31,7 @@ _LATEX_ESCAPES = str.maketrans(
         DASH: "\\textendash{}",
         TICK: r"$\surd$",
         "±": r"$\pm$",
+        "\N{MULTIPLICATION SIGN}": r"$\times$",
         MARKS["better"]: r"$\uparrow$",
         MARKS["worse"]: r"$\downarrow$",
         '"': r"\texttt{\char34}",

@@ -38,9 +38,9 @@ def outlook_sentences(study: Comparisons, dataset: str) -> dict[str, list[str]]:
 def _without_copies(errors: ErrorAnalysis, model: str) -> str:
     parts = {kind: rest for kind, *rest in errors.copies(model).rows()}
     others = "No other row is left to score."
-    if False in parts:
+    if False in parts and (score := percent(parts[False][1])):
         metric = errors.results.metric_title
-        others = f"Without them, the {metric} of {model} is {percent(parts[False][1])}."
+        others = f"Without them, the {metric} of {model} is {score}."
     rows = plural(parts[True][0], "row") if True in parts else "no row"
     return f"Models trained on near-copies of {rows} of {errors.split}. {others}"
 
@@ -122,7 +122,7 @@ def _copies(errors: ErrorAnalysis) -> Table:
     frames = {model: errors.copies(model) for model in errors.models}
     kinds = next(iter(frames.values()))["copied"]
     titles = ["The near-copies" if is_copy else "Without them" for is_copy in kinds]
-    caption = f"{errors.results.metric_title} (%) on {errors.split}."
+    caption = f"{errors.results.metric_heading} on {errors.split}."
     table = parts_table(caption, number_columns("All rows", *titles), frames)
     means = (errors.results.mean(errors.dataset, model, errors.split) for model in frames)
     wholes = [None if mean is None else points(mean) for mean in means]
@@ -137,8 +137,7 @@ def _dates(errors: ErrorAnalysis) -> Table:
     start, end = periods[0][0], periods[-1][1]
     form = "%H:%M" if start.date() == end.date() else "%Y-%m-%d"
     columns = number_columns(*(f"{first:{form}}" for first, *_ in periods), group="From")
-    metric = errors.results.metric_title
-    caption = f"{metric} (%) on {errors.split} over time, up to {end:%Y-%m-%d}."
+    caption = f"{errors.results.metric_heading} on {errors.split} over time, up to {end:%Y-%m-%d}."
     return parts_table(caption, columns, frames)
 
 

@@ -249,7 +249,7 @@ def recommendation_table(study: Comparisons) -> Table | None:
         *number_columns("Texts a second", "Size"),
         Column("Standing", verdicts=True),
     ]
-    caption = f"Every row against the leader: {results.metric_title} (%), speed and size."
+    caption = f"Every row against the leader: {results.metric_heading}, speed and size."
     blocks = block_starts(frame["dataset"].to_list())
     table = Table(caption, columns, rows, [*NOTES, *chance_notes(study)], blocks)
     return table.without("Dataset", when=len(results.datasets) == 1) if rows else None

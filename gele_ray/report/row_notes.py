@@ -6,10 +6,10 @@ from collections.abc import Mapping
 
 from gele_ray.common.time_limit import TimeLimit
 from gele_ray.common.units import listed, plural, some
-from gele_ray.models.blend import Blend, rarity_power
-from gele_ray.report.table import points
+from gele_ray.models.blend import Blend
+from gele_ray.report.table import percent
 from gele_ray.results.stored import Place, StudyResults
-from gele_ray.stats.metrics import metric_title
+from gele_ray.stats.metrics import metric_of
 from gele_ray.store.index import CellEntry
 
 DROPPED, NOT_REACHED = "dropped", "not reached"
@@ -30,7 +30,7 @@ def halving_notes(results: StudyResults, places: list[Place]) -> list[str]:
     for dataset, model in places:
         cell = results.cells_by_place[dataset, model][0]
         if cell.dropped:
-            score = f"{points(100 * cell.dropped.score)} on validation"
+            score = f"{percent(cell.dropped.score) or 'no score'} on validation"
             notes.append(f"{model} was dropped{results.where(dataset)} at {_rung(cell, score)}.")
         elif cell.finals and len(cell.trials) > 1 and _starts_on_a_part(results, cell):
             tuned[model] = None
@@ -120,13 +120,15 @@ def _combined(results: StudyResults, dataset: str, model: str) -> list[str]:
 
 def _rarity(results: StudyResults, dataset: str, model: str) -> list[str]:
     is_blend = results.index.models[model].family == Blend.family
-    leans = is_blend and rarity_power(results.index.metric)
+    metric = metric_of(results.index.metric)
+    leans = is_blend and any(metric.rarity_powers)
     shares = [cell.members.values() for cell in results.cells_by_place[dataset, model]]
     has_several = any(sum(map(bool, own)) > 1 for own in shares)
     if not (leans and has_several) or results.index.datasets[dataset].task.fits_thresholds:
         return []
+    shifts = "may also shift" if metric.is_function else "also shifts"
     return [
-        f"For {metric_title(results.index.metric)}, {model} also shifts its answers towards rare "
+        f"For {metric.title}, {model} {shifts} its answers towards rare "
         "classes. Its members do not, so a gain may come from that shift as well as from combining."
     ]
 

@@ -53,7 +53,7 @@ def score_table(study: Comparisons, selection: Selection = EVERYTHING) -> Table:
                 row.append(score or why_no_score(results, dataset, model))
             guessed = None if measure.drop else study.chance[dataset].scores.get(measure.split)
             commonest.append(None if guessed is None else Score(100 * guessed, None, 1, 1))
-    caption = f"{results.index.name}: {results.metric_title} (%)."
+    caption = f"{results.index.name}: {results.metric_heading}."
     notes = [*selection.notes(study), *table_notes(results, list(product(datasets, models)))]
     notes += [*([DROP_NOTE] if drops else []), *_bold_rule(rows), *marking_rule(study)]
     if not any(commonest[1:]):
@@ -106,7 +106,7 @@ def ablation_table(study: Comparisons, selection: Selection = EVERYTHING) -> Tab
         *_bold_rule(rows),
         *marking_rule(study),
     ]
-    return Table(f"Ablation: {results.metric_title} (%).", columns, rows, notes)
+    return Table(f"Ablation: {results.metric_heading}.", columns, rows, notes)
 
 
 def _levels_shown(results: StudyResults, factor: str) -> dict[str, str]:
@@ -161,6 +161,6 @@ def train_size_table(study: Comparisons) -> Table | None:
                 rows.append([results.title(dataset), model, f"{size:,}", *scores])
     columns = [Column("Dataset"), Column("Model")]
     columns += number_columns("Training rows", "Score", "Low", "High")
-    caption = f"Test {results.metric_title} (%) by the number of training rows."
+    caption = f"Test {results.metric_heading} by the number of training rows."
     table = Table(caption, columns, rows, [SIZES_NOTE, *chance_notes(study)])
     return table.without("Dataset", when=len(results.datasets) == 1) if rows else None

@@ -13,7 +13,7 @@ from gele_ray.models.spaces import settings_in_words
 from gele_ray.report.formats import aligned
 from gele_ray.report.table import Column, Entry, Table, number_columns
 from gele_ray.results.stored import StudyResults
-from gele_ray.stats.metrics import metric_title
+from gele_ray.stats.metrics import metric_of
 from gele_ray.store.sweeps import SweepStatus
 
 
@@ -63,7 +63,7 @@ def scores_text(results: StudyResults) -> list[str]:
     title = f"Stored: {plural(stored['run_id'].n_unique(), 'run')}"
     title += f" and {failed:,} failed" if failed else ""
     return [
-        f"{title}. Scores so far, as {metric_title(results.index.metric)} (%):",
+        f"{title}. Scores so far, as {metric_of(results.index.metric).heading}:",
         *aligned(Table("", columns, rows)),
         *(f"Warning on {d}: {w}" for d in results.datasets for w in results.support_warnings(d)),
     ]

@@ -1,5 +1,6 @@
 """A table's content, independent of its output format, and how it spells its numbers."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
@@ -99,12 +100,12 @@ def points(value: float) -> str:
 
 
 def percent(share: float | None) -> str | None:
-    """Formats a score from 0 to 1 in points. None stays a dash."""
-    return None if share is None else points(100 * share)
+    """Formats a score in points, which are hundredths. None stays a dash, and NaN becomes one."""
+    return None if share is None or math.isnan(share) else points(100 * share)
 
 
 def signed(share: float | None, decimals: int = 2) -> str | None:
-    """Formats a difference from -1 to 1 in points."""
+    """Formats a difference in points."""
     return None if share is None else f"{round(100 * share, decimals) + 0.0:+.{decimals}f}"
 
 

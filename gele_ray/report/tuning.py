@@ -17,7 +17,7 @@ from gele_ray.results.trials import (
     peaks_in_its_last_epoch,
 )
 from gele_ray.search.importance import trials_needed
-from gele_ray.stats.metrics import metric_title
+from gele_ray.stats.metrics import metric_of
 
 NAMED_UP_TO = 6
 MOST_TICKS, LONGEST_TICK = 6, 14
@@ -89,8 +89,8 @@ def _trial_table(search: RowSearch) -> Table:
         notes.append(f"This is the first of its {len(cells)} searches.")
     if cells[0].rungs:
         notes.append(f"The trials trained on {cells[0].rungs[0]:,} rows, halving's first rung.")
-    metric = metric_title(results.index.metric)
-    caption = f"The trials of {search.model}{results.where(search.dataset)}: {metric} (%)."
+    metric = metric_of(results.index.metric).heading
+    caption = f"The trials of {search.model}{results.where(search.dataset)}: {metric}."
     return Table(caption, columns, rows, notes).without("Best epoch", when=not search.has_epochs)
 
 
@@ -109,7 +109,7 @@ def searches_table(results: StudyResults) -> Table | None:
         *number_columns("Searches", "Lowest", "Highest", "s.d."),
         Column("Chosen settings", wrap=True),
     ]
-    caption = f"How far the searches' winners differ in test {results.metric_title} (%)."
+    caption = f"How far the searches' winners differ in test {results.metric_heading}."
     note = "Each winner's score is the mean of its own seeds, so seed luck is part of the spread."
     table = Table(caption, columns, rows, [note])
     return table.without("Dataset", when=len(results.datasets) == 1) if rows else None

@@ -18,6 +18,7 @@ class Chance:
         self, results: StudyResults, dataset: str, load: Callable[[str], Mapping[str, Predictions]]
     ) -> None:
         self.results, self.dataset, self.load = results, dataset, load
+        self.metric = results.metric_on(dataset)
         self.answer = commonest_class(results.index.datasets[dataset].splits["train"])
 
     @cached_property
@@ -29,7 +30,7 @@ class Chance:
             pooled = results.pooled(dataset, model, ["validation"])
             splits = {"validation": pooled["validation"].predictions, **splits}
         return {
-            split: chance.mean_score(results.metric, chance.always(self.answer, like))
+            split: chance.mean_score(self.metric, chance.always(self.answer, like))
             for split, like in splits.items()
         }
 
@@ -40,10 +41,10 @@ class Chance:
 
     def beats_commonest(self, model: str, alpha: float = ALPHA) -> bool:
         test = self.load(model)[IN_DOMAIN]
-        return chance.beats(self.results.metric, test, chance.always(self.answer, test), alpha)
+        return chance.beats(self.metric, test, chance.always(self.answer, test), alpha)
 
     def shuffled_score(self, model: str) -> float:
-        return chance.mean_score(self.results.metric, chance.shuffled(self.load(model)[IN_DOMAIN]))
+        return chance.mean_score(self.metric, self._shuffled(model))
 
     @cached_method
     def has_learnt(self, model: str, alpha: float = ALPHA) -> bool:
@@ -51,11 +52,15 @@ class Chance:
         test = self.load(model).get(IN_DOMAIN)
         if test is None or not self.beats_commonest(model, alpha):
             return False
-        return chance.beats(self.results.metric, test, chance.shuffled(test), alpha)
+        return chance.beats(self.metric, test, self._shuffled(model), alpha)
 
     @cached_method
     def one_answer(self, model: str) -> tuple[int, int]:
         """Counts the model's runs that give every test text the same answer, and all its runs."""
         if (test := self.load(model).get(IN_DOMAIN)) is None:
             return 0, 0
-        return chance.one_answer_runs(self.results.metric, test), len(test.predicted)
+        return chance.one_answer_runs(self.metric, test), len(test.predicted)
+
+    def _shuffled(self, model: str) -> Predictions:
+        shuffles = chance.SHUFFLES_FOR_A_FUNCTION if self.metric.is_function else chance.SHUFFLES
+        return chance.shuffled(self.load(model)[IN_DOMAIN], shuffles)

@@ -95,7 +95,7 @@ class Comparisons:
             load = partial(self.predictions, dataset)
             self.chance[dataset] = chance = Chance(results, dataset, load)
             excluded = chance.has_failed, partial(results.with_more_rows, dataset)
-            self.tests[dataset] = DatasetTests(dataset, results.metric, load, *excluded)
+            self.tests[dataset] = DatasetTests(dataset, chance.metric, load, *excluded)
 
     def titled(self) -> "Comparisons":
         """Returns the comparisons with each row's name replaced by its display title."""
@@ -138,9 +138,9 @@ class Comparisons:
 
     @cached_method
     def interval(self, dataset: str, model: str, split: str) -> tuple[float, float] | None:
-        """The 95% interval of a score on a test split, from 0 to 1."""
+        """The 95% interval of a score on a test split."""
         found = self.predictions(dataset, model).get(split)
-        return score_interval(self.results.metric, found) if found else None
+        return score_interval(self.results.metric_on(dataset), found) if found else None
 
     @cached_method
     def distinct_texts(self, dataset: str, split: str) -> tuple[int, int]:

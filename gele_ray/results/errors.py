@@ -5,6 +5,7 @@ its seeds.
 """
 
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from itertools import islice
 
 import numpy as np
@@ -16,7 +17,7 @@ from gele_ray.results.decisions import calibrated_predictions
 from gele_ray.results.stored import StudyResults
 from gele_ray.stats.abstention import errors_by_threshold
 from gele_ray.stats.evidence import Predictions
-from gele_ray.stats.metrics import Counts, Floats, Numbers, needs_scores, score
+from gele_ray.stats.metrics import Counts, Floats, Numbers, metric_of
 from gele_ray.stats.shortcuts import LEAST_SHARE_OF_ROWS, gives_label_away
 from gele_ray.store.predictions import class_scores, rows_of_split
 from gele_ray.task.decision import certainty_of
@@ -57,8 +58,11 @@ class ErrorAnalysis:
     ) -> None:
         self.results, self.dataset, self.split = results, dataset, split
         self.load, self.pairs = load, pairs
-        self.models = [model for model in results.scored(dataset) if split in load(model)]
         self.stored = examples.filter(split=split)
+
+    @cached_property
+    def models(self) -> list[str]:
+        return [m for m in self.results.scored(self.dataset) if self.split in self.load(m)]
 
     @property
     def has_dates(self) -> bool:
@@ -210,11 +214,10 @@ class ErrorAnalysis:
         return pl.DataFrame(rows, [*ends, "examples", "score"], orient="row")
 
     def _score(self, model: str, kept: NDArray[np.bool_]) -> float:
-        predictions, metric = self.load(model)[self.split], self.results.metric
-        scores = predictions.scores if needs_scores(metric) else None
-        labels, classes = predictions.labels[kept], predictions.classes
-        runs = predictions.predicted if scores is None else scores
-        return float(np.mean([score(metric, labels, run[kept], classes) for run in runs]))
+        predictions = self.load(model)[self.split]
+        metric = metric_of(self.results.metric_on(self.dataset), predictions.classes)
+        labels, runs = predictions.labels[kept], predictions.runs_for(metric)
+        return float(np.mean([metric.score_of_part(labels, run[kept]) for run in runs]))
 
     def _column(self, model: str, name: str) -> pl.Series:
         """What is stored about the examples, in the order of the model's answers."""

@@ -10,6 +10,7 @@ from gele_ray.results.cached import cached_method
 from gele_ray.stats.chance import FailureTest, Unstable
 from gele_ray.stats.contrast import ALPHA, Contrast, Obstacle
 from gele_ray.stats.evidence import ModelScores, Predictions, of_drop, of_metric
+from gele_ray.stats.metrics import AnyMetric
 from gele_ray.stats.verdicts import Verdict, beaten_by, verdicts_of
 
 IN_DOMAIN = "test"  # the split that Drop is measured from
@@ -80,7 +81,7 @@ class DatasetTests:
     def __init__(
         self,
         dataset: str,
-        metric: str,
+        metric: AnyMetric,
         load: Callable[[str], Mapping[str, Predictions]],
         has_failed: Callable[[str], bool] = lambda model: False,
         with_more_rows: Callable[[Collection[str]], list[str]] = lambda models: [],

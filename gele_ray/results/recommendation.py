@@ -138,7 +138,7 @@ class Refitted:
     """A row's test scores once it has also trained on validation. No verdict rests on them."""
 
     splits: dict[str, Pooled]  # its predictions on each test split
-    scores: dict[str, float]  # on each of them, from 0 to 1, as a mean over its seeds
+    scores: dict[str, float]  # on each of them, as a mean over its seeds
     unchanged: list[str]  # of a combined row: the members that were not trained again
 
     @classmethod
@@ -153,7 +153,8 @@ class Refitted:
                 for seed, final, refit in pairs
             )
             splits = pool(runs, results.test_splits(dataset), results.classes(dataset))
-        scores = {name: mean_score(results.metric, runs) for name, (runs, _) in splits.items()}
+        metric = results.metric_on(dataset)
+        scores = {name: mean_score(metric, runs) for name, (runs, _) in splits.items()}
         members = [run_id for *_, refit in pairs for run_id in refit.details.get("members", ())]
         finals = results.runs.filter(dataset=dataset, stage="final")
         kept = finals.filter(finals["run_id"].is_in(members)).unique("run_id", maintain_order=True)

@@ -20,7 +20,7 @@ from gele_ray.data.readers.predictions import read_predictions
 from gele_ray.data.spellings import folded, normalised_label, respellings
 from gele_ray.results.findings import IN_DOMAIN, DatasetTests, Finding, Measure, Question
 from gele_ray.stats.evidence import Predictions
-from gele_ray.stats.metrics import Numbers, check_metric, needs_scores
+from gele_ray.stats.metrics import Numbers, check_metric, metric_of
 from gele_ray.stats.support import support_warning
 from gele_ray.stats.verdicts import DEFAULT_DIFFERENCE
 from gele_ray.task.labels import in_class_order, label_numbers
@@ -54,7 +54,7 @@ def significance(
 
     `predictions` is a CSV or Parquet file, or a polars, pandas or Arrow table, with the columns
     `model, seed, example, label, predicted` and, optionally, `dataset`, `split` and `group`.
-    `metric` is any of a study's but `roc_auc`, or the Drop from split `test` to each other
+    `metric` names any that needs no class scores, or the Drop from split `test` to each other
     split: `drop` for that of macro-F1, or `drop:<metric>`.
     `deterministic` names models that have no seed effect, so that one seed is enough.
     `seeds_needed` is for a true difference of `difference`. With a `margin`, `within_margin` says
@@ -85,7 +85,7 @@ def compare_predictions(
         raise InputError(f"The difference to detect must be between 0 and 1, not {difference}.")
     if margin is not None and not 0 < margin < 1:
         raise InputError(f"The margin must be between 0 and 1 (0.01 is one point), not {margin}.")
-    if needs_scores(base_metric):
+    if metric_of(base_metric).needs_scores:
         raise InputError(
             f"{base_metric} needs class scores, and this table holds only predictions."
         )

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from statistics import fmean
 from typing import Any, Self
@@ -18,18 +18,21 @@ from gele_ray.models.derived import NO_CLASS, Exported, RowKind
 from gele_ray.results.cached import cached_method
 from gele_ray.results.pooling import Pooled, StoredRun, pool
 from gele_ray.results.score import Score
-from gele_ray.stats.metrics import check_metric, metric_title, needs_scores
+from gele_ray.stats.function_metric import Computed, MetricFunction
+from gele_ray.stats.metrics import Metric, check_metric, metric_of
 from gele_ray.stats.support import support_warnings
 from gele_ray.store.examples import SCHEMA as EXAMPLES_SCHEMA
 from gele_ray.store.examples import read_examples
 from gele_ray.store.files import DamagedError
 from gele_ray.store.folder import Folder
 from gele_ray.store.index import CellEntry, CellKey, SpeedEntry, StudyIndex
+from gele_ray.store.metric_values import read_metric_values
 from gele_ray.store.migrations.macro_f1 import corrected_checks
 from gele_ray.store.run_table import read_run_table
 from gele_ray.store.runs import EPOCHS, PREDICTIONS, Run, Runs
 from gele_ray.store.studies import read_study, study_names
 from gele_ray.task.labels import in_class_order
+from gele_ray.training.own_metric import function_metric
 
 Place = tuple[str, str]  # dataset, model
 _FOLD = pl.col("fold").fill_null(0)
@@ -44,6 +47,9 @@ class StudyResults:
     index: StudyIndex  # study.json
     runs: pl.DataFrame  # runs.parquet
     rescored_by: str | None = None  # a metric that takes the place of the study's
+    # Where the metric is a function: metric.parquet, and only in a sweep the function itself.
+    computed: Computed = field(default_factory=dict)
+    function: MetricFunction | None = None
 
     @classmethod
     def read(cls, folder: Folder, name: str) -> Self:
@@ -55,14 +61,14 @@ class StudyResults:
         keys = runs.select(CellKey._fields)
         known = pl.DataFrame(list(index.current_cells()), keys.schema, orient="row")
         kept = runs.join(known, known.columns, "semi", nulls_equal=True, maintain_order="left")
-        return cls(folder, name, index, kept)
+        return cls(folder, name, index, kept, computed=read_metric_values(folder, name, index))
 
     def rescored(self, metric: str | None) -> "StudyResults":
         """Returns the same runs, scored by another metric from their stored predictions."""
         if metric is None or metric == self.index.metric:
             return self
         check_metric(metric)
-        if needs_scores(metric) and (imported := self.of_kind("imported")):
+        if metric_of(metric).needs_scores and (imported := self.of_kind("imported")):
             raise InputError(f"{metric} needs class scores, which {imported[0]} lacks.")
         for dataset in self.datasets:
             self.index.datasets[dataset].task.check_metric(metric, self.classes(dataset), dataset)
@@ -76,7 +82,19 @@ class StudyResults:
 
     @property
     def metric_title(self) -> str:
-        return metric_title(self.metric)
+        return metric_of(self.metric).title
+
+    @property
+    def metric_heading(self) -> str:
+        return metric_of(self.metric).heading
+
+    @cached_method
+    def metric_on(self, dataset: str) -> Metric:
+        """Returns what scores answers on the dataset, where `metric` is only its name."""
+        if self.rescored_by or not (code := self.index.metric_code):
+            return metric_of(self.metric)
+        corpus = self.index.datasets[dataset].corpus
+        return function_metric(self.metric, code, corpus, self.function, self.computed)
 
     @property
     def models(self) -> list[str]:
@@ -250,7 +268,11 @@ class StudyResults:
 
     def pooled(self, dataset: str, model: str, splits: list[str]) -> dict[str, Pooled]:
         """Reads the model's predictions on these splits; empty if it has no score."""
-        columns = None if needs_scores(self.metric) else ["split", "example", "label", "predicted"]
+        columns = (
+            None
+            if metric_of(self.metric).needs_scores
+            else ["split", "example", "label", "predicted"]
+        )
         about, finals = self.index.datasets[dataset], self.finals(dataset, model)
         trained_on = [list(fold["train"].labels) for fold in about.folds or [about.splits]]
         tables = self.files(dataset, model, PREDICTIONS, columns)
@@ -271,7 +293,9 @@ class StudyResults:
             return finals
         splits = ["validation", *self.test_splits(dataset)]
         scores = (
-            pl.Series(f"{split}_score", pooled.predictions.linearised(self.metric)[0])
+            pl.Series(
+                f"{split}_score", pooled.predictions.replicate_scores(self.metric_on(dataset))
+            )
             for split, pooled in self.pooled(dataset, model, splits).items()
         )
         seeds = finals.select("seed", "search").unique(maintain_order=True)
@@ -291,7 +315,8 @@ class StudyResults:
     def drop(self, dataset: str, model: str, split: str = "cross") -> Score | None:
         """Returns Drop: the percentage of the test score lost on another domain, seed by seed."""
         test, cross = pl.col("test_score"), pl.col(f"{split}_score")
-        return self._over_seeds(dataset, model, pl.when(test > 0).then(100 * (test - cross) / test))
+        size = test.abs() if metric_of(self.metric).is_function else test
+        return self._over_seeds(dataset, model, pl.when(size > 0).then(100 * (test - cross) / size))
 
     def _over_seeds(self, dataset: str, model: str, per_seed: pl.Expr) -> Score | None:
         if (dataset, model) not in self._finals:
@@ -342,8 +367,8 @@ def _with_commonest_class(predictions: pa.Table, train: Split) -> pa.Table:
     of train as the scores."""
     name, shares = commonest_class(train), np.array(list(train.labels.values())) / train.rows
     constants = {"predicted": train.task.answer_of(name), "scores": shares.tolist()}
-    for place, field in enumerate(predictions.schema):
-        if field.name in constants:
-            column = pa.repeat(pa.scalar(constants[field.name], field.type), len(predictions))
-            predictions = predictions.set_column(place, field, column)
+    for place, (column, kind) in enumerate((f.name, f.type) for f in predictions.schema):
+        if column in constants:
+            values = pa.repeat(pa.scalar(constants[column], kind), len(predictions))
+            predictions = predictions.set_column(place, column, values)
     return predictions

@@ -37,8 +37,10 @@ class RowSearch:
 
     @property
     def scores(self) -> list[float]:
-        """A trial that diverged scores 0, as for TPE."""
-        return self.trials["validation_score"].fill_null(0).to_list()
+        """A trial that diverged scores 0, as for TPE; by a function, as the worst other trial."""
+        scores = self.trials["validation_score"]
+        worst = min(scores.drop_nulls(), default=0) if self.results.index.metric_code else 0
+        return scores.fill_null(worst).to_list()
 
     @property
     def chosen(self) -> Params | None:

@@ -21,7 +21,7 @@ def changes(schedule: Schedule) -> list[str]:
     for dataset, model in (place for place in dict.fromkeys(redone) if place in finished):
         before, now, cell = old.models[model], new.models[model], finished[dataset, model]
         causes = _of_the_row(before, now, cell) | _of_an_old_blend(cell)
-        if old.metric != new.metric:
+        if (old.metric, old.metric_code) != (new.metric, new.metric_code):
             causes["the metric"] = "" if study.metric else _chosen_metric(old, new)
         elif not causes and before.key not in row_keys(study, model, new.metric):
             causes = _of_its_key(cell, old, new)
@@ -74,7 +74,7 @@ def _chosen_metric(old: StudyIndex, new: StudyIndex) -> str:
     return (
         f"The study names no metric, so it takes the one that suits its data, "
         f"{metric_title(new.metric)}. To keep the stored runs' metric, give it "
-        f"metric={old.metric!r}."
+        f"{'its function again' if old.metric_code else f'metric={old.metric!r}'}."
     )
 
 

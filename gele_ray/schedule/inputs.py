@@ -11,9 +11,12 @@ from gele_ray.data.download import Fetchable
 from gele_ray.models.contract import Model
 from gele_ray.schedule.derived.answered import seen_by_exports
 from gele_ray.schedule.scope import Scope
+from gele_ray.stats.function_metric import FunctionMetric
+from gele_ray.stats.metrics import AnyMetric
 from gele_ray.store.folder import Folder
 from gele_ray.store.index import DatasetEntry
 from gele_ray.study.study import default_metric
+from gele_ray.training.own_metric import checked_metric, function_name
 
 
 class Inputs:
@@ -26,6 +29,7 @@ class Inputs:
         self.located: dict[str, Model] = {}  # by row, with its pretrained files
         self.unavailable: dict[str, str] = {}  # by row: why, and the fix
         self.not_public: dict[str, str] = {}  # by dataset, in a dry run: how to obtain it
+        self._functions: dict[str, FunctionMetric] = {}  # by dataset
         self.look_again({})
 
     def look_again(self, failed_downloads: Mapping[str, str]) -> None:
@@ -45,6 +49,10 @@ class Inputs:
             self.sources[dataset.name] = digest(dataset.signature(scope.options.data_folder))
         if arrived or not self.corpora:
             self.metric = self._checked_metric()
+
+    def metric_on(self, dataset: str) -> AnyMetric:
+        """Returns what scores the dataset's runs, where `metric` is only its name."""
+        return self._functions.get(dataset, self.metric)
 
     @property
     def are_complete(self) -> bool:
@@ -90,9 +98,11 @@ class Inputs:
 
     def _checked_metric(self) -> str:
         study = self.scope.study
-        metric = study.metric or default_metric(
-            list(filter(None, map(self._train_split, study.datasets)))
-        )
+        if code := study.metric_code:
+            self._functions = {n: checked_metric(code, c, n) for n, c in self.corpora.items()}
+            return function_name(code)
+        trains = filter(None, map(self._train_split, study.datasets))
+        metric = study.metric if isinstance(study.metric, str) else default_metric(list(trains))
         for name, corpus in self.corpora.items():
             train = corpus.splits["train"]
             train.task.check_metric(metric, list(train.labels), name)

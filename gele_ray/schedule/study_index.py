@@ -10,6 +10,7 @@ from gele_ray.data.corpus import REVISION as SPLIT_REVISION
 from gele_ray.models.contract import Model
 from gele_ray.models.derived import Derived
 from gele_ray.models.spaces import describe
+from gele_ray.results.own_metric import store_metric_values
 from gele_ray.schedule.derived.kinds import is_deterministic, origin_of
 from gele_ray.schedule.inputs import Inputs
 from gele_ray.schedule.scope import Scope
@@ -20,6 +21,7 @@ from gele_ray.store.migrations.code import former_models
 from gele_ray.store.runs import Runs
 from gele_ray.store.studies import index_lock, read_study, write_study
 from gele_ray.study.study import Study
+from gele_ray.training.own_metric import function_of
 
 
 def stored_index(folder: Folder, study: str) -> StudyIndex | None:
@@ -37,7 +39,10 @@ def update_index(
         old = stored_index(runs.folder, scope.folder_name)
         new = describe_study(scope, inputs, old)
         new = replace(new, paused_after=scope.limit.seconds if is_paused else None)
-        write_study(runs, scope.folder_name, _with_cells(new, entries, old, scope.study))
+        new = _with_cells(new, entries, old, scope.study)
+        if code := scope.study.metric_code:
+            store_metric_values(runs, scope.folder_name, new, function_of(code))
+        write_study(runs, scope.folder_name, new)
 
 
 def _with_cells(
@@ -114,6 +119,7 @@ def describe_study(scope: Scope, inputs: Inputs, old: StudyIndex | None) -> Stud
         name=scope.name,
         scale=options.scale,
         metric=inputs.metric,
+        metric_code=study.metric_code.key() if study.metric_code else None,
         comparisons=study.pairs,
         factors=Factors(list(study.factor_settings), study.grid),
         models=models,
@@ -143,6 +149,7 @@ def describe_row(study: Study, name: str, metric: str, model: Model | None = Non
         extras = [
             (member, describe_row(study, member, metric).key) for member in study.members_of(name)
         ]
+    extras += [study.metric_code.key()] if study.metric_code else []
     settings, code = declared.hashed_settings(without=unused), declared.code_keys()
     hashed = declared.family, declared.revision, settings, code, origin, space, metric
     return RowEntry(

@@ -7,9 +7,10 @@ import numpy as np
 
 from gele_ray.stats.contrast import Contrast
 from gele_ray.stats.evidence import Predictions, of_metric
-from gele_ray.stats.metrics import Numbers, class_rows, needs_scores
+from gele_ray.stats.metrics import AnyMetric, Numbers, class_rows, metric_of
 
 SHUFFLES = 8
+SHUFFLES_FOR_A_FUNCTION = 2  # as each can take a thousand calls
 STRAY_SHARE = 0.02  # of the examples of other classes: so few other answers still make one class
 RUN_COUNTS = (10, 20, 30)  # to which confirmation may raise a row's runs
 LEARNT_SHARE = 0.5  # of the best run's lead over the commonest class; a run with less has failed
@@ -24,23 +25,23 @@ def always(answer: str, like: Predictions) -> Predictions:
     return replace(like, predicted=predicted[None], scores=scores).as_trained()
 
 
-def shuffled(model: Predictions) -> Predictions:
+def shuffled(model: Predictions, shuffles: int = SHUFFLES) -> Predictions:
     """Returns the model's own answers, dealt out to the examples at random.
 
     By macro-F1 such guesses beat any one class, so a model must beat both.
     """
-    rng, runs = np.random.default_rng(0), np.arange(SHUFFLES) % len(model.predicted)
+    rng, runs = np.random.default_rng(0), np.arange(shuffles) % len(model.predicted)
     orders = np.array([rng.permutation(len(model.labels)) for _ in runs])
     scores = None if model.scores is None else model.scores[runs[:, None], orders]
     predicted = model.predicted[runs[:, None], orders]
     return replace(model, predicted=predicted, scores=scores).as_trained()
 
 
-def mean_score(metric: str, model: Predictions) -> float:
-    return float(model.linearised(metric)[0].mean())
+def mean_score(metric: AnyMetric, model: Predictions) -> float:
+    return float(model.replicate_scores(metric).mean())
 
 
-def beats(metric: str, model: Predictions, guess: Predictions, alpha: float) -> bool:
+def beats(metric: AnyMetric, model: Predictions, guess: Predictions, alpha: float) -> bool:
     """Whether these trained models score above the guess by more than the test examples' luck."""
     ungrouped = _contrast(metric, replace(model, groups=None), replace(guess, groups=None))
     if ungrouped.estimate <= 0 or ungrouped.p() >= alpha:
@@ -50,17 +51,19 @@ def beats(metric: str, model: Predictions, guess: Predictions, alpha: float) -> 
     return not grouped.testable or grouped.p() / 2 < alpha
 
 
-def _contrast(metric: str, model: Predictions, guess: Predictions) -> Contrast:
+def _contrast(metric: AnyMetric, model: Predictions, guess: Predictions) -> Contrast:
     sides = [(1.0, of_metric(metric, model.as_trained())), (-1.0, of_metric(metric, guess))]
     return Contrast.of(sides)
 
 
-def one_answer_runs(metric: str, model: Predictions) -> int:
+def one_answer_runs(metric: AnyMetric, model: Predictions) -> int:
     """Counts the runs that give all texts, or all but a stray few, the same answer."""
     differing = _beside_the_commonest(model.labels)
     if not differing:  # then one answer is right
         return 0
-    if needs_scores(metric) and model.scores is not None:  # a ranking needs no second answer
+    if (
+        metric_of(metric).needs_scores and model.scores is not None
+    ):  # a ranking needs no second answer
         return sum(not np.ptp(scores, axis=0).any() for scores in model.scores)
     return sum(_beside_the_commonest(run) <= STRAY_SHARE * differing for run in model.predicted)
 
@@ -81,13 +84,13 @@ class Unstable:
     lost: float  # from its mean score, by those that did not
 
     @classmethod
-    def of(cls, metric: str, model: Predictions) -> "Unstable | None":
+    def of(cls, metric: AnyMetric, model: Predictions) -> "Unstable | None":
         """None for a model that shows no failure, and whose family is not known for them."""
         if model.deterministic:
             return None
         commonest = model.classes[int(class_rows(model.labels, len(model.classes)).argmax())]
         guessed = mean_score(metric, always(commonest, model))
-        leads = replace(model, replicates=None).linearised(metric)[0] - guessed
+        leads = replace(model, replicates=None).replicate_scores(metric) - guessed
         learnt = leads[leads >= LEARNT_SHARE * leads.max()]
         if leads.max() <= 0 or (len(learnt) == len(leads) and not model.may_fail):
             return None

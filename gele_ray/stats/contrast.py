@@ -61,17 +61,20 @@ class Contrast:
     groups: int | None = None  # in the split that has fewest
     step: float = 0.0  # about the most that one example's answer can move the estimate
     class_share: float = 1.0  # of the class that gives that step, in the score
+    span: float = 1.0  # the whole scale, from the worst score to the best
 
     @classmethod
     def of(cls, terms: Sequence[tuple[float, ModelScores]]) -> "Contrast":
         """Builds a weighted sum of models' mean scores; weights 1 and -1 give a difference."""
         variance, disputed, freedom, samples = 0.0, 0, math.inf, terms[0][1].samples
         for number, first in enumerate(samples):
-            clusters = len(first.influence)
+            own = [model.samples[number] for _, model in terms]
+            if any(sample.needs_bootstrap for sample in own):
+                own = [sample.resampled() if sample.resampled else sample for sample in own]
+            clusters = len(own[0].influence)
             paired, counted = np.zeros(clusters), 0.0
             differs = first.consensus < 0
-            for weight, model in terms:
-                sample = model.samples[number]
+            for (weight, model), sample in zip(terms, own, strict=True):
                 paired += weight * sample.influence
                 counted += weight**2 * sample.noise / len(model.scores)
                 differs |= sample.consensus != first.consensus
@@ -79,7 +82,7 @@ class Contrast:
             variance += first.inflation * spread / clusters
             disputed += first.clusters_among(differs)
             freedom = min(freedom, first.group_freedom)
-            if first.has_rare_class and paired.any():
+            if any(sample.has_rare_class for sample in own) and paired.any():
                 # Satterthwaite's, with each example's square as a variance of one degree.
                 freedom = min(freedom, float((paired @ paired) ** 2 / (paired**4).sum()))
         estimate = math.fsum(weight * float(model.scores.mean()) for weight, model in terms)
@@ -97,6 +100,7 @@ class Contrast:
             min((len(sample.influence) for sample in samples if sample.has_groups), default=None),
             coarsest.step,
             coarsest.class_share,
+            terms[0][1].span,
         )
 
     @property
@@ -171,7 +175,7 @@ class Contrast:
         Models that agree on n examples may still differ on -ln(alpha) / n of all texts.
         """
         unseen = min(-math.log(alpha) * self.step, self.class_share)
-        return min(abs(self.estimate) + max(self.margin(alpha), unseen), 1.0)  # the whole scale
+        return min(abs(self.estimate) + max(self.margin(alpha), unseen), self.span)
 
     def detectable(self, alpha: float = ALPHA) -> float:
         """Returns the smallest true difference that would be found four times in five."""
@@ -183,7 +187,7 @@ class Contrast:
         by_variance *= math.sqrt(typical / (u + v)) if u + v else 1
         # A difference that lies wholly in the rarest class needs that many of its rows.
         in_one_class = min(disputes_needed * self.step, self.class_share)
-        return max(by_variance, disputes_needed / self.examples, in_one_class)
+        return max(by_variance, self.span * disputes_needed / self.examples, in_one_class)
 
     def seeds_needed(self, difference: float, alpha: float = ALPHA) -> int | None:
         """Returns the seeds per random model to detect `difference`; None if no number would."""

@@ -5,19 +5,14 @@ A cluster is one independent draw from the data: a text with its copies, or a gr
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
-from gele_ray.stats.metrics import (
-    Floats,
-    Numbers,
-    class_rows,
-    class_weights,
-    linearised,
-    needs_scores,
-)
+from gele_ray.stats.metrics import AnyMetric, Floats, Metric, Numbers, class_rows, metric_of
+from gele_ray.stats.resampling import DRAWS, bootstrap_samples
 
 RARE_CLASS_ROWS = 20  # with fewer, the normal approximation to a class's score fails
 FOLD_INFLATION = 1.5  # folds share training rows, so their pooled examples are not independent
@@ -61,17 +56,35 @@ class Predictions:
             answers = np.einsum("rec,c->re", answers, codes)
         return np.where((answers == answers[0]).all(axis=0), answers[0], -1)
 
-    def linearised(self, metric: str) -> tuple[Floats, Floats]:
-        """Returns each replicate's score, and its influences, (replicates, examples)."""
-        runs = self.scores if needs_scores(metric) else self.predicted
+    def runs_for(self, metric: Metric) -> Numbers:
+        """Returns what the metric reads of each run: its answers, or its class scores."""
+        runs = self.scores if metric.needs_scores else self.predicted
         assert runs is not None
-        found = [linearised(metric, self.labels, run, self.classes) for run in runs]
-        scores, influence = (np.array(part) for part in zip(*found, strict=True))
+        return runs
+
+    def replicate_scores(self, metric: AnyMetric) -> Floats:
+        metric = metric_of(metric, self.classes)
+        return self.by_replicate([metric.score(self.labels, run) for run in self.runs_for(metric)])
+
+    def linearised(self, metric: Metric) -> tuple[Floats, Floats]:
+        """Returns each replicate's score, and its influences, (replicates, examples)."""
+        found = [metric.linearised(self.labels, run) for run in self.runs_for(metric)]
+        scores, influence = map(self.by_replicate, zip(*found, strict=True))
+        return scores, influence
+
+    def by_replicate(self, by_run: Sequence[float | Floats]) -> Floats:
         if self.replicates is None:
-            return scores, influence
+            return np.array(by_run)
         members = np.unique(self.replicates)[:, None] == self.replicates
-        means = members / members.sum(axis=1, keepdims=True)
-        return means @ scores, means @ influence
+        return np.asarray(members / members.sum(axis=1, keepdims=True) @ np.array(by_run))
+
+    def rows_behind(self, metric: Metric) -> Numbers:
+        """Counts the distinct examples on which each class's part in the score rests."""
+        rows = class_rows(self.distinct_labels(), len(self.classes))
+        if metric.is_share_of != "predicted":
+            return rows
+        answered = np.mean([class_rows(run, len(self.classes)) for run in self.predicted], axis=0)
+        return np.asarray(answered * len(self.distinct_labels()) / len(self.labels))
 
 
 @dataclass(frozen=True)
@@ -88,6 +101,9 @@ class Sample:
     has_rare_class: bool
     step: float  # about the most that one example's answer can move the score
     class_share: float  # of the class that gives that step, in the score
+    # For a metric function: the same with the bootstrap's terms, and whether only those will do.
+    resampled: Callable[[], "Sample"] | None = None
+    needs_bootstrap: bool = False
 
     def clusters_among(self, chosen: Numbers) -> int:
         """Counts the clusters that hold any of the chosen examples."""
@@ -107,6 +123,7 @@ class ModelScores:
     scores: Floats  # (replicates,)
     samples: Sequence[Sample]  # one for a metric; for Drop, one for each of its two splits
     deterministic: bool
+    span: float = 1.0  # from the worst score to the best
 
     @property
     def seed_variance(self) -> float:
@@ -114,51 +131,81 @@ class ModelScores:
         return 0.0 if fixed else float(self.scores.var(ddof=1))
 
 
-def of_metric(metric: str, model: Predictions) -> ModelScores:
+def of_metric(metric: AnyMetric, model: Predictions) -> ModelScores:
+    metric = metric_of(metric, model.classes)
     scores, influence = model.linearised(metric)
-    return ModelScores(scores, [_sample(metric, influence, model)], model.deterministic)
+    sample = _sample(metric, influence, model, np.ones(len(scores)))
+    return ModelScores(scores, [sample], model.deterministic, _span(metric, model))
 
 
-def of_drop(metric: str, test: Predictions, cross: Predictions) -> ModelScores | None:
-    """Scores Drop, 1 - cross / test, for each replicate. None unless all test scores exceed 0."""
+def of_drop(metric: AnyMetric, test: Predictions, cross: Predictions) -> ModelScores | None:
+    """Scores Drop, (test - cross) / |test|, for each replicate.
+
+    None if a test score is 0. Only a function's may be lower, as a negative cost is.
+    """
+    metric = metric_of(metric, test.classes)
     on_test, test_influence = test.linearised(metric)
     on_cross, cross_influence = cross.linearised(metric)
-    if (on_test <= 0).any():
+    if (on_test == 0 if metric.is_function else on_test <= 0).any():
         return None
-    by_test, by_cross = on_cross / on_test**2, -1 / on_test  # Drop's derivatives
+    sign = np.sign(on_test)
+    by_test, by_cross = sign * on_cross / on_test**2, -sign / on_test  # Drop's derivatives
     samples = [
-        _sample(metric, map(np.multiply, test_influence, by_test), test, abs(by_test.mean())),
-        _sample(metric, map(np.multiply, cross_influence, by_cross), cross, abs(by_cross.mean())),
+        _sample(metric, test_influence, test, by_test),
+        _sample(metric, cross_influence, cross, by_cross),
     ]
-    return ModelScores(1 - on_cross / on_test, samples, test.deterministic)
+    return ModelScores(sign * (1 - on_cross / on_test), samples, test.deterministic)
 
 
-def _sample(
-    metric: str, influence: Iterable[Floats], model: Predictions, slope: float = 1.0
-) -> Sample:
-    terms = np.array([_by_cluster(terms, model.clusters) for terms in influence])
-    replicates, clusters = terms.shape
-    mean = terms.mean(axis=0)
-    # The residual mean square of a replicates-by-clusters analysis of variance.
-    freedom = (replicates - 1) * (clusters - 1)
-    noise = float(((terms - mean) ** 2).sum()) / freedom if freedom else 0.0
+def _span(metric: Metric, model: Predictions) -> float:
+    lowest, highest = metric.bounds(model.labels)
+    return (highest - lowest or 1.0) if metric.is_function else 1.0
 
-    distinct, weights = model.distinct_labels(), class_weights(metric, model.labels, model.classes)
-    rows = class_rows(distinct, len(model.classes))[weights > 0]
-    steps = np.append(weights[weights > 0] / np.maximum(rows, 1), 1 / len(distinct))
+
+def _sample(metric: Metric, influence: Floats, model: Predictions, slopes: Floats) -> Sample:
+    """`slopes` say how far each replicate's figure moves with its score on this split."""
+    terms = np.array([_by_cluster(own, model.clusters) for own in influence * slopes[:, None]])
+    texts, weights = len(model.distinct_labels()), metric.class_weights(model.labels)
+    rows = model.rows_behind(metric)[weights > 0]
+    steps = np.append(weights[weights > 0] / np.maximum(rows, 1), 1 / texts)
     shares = np.append(weights[weights > 0], 1)
-    return Sample(
-        mean,
-        noise,
-        np.full(len(model.labels), -1) if needs_scores(metric) else model.consensus(),
+    scale = abs(slopes.mean()) * _span(metric, model)
+    sample = Sample(
+        terms.mean(axis=0),
+        _noise(terms),
+        np.full(len(model.labels), -1) if metric.needs_scores else model.consensus(),
         model.clusters,
         model.groups is not None,
-        len(distinct),
+        texts,
         FOLD_INFLATION if model.cross_validated else 1.0,
         has_rare_class=bool((rows < RARE_CLASS_ROWS).any()),
-        step=slope * float(steps.max()),
-        class_share=slope * float(shares[steps.argmax()]),
+        step=scale * float(steps.max()),
+        class_share=scale * float(shares[steps.argmax()]),
     )
+    if not metric.is_function:
+        return sample
+    found = [metric.resampled(model.labels, run, model.clusters) for run in model.predicted]
+
+    @cache
+    def resampled() -> Sample:
+        # A run that the jackknife suits may be compared with one that it does not. Its influences
+        # then say what it would score on the same bootstrap samples.
+        samples = bootstrap_samples(len(model.labels), model.clusters)
+        scores = np.array([influence[:, drawn].mean(axis=1) for drawn in samples]).T
+        scores += model.by_replicate([np.zeros(DRAWS) if own is None else own for own in found])
+        # Scaled to stand in for the clusters' terms, with Bessel's correction for a few clusters.
+        clusters = len(sample.influence)
+        factors = slopes[:, None] * math.sqrt(DRAWS * clusters / max(clusters - 1, 1))
+        terms = factors * (scores - scores.mean(axis=1, keepdims=True))
+        return replace(sample, influence=terms.mean(axis=0), noise=_noise(terms))
+
+    return replace(sample, resampled=resampled, needs_bootstrap=any(f is not None for f in found))
+
+
+def _noise(terms: Floats) -> float:
+    """The residual mean square of a replicates-by-clusters analysis of variance."""
+    freedom = (terms.shape[0] - 1) * (terms.shape[1] - 1)
+    return float(((terms - terms.mean(axis=0)) ** 2).sum()) / freedom if freedom else 0.0
 
 
 def _by_cluster(influence: Floats, groups: Numbers | None) -> Floats:

@@ -1,35 +1,29 @@
-"""The metrics, and each example's influence on them. Higher is better, and 1 is perfect.
+"""The metrics, and each example's influence on them. Higher is better.
 
 With one label to a text, `labels` and `predicted` are (examples,) positions in `classes`. With
-several, they are (examples, classes) booleans. For ROC AUC, `predicted` holds the class scores.
-A macro average is over the classes that occur in `labels`, so every model is scored on the same
-ones. scikit-learn's default also counts a class that is only predicted.
+several, they are (examples, classes) booleans. For a metric that ranks, `predicted` holds the class
+scores. A macro average is over the classes that occur in `labels`, so every model is scored on the
+same ones. scikit-learn's default also counts a class that is only predicted.
 """
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gele_ray.common.errors import InputError, unknown
 
-TITLES = {
-    "accuracy": "accuracy",
-    "macro_f1": "macro-F1",
-    "micro_f1": "micro-F1",
-    "weighted_f1": "weighted F1",
-    "balanced_accuracy": "balanced accuracy",
-    "mcc": "MCC",
-    "roc_auc": "ROC AUC",
-}
-METRICS = (*TITLES, "f1:<label>")
-SINGLE_LABEL_ONLY = ("balanced_accuracy", "mcc")
 ALL_SCORES_UP_TO_CLASSES = 256  # a run stores every class's score, which ROC AUC needs, up to here
 HIGHEST_SCORES = 32  # with more classes, a text's other scores are stored as 0 and pack away
+FUNCTION = "function:"  # begins the name under which a user's function is stored
 
 Floats = NDArray[np.float64]
 Numbers = NDArray[Any]
+Linearised = tuple[float, Floats]  # a score, and each example's influence on it
 
 
 class Counts(NamedTuple):
@@ -59,59 +53,111 @@ def is_right(labels: Numbers, predicted: Numbers) -> NDArray[np.bool_]:
     return np.asarray(same.all(axis=-1)) if labels.ndim == 2 else same
 
 
-def check_metric(metric: str) -> None:
-    one_class = isinstance(metric, str) and metric.startswith("f1:") and metric != "f1:"
-    if metric not in METRICS[:-1] and not one_class:
-        raise unknown("metric", metric, METRICS)
+@dataclass(frozen=True)
+class Metric:
+    """All that depends on which metric a study has. `metric_of` gives one for a name."""
+
+    title: str
+    formula: Callable[["Metric", Numbers, Numbers], Linearised] | None = None
+    weighs: Literal["examples", "classes", "class sizes", "one label"] = "classes"
+    needs_scores: bool = False  # it ranks class scores, where the others count predictions
+    is_for_one_label: bool = False  # to a text
+    is_share_of: Literal["true", "predicted"] | None = None  # that one of its label's `Counts`
+    lowest: float = 0
+    when_diverged: float = 0.0  # what a search is told of such a run
+    # The rules that may suit it, of which validation picks one: see blend.py and thresholds.py.
+    rarity_powers: tuple[float, ...] = (0,)
+    threshold_betas: tuple[float | None, ...] = (1,)
+
+    name: str = ""
+    classes: Sequence[str] = ()
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def key(self) -> str:
+        """What stands for it in a run's id."""
+        return self.name
+
+    @property
+    def kind(self) -> str:
+        return self.name.partition(":")[0]
+
+    @property
+    def label(self) -> str | None:
+        return self.name.partition(":")[2] if self.weighs == "one label" else None
+
+    @property
+    def is_function(self) -> bool:
+        return self.formula is None
+
+    @property
+    def heading(self) -> str:
+        """Its title above scores in points. A function's values need be no shares."""
+        return self.title if self.is_function else f"{self.title} (%)"
+
+    def check_applies(self, owner: str) -> None:
+        if self.label is not None and self.label not in self.classes:
+            raise unknown("label", self.label, self.classes, f"metric {self} on {owner}")
+        if self.needs_scores and len(self.classes) > ALL_SCORES_UP_TO_CLASSES:
+            raise InputError(
+                f"{self} needs every class's score, which is stored for up to "
+                f"{ALL_SCORES_UP_TO_CLASSES} classes, and {owner} has {len(self.classes):,}."
+            )
+
+    def class_weights(self, labels: Numbers) -> Floats:
+        """Returns the weight of each class in the metric; all zeros where only examples count."""
+        if self.weighs in ("examples", "one label"):
+            return np.array([name == self.label for name in self.classes], dtype=np.float64)
+        rows = class_rows(labels, len(self.classes))
+        weights = rows if self.weighs == "class sizes" else rows > 0
+        return np.asarray(weights / max(weights.sum(), 1))
+
+    def bounds(self, labels: Numbers) -> tuple[float, float]:
+        """Returns the scores of the worst and of the best answers to these labels."""
+        return self.lowest, 1
+
+    def score(self, labels: Numbers, predicted: Numbers) -> float:
+        return self.linearised(labels, predicted)[0]
+
+    def score_of_part(self, labels: Numbers, predicted: Numbers) -> float:
+        """Scores a few of a split's examples. NaN where they are too few for a score."""
+        return self.score(labels, predicted)
+
+    def linearised(self, labels: Numbers, predicted: Numbers) -> Linearised:
+        """Returns the score, and each example's influence on it.
+
+        The influences average 0. On another sample of examples the score would move by about the
+        mean of that sample's influences, so their variance gives its sampling error, even for F1.
+        """
+        assert self.formula, "a function's name alone cannot score"
+        return self.formula(self, labels, predicted)
+
+    def resampled(
+        self, labels: Numbers, predicted: Numbers, clusters: Numbers | None
+    ) -> Floats | None:
+        """Returns the score on each bootstrap sample where it has no influences, else None."""
+        return None
 
 
-def check_metric_applies(metric: str, classes: Sequence[str], owner: str) -> None:
-    if metric.startswith("f1:") and metric[3:] not in classes:
-        raise unknown("label", metric[3:], classes, f"metric {metric} on {owner}")
-    if needs_scores(metric) and len(classes) > ALL_SCORES_UP_TO_CLASSES:
-        raise InputError(
-            f"roc_auc needs every class's score, which is stored for up to "
-            f"{ALL_SCORES_UP_TO_CLASSES} classes, and {owner} has {len(classes):,}."
-        )
+AnyMetric = Metric | str  # a name will do, but for a user's function
 
 
-def needs_scores(metric: str) -> bool:
-    """Whether the metric ranks class scores, where the others count predictions."""
-    return metric == "roc_auc"
+def _accuracy(metric: Metric, labels: Numbers, predicted: Numbers) -> Linearised:
+    right = is_right(labels, predicted)
+    return float(right.mean()), right.astype(np.float64) - float(right.mean())
 
 
-def metric_title(metric: str) -> str:
-    return TITLES.get(metric, f"F1 of {metric[3:]}")
-
-
-def class_weights(metric: str, labels: Numbers, classes: Sequence[str]) -> Floats:
-    """Returns the weight of each class in the metric; all zeros where only examples count."""
-    if metric in ("accuracy", "micro_f1") or metric.startswith("f1:"):
-        return np.array([metric == f"f1:{name}" for name in classes], dtype=np.float64)
-    rows = class_rows(labels, len(classes))
-    weights = rows if metric == "weighted_f1" else rows > 0
-    return np.asarray(weights / max(weights.sum(), 1))
-
-
-def score(metric: str, labels: Numbers, predicted: Numbers, classes: Sequence[str]) -> float:
-    return linearised(metric, labels, predicted, classes)[0]
-
-
-def linearised(
-    metric: str, labels: Numbers, predicted: Numbers, classes: Sequence[str]
-) -> tuple[float, Floats]:
-    """Returns the score, and each example's influence on it.
-
-    The influences average 0. On another sample of examples the score would move by about the mean
-    of that sample's influences, so their variance gives the score's sampling error, even for F1.
-    """
-    if metric == "accuracy":
-        right = is_right(labels, predicted)
-        return float(right.mean()), right.astype(np.float64) - float(right.mean())
-    if metric == "roc_auc":
-        return _roc_auc(labels, predicted)
-    counts = Counts.of(labels, predicted, len(classes))
-    value, slopes = _with_slopes(metric, counts, class_weights(metric, labels, classes))
+def _of_counts(
+    with_slopes: Callable[[Counts, Floats], tuple[float, Counts]],
+    metric: Metric,
+    labels: Numbers,
+    predicted: Numbers,
+) -> Linearised:
+    """`with_slopes` gives the value, and its derivative by each count, for the classes' weights."""
+    counts = Counts.of(labels, predicted, len(metric.classes))
+    value, slopes = with_slopes(counts, metric.class_weights(labels))
     if labels.ndim == 2:
         parts = zip((labels & predicted, labels, predicted), slopes, strict=True)
         terms = sum(np.einsum("ec,c->e", marks, slope) for marks, slope in parts)
@@ -121,38 +167,48 @@ def linearised(
     return value, np.asarray(len(labels) * (terms - np.mean(terms)))
 
 
-def _with_slopes(metric: str, counts: Counts, weights: Floats) -> tuple[float, Counts]:
-    """Returns the metric's value, and its derivative by each count."""
-    hits, true, predicted = counts
-    ones = np.ones_like(hits)
-    if metric == "micro_f1":
-        total = max(true.sum() + predicted.sum(), 1)
-        value = 2 * hits.sum() / total
-        return float(value), Counts(2 * ones / total, -value * ones / total, -value * ones / total)
-    if metric == "balanced_accuracy":
-        recall, slope = hits / np.maximum(true, 1), weights / np.maximum(true, 1)
-        return float(weights @ recall), Counts(slope, -slope * recall, 0 * ones)
-    if metric == "mcc":
-        n = true.sum()
-        true_spread, predicted_spread = n**2 - true @ true, n**2 - predicted @ predicted
-        if not (scale := np.sqrt(true_spread * predicted_spread)):
-            return 0.0, Counts(0 * ones, 0 * ones, 0 * ones)
-        value = (n * hits.sum() - true @ predicted) / scale
-        by_true = value * true / true_spread - predicted / scale
-        by_predicted = value * predicted / predicted_spread - true / scale
-        return float(value), Counts(n * ones / scale, by_true, by_predicted)
-    value, slope = float((counts.f1 * weights).sum()), weights / np.maximum(true + predicted, 1)
-    by_true = -slope * counts.f1
-    if metric == "weighted_f1":  # the weights are counts too
-        by_true = by_true + (counts.f1 - value) / max(true.sum(), 1)
-    return value, Counts(2 * slope, by_true, -slope * counts.f1)
+def _f_score(counts: Counts, weights: Floats, beta: float = 1) -> tuple[float, Counts]:
+    """With a `beta` of 0 it is the precision."""
+    total = np.maximum(beta**2 * counts.true + counts.predicted, 1)
+    each, slope = (1 + beta**2) * counts.hits / total, weights / total
+    slopes = Counts((1 + beta**2) * slope, -(beta**2) * slope * each, -slope * each)
+    return float((each * weights).sum()), slopes
 
 
-def _roc_auc(labels: Numbers, scores: Numbers) -> tuple[float, Floats]:
+def _weighted_f1(counts: Counts, weights: Floats) -> tuple[float, Counts]:
+    value, slopes = _f_score(counts, weights)
+    by_weights = (counts.f1 - value) / max(counts.true.sum(), 1)  # which are counts too
+    return value, slopes._replace(true=slopes.true + by_weights)
+
+
+def _micro_f1(counts: Counts, weights: Floats) -> tuple[float, Counts]:
+    ones, total = np.ones_like(weights), max(counts.true.sum() + counts.predicted.sum(), 1)
+    value = 2 * counts.hits.sum() / total
+    return float(value), Counts(2 * ones / total, -value * ones / total, -value * ones / total)
+
+
+def _recall(counts: Counts, weights: Floats) -> tuple[float, Counts]:
+    recall, slope = counts.hits / np.maximum(counts.true, 1), weights / np.maximum(counts.true, 1)
+    return float(weights @ recall), Counts(slope, -slope * recall, 0 * weights)
+
+
+def _mcc(counts: Counts, weights: Floats) -> tuple[float, Counts]:
+    (hits, true, predicted), ones = counts, np.ones_like(weights)
+    n = true.sum()
+    true_spread, predicted_spread = n**2 - true @ true, n**2 - predicted @ predicted
+    if not (scale := np.sqrt(true_spread * predicted_spread)):
+        return 0.0, Counts(0 * ones, 0 * ones, 0 * ones)
+    value = (n * hits.sum() - true @ predicted) / scale
+    by_true = value * true / true_spread - predicted / scale
+    by_predicted = value * predicted / predicted_spread - true / scale
+    return float(value), Counts(n * ones / scale, by_true, by_predicted)
+
+
+def _roc_auc(metric: Metric, labels: Numbers, scores: Numbers) -> Linearised:
     """The mean of each class's area against the rest, with DeLong's terms as the influences."""
     areas, influence = [], np.zeros(len(labels))
     for number, column in enumerate(scores.T):
-        positive = labels[:, number] if labels.ndim == 2 else labels == number
+        positive = _has_class(labels, number)
         if 0 < (share := positive.mean()) < 1:
             beats = _share_below(column[positive], column[~positive])
             beaten = 1 - _share_below(column[~positive], column[positive])
@@ -167,3 +223,92 @@ def _share_below(values: Numbers, others: Numbers) -> Floats:
     ordered = np.sort(others)
     places = np.searchsorted(ordered, values, "left") + np.searchsorted(ordered, values, "right")
     return np.asarray(places / (2 * len(others)))
+
+
+def _average_precision(metric: Metric, labels: Numbers, scores: Numbers) -> Linearised:
+    """The mean, over a class's examples, of the precision of a threshold at that one's score."""
+    weights, value, influence = metric.class_weights(labels), 0.0, np.zeros(len(labels))
+    for number in np.flatnonzero(weights * class_rows(labels, len(weights))).tolist():
+        positive = _has_class(labels, number)
+        _, rank = np.unique(-scores[:, number], return_inverse=True)  # equal scores share one
+        found, reached = np.bincount(rank, positive), np.bincount(rank).cumsum()  # (ranks,)
+        precision = found.cumsum() / reached
+        mean = found @ precision / found.sum()
+        # An example also counts in the precision at every rank from its own down.
+        shares = np.stack([found, found * precision]) / reached
+        as_hit, as_answer = shares[:, ::-1].cumsum(axis=1)[:, ::-1]
+        slopes = positive * (precision - mean + as_hit)[rank] - as_answer[rank]
+        value += weights[number] * mean
+        influence += weights[number] * slopes / positive.mean()
+    return float(value), influence
+
+
+def _has_class(labels: Numbers, number: int) -> NDArray[np.bool_]:
+    return np.asarray(labels[:, number] if labels.ndim == 2 else labels == number)
+
+
+_F1, _RECALL = partial(_of_counts, _f_score), partial(_of_counts, _recall)
+_F2, _PRECISION = (partial(_of_counts, partial(_f_score, beta=beta)) for beta in (2, 0))
+_of_label = partial(Metric, weighs="one label")
+METRICS = {
+    "accuracy": Metric("accuracy", _accuracy, "examples", threshold_betas=(None,)),
+    "macro_f1": Metric("macro-F1", _F1, rarity_powers=(0.5,)),
+    "micro_f1": Metric("micro-F1", partial(_of_counts, _micro_f1), "examples"),
+    "weighted_f1": Metric("weighted F1", partial(_of_counts, _weighted_f1), "class sizes"),
+    "balanced_accuracy": Metric(
+        "balanced accuracy", _RECALL, is_for_one_label=True, rarity_powers=(1,)
+    ),
+    "mcc": Metric("MCC", partial(_of_counts, _mcc), is_for_one_label=True, lowest=-1),
+    "roc_auc": Metric("ROC AUC", _roc_auc, needs_scores=True),
+    "average_precision": Metric("average precision", _average_precision, needs_scores=True),
+    "f1:<label>": _of_label("F1 of {}", _F1, rarity_powers=(0.5,)),
+    "f2:<label>": _of_label(
+        "F2 of {}", _F2, is_share_of="true", rarity_powers=(0.5,), threshold_betas=(2,)
+    ),
+    "recall:<label>": _of_label("recall of {}", _RECALL, is_share_of="true"),
+    "precision:<label>": _of_label("precision of {}", _PRECISION, is_share_of="predicted"),
+    "average_precision:<label>": _of_label(
+        "average precision of {}", _average_precision, needs_scores=True, is_share_of="true"
+    ),
+}
+# Nothing is known of a user's function, so it is treated with the care that macro-F1 needs.
+_ANY_FUNCTION = Metric(
+    "100 \N{MULTIPLICATION SIGN} {}",
+    lowest=-math.inf,
+    when_diverged=-math.inf,
+    rarity_powers=(0, 0.5, 1),
+    threshold_betas=(1, None, 2, 0.5),
+)
+
+
+def check_metric(name: object) -> None:
+    """Refuses what is not the name of one of `METRICS`."""
+    if not isinstance(name, str) or _listed_as(name) not in METRICS:
+        raise unknown("metric", name, METRICS)
+
+
+def metric_of(metric: AnyMetric, classes: Sequence[str] | None = None) -> Metric:
+    """Returns the metric, ready to score labels that are positions in `classes`."""
+    if isinstance(metric, str):
+        kind = _ANY_FUNCTION if metric.startswith(FUNCTION) else METRICS[_listed_as(metric)]
+        metric = replace(kind, name=metric, title=kind.title.format(metric.partition(":")[2]))
+    return metric if classes is None else replace(metric, classes=classes)
+
+
+def metric_title(metric: AnyMetric) -> str:
+    return metric_of(metric).title
+
+
+def score(metric: AnyMetric, labels: Numbers, predicted: Numbers, classes: Sequence[str]) -> float:
+    return metric_of(metric, classes).score(labels, predicted)
+
+
+def linearised(
+    metric: AnyMetric, labels: Numbers, predicted: Numbers, classes: Sequence[str]
+) -> Linearised:
+    return metric_of(metric, classes).linearised(labels, predicted)
+
+
+def _listed_as(name: str) -> str:
+    kind, _, label = name.partition(":")
+    return f"{kind}:<label>" if label else name

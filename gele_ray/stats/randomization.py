@@ -12,7 +12,7 @@ import numpy as np
 
 from gele_ray.common.errors import InputError
 from gele_ray.stats.evidence import Predictions
-from gele_ray.stats.metrics import Counts, Floats, Numbers, class_weights
+from gele_ray.stats.metrics import AnyMetric, Counts, Floats, Metric, Numbers, metric_of
 
 SHUFFLES = 10_000
 _TIE = 1e-12
@@ -36,14 +36,15 @@ class Randomized:
 
 
 def randomize(
-    metric: str,
+    metric: AnyMetric,
     first: Sequence[Predictions],
     second: Sequence[Predictions],
     shuffles: int = SHUFFLES,
     seed: int = 0,
 ) -> Randomized:
     """Tests if `first` is better, per pair of seeds. Give each one split, or two for Drop."""
-    if first[0].labels.ndim > 1 or metric.partition(":")[0] not in ("accuracy", "macro_f1", "f1"):
+    metric = metric_of(metric, first[0].classes)
+    if first[0].labels.ndim > 1 or metric.kind not in ("accuracy", "macro_f1", "f1"):
         raise InputError(
             "The paper's test is for accuracy, macro_f1 or f1:<label>, with one label to a text. "
             "Leave out --replication."
@@ -64,7 +65,12 @@ def randomize(
 
 
 def _shuffled_scores(
-    metric: str, split: Predictions, a: Numbers, b: Numbers, shuffles: int, rng: np.random.Generator
+    metric: Metric,
+    split: Predictions,
+    a: Numbers,
+    b: Numbers,
+    shuffles: int,
+    rng: np.random.Generator,
 ) -> Floats:
     """Returns both models' scores, as observed and after each shuffle. Examples with the same label
     and predictions are interchangeable, so each such kind takes one binomial draw."""
@@ -81,7 +87,7 @@ def _shuffled_scores(
 
     counted = (Counts.of(split.labels, predicted, size) for predicted in (a, b))
     observed = [(counts.hits, counts.true + counts.predicted) for counts in counted]
-    weights = class_weights(metric, split.labels, split.classes)
+    weights = metric.class_weights(split.labels)
     at_once = max(_DRAWS_AT_ONCE // max(len(kinds), size), 1)
     batches = [0, *(min(at_once, shuffles - done) for done in range(0, shuffles, at_once))]
     scores = []
@@ -97,9 +103,9 @@ def _shuffled_scores(
     return np.concatenate(scores, axis=1)
 
 
-def _from_counts(metric: str, hits: Floats, occurrences: Floats, weights: Floats) -> Floats:
+def _from_counts(metric: Metric, hits: Floats, occurrences: Floats, weights: Floats) -> Floats:
     """Computes the metric from class counts: (..., classes) -> (...)."""
-    if metric == "accuracy":
+    if metric.weighs == "examples":
         return np.asarray(2 * hits.sum(axis=-1) / occurrences.sum(axis=-1))
     return np.asarray((2 * hits / np.maximum(occurrences, 1) * weights).sum(axis=-1))
 

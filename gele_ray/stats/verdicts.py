@@ -77,7 +77,7 @@ def verdicts_of(
             *contrast.interval(),
             p_values[place],
             float(adjusted),
-            detectable if detectable < 1 else None,
+            detectable if detectable < contrast.span else None,
             contrast.seeds_needed(difference, alone),
             within[place],
             twice if helps else None,

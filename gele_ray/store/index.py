@@ -18,6 +18,8 @@ Outcome = Literal["finished", "dropped", "paused"]
 SEEDS_PER_SEARCH = 100_000  # search n tunes with n times this seed, and its finals count on from it
 # Notes are stored twice: as sentences, for people and for other tools, and as records.
 RECORDS_OF = {"notes": "note_records", "shortcuts": "shortcut_records"}
+# An earlier release would take these for an F1.
+_FURTHER_METRICS = ("function:", "f2:", "recall:", "precision:", "average_precision")
 RANDOM_TRIALS = 4  # scored before TPE takes over; Optuna's ten would leave most searches random
 
 
@@ -66,7 +68,7 @@ class SpeedEntry:
 @dataclass(frozen=True)
 class DropEntry:
     rung: int  # 0 is before any run of its own: it was judged by its encoder, frozen
-    score: float  # on validation
+    score: float | None  # on validation; None if its runs diverged, and the metric is a function
 
 
 @dataclass(frozen=True)
@@ -187,6 +189,7 @@ class StudyIndex:
     name: str
     scale: dict[str, int]
     metric: str
+    metric_code: str | None = None  # the hash of a user's function
     comparisons: list[tuple[str, str]]  # a model and its baseline
     factors: Factors
     models: dict[str, RowEntry]
@@ -217,6 +220,7 @@ class StudyIndex:
             **{f"{row.kind} rows": row.kind != "trained" for row in self.models.values()},
             "adapted rows": any(row.adapt for row in self.models.values()),
             "multi-label": any(isinstance(d.task, MultiLabel) for d in datasets if d.splits),
+            "further metrics": self.metric.startswith(_FURTHER_METRICS),
         }
         return [feature for feature, is_used in used.items() if is_used]
 

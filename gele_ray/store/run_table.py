@@ -27,14 +27,14 @@ Record = dict[str, Any]
 
 
 def write_run_table(runs: Runs, name: str, index: StudyIndex) -> None:
-    runs.folder.write(f"studies/{name}/runs.parquet", to_parquet(_joined(runs, index)))
+    runs.folder.write(f"studies/{name}/runs.parquet", to_parquet(run_table(runs, index)))
 
 
 def read_run_table(folder: Folder, name: str, index: StudyIndex) -> pa.Table:
     """Reads the table. A damaged or outdated one is joined again from the runs."""
     table = checked_parquet(folder.read(f"studies/{name}/runs.parquet"))
     if table is None:
-        table = _joined(Runs(folder), index)
+        table = run_table(Runs(folder), index)
     if "damaged" in (statuses := table["status"].to_pylist()):  # a mean without it would mislead
         (lost,) = table.slice(statuses.index("damaged"), 1).to_pylist()
         raise DamagedError(
@@ -50,7 +50,7 @@ def _score_columns(index: StudyIndex) -> list[str]:
     return [f"{split}_{kind}" for split in scored for kind in ("accuracy", "macro_f1", "score")]
 
 
-def _joined(runs: Runs, index: StudyIndex) -> pa.Table:
+def run_table(runs: Runs, index: StudyIndex) -> pa.Table:
     rows = [row for cell in index.cells for row in _results(runs, index, cell)]
     finished = {cell.key for cell in index.cells}
     for cell in index.unfinished:

@@ -11,6 +11,7 @@ from typing import Any, Literal
 
 import pyarrow as pa
 
+from gele_ray.stats.metrics import metric_of
 from gele_ray.store.files import DamagedError, checked_parquet, from_parquet, to_parquet
 from gele_ray.store.folder import FORMAT, Folder
 from gele_ray.store.migrations import records
@@ -70,8 +71,9 @@ class Run:
 
     @property
     def validation_score(self) -> float:
-        """The metric on validation. A run that diverged has 0, the worst score."""
-        return self.scores.get("validation", {}).get(self.metric, 0.0)
+        """The metric on validation. A run that diverged has the worst score."""
+        worst = metric_of(self.metric).when_diverged
+        return self.scores.get("validation", {}).get(self.metric, worst)
 
     def decision(self, task: Task) -> Decision:
         """How this final run turned its scores into answers."""

@@ -32,6 +32,7 @@ KNOWN_REQUIREMENTS = frozenset(
         "imported rows",
         "combined rows",
         "adapted rows",
+        "further metrics",
     }
 )
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from gele_ray.stats.metrics import ALL_SCORES_UP_TO_CLASSES, HIGHEST_SCORES, Floats
+from gele_ray.stats.metrics import ALL_SCORES_UP_TO_CLASSES, HIGHEST_SCORES, AnyMetric, Floats
 from gele_ray.task.calibration import Calibration, fit_temperature
 from gele_ray.task.class_shares import share_ratios
 from gele_ray.task.tasks import Scores, Targets, Task
@@ -26,9 +26,9 @@ class Decision:
     least_certainty: float | None = None  # below it, an export gives no answer
 
     @classmethod
-    def fitted(cls, task: Task, scores: Scores, labels: Targets, metric: str) -> Self:
+    def fitted(cls, task: Task, scores: Scores, labels: Targets, metric: AnyMetric) -> Self:
         """Returns the decision that does best by the metric on these validation scores."""
-        thresholds = fit_thresholds(scores, labels[:, : task.classes], metric)
+        thresholds = fit_thresholds(scores, labels, metric)
         return cls(task, tuple(thresholds.tolist()))
 
     def for_classes(self, places: Sequence[int]) -> Self:

@@ -2,24 +2,35 @@
 
 import numpy as np
 
-from gele_ray.stats.metrics import Floats, Numbers
+from gele_ray.stats.metrics import AnyMetric, Floats, Numbers, metric_of
 
 LEAST_POSITIVES = 10  # a label with fewer on validation takes the threshold that all labels share
 
 
-def fit_thresholds(scores: Numbers, labels: Numbers, metric: str) -> Floats:
-    """Returns the thresholds that give each label its best F1, or for accuracy its fewest errors.
+def fit_thresholds(scores: Numbers, labels: Numbers, metric: AnyMetric) -> Floats:
+    """Returns the thresholds that give each label its best F1, or what the metric calls for.
 
-    `scores` and `labels` are (texts, labels).
+    `scores` and `labels` are (texts, labels). The last labels, which train lacks, have no scores.
     """
-    by_f1 = metric != "accuracy"
-    thresholds = np.full(scores.shape[1], _best_cut(scores.ravel(), labels.ravel(), by_f1))
+    metric, known = metric_of(metric), labels[:, : scores.shape[1]]
+    found = [_thresholds(scores, known, beta) for beta in metric.threshold_betas]
+    if len(found) > 1:
+        return max(found, key=lambda thresholds: metric.score(labels, scores > thresholds))
+    if metric.label is None or metric.threshold_betas == (1,):
+        return found[0]
+    is_its_label = metric.class_weights(labels)[: scores.shape[1]] > 0
+    return np.where(is_its_label, found[0], _thresholds(scores, known, 1))
+
+
+def _thresholds(scores: Numbers, labels: Numbers, beta: float | None) -> Floats:
+    """Each label's best by its F-beta score; for a `beta` of None, by its fewest errors."""
+    thresholds = np.full(scores.shape[1], _best_cut(scores.ravel(), labels.ravel(), beta))
     for label in np.flatnonzero(labels.sum(axis=0) >= LEAST_POSITIVES):
-        thresholds[label] = _best_cut(scores[:, label], labels[:, label], by_f1)
+        thresholds[label] = _best_cut(scores[:, label], labels[:, label], beta)
     return thresholds
 
 
-def _best_cut(scores: Numbers, true: Numbers, by_f1: bool) -> float:
+def _best_cut(scores: Numbers, true: Numbers, beta: float | None) -> float:
     """Returns a threshold midway between two scores, so that rounding cannot flip either."""
     positives, ordered = np.sort(scores[true]), np.sort(scores)
     if not len(positives):
@@ -27,7 +38,7 @@ def _best_cut(scores: Numbers, true: Numbers, by_f1: bool) -> float:
     # The best cut lies just below some positive's score. These count what each would predict.
     below = np.searchsorted(ordered, positives)
     predicted, hits = len(scores) - below, len(positives) - np.searchsorted(positives, positives)
-    gain = hits / (predicted + len(positives)) if by_f1 else 2.0 * hits - predicted
+    gain = hits / (predicted + beta**2 * len(positives)) if beta else 2.0 * hits - predicted
     best = len(gain) - 1 - int(gain[::-1].argmax())
     if gain[best] < 0:
         return (float(ordered[-1]) + 1) / 2

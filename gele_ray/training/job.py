@@ -9,6 +9,7 @@ from gele_ray.common.hashing import digest
 from gele_ray.data.corpus import Split
 from gele_ray.data.dataset import UNLABELLED
 from gele_ray.models.contract import Model
+from gele_ray.stats.metrics import AnyMetric, metric_of
 from gele_ray.store.runs import Stage
 from gele_ray.task.tasks import Task
 
@@ -54,7 +55,7 @@ class Job:
     model: Model
     stage: Stage
     seed: int
-    metric: str
+    metric: AnyMetric
     splits: dict[str, Split]  # a search run is given train and validation only
     rows: TrainingRows = field(default_factory=TrainingRows)
     stop: StoppingRule = field(default_factory=StoppingRule)
@@ -95,13 +96,18 @@ class Job:
 
 
 def run_id(
-    identity: dict[str, Any], stage: Stage, seed: int, metric: str, splits: Mapping[str, Split]
+    identity: dict[str, Any],
+    stage: Stage,
+    seed: int,
+    metric: AnyMetric,
+    splits: Mapping[str, Split],
 ) -> str:
     """Hashes all that decides a run's result. `identity` is the part that is about its row."""
     data = {name: [split.fingerprint] for name, split in splits.items()}
     if stage == "final":  # its predictions carry the rows' numbers
         for name in data.keys() - {"train"}:
             data[name].append(splits[name].numbering)
+    metric = metric_of(metric).key
     # Only where validation lacks a class does it matter which classes macro-F1 is averaged over.
     if metric == "macro_f1" and splits["train"].labels.keys() - splits["validation"].labels:
         metric = "macro_f1:true classes"

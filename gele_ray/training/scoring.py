@@ -11,7 +11,7 @@ import pyarrow as pa
 from gele_ray.common import cache
 from gele_ray.data.corpus import Split
 from gele_ray.data.dataset import UNLABELLED
-from gele_ray.stats.metrics import needs_scores, score
+from gele_ray.stats.metrics import AnyMetric, metric_of
 from gele_ray.store.files import parts_to_parquet
 from gele_ray.store.predictions import prediction_rows, predictions_schema
 from gele_ray.task.decision import Decision, cross_fitted
@@ -37,13 +37,13 @@ class SplitLabels:
         return _opened(cache.root(), split.labels_file, tuple(train.labels | split.labels), task)
 
     def held_out_answers(
-        self, parts: Iterable[Scores], metric: str
+        self, parts: Iterable[Scores], metric: AnyMetric
     ) -> Iterator[tuple[Scores, Targets]]:
         """Yields the scores and the answers on the split to which decisions are fitted."""
         if not self.task.fits_thresholds:
             yield from ((part, Decision(self.task).answers(part)) for part in parts)
             return
-        scores = np.concatenate(list(parts))
+        scores, metric = np.concatenate(list(parts)), metric_of(metric, self.names)
 
         def answers(held_out: Targets) -> Targets:
             decision = Decision.fitted(self.task, scores[~held_out], self.labels[~held_out], metric)
@@ -51,18 +51,19 @@ class SplitLabels:
 
         yield scores, cross_fitted(len(scores), answers)
 
-    def metrics(self, answered: Iterable[tuple[Scores, Targets]], metric: str) -> Metrics:
+    def metrics(self, answered: Iterable[tuple[Scores, Targets]], metric: AnyMetric) -> Metrics:
         """Scores the split part by part. It keeps class scores only if the metric needs them."""
-        scores, predicted, found = [], [], {}
+        scores, predicted, found, metric = [], [], {}, metric_of(metric)
         for part, answers in answered:
             predicted.append(answers)
-            if needs_scores(metric):
+            if metric.needs_scores:
                 scores.append(part)
-        for name in dict.fromkeys([*self.task.metrics, metric]):
-            answers = np.concatenate(scores if needs_scores(name) else predicted)
+        for name in dict.fromkeys([*self.task.metrics, metric.name]):
+            own = metric_of(metric if name == metric.name else name, self.names)
+            answers = np.concatenate(scores if own.needs_scores else predicted)
             if answers.ndim == 2:  # a class that train lacks has no column
                 answers = np.pad(answers, [(0, 0), (0, len(self.names) - answers.shape[1])])
-            found[name] = score(name, self.labels, answers, self.names)
+            found[name] = own.score(self.labels, answers)
         return found
 
 
@@ -74,12 +75,16 @@ class FinalPredictions:
 
     @classmethod
     def of(
-        cls, splits: Mapping[str, SplitLabels], scorer: Scorer, metric: str, shifted: bool = False
+        cls,
+        splits: Mapping[str, SplitLabels],
+        scorer: Scorer,
+        metric: AnyMetric,
+        shifted: bool = False,
     ) -> "FinalPredictions":
         """Fits the decision on validation, and answers every split with it. A `shifted` one allows
         for the classes' shares in the unlabelled texts."""
         validation, metrics = splits["validation"], {}
-        decision = Decision(task := validation.task)
+        decision, metric = Decision(task := validation.task), metric_of(metric, validation.names)
         if task.fits_thresholds:
             whole = np.concatenate(list(scorer("validation")))
             decision = Decision.fitted(task, whole, validation.labels, metric)
@@ -100,7 +105,7 @@ class FinalPredictions:
                     examples = split.rows.slice(start, len(scores))
                     predicted = label_names(answers, split.names)
                     yield prediction_rows(task, name, examples, predicted, scores)
-                    kept.append((scores if needs_scores(metric) else scores[:0].copy(), answers))
+                    kept.append((scores if metric.needs_scores else scores[:0].copy(), answers))
                     start += len(scores)
                 metrics[name] = split.metrics(kept, metric)
 

@@ -81,7 +81,8 @@ class AnsweredCell(DerivedCell):
                     predicted.append([known(one, row, text) for one in labels_in(row["predicted"])])
             true = label_numbers(examples["label"], names)
             guess = label_numbers(pa.chunked_array([predicted], task.label_type), names)
-            scores[name] = {m: score(m, true, guess, names) for m in (*task.metrics, self.metric)}
+            metrics = (*task.metrics, self.metric)
+            scores[name] = {str(metric): score(metric, true, guess, names) for metric in metrics}
             tables.append(prediction_rows(task, name, examples, label_names(guess, names), None))
         details = {
             "no_class": strays.total(),

@@ -9,6 +9,7 @@ from gele_ray.common.hashing import digest
 from gele_ray.data.corpus import Corpus
 from gele_ray.models.derived import Derived
 from gele_ray.schedule.cell import Cell
+from gele_ray.stats.metrics import AnyMetric
 from gele_ray.store.folder import FORMAT
 from gele_ray.store.index import BudgetEntry, CellEntry, CellKey
 from gele_ray.store.runs import Run, Runs
@@ -37,7 +38,7 @@ class DerivedCell(ABC):
     key: CellKey
     row: Derived
     corpus: Corpus  # of its fold
-    metric: str
+    metric: AnyMetric
     runs: Runs
     finals: list[Run] = field(default_factory=list)  # one for each seed
 
@@ -60,7 +61,7 @@ class DerivedCell(ABC):
         splits, row = self.corpus.splits, self.row
         identity = identity | {"family": row.family, "revision": row.revision}
         wanted = run_id(identity, "final", seed, self.metric, splits)
-        about = {"family": row.family, "settings": row.settings(), "metric": self.metric}
+        about = {"family": row.family, "settings": row.settings(), "metric": str(self.metric)}
         blank = new_run(splits, run_id=wanted, stage="final", status="done", seed=seed, **about)
         return DerivedJob(blank, tuple(run.run_id for run in needs), compute)
 

@@ -10,6 +10,7 @@ from gele_ray.models.classifier import SCORES_AT_ONCE, Arrays
 from gele_ray.models.derived import Combination
 from gele_ray.schedule.cell import Cell
 from gele_ray.schedule.derived.cell import Computed, DerivedCell, DerivedJob
+from gele_ray.stats.metrics import Metric, metric_of
 from gele_ray.store.arrays import to_safetensors
 from gele_ray.store.files import from_parquet
 from gele_ray.store.index import SEEDS_PER_SEARCH, BudgetEntry, CellEntry, SpeedEntry
@@ -147,7 +148,7 @@ class CombinedCell(DerivedCell):
         members, predicting = runs[: len(runs) // 2], runs[len(runs) // 2 :]
         validation, scores = self._labels("validation"), list(map(self._on_validation, members))
         fitted = self._alone(members) or self.row.fit(
-            scores, validation.labels, validation.task, self.metric
+            scores, validation.labels, validation.task, self._validation_metric
         )
         return self._predicted(blank, predicting, fitted, self._on_validation(final))
 
@@ -176,6 +177,10 @@ class CombinedCell(DerivedCell):
         run = replace(blank, scores=found.metrics, details=found.details | details)
         return run, {PREDICTIONS: found.content}
 
+    @property
+    def _validation_metric(self) -> Metric:
+        return metric_of(self.metric, self._labels("validation").names)
+
     def _labels(self, split: str) -> SplitLabels:
         return SplitLabels.of(self.corpus.splits[split], self.corpus.splits["train"])
 
@@ -186,7 +191,9 @@ class CombinedCell(DerivedCell):
         """Returns the places of the members that have a share, and the fit of those alone."""
         used = list(range(len(members)))
         while True:
-            fitted = self.row.fit([members[place] for place in used], labels, task, self.metric)
+            fitted = self.row.fit(
+                [members[place] for place in used], labels, task, self._validation_metric
+            )
             if (shares := self.row.shares(fitted)) is None or all(shares):
                 return used, fitted
             used = [place for place, share in zip(used, shares, strict=True) if share]

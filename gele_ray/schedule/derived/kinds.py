@@ -13,7 +13,7 @@ from gele_ray.schedule.derived.answered import ExportedCell, ImportedCell, check
 from gele_ray.schedule.derived.answers import read_answers
 from gele_ray.schedule.derived.cell import DerivedCell
 from gele_ray.schedule.derived.combined import CombinedCell
-from gele_ray.stats.metrics import needs_scores
+from gele_ray.stats.metrics import AnyMetric, metric_of
 from gele_ray.store.index import CellKey
 from gele_ray.store.runs import Runs
 from gele_ray.study.study import Study
@@ -21,7 +21,7 @@ from gele_ray.study.study import Study
 
 def derived_cells(
     study: Study,
-    metric: str,
+    metric: AnyMetric,
     name: str,
     dataset: str,
     corpus: Corpus,
@@ -35,7 +35,7 @@ def derived_cells(
     weights are downloaded.
     """
     row, cells = study.derived[name], list[DerivedCell]()
-    if row.kind == "imported" and needs_scores(metric):
+    if row.kind == "imported" and metric_of(metric).needs_scores:
         raise InputError(f"{metric} needs class scores, and {name} has only predictions.")
     if isinstance(row, Predictions):
         (answers := read_answers(row.file)).check(corpus)
