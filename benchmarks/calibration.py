@@ -27,7 +27,7 @@ import polars as pl
 from joblib import cpu_count
 from scipy import optimize, special, stats
 
-from benchmarks import confirmation, failing_seeds, importance, intervals, selection
+from benchmarks import confirmation, failing_seeds, importance, intervals, own_metric, selection
 from benchmarks.design_rates import design_rates
 from benchmarks.study_designs import DESIGNS
 from gele_ray.stats.contrast import ALPHA, Contrast, holm
@@ -48,6 +48,7 @@ RULES = {
     "recommendation": selection,
     "intervals": intervals,
     "importance": importance,
+    "metric functions": own_metric,
 }
 
 

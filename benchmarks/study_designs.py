@@ -150,6 +150,7 @@ def _settings(design, metrics, *levels):
 
 
 NEW_METRICS = ["micro_f1", "weighted_f1", "balanced_accuracy", "mcc", "roc_auc"]
+LABEL_METRICS = ["recall:1", "precision:1", "f2:1", "average_precision"]
 SHARES = [(0.5, 0.5), (0.95, 0.05), (0.6, 0.2, 0.1, 0.07, 0.03)]
 RATES = [(0.4, 0.2, 0.1), (0.3, 0.1, 0.05, 0.03, 0.02, 0.01, 0.01, 0.005)]
 DESIGNS = {
@@ -159,6 +160,7 @@ DESIGNS = {
     "folds": _settings(folds, ["accuracy"], [5, 10], [200, 1000, 5000], ["ridge"], [5, 40])
     + _settings(folds, ["accuracy"], [5], [200], ["tree"], [3]),
     "metrics": _settings(classes, NEW_METRICS, SHARES, [300, 2000], [1, 3]),
+    "label metrics": _settings(classes, LABEL_METRICS, SHARES, [300, 2000], [1, 3]),
     "multi-label": _settings(
         several_labels, ["micro_f1", "macro_f1", "accuracy"], RATES, [300, 2000], [1, 3]
     ),

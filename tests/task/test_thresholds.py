@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics
 
-from gele_ray.stats.metrics import linearised, score
+from gele_ray.stats.metrics import linearised, metric_of, score
 from gele_ray.task.tasks import MultiLabel
 from gele_ray.task.thresholds import fit_thresholds
 from gele_ray.training.scoring import SplitLabels
@@ -31,6 +31,9 @@ def test_multi_label_metrics_equal_scikit_learns(seed):
     }
     expected["accuracy"] = metrics.accuracy_score(labels, predicted)
     expected["f1:b"] = metrics.f1_score(labels[:, 1], predicted[:, 1])
+    expected["f2:b"] = metrics.fbeta_score(labels[:, 1], predicted[:, 1], beta=2)
+    expected["recall:b"] = metrics.recall_score(labels[:, 1], predicted[:, 1])
+    expected["precision:b"] = metrics.precision_score(labels[:, 1], predicted[:, 1])
     for metric, value in expected.items():
         assert score(metric, labels, predicted, NAMES) == pytest.approx(value)
     assert score("roc_auc", labels, scores, NAMES) == pytest.approx(
@@ -38,7 +41,7 @@ def test_multi_label_metrics_equal_scikit_learns(seed):
     )
 
 
-@pytest.mark.parametrize("metric", ["micro_f1", "macro_f1", "weighted_f1"])
+@pytest.mark.parametrize("metric", ["micro_f1", "macro_f1", "weighted_f1", "f2:a", "recall:a"])
 def test_a_texts_influence_is_what_leaving_it_out_changes(metric):
     labels, scores = sample(0, 3000)
     whole, influence = linearised(metric, labels, scores > 0.5, NAMES)
@@ -63,6 +66,14 @@ def test_a_common_label_gets_its_best_threshold_and_a_rare_one_the_shared_one(se
     assert metrics.f1_score(labels, shared, average="micro") == pytest.approx(
         best_f1(labels.ravel(), scores.ravel())
     )
+
+
+def test_f2_moves_the_threshold_of_its_own_label_alone():
+    labels, scores = sample(0, 300, 0.2)
+    found, by_f1 = (fit_thresholds(scores, labels, metric_of(m, NAMES)) for m in ("f2:b", "f1:b"))
+    tried = [metrics.fbeta_score(labels[:, 1], scores[:, 1] >= s, beta=2) for s in {*scores[:, 1]}]
+    assert score("f2:b", labels, scores > found, NAMES) == pytest.approx(max(tried))
+    assert (found != by_f1).tolist() == [False, True, False, False]
 
 
 def test_the_validation_score_is_not_flattered_by_its_own_thresholds():
