@@ -3,6 +3,7 @@ import shutil
 from dataclasses import replace
 from functools import partial
 
+import cloudpickle
 import numpy as np
 import polars as pl
 import pytest
@@ -157,6 +158,19 @@ def test_an_edit_retrains_and_a_new_file_name_does_not(tmp_path):
     assert plan == ["Training m again: the metric changed."]
     assert len(sweep_here(edited, out).trained) == 1
     assert score_of(read_results(out), "m") == pytest.approx(-3)
+
+
+def test_a_study_keeps_its_copy_of_the_function_on_the_way_to_another_process():
+    prices = [1]
+    study = Study(
+        datasets=[numbered()], models={"m": Scripted()}, metric=lambda a, b: prices[0] * cost(a, b)
+    )
+    prices[0] = 2
+    sent = replace(cloudpickle.loads(cloudpickle.dumps(study)))
+    assert sent.metric_code.key() == study.metric_code.key()
+    assert sent.metric_code.load()(np.array([1]), np.array([4])) == -3
+    assert replace(study, metric=cost).metric_code.title == "cost"
+    assert replace(study, metric="mcc").metric_code is None
 
 
 @pytest.mark.parametrize(
