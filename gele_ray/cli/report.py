@@ -113,7 +113,8 @@ def _add_significance(add_parser: AddParser) -> None:
         default="accuracy",
         metavar="M",
         help="accuracy (default), macro_f1, micro_f1, weighted_f1, balanced_accuracy, mcc, "
-        "f1:<label>, drop (of macro-F1) or drop:<metric>",
+        "f1:<label>, f2:<label>, recall:<label>, precision:<label>, drop (of macro-F1) or "
+        "drop:<metric>",
     )
     add(
         "--deterministic",

@@ -28,7 +28,7 @@ def _run_scores(results: StudyResults, dataset: str, run: Run) -> dict[str, floa
     predictions = from_parquet(Runs(results.folder).file(run, PREDICTIONS))
     stored = [StoredRun(run.seed, run.classes, predictions)]
     return {
-        split: float(pooled.predictions.linearised(results.metric)[0][0])
+        split: float(pooled.predictions.replicate_scores(results.metric)[0])
         for split, pooled in pool(stored, list(run.scores), results.classes(dataset)).items()
     }
 
@@ -96,8 +96,8 @@ def stated_scores(results: StudyResults, dataset: str, model: str, seed: int) ->
         kept = runs.replicates == seed
         class_scores = None if runs.scores is None else runs.scores[kept]
         runs = replace(runs, predicted=runs.predicted[kept], scores=class_scores).as_trained()
-        scores[split] = mean_score(results.metric, runs)
+        scores[split] = mean_score(results.metric_on(dataset), runs)
         if split != "validation":
             runs = with_clusters(runs, numbers, examples.filter(split=split))
-            intervals[split] = score_interval(results.metric, runs)
+            intervals[split] = score_interval(results.metric_on(dataset), runs)
     return {"scores": scores, "intervals": intervals}

@@ -10,6 +10,7 @@ from gele_ray.common.errors import InputError
 from gele_ray.common.remote import is_uri
 from gele_ray.models.classifier import Arrays
 from gele_ray.models.settings import Settings, setting
+from gele_ray.stats.metrics import AnyMetric
 from gele_ray.task.tasks import Scores, Targets, Task
 
 RowKind = Literal["trained", "imported", "combined"]
@@ -89,7 +90,9 @@ class Combination(Derived, ABC):
         """Each member's part in the result, if they are weighted. One with 0 is left out."""
         return None
 
-    def fit(self, members: Sequence[Scores], labels: Targets, task: Task, metric: str) -> Arrays:
+    def fit(
+        self, members: Sequence[Scores], labels: Targets, task: Task, metric: AnyMetric
+    ) -> Arrays:
         """Returns what `scores` needs, from the members' scores on validation."""
         return {}
 

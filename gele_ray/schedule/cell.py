@@ -1,11 +1,13 @@
 """A cell is one model on one dataset: a search, then final runs. Stored runs are reused."""
 
+import math
 from collections import ChainMap
 from dataclasses import replace
 from itertools import repeat, takewhile
 
 from gele_ray.schedule.cell_spec import CellSpec, promoted_count, runs_by_rung
 from gele_ray.search.suggestions import Suggestions
+from gele_ray.stats.metrics import metric_of
 from gele_ray.store.folder import FORMAT
 from gele_ray.store.index import (
     CellEntry,
@@ -109,7 +111,7 @@ class Cell:
         self._advance()
 
     def drop(self, score: float) -> None:
-        self.dropped = DropEntry(len(self.rungs), score)
+        self.dropped = DropEntry(len(self.rungs), score if math.isfinite(score) else None)
 
     def refit(self) -> None:
         """Trains its final runs once more with the validation rows, if it is a row that can be."""
@@ -221,7 +223,8 @@ class Cell:
         self._told = len(self.trials)
 
         jobs, earlier = [], self.trials if self.spec.budget.prune else ()
-        floor = floor_under([curve_of(self.runs, self.results[run_id]) for run_id in earlier])
+        curves = [curve_of(self.runs, self.results[run_id]) for run_id in earlier]
+        floor = floor_under(curves, metric_of(self.spec.metric).when_diverged)
         for params in self.suggestions.ask():
             jobs.append(self.spec.search_job(params, len(self.trials), floor))
             self.trials[jobs[-1].run_id] = params

@@ -14,6 +14,7 @@ from gele_ray.models.contract import AdaptsToData, LearnsNothing, Model
 from gele_ray.models.spaces import Space, describe, settings_in_words
 from gele_ray.schedule.cost import flops
 from gele_ray.schedule.scope import Budget, Scope
+from gele_ray.stats.metrics import AnyMetric
 from gele_ray.store.index import (
     SEEDS_PER_SEARCH,
     BudgetEntry,
@@ -40,7 +41,7 @@ class CellSpec:
     defaults: dict[str, Any]  # the dataset's
     space: Space
     corpus: Corpus
-    metric: str
+    metric: AnyMetric
     budget: Budget
     rows: TrainingRows = field(default_factory=TrainingRows)
     adaptation: Adaptation | None = None  # of its final runs; its search is the plain row's
@@ -146,7 +147,7 @@ class CellSpec:
 
 
 def fold_specs(
-    scope: Scope, name: str, model: Model, dataset: Dataset, corpus: Corpus, metric: str
+    scope: Scope, name: str, model: Model, dataset: Dataset, corpus: Corpus, metric: AnyMetric
 ) -> list[CellSpec]:
     """Returns a row's first search in each fold. `model` is the row's, with its files located."""
     row, train, title = scope.rows[name], corpus.splits["train"], f"{name} on {dataset.name}"

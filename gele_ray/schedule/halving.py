@@ -79,7 +79,8 @@ class Halving:
         frozen: dict[str | None, float] = {}
         for other in self.quick:
             if other.encoder in tuned and not other.is_out:
-                frozen[other.encoder] = max(other.final_score(), frozen.get(other.encoder, 0))
+                score = other.final_score()
+                frozen[other.encoder] = max(score, frozen.get(other.encoder, score))
         if row.encoder not in frozen:
             return True, 0
         return row.encoder == max(frozen, key=frozen.__getitem__), frozen[row.encoder]

@@ -103,7 +103,7 @@ class Schedule:
     def take_downloads(self, failures: Mapping[str, str]) -> None:
         """Adds the cells whose data or weights have come. `failures` are messages, by title."""
         self.inputs.look_again(failures)
-        self.cells = [cell for cell in self.cells if cell.spec.metric == self.inputs.metric]
+        self.cells = [cell for cell in self.cells if str(cell.spec.metric) == self.inputs.metric]
         self._add_missing_cells()
 
     def record(self) -> None:
@@ -157,8 +157,9 @@ class Schedule:
                     self._halvings.append(Halving.of(scope, cells, inputs.unavailable))
                 for name in (name for name in scope.models if name in scope.study.derived):
                     corpus, awaited = inputs.corpora[dataset.name], inputs.awaited_rows
+                    metric = inputs.metric_on(dataset.name)
                     about = name, dataset.name, corpus, cells, awaited, self.runs
-                    self.derived_cells += derived_cells(scope.study, inputs.metric, *about)
+                    self.derived_cells += derived_cells(scope.study, metric, *about)
             self._halve()
             self.derived_jobs()  # which finds the stored runs
         self._restore_speeds()
@@ -168,7 +169,7 @@ class Schedule:
     def _specs(self, dataset: Dataset, name: str) -> list[CellSpec]:
         """Returns a row's spec for each fold and search."""
         scope, corpus = self.scope, self.inputs.corpora[dataset.name]
-        model, metric = self.inputs.located[name], self.inputs.metric
+        model, metric = self.inputs.located[name], self.inputs.metric_on(dataset.name)
         folds = fold_specs(scope, name, model, dataset, corpus, metric)
         planned = scope.budget.searches_for(scope.rows[name].deterministic, folds[0].space)
         further = self._confirmations.get((dataset.name, name))

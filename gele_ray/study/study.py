@@ -11,7 +11,9 @@ from gele_ray.data.corpus import Split
 from gele_ray.data.dataset import Dataset
 from gele_ray.models.contract import Model
 from gele_ray.models.derived import Combination, Derived
+from gele_ray.models.source.code import Code
 from gele_ray.models.spaces import Space, read_space
+from gele_ray.stats.function_metric import MetricFunction
 from gele_ray.stats.metrics import check_metric
 from gele_ray.study.designs import Levels, declared_grid, designed_grid, designs_of
 from gele_ray.study.options import MAX_FOLDS, MAX_SEARCHES, check_margin
@@ -54,7 +56,8 @@ class Search:
 class Study:
     """Named models on named datasets, tuned alike and compared on one metric.
 
-    Without a `metric`, it takes accuracy, or macro-F1 if unbalanced, or micro-F1 if multi-label.
+    `metric` is a name, or a `function(labels, predicted)` of which higher is better. Without one,
+    it takes accuracy, or macro-F1 if unbalanced, or micro-F1 if multi-label.
 
     Every model is compared with `baseline`, the first unless named; `comparisons`, pairs of a model
     and its baseline, take the place of that. `factors` names the settings that the models form a
@@ -66,7 +69,7 @@ class Study:
 
     datasets: Sequence[Dataset]
     models: Mapping[str, Model | Row | Derived]
-    metric: str | None = None
+    metric: str | MetricFunction | None = None
     search: Search | None = None
     seeds: int = 5
     baseline: str | None = None
@@ -75,6 +78,8 @@ class Study:
     folds: int | None = None
     margin: float | None = None
     confirm: bool = True
+    # A metric function with its copy. As a field it outlives `replace`, also in another process.
+    _copied: tuple[object, Code] | None = field(default=None, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         self._check_datasets()
@@ -82,8 +87,7 @@ class Study:
             raise InputError('Study\'s models must be a dict, such as {"CNN": Gele()}.')
         if not isinstance(self.search, Search | None):
             raise InputError(f"Study's search must be a Search, not {self.search!r}.")
-        if self.metric is not None:
-            check_metric(self.metric)
+        self._check_metric()
         require_count("Study's seeds", self.seeds, 1)
         if self.folds is not None:
             require_count("Study's folds", self.folds, 2, MAX_FOLDS)
@@ -96,6 +100,11 @@ class Study:
             raise unknown("baseline", self.baseline, self.models)
         self._check_comparisons()
         self._check_factors()
+
+    @property
+    def metric_code(self) -> Code | None:
+        """A copy of the metric, if that is a function."""
+        return self._copied[1] if self._copied and self._copied[0] is self.metric else None
 
     @cached_property
     def rows(self) -> dict[str, Row]:
@@ -163,6 +172,16 @@ class Study:
 
     def _declared_space(self, name: str) -> Space:
         return declared_space(self.rows[name], self.shared_space, self.rows.values())
+
+    def _check_metric(self) -> None:
+        if self.metric is None or self.metric_code:
+            return
+        if not callable(self.metric):
+            return check_metric(self.metric)
+        try:
+            object.__setattr__(self, "_copied", (self.metric, Code.of(self.metric)))
+        except InputError as error:
+            raise InputError(str(error).replace("in a row", "as a metric", 1)) from None
 
     def _check_rows(self) -> None:
         for name, row in self.models.items():

@@ -13,10 +13,9 @@ from numpy.typing import NDArray
 from gele_ray.common.errors import InputError
 from gele_ray.stats.metrics import (
     ALL_SCORES_UP_TO_CLASSES,
-    SINGLE_LABEL_ONLY,
     Floats,
     Numbers,
-    check_metric_applies,
+    metric_of,
 )
 from gele_ray.task.labels import LIST_TYPE, is_list
 
@@ -53,7 +52,7 @@ class Task(ABC):
     def default_metric(self, class_sizes: Collection[int]) -> str: ...
 
     def check_metric(self, metric: str, classes: Sequence[str], owner: str) -> None:
-        check_metric_applies(metric, classes, owner)
+        metric_of(metric, classes).check_applies(owner)
 
     @abstractmethod
     def known(self, targets: Targets) -> tuple[NDArray[np.int64], Targets]:
@@ -216,7 +215,7 @@ class MultiLabel(Task):
         return "micro_f1"
 
     def check_metric(self, metric: str, classes: Sequence[str], owner: str) -> None:
-        if metric in SINGLE_LABEL_ONLY:
+        if metric_of(metric).is_for_one_label:
             raise InputError(
                 f"{metric} is for one label to a text, and {owner} has several. Use micro_f1, "
                 "macro_f1, weighted_f1, roc_auc, accuracy or f1:<label>."

@@ -9,6 +9,7 @@ from dataclasses import replace
 from itertools import accumulate, chain
 from statistics import median
 
+from gele_ray.stats.metrics import AnyMetric
 from gele_ray.store.migrations.code import former_models
 from gele_ray.store.runs import Run, Runs
 from gele_ray.training.job import Job
@@ -17,12 +18,12 @@ LEAST_TRIALS = 4  # before any is pruned
 GRACE_CHECKS = 2
 
 
-def floor_under(curves: Sequence[Sequence[float]]) -> tuple[float, ...]:
+def floor_under(curves: Sequence[Sequence[float]], diverged: float = 0) -> tuple[float, ...]:
     """At each check, the median of what these trials had reached by then."""
     if len(curves) < LEAST_TRIALS:
         return ()
     checks = range(1, max(map(len, curves)) + 1)
-    return tuple(median(max(curve[:seen], default=0) for curve in curves) for seen in checks)
+    return tuple(median(max(curve[:seen], default=diverged) for curve in curves) for seen in checks)
 
 
 def cut_after(curve: Sequence[float], floor: Sequence[float]) -> int | None:
@@ -47,9 +48,9 @@ def stored_result(runs: Runs, job: Job) -> Run | None:
     return whole
 
 
-def scores_at(check: dict[str, float], metric: str) -> dict[str, dict[str, float]]:
+def scores_at(check: dict[str, float], metric: AnyMetric) -> dict[str, dict[str, float]]:
     named = {name: check[f"validation_{name}"] for name in ("accuracy", "macro_f1")}
-    return {"validation": {**named, metric: check["validation_score"]}}
+    return {"validation": {**named, str(metric): check["validation_score"]}}
 
 
 def curve_of(runs: Runs, run: Run) -> list[float]:

@@ -103,7 +103,7 @@ def _has_left_the_debugger(error: BaseException) -> bool:
 
 def blank_run(job: Job, status: Status, cause: str | None = None) -> Run:
     row = {"family": job.model.family, "settings": job.model.settings()}
-    about = {"run_id": job.run_id, "stage": job.stage, "seed": job.seed, "metric": job.metric}
+    about = {"run_id": job.run_id, "stage": job.stage, "seed": job.seed, "metric": str(job.metric)}
     return new_run(job.splits, status=status, cause=cause, **about, **row)
 
 
@@ -158,7 +158,8 @@ def _train(
         answered = splits["validation"].held_out_answers(scores_on("validation"), job.metric)
         scores = splits["validation"].metrics(answered, job.metric)
         named = {name: scores[name] for name in job.task.metrics}
-        return {f"validation_{k}": v for k, v in {**named, "score": scores[job.metric]}.items()}
+        named["score"] = scores[str(job.metric)]
+        return {f"validation_{name}": value for name, value in named.items()}
 
     final_scores: dict[str, Metrics] = {}
 
