@@ -1,5 +1,6 @@
 """Frozen settings that check themselves against their annotations."""
 
+import json
 import math
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -22,8 +23,10 @@ from typing import (
 
 from gele_ray.common.errors import InputError, unknown
 from gele_ray.models.source.code import Code
+from gele_ray.task.tasks import ClassWeight
 
 T = TypeVar("T", bound=NamedTuple)
+NOT_PLAIN = object()
 
 
 def setting(
@@ -58,6 +61,8 @@ class Settings:
         for item in fields(self):
             label = f"{type(self).__name__}'s {item.name}"
             given, hint = getattr(self, item.name), _hints(self.__class__)[item.name]
+            if hint == ClassWeight:
+                given = checked_class_weight(given, label)
             try:
                 value = _convert(given, hint)
             except TypeError:
@@ -96,6 +101,46 @@ class Settings:
             or (item.metadata.get("added_later") and getattr(self, item.name) == item.default)
         }
         return {name: value for name, value in self.settings().items() if name not in left_out}
+
+
+def checked_class_weight(given: Any, label: str) -> Any:
+    """Returns a dict with its labels as text, in one order, so that equal weights hash equally."""
+    if given is None or (isinstance(given, str) and given == "balanced"):
+        return given
+    if not isinstance(given, dict) or not given:
+        raise InputError(
+            f"{label} must be 'balanced', None or a dict from labels to weights, not {given!r}."
+        )
+    for key, weight in given.items():
+        if (
+            isinstance(weight, bool)
+            or not isinstance(weight, Real)
+            or not 0 < float(weight) < math.inf
+        ):
+            raise InputError(f"{label} for {key!r} must be a number above 0, not {weight!r}.")
+    weights = {str(key): float(given[key]) for key in sorted(given, key=str)}
+    if len(weights) < len(given):
+        raise InputError(f"{label} has a label twice, in {given!r}. Keep one.")
+    return weights
+
+
+def plain(value: Any) -> Any:
+    """Returns the value as JSON would hold it, or else `NOT_PLAIN`."""
+    try:
+        return json.loads(json.dumps(value, allow_nan=False, default=lambda v: v.item()))
+    except (TypeError, ValueError, AttributeError, RuntimeError):
+        return NOT_PLAIN
+
+
+def required_plain(value: Any, label: str) -> Any:
+    if (found := plain(value)) is NOT_PLAIN:
+        raise InputError(f"{label} must be a number, text, True, False, None or a list of them.")
+    return found
+
+
+def with_tuples(value: Any) -> Any:
+    """Settings hold lists, but arguments such as `ngram_range` must be tuples."""
+    return tuple(map(with_tuples, value)) if isinstance(value, list) else value
 
 
 def _as_json(value: Any) -> Any:
@@ -145,8 +190,8 @@ def _describe(hint: Any) -> str:
         return "one of " + ", ".join(map(repr, parts))
     if origin is tuple:
         return f"a list, each item {_describe(parts[0])}"
-    plain = {int: "a whole number", float: "a number", bool: "True or False", str: "text"}
-    return {**plain, NoneType: "None", Code: "a class of your own"}.get(hint, f"a {hint.__name__}")
+    words = {int: "a whole number", float: "a number", bool: "True or False", str: "text"}
+    return {**words, NoneType: "None", Code: "a class of your own"}.get(hint, f"a {hint.__name__}")
 
 
 def _check_bounds(label: str, value: float, rules: Any) -> None:

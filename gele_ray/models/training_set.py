@@ -32,7 +32,7 @@ class TrainingSet:
 
     def weighted(self, class_weight: ClassWeight) -> "TrainingSet":
         """The same rows, with a task whose loss follows a model's `class_weight`."""
-        return replace(self, task=self.task.balanced(self.labels)) if class_weight else self
+        return replace(self, task=self.task.weighted(class_weight, self.labels))
 
     def sampled(self, size: int, seed: int) -> "TrainingSet":
         rows = nested_sample(strata(self.labels), size, seed)

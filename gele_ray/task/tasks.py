@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
@@ -10,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from gele_ray.common.errors import InputError
+from gele_ray.common.errors import InputError, unknown
 from gele_ray.stats.metrics import (
     ALL_SCORES_UP_TO_CLASSES,
     SINGLE_LABEL_ONLY,
@@ -18,14 +19,15 @@ from gele_ray.stats.metrics import (
     Numbers,
     check_metric_applies,
 )
-from gele_ray.task.labels import LIST_TYPE, is_list
+from gele_ray.task.labels import LIST_TYPE, is_list, label_values, type_of_labels
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 Targets = NDArray[Any]  # a row for each text: its label or prediction, as numbers
 Scores = NDArray[np.float32]  # (texts, classes)
-ClassWeight = Literal["balanced"] | None
+ClassWeight = Literal["balanced"] | dict[str, float] | None  # a setting, by the labels' names
+WeightByNumber = Literal["balanced"] | dict[int, float] | None  # as scikit-learn takes it
 
 LEAST_SCORE, MOST_SCORE = 1e-38, 1 - 1e-7  # what float32 can tell from 0 and 1
 UNBALANCED = 2  # times as many rows in the largest class as in the smallest
@@ -44,6 +46,7 @@ class Task(ABC):
 
     classes: int
     class_weights: tuple[float, ...] | None = None  # in the loss
+    names: tuple[str, ...] = field(default=(), compare=False, repr=False)  # of the classes
 
     @property
     @abstractmethod
@@ -67,6 +70,19 @@ class Task(ABC):
     @abstractmethod
     def balanced(self, targets: Targets) -> Self:
         """The task with weights that give rare and common labels the same share of the loss."""
+
+    def by_number(self, class_weight: ClassWeight) -> WeightByNumber:
+        """Gives every class a weight. A label that these rows lack, as a refit's may, is left."""
+        if not isinstance(class_weight, dict):
+            return class_weight
+        named = {_label_named(key, self.names): weight for key, weight in class_weight.items()}
+        return {number: named.get(name, 1.0) for number, name in enumerate(self.names)}
+
+    def weighted(self, class_weight: ClassWeight, targets: Targets) -> Self:
+        """The task whose loss follows a model's `class_weight`."""
+        if isinstance(weights := self.by_number(class_weight), dict):
+            return replace(self, class_weights=tuple(weights.values()))
+        return self.balanced(targets) if weights else self
 
     @abstractmethod
     def loss(self, logits: "Tensor", targets: "Tensor", reduction: str = "sum") -> "Tensor":
@@ -287,11 +303,33 @@ def _as_tensor(values: tuple[float, ...], device: Any, dtype: Any) -> "Tensor":
     return torch.tensor(values, device=device, dtype=dtype)
 
 
+def check_weighted_labels(class_weight: object, names: Collection[str], owner: str) -> None:
+    """Refuses a dict of class weights unless each key is another of these labels."""
+    keys: dict[str, str] = {}
+    for key in class_weight if isinstance(class_weight, dict) else ():
+        if (name := _label_named(key, names)) is None:
+            raise unknown("label", key, names, f"the class_weight of {owner}")
+        if keys.setdefault(name, key) != key:
+            raise InputError(f"The class_weight of {owner} has the label {name!r} twice. Keep one.")
+
+
+def _label_named(key: str, names: Collection[str]) -> str | None:
+    """Numbers and booleans count by their value: 1 is the label `1.0`, and True is `true`."""
+    if key in names:
+        return key
+    if (kind := type_of_labels(names)) == "boolean":
+        return {name.lower(): name for name in names}.get(key.lower())
+    with suppress(ValueError):
+        return dict(zip(label_values(names, kind), names, strict=True)).get(float(key))
+    return None
+
+
 def task_of(classes: Collection[str], stored: Mapping[str, Any]) -> Task:
     """Returns the task that a stored record names, such as a split or an export's model.json."""
-    return MultiLabel(len(classes)) if stored["multi_label"] else SingleLabel(len(classes))
+    kind = MultiLabel if stored["multi_label"] else SingleLabel
+    return kind(len(classes), names=tuple(classes))
 
 
 def task_of_column(labels: pa.ChunkedArray, classes: Collection[str] = ()) -> Task:
     """Returns the task that a table's `label` column is for."""
-    return MultiLabel(len(classes)) if is_list(labels) else SingleLabel(len(classes))
+    return task_of(classes, {"multi_label": is_list(labels)})

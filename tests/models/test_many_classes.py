@@ -46,6 +46,15 @@ def test_an_svm_fitted_class_by_class_is_scikit_learns(monkeypatch, labels, clas
     np.testing.assert_allclose(base.pruned_margins(csr_matrix(POINTS), ours), expected, atol=1e-4)
 
 
+def test_an_svm_fitted_class_by_class_takes_a_dict_as_scikit_learn_does(monkeypatch):
+    monkeypatch.setattr(base, "DENSE_UP_TO", 0)
+    weights = {number: 0.3 + number for number in range(6)}
+    ours = base.fit_svm(csr_matrix(POINTS), LABELS, weights, tol=1e-8)
+    theirs = LinearSVC(class_weight=weights, tol=1e-8).fit(POINTS, LABELS)
+    found = base.pruned_margins(csr_matrix(POINTS), ours)
+    np.testing.assert_allclose(found, theirs.decision_function(POINTS), atol=1e-4)
+
+
 def test_a_large_svm_keeps_each_classs_largest_weights(monkeypatch):
     monkeypatch.setattr(base, "DENSE_UP_TO", 0)
     monkeypatch.setattr(base, "KEPT_WEIGHTS", 6 * 4)

@@ -13,7 +13,7 @@ from gele_ray.features.featurizer import Features
 from gele_ray.models.classifier import SCORES_AT_ONCE, Arrays, slices
 from gele_ray.models.linear.base import LinearClassifier, weights_of
 from gele_ray.models.training_set import TrainingSet
-from gele_ray.task.tasks import ClassWeight, Task
+from gele_ray.task.tasks import ClassWeight, Task, WeightByNumber
 
 MAX_ITERATIONS = 500
 TOLERANCE = 1e-5  # the gradient is a mean over the rows, so the usual one stops large sets early
@@ -80,9 +80,9 @@ class LogisticClassifier(LinearClassifier):
         from sklearn.exceptions import ConvergenceWarning
         from sklearn.linear_model import LogisticRegression
 
-        labels, C, weight = train.labels, self.C, self.class_weight
+        labels, C, weight = train.labels, self.C, train.task.by_number(self.class_weight)
         if self.in_pieces:
-            return fit_pooled(inputs, train.weighted(weight), C)
+            return fit_pooled(inputs, train.weighted(self.class_weight), C)
         if not self.task.classes_compete:
             return fit_each_label(inputs, labels, C, weight, MAX_ITERATIONS)
         if len(inputs) * self.task.classes > SCIKIT_LEARN_UP_TO:
@@ -157,7 +157,7 @@ def fit_pooled(pieces: TextsInPieces, train: TrainingSet, C: float) -> Arrays:
 
 
 def fit_softmax(
-    inputs: Floats, labels: Floats, C: float, class_weight: ClassWeight, steps: int, tol: float
+    inputs: Floats, labels: Floats, C: float, class_weight: WeightByNumber, steps: int, tol: float
 ) -> Arrays:
     """Minimises the loss of scikit-learn's `LogisticRegression`, with its solver and its stop, but
     never holds every text's score for every class."""
@@ -185,7 +185,7 @@ def fit_softmax(
 
 
 def fit_each_label(
-    inputs: Floats, labels: Floats, C: float, class_weight: ClassWeight, steps: int
+    inputs: Floats, labels: Floats, C: float, class_weight: WeightByNumber, steps: int
 ) -> Arrays:
     """Gives scikit-learn's one-vs-rest fit, but each step reads the inputs once for all labels."""
     from scipy.special import expit
@@ -194,8 +194,11 @@ def fit_each_label(
     positives = labels.sum(axis=0).clip(0.5, rows - 0.5)
     sizes = np.stack([positives, rows - positives])
     of_positive, of_negative = (rows / 2 / sizes).astype(np.float32)
-    # A rare label's loss is flat. Scaling its variables gives all labels a like curvature.
     rate = np.full(len(positives), 0.5) if class_weight else positives / rows
+    if isinstance(class_weight, dict):
+        of_positive, of_negative = np.array(list(class_weight.values()), np.float32), np.float32(1)
+        rate = of_positive * positives / (of_positive * positives + sizes[1])
+    # A rare label's loss is flat. Scaling its variables gives all labels a like curvature.
     scale = (rows * rate * (1 - rate) / width + 1 / C) ** -0.5
     scales = np.r_[np.tile(scale, (width, 1)), [(rows * rate * (1 - rate)) ** -0.5]]
 

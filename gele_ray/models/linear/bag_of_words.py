@@ -22,7 +22,7 @@ from gele_ray.models.linear.base import (
 from gele_ray.models.settings import setting
 from gele_ray.models.spaces import Choice, Space
 from gele_ray.models.training_set import TrainingSet
-from gele_ray.task.tasks import ClassWeight, Task
+from gele_ray.task.tasks import ClassWeight, Task, WeightByNumber
 
 UNLIMITED = 2**31 - 1
 
@@ -37,7 +37,7 @@ class BagOfWords(LinearModel):
     class_weight: ClassWeight = setting(None, added_later=True)
 
     @abstractmethod
-    def fit(self, inputs: Any, labels: NDArray[np.int64]) -> Arrays:
+    def fit(self, inputs: Any, labels: NDArray[np.int64], class_weight: WeightByNumber) -> Arrays:
         """The arrays that `margins` needs."""
 
     @abstractmethod
@@ -69,7 +69,8 @@ class WordCountClassifier(LinearClassifier):
         self.arrays["seen"] = seen = RESERVED + np.flatnonzero(counts.getnnz(axis=0)[RESERVED:])
         if self.model.tf_idf:
             self.arrays["idf"] = TfidfTransformer().fit(counts[:, seen]).idf_
-        self.arrays |= self.model.fit(inputs := self._weighted(counts), train.labels)
+        inputs, weights = self._weighted(counts), train.task.by_number(self.model.class_weight)
+        self.arrays |= self.model.fit(inputs, train.labels, weights)
         return inputs
 
     def inputs(self, features: Features) -> Any:
@@ -127,9 +128,9 @@ class LinearSvm(BagOfWords, FittedPerClass):
             "tol": Choice([1e-2, 1e-3, 1e-4]),
         }
 
-    def fit(self, inputs: Any, labels: NDArray[np.int64]) -> Arrays:
+    def fit(self, inputs: Any, labels: NDArray[np.int64], class_weight: WeightByNumber) -> Arrays:
         settings = {"loss": self.loss, "tol": self.tol, "C": self.C}
-        return fit_svm(inputs, labels, class_weight=self.class_weight, **settings)
+        return fit_svm(inputs, labels, class_weight, **settings)
 
     def margins(self, inputs: Any, arrays: Arrays) -> NDArray[Any]:
         if is_pruned(arrays):
@@ -157,7 +158,7 @@ class NaiveBayes(BagOfWords, FittedPerClass):
     def class_flops(self, words: float) -> float:
         return 500 + 30 * words  # only to score the text
 
-    def fit(self, inputs: Any, labels: NDArray[np.int64]) -> Arrays:
+    def fit(self, inputs: Any, labels: NDArray[np.int64], class_weight: WeightByNumber) -> Arrays:
         """scikit-learn's `MultinomialNB`, without its dense arrays of classes by rows or words.
 
         A word's log-probability in a class is that of an unseen word, `unseen`, plus a gain that
@@ -169,8 +170,8 @@ class NaiveBayes(BagOfWords, FittedPerClass):
         # At exactly 0, a word unseen in a class has probability 0, and some texts get no class.
         alpha, (rows, words) = max(self.alpha, 1e-10), inputs.shape
         if labels.ndim == 2:
-            return self._fit_each_label(inputs, labels, alpha)
-        weights = compute_sample_weight(self.class_weight, labels)
+            return self._fit_each_label(inputs, labels, alpha, class_weight)
+        weights = compute_sample_weight(class_weight, labels)
         members = csr_matrix((weights, (np.arange(rows), labels)))
         counts, sizes = (inputs.T @ members).tocsr(), np.bincount(labels, weights)
         totals = np.asarray(counts.sum(axis=0)).ravel() + alpha * words
@@ -182,7 +183,9 @@ class NaiveBayes(BagOfWords, FittedPerClass):
             "intercepts": np.log(sizes / rows) if self.fit_prior else np.zeros(len(sizes)),
         }
 
-    def _fit_each_label(self, inputs: Any, labels: NDArray[Any], alpha: float) -> Arrays:
+    def _fit_each_label(
+        self, inputs: Any, labels: NDArray[Any], alpha: float, class_weight: WeightByNumber
+    ) -> Arrays:
         """A two-class `MultinomialNB` for each label, as sparse counts, (words, labels)."""
         from scipy.sparse import csr_matrix
 
@@ -191,10 +194,13 @@ class NaiveBayes(BagOfWords, FittedPerClass):
         rows = labels.sum(axis=0).clip(0.5, len(labels) - 0.5)
         # Each of these is (2, labels): for the texts with the label, and for those without it.
         sizes = np.stack([rows, len(labels) - rows])
-        weights = len(labels) / 2 / sizes if self.class_weight else np.ones_like(sizes)
+        weights = len(labels) / 2 / sizes if class_weight == "balanced" else np.ones_like(sizes)
+        if isinstance(class_weight, dict):
+            weights[0] = list(class_weight.values())
+            sizes = weights * sizes
         label_words = np.asarray(counts.sum(axis=0)).ravel()
         words = weights * np.stack([label_words, totals.sum() - label_words]) + alpha * len(totals)
-        has_prior = self.fit_prior and not self.class_weight
+        has_prior = self.fit_prior and class_weight != "balanced"
         return {
             "counts": counts.data,
             "count_labels": counts.indices,

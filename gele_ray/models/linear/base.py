@@ -14,7 +14,7 @@ from gele_ray.models.classifier import SCORES_AT_ONCE, Arrays, Classifier, Learn
 from gele_ray.models.contract import Model, TrainingSchedule
 from gele_ray.models.training_set import TrainingSet
 from gele_ray.task.decision import Decision
-from gele_ray.task.tasks import ClassWeight, Targets, Task
+from gele_ray.task.tasks import Targets, Task, WeightByNumber
 
 # Both count features times classes, and both decide results.
 DENSE_UP_TO = 1 << 28  # scikit-learn holds 16 bytes for each
@@ -107,7 +107,7 @@ class LinearClassifier(Learner):
         }
 
 
-def fit_svm(inputs: Any, labels: Targets, class_weight: ClassWeight, **settings: Any) -> Arrays:
+def fit_svm(inputs: Any, labels: Targets, class_weight: WeightByNumber, **settings: Any) -> Arrays:
     """Gives `intercepts` and dense `coefficients`, or else what `pruned_margins` reads."""
     from sklearn.svm import LinearSVC
 
@@ -129,13 +129,16 @@ def fit_svm(inputs: Any, labels: Targets, class_weight: ClassWeight, **settings:
 def _each_class(svm: Any, inputs: Any, labels: Targets, classes: int) -> Iterator[Fitted]:
     """Fits each class against the rest, as scikit-learn does, but holds one at a time."""
     inputs = inputs.astype(np.float64, copy=False)  # or every fit would convert them
-    balances_classes = labels.ndim == 1 and svm.class_weight is not None
+    weights = svm.class_weight
     for number in range(classes):
         members = labels[:, number] if labels.ndim == 2 else labels == number
         if members.all() or not members.any():
             yield np.zeros(inputs.shape[1]), 1.0 if members[0] else -1.0
             continue
-        if balances_classes:  # with several classes, scikit-learn leaves the rest unweighted
+        # With several classes, scikit-learn leaves the rest unweighted.
+        if isinstance(weights, dict):
+            svm.class_weight = {True: weights[number], False: 1.0}
+        elif weights and labels.ndim == 1:
             svm.class_weight = {True: len(labels) / classes / members.sum(), False: 1.0}
         svm.fit(inputs, members)
         yield svm.coef_[0], svm.intercept_[0]

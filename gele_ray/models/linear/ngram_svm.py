@@ -75,10 +75,8 @@ class NgramClassifier(LinearClassifier):
         idf = np.log((1 + counts.shape[0]) / (1 + texts_with)) + 1
         self.arrays = {"ngrams": ngrams, "idf": idf.astype(np.float32)}
         inputs = self._tf_idf(counts)
-        model = self.model
-        fitted = fit_svm(
-            inputs, train.labels, model.class_weight, C=model.C, tol=TOLERANCE, dual=True
-        )
+        weights = train.task.by_number(self.model.class_weight)
+        fitted = fit_svm(inputs, train.labels, weights, C=self.model.C, tol=TOLERANCE, dual=True)
         self.keep_linear(fitted)
         return inputs
 
