@@ -40,9 +40,8 @@ def check_model(model: Model, steps: int = 150) -> None:
     model = _ready(model, steps)
     rng, labels = random.Random(0), np.arange(_ROWS) % len(_CUES)
     texts = [_text(rng, label) for label in labels.tolist()]
-    train = TrainingSet(
-        Features.of(model.featurizer(), texts, CALLERS_CPU), labels, SingleLabel(len(_CUES))
-    )
+    task = SingleLabel(len(_CUES), names=_CUES)
+    train = TrainingSet(Features.of(model.featurizer(), texts, CALLERS_CPU), labels, task)
     odd = [*texts[:5], "", "unseen", "so " * 400]
 
     def scores(classifier: Classifier, some: list[str]) -> NDArray[np.float32]:
@@ -56,8 +55,9 @@ def check_model(model: Model, steps: int = 150) -> None:
         np.allclose(
             np.concatenate([scores(learner, [text]) for text in odd]), found, atol=_TOLERANCE
         ),
-        "A text's scores change with its batch or from call to call. Is padding (id 0) masked in "
-        "every mean, max and recurrence, and is dropout off in evaluation?",
+        "A text's scores change with its batch or from call to call. Is padding (id 0, or by "
+        "attention_mask) masked in every mean, max and recurrence, and is dropout off in "
+        "evaluation?",
     )
     _require(
         np.array_equal(scores(_trained(model, train, 3), odd), found),

@@ -38,6 +38,23 @@ class Mean(nn.Module):
         return self.out(self.embedding(ids).sum(dim=1) / lengths)
 
 
+class Pooled(nn.Module):
+    """A Hub encoder under its own pooling and head."""
+
+    def __init__(self, classes, tokenizer, pooling="mean", pull=0.0):
+        from transformers import AutoModel
+
+        super().__init__()
+        self.encoder, self.pooling, self.pull = AutoModel.from_pretrained(tokenizer), pooling, pull
+        self.out = nn.Linear(self.encoder.config.hidden_size, classes)
+
+    def forward(self, input_ids, attention_mask):
+        states, mask = self.encoder(input_ids, attention_mask)[0], attention_mask[:, :, None]
+        vectors = (states * mask).sum(1) / mask.sum(1) if self.pooling == "mean" else states[:, 0]
+        logits = self.out(vectors)
+        return (logits, self.pull * vectors.var(dim=0, correction=0).sum()) if self.pull else logits
+
+
 class Gated(nn.Module):
     """An Encoder1."""
 
@@ -102,6 +119,7 @@ def every_family(bert, elmo):
         "top": FineTuned(bert, top_layers=2, lr=0.01, max_length=20),
         "SetFit": SetFit(bert, lr=0.001, max_epochs=2),
         "torch": from_torch(Mean, width=8, lr=0.05),
+        "over tokens": from_torch(Pooled, tokenizer=bert, lr=0.01, max_length=20),
         "pipeline": from_sklearn(shouting),
         "estimator": from_sklearn(SGDClassifier(alpha=0.01)),
     }

@@ -1,11 +1,12 @@
 """A Hugging Face model's files, from a folder or the Hub. No Python file is ever among them."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from glob import escape
 from pathlib import Path, PurePath
+from typing import ClassVar
 
 from gele_ray.common import cache, paths
 from gele_ray.common.errors import InputError, NoSuchModelError
@@ -26,6 +27,7 @@ _SMALL = [
     "*.model",
 ]
 _WEIGHTS = [["model*.safetensors*"], ["pytorch_model*.bin*"]]  # in order of preference
+_TOKENIZERS = ["tokenizer.*", "vocab.*", "*.model", "?*tokenizer_config.json"]
 MODULES = "modules.json"  # sentence-transformers' list of an encoder's parts
 _SENTENCE_FILES = [
     MODULES,
@@ -59,6 +61,8 @@ def located(encoder: str) -> str:
 class ModelFiles(Source):
     """The configuration, tokenizer and weights of a model."""
 
+    weights: ClassVar[list[list[str]]] = _WEIGHTS
+
     name: str  # a Hub name, or an absolute path
 
     @property
@@ -87,7 +91,7 @@ class ModelFiles(Source):
         """The files that are on this machine. Empty unless they make a whole model."""
         if (folder := self.home()) is None:
             return {}
-        weights = next(filter(None, (_matching(folder, kind) for kind in _WEIGHTS)), {})
+        weights = next(filter(None, (_matching(folder, kind) for kind in self.weights)), {})
         files = {**_matching(folder, _SMALL), **weights, **_matching(folder, self.extras())}
         return files if self.is_whole(files) else {}
 
@@ -95,7 +99,7 @@ class ModelFiles(Source):
         """The model's folder, or its snapshot in Hugging Face's cache if it has one yet."""
         if Path(self.name).is_absolute():
             return Path(self.name)
-        known = (self._cached(file) for file in ("config.json", MODULES))
+        known = (self._cached(file) for file in ("config.json", MODULES, "tokenizer_config.json"))
         return next((Path(path).parent for path in known if isinstance(path, str)), None)
 
     def extras(self) -> list[str]:
@@ -182,6 +186,45 @@ class SentenceEncoderFiles(ModelFiles):
 
 
 @dataclass(frozen=True)
+class TokenizerFiles(ModelFiles):
+    """A tokenizer, without any weights that lie beside it."""
+
+    weights: ClassVar[list[list[str]]] = [[]]
+
+    def is_whole(self, files: Collection[str]) -> bool:
+        return _has_any(files, _TOKENIZERS)
+
+
+@dataclass(frozen=True)
+class WeightFiles(ModelFiles):
+    """A model that may have no tokenizer."""
+
+    def is_whole(self, files: Collection[str]) -> bool:
+        return "config.json" in files and _has_any(files, *_WEIGHTS)
+
+
+@dataclass(frozen=True)
+class SeveralModels(Source):
+    """The first model's files, and each other's in a folder that has its number, from 1."""
+
+    parts: tuple[ModelFiles, ...]
+
+    @property
+    def title(self) -> str:
+        return " and ".join(part.title for part in self.parts)
+
+    def downloads(self, folder: Path | None) -> Sequence["HubDownload"]:
+        return [download for part in self.parts for download in part.downloads(folder)]
+
+    def files(self, folder: Path | None) -> dict[str, Path]:
+        return {
+            f"{number}/{name}" if number else name: path
+            for number, part in enumerate(self.parts)
+            for name, path in part.files(folder).items()
+        }
+
+
+@dataclass(frozen=True)
 class HubDownload:
     """Fetches a model into Hugging Face's own cache."""
 
@@ -200,7 +243,7 @@ class HubDownload:
         say(f"Downloading {self.name}...")
         reason = "it has no config.json, tokenizer or PyTorch weights"
         try:
-            for weights in _WEIGHTS:
+            for weights in self.source.weights:
                 extras = self.source.extras()
                 snapshot_download(self.name, allow_patterns=[*_SMALL, *weights, *extras])
                 if self.source.extras() != extras:  # the list of modules has named more
@@ -226,12 +269,12 @@ def _matching(folder: Path, patterns: list[str]) -> dict[str, Path]:
 
 
 def _has_tokenizer_and_weights(files: Collection[str]) -> bool:
-    names = [PurePath(file).name for file in files]
-    tokenizers = ["tokenizer.*", "vocab.*", "*.model", "?*tokenizer_config.json"]
-    return all(
-        any(fnmatch(name, pattern) for name in names for pattern in patterns)
-        for patterns in (tokenizers, [*_WEIGHTS[0], *_WEIGHTS[1]])
-    )
+    return _has_any(files, _TOKENIZERS) and _has_any(files, *_WEIGHTS)
+
+
+def _has_any(files: Collection[str], *kinds: list[str]) -> bool:
+    patterns = [pattern for kind in kinds for pattern in kind]
+    return any(fnmatch(PurePath(file).name, pattern) for file in files for pattern in patterns)
 
 
 def _is_unknown_name(error: BaseException | None) -> bool:

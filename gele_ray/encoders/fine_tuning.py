@@ -11,8 +11,8 @@ from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
 from gele_ray.common.errors import InputError
-from gele_ray.encoders.batching import Rows, batches, budget_for, lengths_of
 from gele_ray.encoders.devices import padded_inputs
+from gele_ray.encoders.modules import called_with_tokens, logits_and_loss
 from gele_ray.encoders.tokens import padding_id
 from gele_ray.encoders.transformer import load_config, load_pretrained, load_tokenizer
 from gele_ray.features.pretrained import Pinned
@@ -45,12 +45,11 @@ def new_classifier(
     return network
 
 
-def logits_in_batches(network: Any, texts: Sequence[Any]) -> Iterator[tuple[Rows, Tensor]]:
-    """Yields the places and the logits of each batch of these lists of ids, as it is taken."""
-    for places in batches(lengths_of(texts), budget_for("fine-tuning", network.device.type)):
-        batch = [texts[place] for place in places]
-        inputs, _ = padded_inputs(network, batch, network.config.pad_token_id)
-        yield places, network(**inputs).logits
+def classifier_logits(network: Any, texts: Sequence[Any]) -> Tensor:
+    """Runs transformers' classifier on one batch of lists of ids."""
+    inputs, _ = padded_inputs(network, texts, network.config.pad_token_id)
+    logits: Tensor = network(**inputs).logits
+    return logits
 
 
 class ClassifierGraph(nn.Module):
@@ -73,7 +72,9 @@ class ClassifierGraph(nn.Module):
             surplus = (attention_mask.sum(dim=1, keepdim=True) - self.max_length).clamp(min=0)
             kept = places + surplus * (places >= self.max_length - self.tail)  # (B, T)
             input_ids, attention_mask = input_ids.gather(1, kept), attention_mask.gather(1, kept)
-        logits: Tensor = self.network(input_ids=input_ids, attention_mask=attention_mask).logits
+        logits: Tensor = logits_and_loss(
+            called_with_tokens(self.network, input_ids, attention_mask)
+        )[0]
         return logits
 
 

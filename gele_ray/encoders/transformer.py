@@ -60,11 +60,15 @@ def has_both_halves(model: Any) -> bool:
 def load_pretrained(
     auto_class: Any, folder: Path, uses_decoder: bool = True, **options: Any
 ) -> Any:
-    """Refuses weights that leave a part that is used random. A task's head may be new."""
     with loading():
         model, loaded = auto_class.from_pretrained(
             folder, output_loading_info=True, **LOCAL, **MODEL_OPTIONS, **options
         )
+    return checked_model(model, loaded, uses_decoder)
+
+
+def checked_model(model: Any, loaded: dict[str, Any], uses_decoder: bool) -> Any:
+    """Refuses weights that leave a part that is used random. A task's head may be new."""
     prefix = "" if model.base_model is model else f"{model.base_model_prefix}."
     new = [*loaded["missing_keys"], *(key for key, *_ in loaded["mismatched_keys"])]
     missing = sorted(key for key in new if key.startswith(prefix) and "pooler" not in key)

@@ -55,6 +55,9 @@ class TorchClassifier(Classifier):
     def trained(self) -> dict[str, Tensor]:
         return {name: p for name, p in self.network.named_parameters() if p.requires_grad}
 
+    def loss_of(self, logits: Tensor, labels: Tensor, reduction: str = "sum") -> Tensor:
+        return self.task.loss(logits, labels, reduction)
+
     def weights(self) -> Arrays:
         return to_arrays(self.stored())
 
@@ -125,7 +128,7 @@ class PieceClassifier(TorchClassifier):
         self.network.train()
         total = torch.zeros((), dtype=torch.float64, device=self.place)
         for piece, logits in self._pieces(logits_of, rows):
-            loss = self.task.loss(logits, upload(labels[piece], self.place))
+            loss = self.loss_of(logits, upload(labels[piece], self.place))
             torch.autograd.backward(loss / len(rows))
             total += loss.detach()
         return total
@@ -144,7 +147,7 @@ class PieceClassifier(TorchClassifier):
 class AdamLearner(TorchClassifier, Learner):
     """A learner whose checkpoints hold Adam's moments."""
 
-    optimiser: torch.optim.Adam
+    optimiser: torch.optim.Optimizer
 
     def use_adam(self, lr: float, weight_decay: float) -> None:
         parameters = self.network.parameters()

@@ -120,7 +120,7 @@ def started(model):
     ],
 )
 def test_a_hub_encoder_is_refused_however_it_is_held(tiny_bert, how):
-    with pytest.raises(InputError, match=r"OnAnEncoder gives our word ids to .* FineTuned\(NAME\)"):
+    with pytest.raises(InputError, match=r"OnAnEncoder gives our word ids to .* tokenizer=NAME"):
         check_model(from_torch(OnAnEncoder, folder=str(tiny_bert), how=how))
 
 

@@ -1,25 +1,55 @@
 """The rows that wrap a user's torch module or scikit-learn estimator."""
 
 import inspect
-import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
+from os.path import normpath
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from gele_ray.common.errors import InputError, unknown
 from gele_ray.common.hardware import Hardware
+from gele_ray.encoders.config import Architecture
+from gele_ray.encoders.files import (
+    ModelFiles,
+    SentenceEncoderFiles,
+    SeveralModels,
+    TokenizerFiles,
+    WeightFiles,
+    located,
+)
 from gele_ray.features.featurizer import Featurizer
+from gele_ray.features.pretrained import Source
 from gele_ray.features.tokenizers import NltkWords, SpacyWords, WholeText
 from gele_ray.features.vocabulary import Vocabulary
 from gele_ray.models.classifier import Arrays, Classifier, Learner
 from gele_ray.models.contract import Model, TrainingSchedule
-from gele_ray.models.custom.hub_code import HUB_ADVICE, is_from_the_hub, may_load_weights
-from gele_ray.models.settings import setting
+from gele_ray.models.custom.hub_code import Loads, is_from_the_hub, may_load_weights, what_it_loads
+from gele_ray.models.fine_tuned.model import FineTuning
+from gele_ray.models.own_training.model import MODULES_FIELDS, OwnTraining, functions_in_words
+from gele_ray.models.settings import (
+    NOT_PLAIN,
+    checked_class_weight,
+    plain,
+    required_plain,
+    setting,
+    with_tuples,
+)
 from gele_ray.models.source.code import Code
 from gele_ray.models.source.definitions import is_users
 from gele_ray.models.training_set import TrainingSet
 from gele_ray.task.tasks import ClassWeight, Task
+
+if TYPE_CHECKING:
+    from gele_ray.models.custom.token_module import Builder
+
+SMALL_NETWORK_FLOPS = 1e6  # for a word; a guess, about a small CNN's
+_FILES = {
+    "tokenizer": TokenizerFiles,
+    "weights": ModelFiles,
+    "sentence encoder": SentenceEncoderFiles,
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,12 +68,7 @@ class Custom(Model):
         for name in changes.keys() - ours:
             if name not in self.written:
                 raise unknown("setting", name, self.settings(), self.code.title)
-            changed[name] = _plain(changes.pop(name))
-            if changed[name] is _NOT_PLAIN:
-                raise InputError(
-                    f"{self.code.title}'s {name} must be a number, text, True, False, None or a "
-                    "list of them."
-                )
+            changed[name] = required_plain(changes.pop(name), f"{self.code.title}'s {name}")
         differing = {name: v for name, v in sorted(changed.items()) if v != self.written[name]}
         code = self.code.with_arguments(differing)
         return replace(self, **{"changed": differing, "code": code, **changes})
@@ -57,9 +82,39 @@ class Custom(Model):
 
 
 @dataclass(frozen=True, kw_only=True)
-class CustomModule(Custom):
+class TorchModule(OwnTraining, Custom):
+    """What the rows of a user's torch module share, whichever ids it reads."""
+
+    function_fields = MODULES_FIELDS
+
+    loss_code: Code | None = field(default=None, repr=False)
+    optimizer_code: Code | None = field(default=None, repr=False)
+    schedule_code: Code | None = field(default=None, repr=False)
+    asks_for: tuple[str, ...] | None = field(default=None, repr=False)  # its arguments' names
+
+    @property
+    def owner(self) -> str:
+        return self.code.title
+
+    def unused_settings(self) -> set[str]:
+        return super().unused_settings() - set(self.asks_for or ())
+
+    def arguments_for(self, parameters: Iterable[inspect.Parameter]) -> dict[str, Any]:
+        """One of our settings, such as max_length, is passed too if the module asks for it."""
+        settings, ours = self.settings(), {item.name for item in fields(self) if item.repr}
+        return {
+            name: with_tuples(settings[name])
+            for parameter in parameters
+            if (name := parameter.name) in {*ours, *self.changed}
+            or (name in self.written and parameter.default is parameter.empty)
+        }
+
+
+@dataclass(frozen=True, kw_only=True)
+class CustomModule(TorchModule):
+    """A user's module over the ids of the train split's words."""
+
     family = "torch"
-    method = "a network of our own, trained with Adam (Kingma and Ba 2015)"
 
     vocabulary: int | None = setting(None, least=3)
     max_length: int | None = setting(None, least=1)
@@ -71,13 +126,16 @@ class CustomModule(Custom):
     # `class_weight` is kept with the module's arguments, as it may be one of them.
     weights_loss: bool = field(default=False, repr=False)
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.class_weight not in (None, "balanced"):
-            raise InputError(
-                f"{self.code.title}'s class_weight must be 'balanced' or None, "
-                f"not {self.class_weight!r}."
-            )
+    @classmethod
+    def method_with(cls, settings: Mapping[str, Any]) -> str:
+        recipe = functions_in_words(settings, "Adam (Kingma and Ba 2015)")
+        return f"a network of our own, trained with {recipe}"
+
+    def but(self, **changes: Any) -> Self:
+        if self.weights_loss and "class_weight" in changes:
+            label = f"{self.code.title}'s class_weight"
+            changes["class_weight"] = checked_class_weight(changes["class_weight"], label)
+        return super().but(**changes)
 
     @property
     def class_weight(self) -> ClassWeight:
@@ -103,20 +161,9 @@ class CustomModule(Custom):
         return TrainingSchedule(self.batch_size, self.max_epochs, patience=self.patience)
 
     def new_module(self, words: int, classes: int) -> Any:
-        module, settings = self.code.load(), self.settings()
+        module = self.code.load()
         wanted = list(inspect.signature(module).parameters.values())[2:]
-        # One of our settings, such as max_length, is passed too if the module asks for it.
-        arguments = {
-            parameter.name: _with_tuples(settings[parameter.name])
-            for parameter in wanted
-            if parameter.name in settings
-            and (
-                parameter.name in self.changed
-                or parameter.name not in self.written
-                or parameter.default is parameter.empty
-            )
-        }
-        return module(words, classes, **arguments)
+        return module(words, classes, **self.arguments_for(wanted))
 
     def start(self, train: TrainingSet, seed: int, hardware: Hardware) -> Learner:
         from gele_ray.models.custom.module import ModuleLearner, Recipe
@@ -131,7 +178,107 @@ class CustomModule(Custom):
         return ModuleClassifier(recipe, vocabulary, task, None, hardware).loaded(weights)
 
     def flops(self, words: float) -> float:
-        return 1e6 * words  # a guess: about a small CNN
+        return SMALL_NETWORK_FLOPS * words
+
+
+@dataclass(frozen=True, kw_only=True)
+class TokenModule(FineTuning, TorchModule):
+    """A user's module over a Hub tokenizer's ids.
+
+    The files of `tokenizer`, and of each model in `also_loads`, are the row's pretrained files. So
+    they are downloaded, hashed, sent and exported as any are, and the module loads them by name.
+    """
+
+    family = "torch_tokens"
+
+    tokenizer: str = setting("", locates=True)
+    also_loads: tuple[str, ...] | None = setting(None, locates=True)
+    files_loaded: Loads = field(default="weights", repr=False)  # of the tokenizer's files
+    # Each relative path as the module may spell it, with the folder that it meant.
+    path_spellings: dict[str, str] = field(default_factory=dict, repr=False)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        places = {name: located(name) for name in (self.tokenizer, *(self.also_loads or ()))}
+        moved = {normpath(name): place for name, place in places.items() if name != place}
+        object.__setattr__(self, "path_spellings", self.path_spellings | moved)
+        object.__setattr__(self, "tokenizer", places[self.tokenizer])
+        object.__setattr__(
+            self, "also_loads", self.also_loads and tuple(places[name] for name in self.also_loads)
+        )
+
+    @classmethod
+    def method_with(cls, settings: Mapping[str, Any]) -> str:
+        network = "a network of our own over a pretrained tokenizer (Wolf et al. 2020)"
+        return f"{network}, trained with {cls.recipe_in_words(settings)}"
+
+    def source(self) -> Source:
+        first = _FILES[self.files_loaded](self.tokenizer)
+        if Path(self.tokenizer).is_absolute() and not first.found():
+            first = TokenizerFiles(self.tokenizer)
+        return (
+            SeveralModels((first, *map(WeightFiles, self.also_loads))) if self.also_loads else first
+        )
+
+    def located(self, folder: Path | None) -> Self:
+        """Refuses a module that loads other files, or returns no logits, before anything trains."""
+        model = super().located(folder)
+        if self.code.copy is not None:  # the code in a results folder is never run unasked
+            from gele_ray.models.custom.token_module import try_out
+
+            try_out(model.resolved({}).builder())
+        return model
+
+    def builder(self) -> "Builder":
+        from gele_ray.models.custom.token_module import Builder
+
+        assert self.pinned
+        home = self.pinned.folder
+        folders = {normpath(self.tokenizer): home}
+        folders |= {
+            normpath(name): home / str(i) for i, name in enumerate(self.also_loads or (), 1)
+        }
+        for spelling, place in self.path_spellings.items():
+            if normpath(place) in folders:
+                folders[spelling] = folders[normpath(place)]
+        return Builder(
+            self.code, self.arguments_for, home, folders, self.files_loaded == "sentence encoder"
+        )
+
+    def start(self, train: TrainingSet, seed: int, hardware: Hardware) -> Learner:
+        from gele_ray.models.custom.token_module import TokenLearner
+        from gele_ray.models.fine_tuned.learner import Recipe
+
+        recipe, weighted = self.values_for(Recipe), train.weighted(self.class_weight)
+        return TokenLearner(self.builder(), recipe, weighted, seed, hardware)
+
+    def restore(self, weights: Arrays, task: Task, hardware: Hardware) -> Classifier:
+        from gele_ray.models.custom.token_module import TokenClassifier
+
+        return TokenClassifier(self.builder(), task, None, hardware).loaded(weights)
+
+    @property
+    def has_encoder(self) -> bool:
+        if self.pinned:
+            return any(name.endswith((".safetensors", ".bin")) for name in self.pinned.names)
+        return self.files_loaded != "tokenizer" or bool(self.also_loads)
+
+    @property
+    def usual_lr(self) -> float:
+        return 5e-5 if self.has_encoder else 1e-3
+
+    @property
+    def architecture(self) -> Architecture | None:
+        with suppress(InputError):  # a tokenizer may come without a model's sizes
+            return super().architecture if self.has_encoder else None
+        return None
+
+    def flops(self, words: float) -> float:
+        return super().flops(words) if self.has_encoder else SMALL_NETWORK_FLOPS * words
+
+    @property
+    def may_fail(self) -> bool:
+        return True
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -152,7 +299,7 @@ class CustomEstimator(Custom):
     def start(self, train: TrainingSet, seed: int, hardware: Hardware) -> Learner:
         from gele_ray.models.custom.estimator import EstimatorLearner
 
-        changed = {name: _with_tuples(value) for name, value in self.changed.items()}
+        changed = {name: with_tuples(value) for name, value in self.changed.items()}
         return EstimatorLearner(self.code, self.features, changed, train, seed)
 
     def restore(self, weights: Arrays, task: Task, hardware: Hardware) -> Classifier:
@@ -173,52 +320,100 @@ class CustomEstimator(Custom):
 
 
 def from_torch(module: type, *, revision: object = None, **settings: Any) -> Model:
-    """A row for a `torch.nn.Module` class.
+    """A row for a `torch.nn.Module` class, whose `forward` returns logits, (texts, classes).
 
-    It is built as `module(words, classes, ...)`, and `forward` maps word ids, (texts, length) with
-    0 as padding, to logits, (texts, classes). `settings` are its further arguments and those of
-    training; docs/own-models.md lists them. A `revision` is hashed in place of its source.
+    With `tokenizer=NAME`, a Hub name or a folder, it is built as `module(classes, ...)`, called
+    with `input_ids` and `attention_mask`, and trained as `FineTuned` is. Without, it is built as
+    `module(words, classes, ...)`, and called with word ids, (texts, length) with 0 as padding.
+
+    `loss(logits, labels)`, `optimizer(module, lr)` and `schedule(optimizer, steps)` take the place
+    of ours. The other `settings` are further arguments of the module or of those functions, and
+    those of training; docs/own-models.md lists them. A `revision` is hashed in place of its source.
     """
     kind = module if isinstance(module, type) else type(module)
     if is_from_the_hub(kind) and not is_users(kind.__module__):
-        raise InputError(f"from_torch cannot take {kind.__name__}. {HUB_ADVICE}")
-    parameters = (
-        list(inspect.signature(module).parameters.values()) if isinstance(module, type) else []
-    )
-    if len(parameters) < 2 or not hasattr(module, "state_dict"):
         raise InputError(
-            f"from_torch takes a torch.nn.Module class that is built from (words, classes), "
-            f"not {module!r:.80}."
+            f"from_torch cannot take {kind.__name__}. Load it in a module of your own, and give "
+            "tokenizer=NAME. Or use FineTuned(NAME), or Embeddings(NAME) to keep it frozen."
         )
-    _check_forward(module)
-    ours, written = {item.name for item in fields(CustomModule)}, {}
-    for parameter in parameters[2:]:
-        name, default = parameter.name, _plain(parameter.default)
+    is_module = isinstance(module, type) and hasattr(module, "state_dict")
+    parameters = list(inspect.signature(module).parameters.values()) if is_module else []
+    names, over_tokens = [p.name for p in parameters], settings.get("tokenizer") is not None
+    if "tokenizer" not in names[2:] and not over_tokens:
+        settings.pop("tokenizer", None)
+    elif "tokenizer" in names[2:] and _cannot_take(module, "ids", "mask"):
+        over_tokens = False  # a module over word ids may have an argument of that name
+    if len(names) < (1 if over_tokens else 2) or (over_tokens and names[1:2] == ["classes"]):
+        raise InputError(
+            "from_torch takes a torch.nn.Module class that is built from (words, classes), or "
+            f"with tokenizer=NAME from (classes), not {module!r:.80}."
+        )
+    if over_tokens:
+        return _over_tokens(module, parameters[1:], revision, settings)
+    if error := _cannot_take(module, "ids"):
+        raise InputError(
+            f"{module.__name__}.forward must take the word ids and nothing else ({error}). Their "
+            "mask is `ids != 0`. For a Hub encoder's ids and mask, give tokenizer=NAME."
+        )
+    written = _as_written(module, parameters[2:], CustomModule, settings)
+    if weights_loss := "class_weight" not in names:
+        written["class_weight"] = None
+    row = CustomModule(code=Code.of(module, revision), written=written, weights_loss=weights_loss)
+    return row.but(asks_for=names, **settings)
+
+
+def _over_tokens(
+    module: type, parameters: list[inspect.Parameter], revision: object, settings: dict[str, Any]
+) -> Model:
+    error = _cannot_take(module, "ids", "mask")
+    if error and _cannot_take(module, input_ids="ids", attention_mask="mask"):
+        raise InputError(
+            f"With a tokenizer, {module.__name__}.forward must take input_ids and attention_mask, "
+            f"and need nothing else ({error})."
+        )
+    parameters = [parameter for parameter in parameters if parameter.name != "words"]
+    written = _as_written(module, parameters, TokenModule, settings)
+    # Where the module has a default for one of our settings, that is the row's.
+    ours = {item.name for item in fields(TokenModule) if item.repr}
+    defaults = {
+        p.name: p.default for p in parameters if p.name in ours and p.default is not p.empty
+    }
+    code = Code.of(module, revision)
+    row = TokenModule(
+        code=code,
+        written=written,
+        files_loaded=what_it_loads(code),
+        tokenizer=settings["tokenizer"],
+    )
+    return row.but(asks_for=[p.name for p in parameters] or None, **defaults | settings)
+
+
+def _as_written(
+    module: type, parameters: list[inspect.Parameter], row: type[Model], settings: dict[str, Any]
+) -> dict[str, Any]:
+    """Returns the defaults of the module's arguments that become settings."""
+    ours, written = {item.name for item in fields(row)}, {}
+    for parameter in parameters:
+        name, default = parameter.name, plain(parameter.default)
         if name in ours or parameter.kind in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL):
             continue
         if parameter.default is parameter.empty and name not in settings:
             raise InputError(f"{module.__name__} needs a value for {name}: give it to from_torch.")
-        if default is not _NOT_PLAIN or name in settings:
-            written[name] = None if default is _NOT_PLAIN else default
-    if weights_loss := all(parameter.name != "class_weight" for parameter in parameters):
-        written["class_weight"] = None
-    code = Code.of(module, revision)
-    return CustomModule(code=code, written=written, weights_loss=weights_loss).but(**settings)
+        if default is not NOT_PLAIN or name in settings:
+            written[name] = None if default is NOT_PLAIN else default
+    return written
 
 
-def _check_forward(module: Any) -> None:
-    """Refuses a module that cannot be called with the word ids alone."""
+def _cannot_take(module: Any, *inputs: object, **named: object) -> TypeError | None:
+    """Says why the module cannot be called with these, where its `forward` shows that."""
     if any("__call__" in vars(base) for base in module.__mro__ if is_users(base.__module__)):
-        return
-    if not inspect.isfunction(forward := inspect.getattr_static(module, "forward", None)):
-        return
-    try:
-        inspect.signature(forward, follow_wrapped=False).bind("self", "ids")
-    except TypeError as error:
-        raise InputError(
-            f"{module.__name__}.forward must take the word ids and nothing else ({error}). Their "
-            "mask is `ids != 0`. For a Hub encoder, use FineTuned(NAME) or Embeddings(NAME)."
-        ) from None
+        return None
+    if inspect.isfunction(forward := inspect.getattr_static(module, "forward", None)):
+        try:
+            inspect.signature(forward, follow_wrapped=False).bind("self", *inputs, **named)
+        except TypeError as error:
+            return error
+    return None
 
 
 def from_sklearn(estimator: Any, *, features: str | None = None, revision: object = None) -> Model:
@@ -247,7 +442,7 @@ def from_sklearn(estimator: Any, *, features: str | None = None, revision: objec
     reads_text = hasattr(first, "build_analyzer") or is_users(type(first).__module__)
     reads_text |= type(first) in (FeatureUnion, FunctionTransformer)
     params, code = estimator.get_params(), Code.of(_unfitted(estimator), revision)
-    written = {name: plain for name, v in params.items() if (plain := _plain(v)) is not _NOT_PLAIN}
+    written = {name: value for name, v in params.items() if (value := plain(v)) is not NOT_PLAIN}
     seedless = not code.defines_anything and not any(n.endswith("random_state") for n in params)
     model = CustomEstimator(code=code, written=written, seedless=seedless)
     return model.but(features=features or ("text" if reads_text else "tfidf"))
@@ -268,19 +463,3 @@ def _shown(value: Any) -> str:
     if isinstance(value, type):
         return f"the class {value.__name__}"
     return f"a {type(value).__name__}, which has no `get_params`"
-
-
-_NOT_PLAIN = object()
-
-
-def _plain(value: Any) -> Any:
-    """As JSON would hold it."""
-    try:
-        return json.loads(json.dumps(value, allow_nan=False, default=lambda v: v.item()))
-    except (TypeError, ValueError, AttributeError):
-        return _NOT_PLAIN
-
-
-def _with_tuples(value: Any) -> Any:
-    """Settings hold lists, but arguments such as `ngram_range` must be tuples."""
-    return tuple(map(_with_tuples, value)) if isinstance(value, list) else value

@@ -1,4 +1,4 @@
-"""Trains a user's torch module on word ids, with Adam, unless it looks them up in a table that was
+"""Trains a user's torch module on word ids, unless it looks them up in a table that was
 not made for them.
 
 Its attributes do not tell that, as it may keep an encoder in a list or a global, or load it late.
@@ -30,8 +30,11 @@ from gele_ray.models.custom.hub_code import (
     may_load_weights,
     names_hub_library,
 )
+from gele_ray.models.custom.outputs import ReadsOutputs
+from gele_ray.models.own_training.learner import OwnLearner
+from gele_ray.models.own_training.model import Functions
 from gele_ray.models.source.code import Code
-from gele_ray.models.torch_learner import AdamLearner, WordClassifier
+from gele_ray.models.torch_learner import WordClassifier
 from gele_ray.models.training_set import TrainingSet
 from gele_ray.task.tasks import Task
 
@@ -48,9 +51,11 @@ class Recipe(NamedTuple):
     batch_size: int
     lr: float
     weight_decay: float
+    max_epochs: int
+    functions: Callable[[], Functions]
 
 
-class ModuleClassifier(WordClassifier):
+class ModuleClassifier(ReadsOutputs, WordClassifier):
     def __init__(
         self,
         recipe: Recipe,
@@ -60,35 +65,33 @@ class ModuleClassifier(WordClassifier):
         hardware: Hardware,
     ) -> None:
         super().__init__(vocabulary, recipe.max_length, recipe.batch_size, task, seed, hardware)
-        self.classes, self.title = task.classes, recipe.code.title
+        self.title = recipe.code.title
         self.network = recipe.new_module(len(vocabulary), task.classes).to(self.place)
 
     def logits(self, texts: WordIds, rows: NDArray[np.int64]) -> Tensor:
         lengths = texts.lengths(rows)
         real = np.arange(lengths.max()) < lengths[:, None]
         ids = texts.ids.take(texts.offsets[rows, None] + np.arange(lengths.max()), mode="clip")
-        logits: Tensor = self.network(upload((ids * real).astype(np.int64), self.place))
-        if getattr(logits, "shape", None) != (len(rows), self.classes):
-            raise InputError(
-                f"{self.title}.forward must return logits of shape {(len(rows), self.classes)}, "
-                f"(texts, classes), not {getattr(logits, 'shape', type(logits).__name__)}."
-            )
-        return logits
+        return self.read(self.network(upload((ids * real).astype(np.int64), self.place)), len(rows))
 
 
-class ModuleLearner(ModuleClassifier, AdamLearner):
+class ModuleLearner(ModuleClassifier, OwnLearner):
     def __init__(self, recipe: Recipe, train: TrainingSet, seed: int, hardware: Hardware) -> None:
         vocabulary = Vocabulary.fit(train.features, recipe.vocabulary)
         super().__init__(recipe, vocabulary, train.task, seed, hardware)
         if may_load_weights(recipe.code) or not _has_only_own_tables(self.network, len(vocabulary)):
-            check_word_tables(recipe, self.classes, len(vocabulary))
+            check_word_tables(recipe, self.task.classes, len(vocabulary))
         self.texts, self.labels = vocabulary.encode(train.features, self.max_length), train.labels
-        self.use_adam(recipe.lr, recipe.weight_decay)
+        self.recipe, rows = recipe, len(train.labels)
+        self.prepare(recipe.functions(), recipe.lr, rows, recipe.batch_size, recipe.max_epochs)
+
+    def use_usual_optimiser(self) -> None:
+        self.use_adam(self.recipe.lr, self.recipe.weight_decay)
 
     def step(self, rows: NDArray[np.int64]) -> SupportsFloat:
         self.network.train()
         labels = upload(self.labels[rows], self.place)
-        loss = self.task.loss(self.logits(self.texts, rows), labels, reduction="mean")
+        loss = self.loss_of(self.logits(self.texts, rows), labels, reduction="mean")
         torch.autograd.backward(loss)
         return self.finish_step(loss.detach().double() * len(rows))
 
@@ -121,7 +124,7 @@ def check_word_tables(recipe: Recipe, classes: int = 2, words: int | None = None
         raise InputError(
             f"{title} looks our word ids up in {table.rows:,} ready-made vectors. The ids number "
             "the words of the train split, so each word would get another word's vector. For "
-            "pretrained word vectors use Gele(vectors=FILE), and for an encoder FineTuned(NAME)."
+            "pretrained word vectors use Gele(vectors=FILE), and for an encoder tokenizer=NAME."
         )
     if words and (short := first.rows_if_too_few):
         raise InputError(
@@ -155,7 +158,7 @@ class _Trial:
     def of(cls, recipe: Recipe, words: int, classes: int) -> "_Trial":
         length = min(recipe.max_length, TRIED_LENGTH)
         trial, ids = cls(), _TRIED_IDS.repeat(length)[: 2 * length].view(2, length)
-        with _unnoticed(), suppress(Exception, SystemExit):
+        with unnoticed(), suppress(Exception, SystemExit):
             with _Watch():
                 network = recipe.new_module(words, classes).eval()
             trial.layers = list(network.modules())
@@ -205,7 +208,7 @@ def _is_pretrained(layer: nn.Module) -> bool:
 
 
 @contextmanager
-def _unnoticed() -> Iterator[None]:
+def unnoticed() -> Iterator[None]:
     """A trial moves no generator, prints no result and opens no debugger."""
     hook, sys.breakpointhook = sys.breakpointhook, lambda *_, **__: None
     try:

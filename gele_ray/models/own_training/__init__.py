@@ -1,0 +1,1 @@
+"""A user's own loss, optimiser and schedule, for the families that take them."""
