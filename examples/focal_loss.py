@@ -32,10 +32,10 @@ def focal(logits, labels, gamma=2.0, smoothing=0.1, class_weight=None):
 
 
 full = from_torch(
-    MeanPooled, tokenizer=ENCODER, loss=focal, class_weight={"bad news": 2}, lr=2e-4, batch_size=16
+    MeanPooled, tokenizer=ENCODER, loss=focal, class_weight={"bad news": 2}, lr=1e-4, batch_size=16
 )
 study = Study(
-    datasets=[distant_cue(400)],  # or labelled_texts("tickets.csv"), with class_weight="balanced"
+    datasets=[distant_cue(1000)],  # or labelled_texts("tickets.csv"), with class_weight="balanced"
     models=leave_one_out(full, gamma=0, smoothing=0, class_weight=None),
     seeds=3,
 )

@@ -315,6 +315,19 @@ def test_a_search_and_a_grid_then_an_export_that_needs_neither_folder(tmp_path, 
     np.testing.assert_allclose(found, np.array(stored["scores"].to_list()), atol=1e-3)
 
 
+@pytest.mark.hub
+def test_a_real_encoder_by_name_trains_as_fine_tuned_and_converts_to_onnx(tmp_path, minilm):
+    recipe = {"lr": 2e-4, "batch_size": 16, "max_epochs": 1}
+    mine = from_torch(AsFineTuned, tokenizer=minilm, encoder=minilm, **recipe)
+    models = {"mine": mine, "theirs": FineTuned(minilm, **recipe)}
+    sweep_here(Study(datasets=[DATA], models=models, seeds=1, confirm=False), tmp_path / "out")
+    results = read_results(tmp_path / "out", "study")
+    assert results.predictions("mine")["scores"].equals(results.predictions("theirs")["scores"])
+    # The export itself refuses a graph whose scores are not the module's.
+    results.export(tmp_path / "model", model="mine", onnx=True, trust_code=True)
+    assert (tmp_path / "model/model.onnx").is_file()
+
+
 def test_the_focal_loss_example_ablates_its_three_parts(tmp_path, tiny_bert):
     source = (ROOT / "examples/focal_loss.py").read_text()
     source = source.replace("sentence-transformers/all-MiniLM-L6-v2", str(tiny_bert))
