@@ -84,7 +84,7 @@ def model_card(description: dict[str, Any], train_rows: int, onnx_files: list[st
         )
     if len(columns := description["text_columns"]) > 1 or "," in "".join(columns):
         facts.append(f"Its text is these columns, joined by spaces: {', '.join(columns)}.")
-    if has_code(description):
+    if has_code(description) and not onnx_files:
         place = "members/*/source/" if origin["members"] else "source/"
         facts.append(f"Loading it runs the Python code in {place}. Read that before you trust it.")
     if origin["pretrained"]:

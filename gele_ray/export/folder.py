@@ -79,7 +79,9 @@ def export(
     )
     _check_stored_names(runs, trained)
     if onnx:
-        _check_converts(model, None if is_combined else saved.from_json(runs.model(run)))
+        _check_converts(
+            model, None if is_combined else saved.from_json(runs.model(run)), trust_code
+        )
     is_adapted = any(results.index.models[name].adapt for name in trained)
     abstains = max_error is not None
     refits = bool(about.folds and not abstains) if refit is None else refit
@@ -132,7 +134,10 @@ def export(
     train_rows = results.index.training_rows(dataset, model, origin["fold"] or 0)
     with new_folder(to.resolve()) as home:
         _write_files(home, description, files)
-        onnx_files = _convert_to_onnx(home, description, decision) if onnx else []
+        onnx_files = []
+        if onnx:  # the description only names the files of a user's code
+            with_source = description | {"code": runs.model(run)["code"]}
+            onnx_files = _convert_to_onnx(home, with_source, decision)
         card = model_card(description, train_rows, onnx_files)
         (home / CARD).write_text(card, encoding="utf-8")
     return description
@@ -181,11 +186,16 @@ def _check_flags(refits: bool, onnx: bool, abstains: bool) -> None:
         )
 
 
-def _check_converts(name: str, model: Model | None) -> None:
-    if not isinstance(model, HasOnnxGraph) or model.codes():
+def _check_converts(name: str, model: Model | None, trust_code: bool) -> None:
+    if not isinstance(model, HasOnnxGraph) or model.preprocess_code:
         raise InputError(
-            f"--onnx is for Embeddings and FineTuned rows without preprocessing, and {name} is "
-            "not one. Leave out --onnx, or choose another --model."
+            "--onnx is for Embeddings and FineTuned rows and modules over a tokenizer, without "
+            f"preprocessing, and {name} is not one. Leave out --onnx, or choose another --model."
+        )
+    if "code" in model.codes() and not trust_code:  # a module's; a loss is not run
+        raise InputError(
+            "--onnx would run the Python code that the results folder holds. If you trust the "
+            "folder, give --trust-code."
         )
     require_extra("onnx", "--onnx")
 

@@ -22,6 +22,7 @@ from gele_ray.store.index import (
     Params,
 )
 from gele_ray.study.row import Row
+from gele_ray.task.tasks import check_weighted_labels
 from gele_ray.training.job import Adaptation, Job, StoppingRule, TrainingRows
 
 MAX_FEATURIZERS = 16
@@ -156,6 +157,10 @@ def fold_specs(
             f"{name} trains on {row.train_rows} rows, fewer than the {classes:,} classes of "
             f"{dataset.name}."
         )
+    searched = scope.study.spaces[name].get("class_weight")
+    labels = {label: None for split in corpus.splits.values() for label in split.labels}
+    for value in searched.extremes() if searched else [getattr(model, "class_weight", None)]:
+        check_weighted_labels(value, labels, title)
     return [
         CellSpec(
             key=CellKey(dataset.name, name, fold),
