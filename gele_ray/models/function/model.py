@@ -15,7 +15,8 @@ from gele_ray.features.tokenizers import WholeText
 from gele_ray.models.classifier import Arrays, Classifier, Learner
 from gele_ray.models.contract import HasOwnLoop, Model, TrainingSchedule
 from gele_ray.models.custom.hub_code import may_load_weights
-from gele_ray.models.custom.model import _NOT_PLAIN, Custom, _plain, _with_tuples
+from gele_ray.models.custom.model import Custom
+from gele_ray.models.settings import NOT_PLAIN, plain, with_tuples
 from gele_ray.models.source.code import Code
 from gele_ray.models.training_set import TrainingSet
 from gele_ray.task.tasks import Task
@@ -88,8 +89,8 @@ class CustomFunction(Custom, HasOwnLoop):
     def _arguments(self, train: Callable[..., Any], names: Iterable[str]) -> dict[str, Any]:
         """Settings hold lists. They are given as tuples, unless the default is a list."""
         lists = [p.name for p in _keywords(train).values() if isinstance(p.default, list)]
-        values = _plain(self.settings())  # a copy, which the function may change
-        return {n: values[n] if n in lists else _with_tuples(values[n]) for n in names}
+        values = plain(self.settings())  # a copy, which the function may change
+        return {n: values[n] if n in lists else with_tuples(values[n]) for n in names}
 
     def reading_limit(self) -> None:
         """Only the function knows what its `max_length` counts."""
@@ -144,7 +145,7 @@ def from_function(
     bound = {k: v for k, v in settings.items() if k in ours or not _is_setting(v)}
     settings = {k: v for k, v in settings.items() if k not in bound}
     written = {
-        parameter.name: _plain(parameter.default)
+        parameter.name: plain(parameter.default)
         for parameter in parameters.values()
         if _is_setting(parameter.default) and parameter.name not in (*ours, *bound)
     }
@@ -186,7 +187,7 @@ def _is_setting(value: Any) -> bool:
     """Whether JSON holds it. That would turn a dict's numbered keys into text."""
     if isinstance(value, dict):
         return all(isinstance(key, str) and _is_setting(item) for key, item in value.items())
-    return _plain(value) is not _NOT_PLAIN
+    return plain(value) is not NOT_PLAIN
 
 
 def _code_of(function: Any, revision: object) -> Code:
