@@ -10,10 +10,13 @@ from gele_ray.data.corpus import load_corpus
 from gele_ray.data.dataset import Dataset
 from gele_ray.models.contract import Checked
 from gele_ray.models.function.run import Predict, Reader, TrainingRun
+from gele_ray.models.source.code import Code
 from gele_ray.schedule.cost.resources import this_machine
-from gele_ray.stats.metrics import check_metric
+from gele_ray.stats.function_metric import MetricFunction
+from gele_ray.stats.metrics import AnyMetric, check_metric
 from gele_ray.study.options import Options
 from gele_ray.study.study import default_metric
+from gele_ray.training.own_metric import checked_metric
 from gele_ray.training.scoring import SplitLabels
 
 
@@ -21,7 +24,7 @@ def training_run(
     dataset: Dataset,
     seed: int = 1,
     *,
-    metric: str | None = None,
+    metric: str | MetricFunction | None = None,
     data_folder: str | os.PathLike[str] | None = None,
 ) -> TrainingRun:
     """Returns the `run` that a study of the dataset gives a function under this seed, and seeds
@@ -31,15 +34,18 @@ def training_run(
             f"training_run takes a dataset such as labelled_texts(FILE), not {dataset!r:.80}."
         )
     folder = Options(data=None if data_folder is None else os.fspath(data_folder)).data_folder
-    splits = load_corpus(dataset, folder, None, None).splits
+    splits = (corpus := load_corpus(dataset, folder, None, None)).splits
     train, held_out = splits["train"], SplitLabels.of(splits["validation"], splits["train"])
-    check_metric(scored_by := metric or default_metric([train]))
+    if callable(metric):
+        scored_by: AnyMetric = checked_metric(Code.of(metric), corpus, dataset.name)
+    else:
+        check_metric(scored_by := metric or default_metric([train]))
 
     def check(predict: Predict, loss: float) -> Checked:
         texts = splits["validation"].examples()["text"].to_pylist()
         scores = Reader(predict, train.task, "the function").scores(texts)
         answered = held_out.held_out_answers([scores], scored_by)
-        score = held_out.metrics(answered, scored_by)[scored_by]
+        score = held_out.metrics(answered, scored_by)[str(scored_by)]
         return Checked(score, score > max(run.scores, default=-math.inf), goes_on=True)
 
     run = TrainingRun(

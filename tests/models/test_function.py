@@ -366,3 +366,15 @@ def test_the_examples_run(tmp_path, tiny_bert, name):
     assert study.models["full"].may_fail == (name == "trainer")
     if name == "trainer":
         assert exported(tmp_path).predict(["a good film"])[0] in ("good news", "bad news")
+
+
+def test_a_metric_function_scores_its_checks_in_a_study_and_in_a_direct_call(tmp_path):
+    def fewer_errors(labels, predicted):
+        return -3 * float(np.mean(labels != predicted))
+
+    study = Study(datasets=[DATA], models={"f": from_function(train)}, metric=fewer_errors, seeds=1)
+    sweep_here(study, tmp_path)
+    train(run := training_run(DATA, metric=fewer_errors))
+    assert run.scores == read_results(tmp_path).epochs()["validation_score"].to_list()
+    train(by_accuracy := training_run(DATA, metric="accuracy"))
+    assert run.scores == pytest.approx([-3 * (1 - score) for score in by_accuracy.scores])
