@@ -4,8 +4,10 @@ import tempfile
 from collections.abc import Callable, Generator
 from pathlib import Path
 
+from gele_ray.cluster import internals
 from gele_ray.cluster.feature_tasks import compute_features
 from gele_ray.cluster.metrics import Metrics
+from gele_ray.cluster.workers.callbacks import Callbacks
 from gele_ray.cluster.workers.pool import Pool, QueueLostError
 from gele_ray.cluster.workers.tuner import CellSearcher, run_tuner
 from gele_ray.common.hardware import CALLERS_CPU
@@ -30,6 +32,11 @@ class RayExecutor(Executor):
     ) -> None:
         super().__init__(schedule)
         self.capacity, self.sweep, self.metrics = capacity, sweep, Metrics(schedule.folder_name)
+        self.callbacks = Callbacks(schedule.scope.study.callbacks, schedule.scope.tune_folder)
+        internals.start_train_state()
+
+    def close(self) -> None:
+        self.callbacks.close()
 
     def compute_features(
         self, featurizer: Featurizer, missing: list[MissingFeatures]
@@ -50,7 +57,7 @@ class RayExecutor(Executor):
         self.metrics.show(monitor.refresh([], 0, 0))
 
     def _train_in_a_pool(self, share: Share, cells: list[Cell], monitor: Monitor) -> None:
-        results_at_losses: list[int] = []
+        study, results_at_losses = self.schedule.folder_name, list[int]()
         while any(cell.waiting for cell in cells):
             self.limit.check(POOL_SECONDS / 2)  # or no worker would start in time
             try:
@@ -58,10 +65,10 @@ class RayExecutor(Executor):
                     tempfile.TemporaryDirectory(
                         prefix="gele-ray-", ignore_cleanup_errors=True
                     ) as home,
-                    Pool(share, self.capacity, self.sweep, Path(home)) as pool,
+                    Pool(study, share, self.capacity, self.sweep, Path(home)) as pool,
                 ):
                     backlog = Backlog(self.schedule, cells)
-                    run_tuner(CellSearcher(backlog, pool, monitor, self.metrics))
+                    run_tuner(CellSearcher(backlog, pool, monitor, self.metrics), self.callbacks)
             except QueueLostError as error:
                 results_at_losses.append(sum(len(cell.results) for cell in cells))
                 if results_at_losses.count(results_at_losses[-1]) >= MAX_LOST_POOLS:

@@ -10,6 +10,7 @@ import site
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 from gele_ray.common import cache
@@ -70,15 +71,24 @@ def serve_host() -> str | None:
     return host
 
 
-def light_trainer(train: Callable[[], None], **configs: Any) -> Any:
+def start_train_state() -> None:
+    """Starts the actor that lists Train's runs for the dashboard, so no worker waits for it."""
+    from ray.train.v2._internal.state.state_actor import get_or_create_state_actor
+
+    get_or_create_state_actor()
+
+
+def light_trainer(train: Callable[[], None], doing: Callable[[], str], **configs: Any) -> Any:
     """Makes a Ray Train trainer without three helper processes that slow a worker's start.
 
     It is no `TorchTrainer`: even for one worker, that opens a port on every interface.
+    `doing` gives its status in the dashboard, to which Train has no call to add anything.
     """
     from ray.train.v2._internal.callbacks.datasets import DatasetsCallback
     from ray.train.v2._internal.callbacks.placement_group_callback import (
         PlacementGroupCleanerCallback,
     )
+    from ray.train.v2._internal.callbacks.state_manager import StateManagerCallback
     from ray.train.v2._internal.execution.callback import WorkerGroupCallback
     from ray.train.v2._internal.execution.scaling_policy.fixed import FixedScalingPolicy
     from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
@@ -96,19 +106,26 @@ def light_trainer(train: Callable[[], None], **configs: Any) -> Any:
         def _maybe_send_resource_request(self) -> None:
             return
 
+    class ShownState(StateManagerCallback):
+        def after_worker_group_poll_status(self, worker_group_status: Any) -> None:
+            run = self._state_manager._runs[self._run_id]
+            if (detail := doing()) != run.status_detail:
+                run.status_detail = detail
+                self._state_manager._create_or_update_train_run(run)
+
     class LightTrainer(DataParallelTrainer):
         def _initialize_and_run_controller(self, **parts: Any) -> Any:
             parts["scaling_policy"] = NoResourceRequest(parts["scaling_policy"].scaling_config)
             return super()._initialize_and_run_controller(**parts)
 
         def _create_default_callbacks(self) -> list[Any]:
-            unused = DatasetsCallback | PlacementGroupCleanerCallback
+            unused = DatasetsCallback | PlacementGroupCleanerCallback | StateManagerCallback
             kept = [
                 callback
                 for callback in super()._create_default_callbacks()
                 if not isinstance(callback, unused)
             ]
-            return [NoDatasets(), *kept]
+            return [NoDatasets(), ShownState(datasets={}), *kept]
 
     return LightTrainer(train, **configs)
 
@@ -150,6 +167,15 @@ def set_worker_title(title: str) -> None:
     raylet.setproctitle = switched_off = lambda _: None
     vars(switched_off)["original"] = setter
     setter(title.replace(" ", "\N{NO-BREAK SPACE}"))
+
+
+def move_trials_folder(trial: Any, folder: Path) -> None:
+    """Makes this the folder in which callbacks write a started trial's files.
+
+    Tune would keep them in a temporary one, and copy them at its end together with its pickles.
+    """
+    folder.mkdir(parents=True, exist_ok=True)
+    trial.storage.trial_dir_name = str(folder)  # it is joined to a path, which it so replaces
 
 
 def drop_finished(trials: list[Any]) -> None:

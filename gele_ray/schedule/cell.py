@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import repeat, takewhile
 
 from gele_ray.schedule.cell_spec import CellSpec, promoted_count, runs_by_rung
+from gele_ray.search.samplers import seeded
 from gele_ray.search.suggestions import Suggestions
 from gele_ray.store.folder import FORMAT
 from gele_ray.store.index import (
@@ -24,7 +25,7 @@ class Cell:
     """A cell's progress. `waiting` holds the jobs that are ready; `finish` takes their results."""
 
     def __init__(self, spec: CellSpec, runs: Runs, recorded: list[Params] | None = None) -> None:
-        self.spec, self.runs = spec, runs
+        self.spec, self.runs, sampler = spec, runs, spec.budget.sampler
         self.suggestions = Suggestions(
             spec.space,
             spec.with_params({}).settings(),
@@ -34,6 +35,7 @@ class Cell:
             recorded=recorded or [],
             seed=spec.key.search,
             in_batches=spec.budget.prune,
+            sampler=sampler and seeded(sampler.value, spec.key.search, sampler.key),
         )
         self.trials: dict[str, Params] = {}  # by run id, in order
         self.rungs: list[dict[str, Params]] = []  # the search's runs; the first holds the trials
@@ -152,6 +154,7 @@ class Cell:
         """This cell's entry in the study's index."""
         numbers = {run_id: n for n, run_id in enumerate(self.trials)}
         promoted = [run_id for runs in self.rungs for run_id in runs if run_id not in self.trials]
+        sampler, scheduler = self.spec.budget.sampler, self.spec.scheduler
         return CellEntry(
             **self.spec.key._asdict(),
             format=FORMAT,
@@ -161,6 +164,8 @@ class Cell:
             enumerated=bool(self.trials) and self.suggestions.enumerated,
             trials=list(map(self._trial_entry, self.trials)),
             tpe_trials=self.suggestions.tpe_trials,
+            sampler=sampler.name if sampler else None,
+            scheduler=scheduler.name if scheduler else None,
             chosen=self.chosen,
             finals=list(map(self._stored_id, self.finals)),
             failures=[FailureEntry(run.path, numbers.get(run.run_id)) for run in self.failures],
@@ -222,8 +227,9 @@ class Cell:
 
         jobs, earlier = [], self.trials if self.spec.budget.prune else ()
         floor = floor_under([curve_of(self.runs, self.results[run_id]) for run_id in earlier])
+        stop = self.spec.trials_rule(floor)
         for params in self.suggestions.ask():
-            jobs.append(self.spec.search_job(params, len(self.trials), floor))
+            jobs.append(self.spec.search_job(params, len(self.trials), stop))
             self.trials[jobs[-1].run_id] = params
         return jobs
 
@@ -231,7 +237,10 @@ class Cell:
         """Those that the last rung promotes, the best first; with no search, the written ones."""
 
         def merit(run_id: str) -> tuple[bool, float]:
-            return self.results[run_id].status == "done", self.results[run_id].validation_score
+            run = self.results[run_id]
+            # A scheduler may stop its best trials too, as ASHA does at its `max_t`.
+            was_stopped = run.status == "pruned" and self.spec.scheduler is not None
+            return run.status == "done" or was_stopped, run.validation_score
 
         ranked = sorted(self.rungs[-1] if self.rungs else (), key=merit, reverse=True)
         return list(map(self.params_of, ranked[: promoted_count(len(ranked))])) or [{}]

@@ -13,7 +13,7 @@ from gele_ray.features.featurizer import Featurizer
 from gele_ray.models.contract import AdaptsToData, LearnsNothing, Model
 from gele_ray.models.spaces import Space, describe, settings_in_words
 from gele_ray.schedule.cost import flops
-from gele_ray.schedule.scope import Budget, Scope
+from gele_ray.schedule.scope import Budget, Plugin, Scope
 from gele_ray.store.index import (
     SEEDS_PER_SEARCH,
     BudgetEntry,
@@ -69,6 +69,12 @@ class CellSpec:
         """The trials' seed. A deterministic model keeps one, so its searches share their runs."""
         return 0 if self.deterministic else self.key.search * SEEDS_PER_SEARCH
 
+    @property
+    def scheduler(self) -> Plugin | None:
+        """The study's, unless the model is fitted in one step, which leaves nothing to stop."""
+        has_checks = self.budget.scheduler and not self.with_params({}).schedule().is_one_step
+        return self.budget.scheduler if has_checks else None
+
     def with_params(self, params: Params) -> Model:
         defaults = {**self.defaults, "classes": list(self.corpus.splits["train"].labels)}
         return capped(self.model.but(**params).resolved(defaults), self.max_epochs)
@@ -80,7 +86,7 @@ class CellSpec:
         return self.rows
 
     def search_job(
-        self, params: Params, trial: int = 0, floor: tuple[float, ...] = (), rung: int = 0
+        self, params: Params, trial: int = 0, stop: StoppingRule | None = None, rung: int = 0
     ) -> Job:
         on_rung = f", rung {rung + 1}" if self.rungs else ""
         settings = f" ({settings_in_words(params)})" if params else ""
@@ -91,7 +97,7 @@ class CellSpec:
             metric=self.metric,
             splits={name: self.corpus.splits[name] for name in ("train", "validation")},
             rows=self.rows_at(rung),
-            stop=StoppingRule(floor),
+            stop=stop or StoppingRule(),
             title=f"{self.key.title}{on_rung}, trial {trial}{settings}",
             checkpoint_seconds=self.checkpoint_seconds,
         )
@@ -138,11 +144,18 @@ class CellSpec:
 
     def search_key(self) -> str:
         """Returns a key that is equal for searches with the same trials, whatever their budgets."""
-        extras = filter(None, [self.budget.prune and "pruned", self.key.search])
         adapted = [self.final_job({}, 1).run_id] if self.adaptation else []
-        return digest(
-            self.search_job({}).run_id, describe(self.space), self.budget.batch, *extras, *adapted
-        )
+        return digest(*self._search_parts(), *adapted)
+
+    def trials_rule(self, floor: tuple[float, ...]) -> StoppingRule:
+        """An adapted row has the plain row's, so that they share their trials."""
+        search = digest(*self._search_parts()) if self.scheduler else None
+        return StoppingRule(floor, scheduled_in=search)
+
+    def _search_parts(self) -> list[Any]:
+        plugins = [plugin and plugin.key for plugin in (self.budget.sampler, self.scheduler)]
+        extras = filter(None, [self.budget.prune and "pruned", self.key.search, *plugins])
+        return [self.search_job({}).run_id, describe(self.space), self.budget.batch, *extras]
 
 
 def fold_specs(

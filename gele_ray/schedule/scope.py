@@ -1,16 +1,42 @@
 """What a command covers of a study: its rows, datasets and budget."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from copy import deepcopy
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal, Self
 
-from gele_ray.common.errors import unknown
+from gele_ray.common.errors import InputError, unknown
 from gele_ray.common.time_limit import NO_LIMIT
+from gele_ray.models.source.contents import Contents
 from gele_ray.models.spaces import Space, size
+from gele_ray.search.samplers import seeded
 from gele_ray.stats.factors import row_title
+from gele_ray.store.folder import OUTAGE_SECONDS, Folder
 from gele_ray.store.studies import check_study_name
 from gele_ray.study.options import Options
 from gele_ray.study.study import Search, Study
+
+
+@dataclass(frozen=True)
+class Plugin:
+    """A study's sampler or scheduler. It is only ever used through copies."""
+
+    value: Any
+    key: str  # a hash of its class and all that it holds
+
+    @classmethod
+    def of(cls, value: Any, prepare: Callable[[Any], Any] = deepcopy) -> Self | None:
+        if value is None:
+            return None
+        try:
+            return cls(copy := prepare(value), Contents(copy).key)
+        except Exception as error:
+            name = type(value).__name__
+            raise InputError(f"{name} cannot be copied for each cell: {error}.") from None
+
+    @property
+    def name(self) -> str:
+        return type(self.value).__name__.replace("AsyncHyperBand", "ASHA")  # one class, two names
 
 
 @dataclass(frozen=True)
@@ -21,6 +47,8 @@ class Budget:
     prune: bool = False
     searches: int = 1
     halving: bool | Literal["trials"] = False
+    sampler: Plugin | None = None
+    scheduler: Plugin | None = None
 
     def searches_for(self, is_deterministic: bool, space: Space) -> int:
         """Returns the searches to run: one, where every search would end in the same run."""
@@ -50,7 +78,14 @@ class Scope:
             search.prune,
             options.searches or search.repeats or 1,
             search.halving,
+            Plugin.of(search.sampler, seeded),
+            Plugin.of(search.scheduler),
         )
+        if options.executor == "serial" and self.budget.scheduler and self.budget.trials:
+            raise InputError(
+                "The study's scheduler is Ray Tune's, and --executor serial starts no Ray. Drop "
+                "that flag, or debug a model with --trials 0."
+            )
         self.confirms = study.confirm and not options.no_confirm
         self.fixes_searches = bool(options.searches or search.repeats)
         self.limit = options.time or NO_LIMIT
@@ -60,6 +95,15 @@ class Scope:
         for dataset in self.datasets:  # before anything is downloaded
             if self.folds and not dataset.info().foldable:
                 raise dataset.not_foldable()
+
+    @property
+    def needs_tune(self) -> bool:
+        return bool(self.study.callbacks or self.budget.scheduler)
+
+    @property
+    def tune_folder(self) -> Folder:
+        """Where the callbacks' files go."""
+        return Folder(self.options.out, OUTAGE_SECONDS).inside(f"tune/{self.folder_name}")
 
     def competes(self, name: str) -> bool:
         """Whether halving may drop the row. One on part of the data is a point of a learning curve,

@@ -1,6 +1,7 @@
-"""Suggests a cell's trials with Optuna's TPE. Each suggestion depends only on earlier scores."""
+"""Suggests a cell's trials with Optuna. Each suggestion depends only on earlier scores."""
 
 import math
+import warnings
 from collections.abc import Callable
 from functools import cached_property
 from itertools import product
@@ -8,6 +9,7 @@ from typing import Any
 
 from gele_ray.common.hashing import digest
 from gele_ray.models.spaces import Choice, Range, Space, size
+from gele_ray.search.samplers import SamplerSearch
 from gele_ray.store.index import RANDOM_TRIALS, Params
 
 TPE_ASKS, RANDOM_ASKS = 8, 200  # for something new, before giving up
@@ -17,7 +19,7 @@ class Suggestions:
     """Suggests settings in batches. `same` gives equal keys to settings that train the same run.
 
     `recorded` holds the trials of an earlier command. They are used as they stand, so that a new
-    Optuna release cannot make a finished search run again.
+    Optuna release cannot make a finished search run again. Without a `sampler` it uses TPE.
     """
 
     def __init__(
@@ -30,16 +32,19 @@ class Suggestions:
         recorded: list[Params],
         seed: int = 0,
         in_batches: bool = False,
+        sampler: Any = None,
     ) -> None:
         self.space, self.batch, self.same, self.seed = space, batch, same, seed
         self.budget = int(min(budget, size(space)))
         self.enumerated = size(space) <= budget
         self.at_once = self.enumerated and not in_batches
         self.asked: dict[str, Params] = {}
-        self.untold: list[tuple[Params, float]] = []
-        self.queued = list(recorded)
+        # What Optuna is yet to hear of: scores, and without one, the trials that it did not draw.
+        self.untold: list[tuple[Params, float | None]] = []
+        self.queued, self.sampler = list(recorded), sampler
+        self.written = {name: written[name] for name in space}
         if all(dimension.holds(written[name]) for name, dimension in space.items()):
-            self.queued.insert(0, {name: written[name] for name in space})
+            self.queued.insert(0, self.written)
         if self.enumerated:
             points = product(*(dimension.points() for dimension in space.values()))
             self.queued += [dict(zip(space, point, strict=True)) for point in points]
@@ -55,14 +60,15 @@ class Suggestions:
                 self.asked[self.same(params)] = params
                 batch.append(params)
         if len(self.asked) >= self.budget:
-            vars(self).pop("_optuna", None)  # a study of many cells would hold them all
+            for name in ("_optuna", "_sampled"):  # a study of many cells would hold them all
+                vars(self).pop(name, None)
         return batch
 
     @property
     def tpe_trials(self) -> int:
         """Counts the trials so far that were asked for once TPE had enough scores to go by."""
         random = math.ceil(RANDOM_TRIALS / self.batch) * self.batch
-        return 0 if self.enumerated else max(len(self.asked) - random, 0)
+        return 0 if self.enumerated or self.sampler else max(len(self.asked) - random, 0)
 
     def tell(self, params: Params, score: float) -> None:
         self.untold.append((params, score))
@@ -70,11 +76,25 @@ class Suggestions:
     def _next(self) -> Params | None:
         while self.queued:
             if self.same(params := self.queued.pop(0)) not in self.asked:
+                self.untold.append((params, None))
                 return params
-        for attempt in range(0 if self.enumerated else TPE_ASKS + RANDOM_ASKS):
+        if self.enumerated:
+            return None
+        if self.sampler:
+            return self._sample()
+        for attempt in range(TPE_ASKS + RANDOM_ASKS):
             if self.same(params := self._draw(attempt)) not in self.asked:
                 return params
         return None
+
+    def _sample(self) -> Params | None:
+        for params, score in self.untold:
+            if score is None:
+                self._sampled.replay(params, was_drawn=params is not self.written)
+            else:
+                self._sampled.tell(params, score)
+        self.untold.clear()
+        return self._sampled.draw()
 
     def _draw(self, attempt: int) -> Params:
         from optuna.samplers import RandomSampler, TPESampler
@@ -82,7 +102,8 @@ class Suggestions:
 
         study = self._optuna
         for params, score in self.untold:
-            study.add_trial(scored_trial(self.space, params, score))
+            if score is not None:
+                study.add_trial(scored_trial(self.space, params, score))
         self.untold.clear()
 
         # Seeded by its place in the search, so that recorded trials need no replay of the sampler.
@@ -102,13 +123,21 @@ class Suggestions:
     def _optuna(self) -> Any:
         return new_study()
 
+    @cached_property
+    def _sampled(self) -> SamplerSearch:
+        distributions = distributions_of(self.space, by_value=True)
+        return SamplerSearch(new_study(self.sampler), distributions, self.space, self.same)
 
-def distributions_of(space: Space) -> dict[str, Any]:
+
+def distributions_of(space: Space, by_value: bool = False) -> dict[str, Any]:
+    """A choice is among the values' numbers, or `by_value` among them, as a user's grid has it."""
     from optuna import distributions as kinds
 
     def convert(dimension: Choice | Range) -> kinds.BaseDistribution:
         if isinstance(dimension, Choice):
-            return kinds.CategoricalDistribution(range(len(dimension.values)))
+            choices = dimension.values if by_value else range(len(dimension.values))
+            with warnings.catch_warnings(action="ignore"):  # that a database could hold no list
+                return kinds.CategoricalDistribution(choices)
         if dimension.integer:
             return kinds.IntDistribution(
                 int(dimension.low), int(dimension.high), dimension.log, int(dimension.step or 1)
@@ -139,8 +168,8 @@ def settings_of(space: Space, point: Params) -> Params:
     }
 
 
-def new_study() -> Any:
+def new_study(sampler: Any = None) -> Any:
     import optuna
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    return optuna.create_study(direction="maximize")
+    return optuna.create_study(direction="maximize", sampler=sampler)

@@ -1,5 +1,6 @@
 """What a researcher writes. All of it is checked here, before anything starts."""
 
+import pickle
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -11,10 +12,12 @@ from gele_ray.data.corpus import Split
 from gele_ray.data.dataset import Dataset
 from gele_ray.models.contract import Model
 from gele_ray.models.derived import Combination, Derived
+from gele_ray.models.source.contents import Contents, pickled
 from gele_ray.models.spaces import Space, read_space
 from gele_ray.stats.metrics import check_metric
 from gele_ray.study.designs import Levels, declared_grid, designed_grid, designs_of
 from gele_ray.study.options import MAX_FOLDS, MAX_SEARCHES, check_margin
+from gele_ray.study.plugins import check_callbacks, check_sampler, check_scheduler
 from gele_ray.study.row import LOOP_ADVICE, Row, checked_space, declared_space, shares
 
 
@@ -27,6 +30,9 @@ class Search:
     of its cell's earlier batches. `repeats` is the number of independent searches; by default one,
     and three for rows that seem to differ. With `halving`, networks' trials start on part of the
     train split, and only the better ones and the better rows go on; with "trials", every row does.
+
+    `sampler` is an Optuna sampler, which takes the place of TPE. `scheduler` is a Ray Tune
+    scheduler that stops trials, such as ASHA. Each cell gets its own copy of both.
     """
 
     space: Mapping[str, Any] = field(default_factory=dict)
@@ -35,6 +41,8 @@ class Search:
     prune: bool = False
     repeats: int | None = None
     halving: bool | Literal["trials"] = False
+    sampler: Any = None
+    scheduler: Any = None
 
     def __post_init__(self) -> None:
         read_space(self.space)
@@ -48,6 +56,20 @@ class Search:
             raise InputError(
                 f"Search's halving must be True, False or 'trials', not {self.halving!r}."
             )
+        if self.sampler is not None:
+            check_sampler(self.sampler)
+        if self.scheduler is not None:
+            check_scheduler(self.scheduler)
+            if self.prune:
+                raise InputError("Search's prune and its scheduler both stop trials. Keep one.")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Lets `run_study` send it to the driver, though its sampler may hold a lock."""
+        return _unpickled_search, (pickled(vars(self), Contents(self.sampler)),)
+
+
+def _unpickled_search(content: bytes) -> Search:
+    return Search(**pickle.loads(content))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,7 +83,7 @@ class Study:
     grid of, as a list or as a dict from a title to the setting; `family` counts as a setting.
     `folds` cross-validates. With a `margin`, in points, verdicts also say "no worse" or
     "equivalent". Unless `confirm` is False, rows that seem to differ get the searches and seeds
-    that a verdict needs.
+    that a verdict needs. `callbacks` are Ray Tune's, and hear of every run that is trained.
     """
 
     datasets: Sequence[Dataset]
@@ -75,6 +97,7 @@ class Study:
     folds: int | None = None
     margin: float | None = None
     confirm: bool = True
+    callbacks: Sequence[Any] = ()
 
     def __post_init__(self) -> None:
         self._check_datasets()
@@ -91,6 +114,7 @@ class Study:
             check_margin("Study's margin", self.margin)
         if not isinstance(self.confirm, bool):
             raise InputError(f"Study's confirm must be True or False, not {self.confirm!r}.")
+        check_callbacks(self.callbacks)
         self._check_rows()
         if self.baseline is not None and self.baseline not in self.models:
             raise unknown("baseline", self.baseline, self.models)

@@ -95,4 +95,5 @@ class Executors(ExitStack):
             dashboard = self.enter_context(embedded.started(self.capacity()))
             if self.heartbeat.page:
                 self.heartbeat.page.dashboard = dashboard
-        return RayExecutor(self.schedule, self.capacity, self.heartbeat.files)
+        executor = RayExecutor(self.schedule, self.capacity, self.heartbeat.files)
+        return self.enter_context(closing(executor))

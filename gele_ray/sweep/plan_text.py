@@ -45,6 +45,7 @@ def describe_plan(schedule: Schedule, forecast: Forecast) -> str:
         *_runs(schedule, forecast.work),
         *(_pace(scope, schedule.cells, schedule.may_pause) if schedule.has_work else []),
         *(_spaces(scope.study, scope.rows) if tuned else []),
+        *_plugins(scope, bool(tuned)),
     ]
     for name, downloads in {**inputs.data_downloads, **inputs.model_downloads}.items():
         sizes = [download.size for download in downloads]
@@ -108,6 +109,27 @@ def _pace(scope: Scope, cells: list[Cell], may_pause: bool) -> list[str]:
         lines.append(
             f"Time limit: {scope.options.time}, which --time sets. Cheap rows run first, and the "
             "same command goes on where this one pauses."
+        )
+    return lines
+
+
+def _plugins(scope: Scope, tuned: bool) -> list[str]:
+    """What the study's sampler, scheduler and callbacks mean for it."""
+    lines = []
+    if tuned and (sampler := scope.budget.sampler):
+        lines.append(f"Sampler: {sampler.name}, unless a space is small enough to try whole.")
+    if tuned and (scheduler := scope.budget.scheduler):
+        lines.append(
+            f"Scheduler: {scheduler.name} may stop a network's trials, but no final run. Which it "
+            "stops depends on timing, so a fresh sweep of this study may choose other settings."
+        )
+    if callbacks := scope.study.callbacks:
+        names = listed(type(callback).__name__ for callback in callbacks)
+        lines.append(
+            f"Callbacks: {names} will not be called, as --executor serial starts no Ray."
+            if scope.options.executor == "serial"
+            else f"Callbacks: {names} will hear of each run that is trained now. Tune's files go "
+            f"to {scope.tune_folder.shown}."
         )
     return lines
 

@@ -2,6 +2,7 @@
 
 A curve is a run's validation score at each check. The rule reads only curves, so it gives the same
 answer for a run that is being trained and for one that is stored, whole or pruned.
+A Tune scheduler's decision rests on timing too, so it is stored with the run and then stands.
 """
 
 from collections.abc import Sequence
@@ -15,6 +16,7 @@ from gele_ray.training.job import Job
 
 LEAST_TRIALS = 4  # before any is pruned
 GRACE_CHECKS = 2
+STOPPED_IN = "stopped_in"  # in a run's details: the search whose scheduler stopped it
 
 
 def floor_under(curves: Sequence[Sequence[float]]) -> tuple[float, ...]:
@@ -34,6 +36,9 @@ def cut_after(curve: Sequence[float], floor: Sequence[float]) -> int | None:
 def stored_result(runs: Runs, job: Job) -> Run | None:
     """What training this job would give, if the store can tell."""
     ids = [job.run_id, *(replace(job, model=model).run_id for model in former_models(job.model))]
+    for run in runs.pruned(job.run_id) if job.stop.scheduled_in else ():
+        if run.details.get(STOPPED_IN) == job.stop.scheduled_in:
+            return run
     whole = next(filter(None, map(runs.find, ids)), None)
     if not job.stop.floor:
         return whole
@@ -45,6 +50,13 @@ def stored_result(runs: Runs, job: Job) -> Run | None:
             best = max(checks[:seen], key=lambda check: check["validation_score"])
             return replace(run, status="pruned", scores=scores_at(best, job.metric), checks=seen)
     return whole
+
+
+def with_its_stop(run: Run, job: Job) -> Run:
+    """Notes in which search a scheduler stopped the run, if one did."""
+    if run.status != "pruned" or not job.stop.scheduled_in:
+        return run
+    return replace(run, details={**run.details, STOPPED_IN: job.stop.scheduled_in})
 
 
 def scores_at(check: dict[str, float], metric: str) -> dict[str, dict[str, float]]:

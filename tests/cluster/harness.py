@@ -206,7 +206,7 @@ class Cluster(Machine):
         return self.start("sweep", study, "--out", out, "--address", self.address, *flags)
 
     def leftovers(self):
-        return self.processes(r"^ray::(?!IDLE|\w+Agent)|-m gele_ray\.")
+        return self.processes(r"^ray::(?!IDLE|\w+Agent|TrainStateActor)|-m gele_ray\.")
 
     def _node(self, before, arguments, environment):
         process = subprocess.Popen(

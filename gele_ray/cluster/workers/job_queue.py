@@ -6,12 +6,16 @@ from dataclasses import dataclass, field
 from typing import Any
 
 Event = dict[str, Any]
+IDLE = "idle"
 
 
 @dataclass
 class PostedJob:
     job: bytes
+    title: str
     lost_on: list[str] = field(default_factory=list)  # nodes, since its last checkpoint
+    judged: int = 0  # the number of the last check that a scheduler has judged
+    is_stopped: bool = False  # at that check
 
 
 @dataclass
@@ -23,6 +27,7 @@ class WorkerState:
     node: str
     actor: Any = None
     trial: str | None = None
+    doing: str = IDLE
 
 
 class JobQueue:
@@ -37,9 +42,9 @@ class JobQueue:
         self.wanted = 0
         self.changed = asyncio.Condition()
 
-    async def post(self, trial: str, job: bytes) -> None:
+    async def post(self, trial: str, job: bytes, title: str = "") -> None:
         if trial not in self.posted:
-            self.posted[trial] = PostedJob(job)
+            self.posted[trial] = PostedJob(job, title)
             self.waiting.append(trial)
             await self._wake()
 
@@ -80,6 +85,7 @@ class JobQueue:
             del self.workers[worker.slot]
             return None
         worker.trial = self.waiting.popleft()
+        worker.doing = self.posted[worker.trial].title
         return worker.trial, self.posted[worker.trial]
 
     async def report(self, trial: str, event: Event, sender: WorkerState | None = None) -> None:
@@ -88,12 +94,29 @@ class JobQueue:
             worker = self.workers.get(sender.slot)
             if not worker or (worker.name, worker.trial) != (sender.name, trial):
                 return
+            worker.doing = sender.doing
             if event.get("saved"):
                 self.posted[trial].lost_on.clear()
             if event.get("done"):
                 del self.posted[trial]
-                worker.trial = None
+                worker.trial, worker.doing = None, IDLE
         self.events[trial].put_nowait(event)
+
+    async def judge(self, trial: str, check: int, stop: bool) -> None:
+        if posted := self.posted.get(trial):
+            posted.judged, posted.is_stopped = check, stop
+            await self._wake()
+
+    async def stops_at(self, trial: str, check: int) -> bool:
+        """Waits for the scheduler's decision at a check, which a second worker is given again."""
+        if not (posted := self.posted.get(trial)):  # the caller has been replaced
+            return False
+        async with self.changed:
+            await self.changed.wait_for(lambda: posted.judged >= check or posted.is_stopped)
+        return posted.is_stopped and check >= posted.judged
+
+    async def doing(self, slot: int) -> str:
+        return self.workers[slot].doing if slot in self.workers else IDLE
 
     async def wait_for_end(self) -> None:
         """Waits forever, so that the caller gets an error when this actor dies."""

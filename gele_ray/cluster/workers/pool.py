@@ -36,8 +36,14 @@ class QueueLostError(SweepError):
 
 class Pool:
     def __init__(
-        self, share: Share, capacity: Callable[[], Capacity], sweep: SweepFiles, scratch: Path
+        self,
+        study: str,
+        share: Share,
+        capacity: Callable[[], Capacity],
+        sweep: SweepFiles,
+        scratch: Path,
     ) -> None:
+        self.study = study
         self.share, self.capacity, self.sweep, self.scratch = share, capacity, sweep, scratch
         self.wanted = 0
         self.workers: list[WorkerState] = []
@@ -97,13 +103,12 @@ class Pool:
         # Train cannot call off a run that waits for a node, so such a run ends by itself.
         limits: dict[str, Any] = {"max_failures": MAX_RESTARTS, "controller_failure_limit": 0}
         failures = FailureConfig(**limits)
-        run = RunConfig(
-            name=f"slot-{slot}", storage_path=str(self.scratch), failure_config=failures
-        )
+        name = f"{self.study}, worker {slot}"
+        run = RunConfig(name=name, storage_path=str(self.scratch), failure_config=failures)
         with suppress(Exception):  # the queue or Ray has ended, and the pool with it
             try:
                 internals.light_trainer(
-                    lambda: worker.serve(), scaling_config=scaling, run_config=run
+                    lambda: worker.serve(), worker.doing, scaling_config=scaling, run_config=run
                 ).fit()
             except Exception as error:
                 if isinstance(error, ray.exceptions.RayActorError):  # its controller was killed

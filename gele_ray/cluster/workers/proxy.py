@@ -1,6 +1,5 @@
-"""The Tune trainable that posts a job to the queue and relays the worker's events."""
+"""The Tune trainable that stands for a job: it reports what the job's worker sends."""
 
-from dataclasses import dataclass, field
 from typing import Any
 
 import ray
@@ -9,26 +8,26 @@ from ray import tune
 from gele_ray.cluster.workers.job_queue import Event
 
 
-@dataclass(frozen=True)
-class TrialJob:
-    queue: Any = field(repr=False)
-    trial: str
-    job: bytes | None = field(repr=False)
-
-
 class Proxy(tune.Trainable):
-    def setup(self, config: dict[str, Any]) -> None:
-        self.work: TrialJob = config["job"]
-        if self.work.job is not None:
-            self.work.queue.post.remote(self.work.trial, self.work.job)
+    """Each result holds the run's latest check. `is_check` says whether that one is new."""
+
+    def setup(self, config: dict[str, Any], queue: Any = None) -> None:
+        self.queue = queue
+        self.reset_config(config)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
-        self.setup(new_config)
+        self.latest: Event = {"training_iteration": 0}
         return True
 
     def step(self) -> Event:
         try:
-            event: Event = ray.get(self.work.queue.next_event.remote(self.work.trial))
+            event: Event = ray.get(self.queue.next_event.remote(self.trial_id))
         except ray.exceptions.RayActorError:
-            return {"done": True, "lost": True}
-        return event
+            event = {"done": True, "lost": True}
+        before, check = self.latest, event.pop("check", self.latest)
+        # A worker that takes over repeats the checks since the last checkpoint.
+        if is_check := check["training_iteration"] > before["training_iteration"]:
+            self.latest = check
+        # Tune would count the wait for a worker too.
+        seconds = max(self.latest.get("train_seconds", 0) - before.get("train_seconds", 0), 0)
+        return {**self.latest, **event, "time_this_iter_s": seconds, "is_check": is_check}

@@ -9,16 +9,21 @@ from pathlib import Path
 from typing import Any
 
 from ray import cloudpickle, tune
+from ray.tune.experiment import Trial
 from ray.tune.search import Searcher
 
 from gele_ray.cluster import internals
 from gele_ray.cluster.metrics import Metrics
+from gele_ray.cluster.workers.callbacks import Callbacks
 from gele_ray.cluster.workers.job_queue import Event
 from gele_ray.cluster.workers.pool import Pool, QueueLostError
-from gele_ray.cluster.workers.proxy import Proxy, TrialJob
+from gele_ray.cluster.workers.proxy import Proxy
+from gele_ray.cluster.workers.schedulers import CellScheduler, trial_config
 from gele_ray.common.errors import InputError, SweepError
+from gele_ray.common.terminal import printable
 from gele_ray.common.time_limit import TimeIsUp
 from gele_ray.schedule.executor import Backlog, Monitor
+from gele_ray.study.plugins import SCORE
 from gele_ray.training.feature_files import FeatureFiles
 from gele_ray.training.job import Job
 from gele_ray.training.pruning import stored_result
@@ -27,14 +32,15 @@ POLL_SECONDS = 0.5
 
 
 class CellSearcher(Searcher):
-    """Offers Tune each cell's TPE suggestions and then its seeds."""
+    """Offers Tune each cell's suggestions and then its seeds."""
 
     def __init__(self, backlog: Backlog, pool: Pool, monitor: Monitor, metrics: Metrics) -> None:
-        super().__init__(metric="validation_score", mode="max")
+        super().__init__(metric=SCORE, mode="max")
         self.backlog, self.pool, self.features = backlog, pool, FeatureFiles()
         self.runs, self.monitor, self.metrics = backlog.schedule.runs, monitor, metrics
         self.running: dict[str, Job] = {}  # by Tune's trial id
         self.idle: list[str] = []
+        self.schedulers: dict[str | None, CellScheduler] = {}  # by the search's key
         self.error: Exception | None = None
         self.most_trials, self.polled = 0, -float("inf")
 
@@ -47,18 +53,21 @@ class CellSearcher(Searcher):
             # Tune would stop an actor that has nothing to do, and a new one takes seconds to start.
             # So while a batch finishes, it holds a trial without a job.
             self.idle.append(trial_id)
-            return {"job": TrialJob(self.pool.queue, trial_id, None)}
+            return {"idle": True}
         job, cell = taken
-        with self._ending_on_errors():
+        with self.ending_on_errors():
             packed = cloudpickle.dumps(replace(job, features=self.features.of(job)))
+            search, scheduler = job.stop.scheduled_in, cell.spec.scheduler
+            if search and scheduler and search not in self.schedulers:
+                self.schedulers[search] = CellScheduler(scheduler.value, cell)
+            self.pool.queue.post.remote(trial_id, packed, printable(job.title))
             self.running[trial_id] = job
-            about = {"stage": job.stage, "seed": job.seed, "params": cell.params_of(job.run_id)}
-            return {
-                **cell.spec.key._asdict(),
-                **about,
-                "job": TrialJob(self.pool.queue, trial_id, packed),
-            }
+            return trial_config(job, cell)
         return Searcher.FINISHED
+
+    def name_of(self, trial: Trial) -> str:
+        job = self.running.get(trial.trial_id)
+        return printable(job.title) if job else "idle"
 
     def on_trial_result(self, trial_id: str, result: Event) -> None:
         if "share" in result:
@@ -68,7 +77,7 @@ class CellSearcher(Searcher):
         self, trial_id: str, result: Event | None = None, error: bool = False
     ) -> None:
         job = self.running.pop(trial_id, None)
-        with self._ending_on_errors():
+        with self.ending_on_errors():
             if error or result is None or "lost" in result:
                 raise QueueLostError
             if job and not self.error:
@@ -89,7 +98,7 @@ class CellSearcher(Searcher):
         """Fits the pool and the number of trials to the work, and refreshes the progress."""
         if self.error or time.monotonic() - self.polled < POLL_SECONDS:
             return
-        with self._ending_on_errors():
+        with self.ending_on_errors():
             self.backlog.schedule.scope.limit.check()
             pool, width = self.pool, self.backlog.width
             pool.fit_to(width)
@@ -108,7 +117,7 @@ class CellSearcher(Searcher):
             self.pool.queue.report.remote(self.idle.pop(), {"done": True})
 
     @contextmanager
-    def _ending_on_errors(self) -> Iterator[None]:
+    def ending_on_errors(self) -> Iterator[None]:
         """Records an error and closes the pool. Raising through Tune would leave trials running."""
         try:
             yield
@@ -123,37 +132,81 @@ class CellSearcher(Searcher):
         Path(checkpoint_path).touch()
 
 
-class _Poll(tune.Callback):
-    def __init__(self, searcher: CellSearcher) -> None:
-        self.searcher = searcher
+class _Hooks(tune.Callback):
+    """Polls the searcher, and passes the trials that have a job on to the study's scheduler and
+    callbacks."""
 
-    def on_step_begin(self, iteration: int, trials: list[Any], **info: Any) -> None:
+    def __init__(self, searcher: CellSearcher, callbacks: Callbacks) -> None:
+        self.searcher, self.callbacks = searcher, callbacks
+        self.scheduled: dict[Trial, CellScheduler] = {}  # until it stops them, or they end
+
+    def on_step_begin(self, iteration: int, trials: list[Trial], **info: Any) -> None:
         self.searcher.poll()
         internals.drop_finished(trials)
+        self.callbacks.call("on_step_begin")
 
-    def on_trial_complete(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
-        internals.forget_trial(trial)
+    def on_step_end(self, iteration: int, trials: list[Trial], **info: Any) -> None:
+        self.callbacks.steps += 1
+        self.callbacks.call("on_step_end")
+
+    def on_trial_start(self, iteration: int, trials: list[Trial], trial: Trial, **_: Any) -> None:
+        if (job := self.searcher.running.get(trial.trial_id)) and not self.searcher.error:
+            with self.searcher.ending_on_errors():
+                self.callbacks.start(trial)
+                if scheduler := self.searcher.schedulers.get(job.stop.scheduled_in):
+                    scheduler.start(job, trial)
+                    self.scheduled[trial] = scheduler
+
+    def on_trial_result(
+        self, iteration: int, trials: list[Trial], trial: Trial, result: Event, **info: Any
+    ) -> None:
+        if not result.pop("is_check") or self.searcher.error:
+            return
+        del result["texts"]
+        with self.searcher.ending_on_errors():
+            if scheduler := self.scheduled.get(trial):
+                if stop := scheduler.stops(trial, result):
+                    self.scheduled.pop(trial).end(trial)
+                check = result["training_iteration"]
+                self.searcher.pool.queue.judge.remote(trial.trial_id, check, stop)
+        self.callbacks.call("on_trial_result", trial=trial, result=result)
+
+    def on_trial_complete(
+        self, iteration: int, trials: list[Trial], trial: Trial, **info: Any
+    ) -> None:
+        with self.searcher.ending_on_errors():
+            if scheduler := self.scheduled.pop(trial, None):
+                scheduler.end(trial)
+            self.callbacks.end(trial, failed=trial.last_result.get("status", "failed") == "failed")
+        if not (self.callbacks.callbacks or self.searcher.schedulers):  # which may read it later
+            internals.forget_trial(trial)
+
+    def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **_: Any) -> None:
+        with self.searcher.ending_on_errors():
+            self.callbacks.end(trial, failed=True)
 
     def __getstate__(self) -> dict[str, Any]:
         return {}
 
 
-def run_tuner(searcher: CellSearcher) -> None:
+def run_tuner(searcher: CellSearcher, callbacks: Callbacks) -> None:
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)  # a lost trial is reported here
     searcher.poll()
+    proxy = tune.with_parameters(Proxy, queue=searcher.pool.queue)
     tune.Tuner(
-        tune.with_resources(Proxy, {"CPU": 0, **internals.ON_THE_HEAD}),
+        tune.with_resources(proxy, {"CPU": 0, **internals.ON_THE_HEAD}),
         tune_config=tune.TuneConfig(
             search_alg=searcher,
             num_samples=-1,
             reuse_actors=True,
+            trial_name_creator=lambda trial: searcher.name_of(trial),  # Tune would copy a method
             trial_dirname_creator=lambda trial: trial.trial_id,
         ),
         run_config=tune.RunConfig(
-            name="tune",
+            name=searcher.pool.study,
             storage_path=str(searcher.pool.scratch),
             verbose=0,
-            callbacks=[_Poll(searcher)],
+            callbacks=[_Hooks(searcher, callbacks)],
             checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
         ),
     ).fit()

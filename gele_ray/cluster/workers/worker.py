@@ -15,12 +15,13 @@ from ray import cloudpickle
 from gele_ray.cluster.cache_transfer import CacheTransfer
 from gele_ray.cluster.internals import set_worker_title
 from gele_ray.cluster.shared_folder import check_from_here
-from gele_ray.cluster.workers.job_queue import Event, PostedJob, WorkerState
+from gele_ray.cluster.workers.job_queue import IDLE, Event, PostedJob, WorkerState
 from gele_ray.common.errors import InputError, StorageError
 from gele_ray.common.hardware import Hardware
 from gele_ray.common.terminal import printable, say
 from gele_ray.store.runs import Run, Runs
 from gele_ray.store.sweeps import SweepFiles
+from gele_ray.study.plugins import SCORE
 from gele_ray.training.job import Job
 from gele_ray.training.run import blank_run, execute
 
@@ -31,16 +32,35 @@ RELAY_SECONDS = 0.5
 
 
 class Relay:
-    """Passes a run's events on to its trial. Of several in quick succession it skips the less
-    important, as each costs the driver some milliseconds."""
+    """Passes a run's events on to its trial. Of several in quick succession it skips those that
+    only show progress, as each costs the driver some milliseconds."""
 
     def __init__(self, queue: Any, worker: WorkerState, trial: str) -> None:
         self.queue, self.worker, self.trial = queue, worker, trial
         self.texts, self.sent_at = 0, time.monotonic()
 
+    def show(self, doing: str) -> None:
+        """Says what this worker does, for the dashboard."""
+        self.worker.doing = printable(doing)
+        set_worker_title(f"ray::Worker {self.worker.doing}")
+
+    def check(self, job: Job, event: Event) -> bool:
+        """Passes a check on. Returns whether the study's scheduler stops the run there."""
+        check = dict(event)
+        number = check["training_iteration"] = check.pop("checks")
+        progress = {name: check.pop(name) for name in ("share", "texts")}
+        epoch, score = f"epoch {check['epoch']}", f"validation {100 * check[SCORE]:.2f}"
+        say(f"{job.title}: {epoch}, step {check['step']}, loss {check['loss']:.4f}, {score}")
+        self.show(f"{job.title}: {epoch}, {score}")
+        self.send({**progress, "check": check})
+        if not job.stop.scheduled_in:
+            return False
+        return bool(ray.get(self.queue.stops_at.remote(self.trial, number)))
+
     def send(self, event: Event) -> None:
         self.texts += event.get("texts", 0)
-        if "done" in event or "saved" in event or time.monotonic() - self.sent_at >= RELAY_SECONDS:
+        is_due = time.monotonic() - self.sent_at >= RELAY_SECONDS
+        if is_due or event.keys() & {"check", "done", "saved"}:
             event = {**event, "texts": self.texts}
             # Waited for: an async actor may take a caller's next call before this one.
             ray.get(self.queue.report.remote(self.trial, event, self.worker))
@@ -63,6 +83,13 @@ class Worker:
             with suppress(ray.exceptions.RayActorError):
                 training.result()
 
+    def doing(self) -> str:
+        """Its run and that run's latest score. Train's controller asks."""
+        try:
+            return str(ray.get(self.queue.doing.remote(self.slot)))
+        except ray.exceptions.RayActorError:
+            return IDLE
+
     def _train_jobs(self) -> None:
         name = f"pid {os.getpid()} on {ray.util.get_node_ip_address()}"
         context = ray.get_runtime_context()
@@ -78,7 +105,7 @@ class Worker:
                 kind = "refusal" if isinstance(error, InputError) else "fault"
                 outcome = {kind: str(error) if plain else f"{type(error).__name__}: {error}"}
             relay.send({**outcome, "done": True})
-            set_worker_title("ray::Worker idle")
+            relay.show(IDLE)
             _release_memory(self.hardware)
 
     def _train(self, posted: PostedJob, relay: Relay) -> Run:
@@ -88,19 +115,17 @@ class Worker:
         if cause := why_give_up(posted.lost_on):
             return runs.find(job.run_id) or runs.commit(blank_run(job, "failed", cause), {})
 
-        def report(event: Event) -> None:
+        def report(event: Event) -> bool:
             try:
+                if SCORE in event:
+                    return relay.check(job, event)
                 relay.send(event)
             except ray.exceptions.RayActorError:  # the sweep has ended; the run is not at fault
                 raise StorageError("The queue has ended.") from None
-            if "validation_score" in event:
-                say(
-                    f"{job.title}: epoch {event['epoch']}, step {event['step']}, "
-                    f"loss {event['loss']:.4f}, validation {100 * event['validation_score']:.2f}"
-                )
+            return False
 
         say(f"{job.title}: training run {job.run_id}")
-        set_worker_title(f"ray::Worker {printable(job.title)}")
+        relay.show(job.title)
         self.transfer.fetch_tables(job.cached_tables())
         self.transfer.fetch_pretrained(job.model.pinned)
         run = execute(job, runs, self.hardware, report)

@@ -97,7 +97,8 @@ class Forecast:
     def _needs_ray(self) -> bool:
         options = self.scope.options
         on_gpus = any(node.gpus for node in self.capacity.nodes) and options.gpus_per_trial != 0
-        return on_gpus or bool(options.cluster_address) or options.executor == "ray"
+        is_asked_for = options.cluster_address or options.executor == "ray"
+        return bool(on_gpus or is_asked_for or self.scope.needs_tune)
 
     def stages(self) -> list[Stage]:
         features = self._feature_seconds()
