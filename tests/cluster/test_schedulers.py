@@ -2,6 +2,7 @@
 
 import asyncio
 from dataclasses import replace
+from unittest.mock import Mock
 
 import pytest
 from optuna.samplers import TPESampler
@@ -12,11 +13,13 @@ from ray.tune.logger import TBXLoggerCallback
 from ray.tune.schedulers import ASHAScheduler, MedianStoppingRule
 
 from gele_ray import InputError, Row, Search, Study
+from gele_ray.cluster.workers.callbacks import Callbacks
 from gele_ray.cluster.workers.job_queue import JobQueue, WorkerState
 from gele_ray.cluster.workers.schedulers import CellScheduler, trial_config
 from gele_ray.common.hardware import Hardware
 from gele_ray.schedule.cost.forecast import Forecast
 from gele_ray.schedule.schedule import Schedule
+from gele_ray.store.folder import Folder
 from gele_ray.study.options import Options
 from gele_ray.sweep.plan_text import describe_plan
 from gele_ray.training.feature_files import FeatureFiles
@@ -170,3 +173,26 @@ def test_a_worker_that_takes_over_is_stopped_at_the_same_check():
         return [await waiting, *[await queue.stops_at("trial", check) for check in (1, 2)]]
 
     assert asyncio.run(play()) == [True, False, True]
+
+
+def test_a_trials_files_are_copied_to_a_uri_when_it_ends(tmp_path):
+    class Writes(tune.Callback):
+        def on_trial_complete(self, iteration, trials, trial, **info):
+            for name in ("notes.txt", "params.pkl"):
+                (tmp_path / "staged" / name).write_text(trial.trial_id)
+
+    (tmp_path / "staged").mkdir()
+    callbacks = Callbacks([Writes()], Folder((tmp_path / "store").as_uri()))
+    trial = Mock(local_path=str(tmp_path / "staged"), trial_id="1a", config={})
+    callbacks.start(trial)
+    callbacks.end(trial, failed=False)
+    assert [(f.name, f.read_text()) for f in tmp_path.glob("store/*/*")] == [("notes.txt", "1a")]
+
+
+def test_a_callback_that_cannot_be_set_up_is_refused(tmp_path):
+    class Keyless(tune.Callback):
+        def setup(self, **info):
+            raise ValueError("No API key.")
+
+    with pytest.raises(InputError, match="Keyless cannot be set up: No API key"):
+        Callbacks([Keyless()], Folder(tmp_path))
