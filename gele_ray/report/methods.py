@@ -212,7 +212,17 @@ def _tuning(results: StudyResults) -> list[str]:
     return [
         *(f"For {listed(models)} {budget}." for budget, models in by_budget.items()),
         *_ranges(results),
+        *_schedulers(results),
         *_choices(results),
+    ]
+
+
+def _schedulers(results: StudyResults) -> list[str]:
+    names = {cell.scheduler for cell in results.cells.values() if cell.scheduler and cell.trials}
+    return [
+        f"Ray Tune's {name} could stop trials early, judging each search's apart. Which it stopped "
+        "depends on timing, so the search may not repeat exactly. No final run was stopped."
+        for name in sorted(names)
     ]
 
 
@@ -245,6 +255,8 @@ def _search(cell: CellEntry) -> str:
         return "kept the settings as written"
     if cell.enumerated:
         return f"tried all {trials} settings in the search space"
+    if cell.sampler:
+        return f"ran {plural(trials, 'trial')} with {cell.sampler} in Optuna (Akiba et al. 2019)"
     if by_tpe == 0 or trials <= RANDOM_TRIALS:
         return f"ran {plural(trials, 'trial')} of a random search"
     if by_tpe is None:

@@ -98,6 +98,8 @@ class CellEntry:
     enumerated: bool
     trials: list[TrialEntry]
     tpe_trials: int | None = None  # how many of them TPE chose, if that was recorded
+    sampler: str | None = None  # the class of Optuna's that chose them instead
+    scheduler: str | None = None  # the class of Tune's that could stop them
     chosen: Params | None  # None while its search is open
     finals: list[str]  # a run id for each seed
     failures: list[FailureEntry]

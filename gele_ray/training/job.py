@@ -47,6 +47,7 @@ class StoppingRule:
 
     floor: tuple[float, ...] = ()  # see pruning.py: it may end a run, but changes no step of it
     steps: int | None = None  # train exactly so many, with a check only after the last
+    scheduled_in: str | None = None  # the key of the search whose Tune scheduler may stop it
 
 
 @dataclass(frozen=True, kw_only=True)

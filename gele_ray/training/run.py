@@ -36,7 +36,7 @@ from gele_ray.task.tasks import Scores
 from gele_ray.training.checkpoints import Checkpoints
 from gele_ray.training.job import Job
 from gele_ray.training.loop import DivergedError, Loop, Report
-from gele_ray.training.pruning import scores_at, stored_result
+from gele_ray.training.pruning import scores_at, stored_result, with_its_stop
 from gele_ray.training.scoring import WARM_SPLITS, FinalPredictions, Metrics, SplitLabels
 from gele_ray.training.self_training import with_own_labels
 
@@ -60,6 +60,7 @@ def execute(job: Job, runs: Runs, hardware: Hardware, report: Report) -> Run:
             raise KeyboardInterrupt from None
         failed = blank_run(job, "failed", hardware.cause_of(error))
         run = replace(failed, details={"trace": traceback.format_exc()})
+    run = with_its_stop(run, job)
     seconds = run.seconds + time.monotonic() - started
     run = runs.commit(replace(run, seconds=seconds, threads=hardware.threads), files)
     if run.status != "failed":
