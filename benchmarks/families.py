@@ -34,6 +34,19 @@ class MeanOfWords(nn.Module):
         return self.output(self.words(ids).sum(dim=1) / (ids > 0).sum(dim=1, keepdim=True))
 
 
+class MeanOfTokens(nn.Module):
+    def __init__(self, classes, tokenizer):
+        from transformers import AutoModel
+
+        super().__init__()
+        self.encoder = AutoModel.from_pretrained(tokenizer)
+        self.output = nn.Linear(self.encoder.config.hidden_size, classes)
+
+    def forward(self, input_ids, attention_mask):
+        states, mask = self.encoder(input_ids, attention_mask)[0], attention_mask[:, :, None]
+        return self.output((states * mask).sum(dim=1) / mask.sum(dim=1))
+
+
 def named(name, folder, full_width):
     """Returns a model of `NAMES`, and writes the weights that it needs into `folder`. A narrow one
     has the same layers, and so the same operations."""
@@ -90,6 +103,7 @@ _PRETRAINED = {
     "ELMo-ft": (_write_elmo, lambda home: Elmo(weights=home, fine_tune=True)),
     "FineTuned": (_write_distilbert, FineTuned),
     "LoRA": (_write_distilbert, lambda home: FineTuned(home, lora=8)),
+    "own encoder": (_write_distilbert, lambda home: from_torch(MeanOfTokens, tokenizer=home)),
     "SetFit": (_write_minilm, SetFit),
     "Embeddings": (_write_minilm, Embeddings),
     "ZeroShot": (_write_minilm, lambda home: ZeroShot(home, {"0": "bad", "1": "good"})),

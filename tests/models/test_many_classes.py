@@ -89,7 +89,7 @@ def test_multi_label_naive_bayes_holds_no_array_of_labels_by_words():
     texts, words = 1000, 20_000
     counts = csr_matrix((np.ones(words), np.arange(words), np.arange(texts + 1) * 20))
     labels = np.eye(texts, dtype=bool)
-    assert peak_bytes(lambda: NaiveBayes().fit(counts, labels)) < texts * words
+    assert peak_bytes(lambda: NaiveBayes().fit(counts, labels, None)) < texts * words
 
 
 def classes(count, rows):
