@@ -299,9 +299,10 @@ def _export_obstacle(results: StudyResults, dataset: str, model: str) -> str | N
         return f"A member has been trained anew since. Sweep {model} again." if is_stale else None
     cell = results.cells_by_place[dataset, model][0]
     for name in (model, *(name for name, share in cell.members.items() if share != 0)):
-        if any("weights_error" in json.loads(d) for d in results.finals(dataset, name)["details"]):
-            # The cause may quote a text or a path, and the page is for sharing.
-            return f"The weights of {name} could not be saved; its runs' `details` say why."
+        for details in map(json.loads, results.finals(dataset, name)["details"]):
+            if "weights_error" in details:  # may quote a text or a path, and the page is shared
+                unsaid = f"The weights of {name} could not be saved; its runs' `details` say why."
+                return str(details.get("shown_weights_error", unsaid))
     return "No run kept its weights. Sweep into a new results folder without --keep-weights none."
 
 

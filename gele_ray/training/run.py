@@ -222,6 +222,8 @@ def _train(
         weights = {} if obstacle else loop.copied(learner.weights)
         if obstacle:
             details["weights_error"] = obstacle
+            if obstacle == job.model.restore_obstacle():  # which quotes no text and no path
+                details["shown_weights_error"] = obstacle
         elif error := loop.saving_error:
             details["weights_error"] = hardware.cause_of(error)
             details["trace"] = "".join(traceback.format_exception(error))

@@ -374,6 +374,9 @@ def test_a_metric_function_scores_its_checks_in_a_study_and_in_a_direct_call(tmp
 
     study = Study(datasets=[DATA], models={"f": from_function(train)}, metric=fewer_errors, seeds=1)
     sweep_here(study, tmp_path)
+    assert "cannot be exported. train has no `load`." in " ".join(
+        str(read_results(tmp_path)).split()
+    )
     train(run := training_run(DATA, metric=fewer_errors))
     assert run.scores == read_results(tmp_path).epochs()["validation_score"].to_list()
     train(by_accuracy := training_run(DATA, metric="accuracy"))
