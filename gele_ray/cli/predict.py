@@ -16,6 +16,7 @@ from gele_ray.cli.command import AddParser, add_command
 from gele_ray.cluster import ray_settings
 from gele_ray.cluster.serving.access import TOKEN_VARIABLE, Access
 from gele_ray.common.errors import InputError, require_count, require_extra
+from gele_ray.common.hardware import callers_hardware
 from gele_ray.common.terminal import LogStream, printable, say
 from gele_ray.common.units import plural
 from gele_ray.study.options import Options, is_jobs_address
@@ -31,6 +32,7 @@ def register(add_parser: AddParser) -> None:
     add = parser.add_argument
     add("file", metavar="FILE", help="a file or a folder of files, here or at a URI such as s3://")
     add("--out", required=True, metavar="FILE", help=".csv, .tsv, .jsonl or .parquet")
+    add("--gpu", action="store_true", help="use this machine's first GPU, without Ray")
     DataFlags.add_to(parser, only=TEXT_FLAGS)
     add = parser.add_argument_group("on Ray Data").add_argument
     add("--address", metavar="A", help="local for this machine, auto, HOST:PORT or http://...")
@@ -78,6 +80,8 @@ def predict(given: argparse.Namespace) -> int:
     if workers and not given.address:
         flag = f"--{next(iter(workers)).replace('_', '-')}"
         raise InputError(f"{flag} is for Ray's workers. Add --address, such as --address local.")
+    if given.gpu and given.address:
+        raise InputError("Ray's workers take a GPU where there is one. Leave out --gpu.")
     options = Options(address=given.address, **workers)
     if given.address:
         ray_settings.prepare(embedded=given.address == "local")
@@ -98,7 +102,7 @@ def predict(given: argparse.Namespace) -> int:
         if given.address:
             answer = stack.enter_context(_on_ray(export, options))
         else:
-            answer = Predictor.of(export).stream
+            answer = Predictor.of(export, callers_hardware(given.gpu)).stream
         rows = predict_file(export, answer, given.file, given.out, reading)
     print(printable(f"Wrote {plural(rows, 'row')} to {remote.shown(given.out)}."))
     return 0

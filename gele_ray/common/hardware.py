@@ -5,12 +5,14 @@ import platform
 import re
 import sys
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from gele_ray.common.errors import InputError
 
 DEFAULT_GPU_SHARE = 0.25
 FINE_TUNING_GPU_SHARE = 0.5  # every layer's activations are kept
+LEAST_BF16_WIDTH = 256  # a narrower encoder spends little of its time on products
 LOGICAL_GPUS = "GELE_RAY_LOGICAL_GPUS"  # set where Ray's GPUs are only counted, as in tests
 
 
@@ -19,6 +21,11 @@ class Hardware:
     gpu: float = 0  # its share of one, and so of that one's memory
     threads: int = 1  # 0 leaves the process as it is
     cuda_graphs: bool = False  # opt-in until it has been measured
+    bf16: bool = True  # whether an encoder may use it, where that only rounds its vectors
+
+    def gains_from_bf16(self, width: int) -> bool:
+        """Whether an encoder of this width should multiply in bf16 on this CPU."""
+        return self.bf16 and width >= LEAST_BF16_WIDTH and "avx512_bf16" in _of_the_cpu("flags")
 
     def has_usable_gpu(self) -> bool:
         """Whether it has a share of a GPU. Raises if it has one that torch cannot use."""
@@ -56,10 +63,26 @@ class Hardware:
 
 
 def processor_name() -> str:
-    """Only Linux gives the model, and does so in a file."""
+    return _of_the_cpu("model name") or f"{platform.system()} {platform.machine()}"
+
+
+@cache
+def _of_the_cpu(fact: str) -> str:
+    """Only Linux tells, and does so in a file."""
     about = Path("/proc/cpuinfo")
-    found = re.search(r"model name\s*: (.+)", about.read_text()) if about.is_file() else None
-    return found[1] if found else f"{platform.system()} {platform.machine()}"
+    found = re.search(rf"{fact}\s*: (.+)", about.read_text()) if about.is_file() else None
+    return found[1] if found else ""
 
 
 CALLERS_CPU = Hardware(threads=0)  # for work in a process that is not ours to set up
+
+
+def callers_hardware(gpu: bool) -> Hardware:
+    """For predicting in a caller's process: on its CPU, or on a whole GPU, which must be there."""
+    if not gpu:
+        return CALLERS_CPU
+    import torch
+
+    if not (os.environ.get(LOGICAL_GPUS) or torch.cuda.is_available()):
+        raise InputError(f"torch {torch.__version__} finds no GPU. Predict without asking for one.")
+    return Hardware(gpu=1, threads=0)

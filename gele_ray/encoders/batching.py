@@ -1,12 +1,14 @@
 """The batcher: it groups texts of like length, so that little of the work is on padding."""
 
 from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 Rows = NDArray[np.int64]
+Encoded = Any  # an array with a row for each text, or a list with each text's (T, W)
 Work = Literal["sentences", "states", "fine-tuning"]
 
 
@@ -21,7 +23,7 @@ class Budget(NamedTuple):
 # caches, and a GPU is better off with few passes.
 ON_A_CPU = {"sentences": Budget(768), "states": Budget(1024), "fine-tuning": Budget(2048, 64)}
 ON_A_GPU = {"sentences": Budget(16_384), "states": Budget(8192), "fine-tuning": Budget(8192, 8192)}
-ON_ONNX_RUNTIME = Budget(768, 12)
+CONVERTED = Budget(768, 12)  # for an encoder in ONNX
 
 
 def budget_for(work: Work, device_type: str) -> Budget:
@@ -53,15 +55,34 @@ def batches(lengths: NDArray[np.int64], budget: Budget) -> list[Rows]:
 
 
 def in_batches(
-    encode: Callable[[Rows], NDArray[Any]],
+    encode: Callable[[Rows], tuple[list[NDArray[Any]], NDArray[Any] | None]],
     lengths: NDArray[np.int64],
     budget: Budget,
-    for_each: Callable[..., Iterable[NDArray[Any]]] = map,
-) -> NDArray[np.float32]:
-    """Encodes each batch, and returns the results in the texts' own order."""
+    for_each: Callable[..., Iterable[Any]] = map,
+) -> list[Encoded]:
+    """Encodes each batch, and returns each output in the texts' own order.
+
+    `encode` gives the outputs, each (B, size) or (B, T, W), and the mask of the tokens, (B, T).
+    """
+
+    def unpadded(batch: Rows) -> list[Encoded]:
+        outputs, mask = encode(batch)
+        return [part if part.ndim == 2 else _by_text(part, mask) for part in outputs]
+
     groups = batches(lengths, budget)
-    found = np.concatenate(list(for_each(encode, groups)), dtype=np.float32)
-    return found[np.argsort(np.concatenate(groups))]
+    found: list[Encoded] = []
+    places = np.argsort(np.concatenate(groups))
+    for parts in zip(*for_each(unpadded, groups), strict=True):
+        if isinstance(parts[0], list):
+            texts = list(chain.from_iterable(parts))
+            found.append([texts[place] for place in places])
+        else:
+            found.append(np.concatenate(parts, dtype=np.float32)[places])
+    return found
+
+
+def _by_text(states: NDArray[Any], mask: Any) -> list[NDArray[Any]]:
+    return [text[is_token > 0] for text, is_token in zip(states, mask, strict=True)]
 
 
 def lengths_of(texts: Sequence[Any]) -> NDArray[np.int64]:

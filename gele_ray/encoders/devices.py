@@ -1,7 +1,8 @@
 """The device that a network runs on, and what is copied to it."""
 
 import gc
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 from weakref import WeakSet
 
@@ -50,6 +51,18 @@ def share_bytes(hardware: Hardware) -> float:
     """Returns the GPU memory that this worker's tensors may take."""
     share = min(hardware.gpu, 1) * torch.cuda.get_device_properties(0).total_memory
     return float(max(share - CUDA_CONTEXT_BYTES, share / 2))
+
+
+@contextmanager
+def tensor_cores() -> Iterator[None]:
+    """Within it a GPU multiplies in TF32, wherever cuDNN's convolutions would, as by default."""
+    matmul = torch.backends.cuda.matmul
+    cudnn: Any = torch.backends.cudnn  # its flags have no annotations
+    before, matmul.fp32_precision = matmul.fp32_precision, cudnn.conv.fp32_precision
+    try:
+        yield
+    finally:
+        matmul.fp32_precision = before
 
 
 def upload(values: NDArray[Any] | Tensor, device: torch.device) -> Tensor:

@@ -1,14 +1,15 @@
-"""Chooses what runs a frozen sentence encoder. The hardware alone decides, whoever asks.
+"""Chooses what runs a frozen sentence encoder, and in which precision. The hardware alone decides.
 
-On a CPU that is ONNX Runtime in float32, which is faster, and needs no torch once the encoder is
-converted. A GPU, and an encoder that does not convert, get PyTorch. An engine is no part of a run's
-id, so it must give sentence-transformers' vectors up to rounding.
+A CPU runs a conversion to ONNX, which is faster and needs no torch: in bf16 where it has those
+instructions, and else in float32. A GPU, and an encoder that does not convert, get PyTorch. Neither
+choice is part of a run's id, so each must give sentence-transformers' vectors up to rounding.
 """
 
 import io
 import os
 import re
 import sys
+from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
@@ -24,15 +25,29 @@ from gele_ray.common import cache
 from gele_ray.common.hardware import Hardware
 from gele_ray.common.loaded import loaded_once
 from gele_ray.common.terminal import log
-from gele_ray.encoders.batching import ON_ONNX_RUNTIME, Rows, in_batches, lengths_of, padded
+from gele_ray.encoders import runtimes
+from gele_ray.encoders.batching import CONVERTED, Encoded, Rows, in_batches, lengths_of, padded
+from gele_ray.encoders.outputs import VECTOR, Output
 from gele_ray.encoders.tokens import padding_id, start_of
 from gele_ray.features.pretrained import Pinned
 
 MOST_PARAMETERS = 400_000_000  # ONNX holds at most 2 GB in one file
-TOLERANCE = 1e-4  # of a vector's length
+TOLERANCE = 1e-4  # of a vector's length, in float32
+BF16_TOLERANCE = 0.014  # which is a cosine of 0.9999
 # A trace follows one path through the code, and the library may change a text before tokenizing.
 _PROBES = ["", "a", " Crème BRÛLÉE,  12 × 3!\n", "天气很好 🙂", "It was long, but good. " * 3]  # noqa: RUF001
-_SCHEMA = pa.schema({"graph": pa.large_binary(), "tokenizer": pa.string(), "padding": pa.int64()})
+# The word vectors are most of a multilingual encoder. Apart from the graph, they are mapped from
+# one file by all workers, and no step of the conversion copies them.
+_SCHEMA = pa.schema(
+    {
+        "graph": pa.large_binary(),
+        "words": pa.large_list(pa.float32()),
+        "width": pa.int64(),  # of a word's vector
+        "tokenizer": pa.string(),
+        "padding": pa.int64(),
+        "probed": pa.list_(pa.list_(pa.float32())),  # the library's vectors for `_PROBES`
+    }
+)
 # torch and ONNX Runtime tell of a lack of memory or threads only in a message.
 _SHORTAGE = re.compile(r"memory|allocat|bad_alloc|new thread|temporarily unavailable", re.I)
 _TRIED = b"tried with"
@@ -49,43 +64,55 @@ class Encoding:
 
 
 class Engine(Protocol):
-    def encode(self, texts: list[str]) -> NDArray[np.float32]:
-        """Returns the texts' vectors, (texts, width)."""
+    def encode(self, texts: list[str], outputs: Collection[Output]) -> dict[Output, Encoded]:
+        """Returns those outputs of one pass over the texts."""
 
     def held(self) -> object:
         """While the result is kept, the engine stays loaded, on a GPU too."""
 
 
 class OnnxEngine:
-    """Runs a conversion: a `graph` from token ids to vectors, and a `tokenizer` as JSON."""
+    """Runs a conversion, which is a table of one row."""
 
-    def __init__(self, conversion: dict[str, Any], encoding: Encoding, threads: int) -> None:
-        import onnxruntime
+    def __init__(
+        self,
+        conversion: pa.Table,
+        encoding: Encoding,
+        threads: int,
+        runtime: Callable[[bytes, int], runtimes.Runtime] = runtimes.in_float32,
+    ) -> None:
         from tokenizers import Tokenizer
 
-        # In a worker, a thread for each batch gains more than several on one small batch do. In a
-        # caller's process, the threads share each batch as torch's would, so one text is quick.
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1 if threads else _callers_threads()
-        options.add_session_config_entry("session.force_spinning_stop", "1")  # between calls
-        options.log_severity_level = 4
-        providers = ["CPUExecutionProvider"]
-        self.session = onnxruntime.InferenceSession(conversion["graph"], options, providers)
-        self.tokenizer = Tokenizer.from_str(conversion["tokenizer"])
+        row = {name: conversion[name][0] for name in conversion.column_names}
+        # In a worker, ONNX Runtime gains more from a thread for each batch than from several on one
+        # small batch. In a caller's process the threads share each batch, so a long text is quick.
+        apart = threads > 1 and runtime is runtimes.in_float32
+        self.run = runtime(row["graph"].as_py(), 1 if apart else threads or _callers_threads())
+        self.for_each = ThreadPoolExecutor(threads).map if apart else map
+        self.words = row["words"].values.to_numpy().reshape(-1, row["width"].as_py())
+        self.tokenizer = Tokenizer.from_str(row["tokenizer"].as_py())
         self.tokenizer.no_padding()
-        self.encoding, self.padding = encoding, conversion["padding"]
-        self.for_each = ThreadPoolExecutor(threads).map if threads > 1 else map
+        self.encoding, self.padding = encoding, row["padding"].as_py()
 
-    def encode(self, texts: list[str]) -> NDArray[np.float32]:
+    def encode(self, texts: list[str], outputs: Collection[Output]) -> dict[Output, Encoded]:
         prefix, max_length = self.encoding.prefix, self.encoding.max_length
         assert max_length
         starts = [prefix + start_of(text, max_length) for text in texts]
-        ids = [tokens.ids for tokens in self.tokenizer.encode_batch(starts)]
+        ids = [tokens.ids for tokens in self.tokenizer.encode_batch_fast(starts)]
 
-        def encoded(batch: Rows) -> Any:
-            return self.session.run(None, padded([ids[i] for i in batch], self.padding))[0]
+        def encoded(batch: Rows) -> tuple[list[NDArray[Any]], NDArray[Any]]:
+            inputs = padded([ids[i] for i in batch], self.padding)
+            found = self.run(inputs | {"words": self.words[inputs["input_ids"]]})
+            mask = inputs["attention_mask"]
+            return [output.of(found, mask, np) for output in outputs], mask
 
-        return in_batches(encoded, lengths_of(ids).clip(min=1), ON_ONNX_RUNTIME, self.for_each)
+        found = in_batches(encoded, lengths_of(ids).clip(min=1), CONVERTED, self.for_each)
+        return dict(zip(outputs, found, strict=True))
+
+    def gives(self, texts: list[str], expected: NDArray[Any], tolerance: float) -> bool:
+        """Whether its vectors are those, to within that share of their lengths."""
+        errors = np.linalg.norm(self.encode(texts, [VECTOR])[VECTOR] - expected, axis=1)
+        return bool((errors <= tolerance * np.linalg.norm(expected, axis=1)).all())
 
     def held(self) -> object:
         return self
@@ -99,11 +126,27 @@ def engine_for(encoding: Encoding, hardware: Hardware, kept_in: Path) -> Engine:
     """
     may_convert = encoding.max_length and not hardware.gpu
     if may_convert and (conversion := _conversion(encoding, hardware, kept_in)):
-        return OnnxEngine(conversion.to_pylist()[0], encoding, hardware.threads)
+        halved = _in_bf16(conversion, encoding, hardware)
+        return halved or OnnxEngine(conversion, encoding, hardware.threads)
     from gele_ray.encoders.sentence_network import TorchEngine, load_encoder
 
     network = load_encoder(encoding.pinned.folder)
     return TorchEngine(network, encoding.prefix, encoding.max_length, hardware)
+
+
+def _in_bf16(conversion: pa.Table, encoding: Encoding, hardware: Hardware) -> Engine | None:
+    """The engine in bf16, if that is faster here and only rounds this encoder's vectors."""
+    if not hardware.gains_from_bf16(conversion["width"][0].as_py()):
+        return None
+    try:
+        engine = OnnxEngine(conversion, encoding, hardware.threads, runtimes.in_bf16)
+        if engine.gives(_PROBES, np.array(conversion["probed"][0].as_py()), BF16_TOLERANCE):
+            return engine
+        reason = "bf16 changes its vectors"
+    except (ImportError, RuntimeError) as error:
+        reason = f"OpenVINO cannot run it: {error!r:.200}"
+    log(f"{encoding.pinned.origin} stays in float32, as {reason}")
+    return None
 
 
 def _conversion(encoding: Encoding, hardware: Hardware, kept_in: Path) -> pa.Table | None:
@@ -121,7 +164,7 @@ def _conversion(encoding: Encoding, hardware: Hardware, kept_in: Path) -> pa.Tab
             return found
         if (made := _converted(encoding)) is not None:
             cache.write_table(name, made.replace_schema_metadata({_TRIED: _versions()}))
-    return made
+    return made and _stored(name)  # as a mapped file, so that its own copy is freed
 
 
 def _stored(name: str) -> pa.Table | None:
@@ -129,7 +172,8 @@ def _stored(name: str) -> pa.Table | None:
     with suppress(OSError):  # predicting needs no cache
         if cache.has_table(name):
             table = cache.read_table(name)
-            if len(table) or table.schema.metadata.get(_TRIED) == _versions():
+            is_current = len(table) or table.schema.metadata.get(_TRIED) == _versions()
+            if is_current and table.schema == _SCHEMA:
                 return table
     return None
 
@@ -147,12 +191,11 @@ def _converted(encoding: Encoding) -> pa.Table | None:
     if sum(parameter.numel() for parameter in network.parameters()) > MOST_PARAMETERS:
         return _SCHEMA.empty_table()
     texts = [*_PROBES, "It was long, but good. " * max_length]
-    expected = SentenceNetwork(network, encoding.prefix, max_length).encode(texts)
+    expected = SentenceNetwork(network, encoding.prefix, max_length).encode(texts, [VECTOR])[VECTOR]
     try:
-        conversion = _traced(network, max_length)
-        found = OnnxEngine(conversion, encoding, threads=1).encode(texts)
-        errors = np.linalg.norm(found - expected, axis=1)
-        if not (errors <= TOLERANCE * np.linalg.norm(expected, axis=1)).all():
+        conversion = _traced(network, max_length, expected[: len(_PROBES)])
+        del network
+        if not OnnxEngine(conversion, encoding, threads=1).gives(texts, expected, TOLERANCE):
             raise ValueError("its vectors differ")
     except Exception as error:  # the three libraries have no base class for their errors
         if _may_pass(error):
@@ -160,20 +203,26 @@ def _converted(encoding: Encoding) -> pa.Table | None:
             return None
         log(f"{pinned.origin} stays on PyTorch, as it does not convert to ONNX: {error!r:.200}")
         return _SCHEMA.empty_table()
-    return pa.Table.from_pylist([conversion], _SCHEMA)
+    return conversion
 
 
-def _traced(network: Any, max_length: int) -> dict[str, Any]:
+def _traced(network: Any, max_length: int, probed: NDArray[Any]) -> pa.Table:
     from gele_ray.encoders.onnx_conversion import graph_inputs, standalone_tokenizer, write_graph
-    from gele_ray.encoders.sentence_network import SentenceGraph
+    from gele_ray.encoders.sentence_network import LayersGraph
 
-    sample = graph_inputs(standalone_tokenizer(network.tokenizer, None), ["a", "a b c"])
-    write_graph(SentenceGraph(network), sample, "vectors", graph := io.BytesIO())
-    return {
-        "graph": graph.getvalue(),
-        "tokenizer": standalone_tokenizer(network.tokenizer, max_length).to_str(),
-        "padding": padding_id(network.tokenizer),
+    module, tokenizer = LayersGraph(network), standalone_tokenizer(network.tokenizer, max_length)
+    words, sample = module.word_vectors(), graph_inputs(tokenizer, ["a", "a b c"])
+    sample["words"] = words[sample["input_ids"]]
+    write_graph(module, sample, "vectors", graph := io.BytesIO())
+    row = {
+        "graph": [graph.getvalue()],
+        "words": pa.LargeListArray.from_arrays([0, words.size], words.ravel()),
+        "width": [words.shape[1]],
+        "tokenizer": [tokenizer.to_str()],
+        "padding": [padding_id(network.tokenizer)],
+        "probed": [probed.tolist()],
     }
+    return pa.table(row, _SCHEMA)
 
 
 def _may_pass(error: BaseException | None) -> bool:

@@ -78,13 +78,17 @@ class ClassifierGraph(nn.Module):
         return logits
 
 
-def _freeze_below(encoder: Any, top_layers: int) -> None:
-    """Freezes the embeddings and all layers but the top ones, so that no gradient goes there."""
+def layers_of(encoder: Any) -> nn.ModuleList:
     depth = encoder.config.num_hidden_layers
     stacks = [m for m in encoder.modules() if isinstance(m, nn.ModuleList) and len(m) == depth]
     if not stacks:
         raise InputError("top_layers needs a model with a list of layers, and this one has none.")
-    trained = set(stacks[-1][-top_layers:].parameters())
+    return stacks[-1]
+
+
+def _freeze_below(encoder: Any, top_layers: int) -> None:
+    """Freezes the embeddings and all layers but the top ones, so that no gradient goes there."""
+    trained = set(layers_of(encoder)[-top_layers:].parameters())
     for name, parameter in encoder.named_parameters():
         if parameter not in trained and "pooler" not in name:
             parameter.requires_grad = False

@@ -26,7 +26,7 @@ def standalone_tokenizer(theirs: Any, max_length: int | None) -> Any:
     return tokenizer
 
 
-def graph_inputs(tokenizer: Any, texts: list[str]) -> dict[str, NDArray[np.int64]]:
+def graph_inputs(tokenizer: Any, texts: list[str]) -> dict[str, NDArray[Any]]:
     """What a graph takes for these texts, by a standalone tokenizer."""
     batch = tokenizer.encode_batch(texts)
     return {
@@ -36,7 +36,7 @@ def graph_inputs(tokenizer: Any, texts: list[str]) -> dict[str, NDArray[np.int64
 
 
 def write_graph(
-    module: nn.Module, sample: dict[str, NDArray[np.int64]], output: str, to: Path | io.BytesIO
+    module: nn.Module, sample: dict[str, NDArray[Any]], output: str, to: Path | io.BytesIO
 ) -> None:
     """Writes a module over token ids. The caller must check that it computes the same.
 

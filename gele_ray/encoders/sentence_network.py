@@ -1,5 +1,6 @@
 """A sentence encoder on PyTorch, as sentence-transformers loads and runs it."""
 
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -15,10 +16,11 @@ from torch import Tensor, nn
 from gele_ray.common.errors import InputError
 from gele_ray.common.hardware import Hardware
 from gele_ray.common.loaded import loaded_once
-from gele_ray.encoders.batching import Rows, batches, budget_for, in_batches, lengths_of
+from gele_ray.encoders.batching import Encoded, Rows, batches, budget_for, in_batches, lengths_of
 from gele_ray.encoders.config import PROBE_TEXT, Architecture
-from gele_ray.encoders.devices import HeldEncoder, claim_device, keep_frozen_encoder
+from gele_ray.encoders.devices import HeldEncoder, claim_device, keep_frozen_encoder, tensor_cores
 from gele_ray.encoders.files import MODULES
+from gele_ray.encoders.outputs import VECTOR, Output
 from gele_ray.encoders.products import speed_up_linear_layers
 from gele_ray.encoders.tokens import start_of
 from gele_ray.encoders.transformer import LOCAL, MODEL_OPTIONS, loading
@@ -33,25 +35,33 @@ class SentenceNetwork:
     prefix: str
     max_length: int | None
 
-    def encode(self, texts: list[str]) -> NDArray[np.float32]:
-        """Returns the texts' vectors, (texts, width)."""
-        (texts, lengths), device = self._prepared(texts), self.network.device
-        options = {"prompt": self.prefix, "device": str(device), "show_progress_bar": False}
+    @torch.no_grad()
+    def encode(self, texts: list[str], outputs: Collection[Output]) -> dict[Output, Encoded]:
+        texts, lengths = self._prepared(texts)
+        self.network.eval()
 
-        def encoded(batch: Rows) -> Any:
-            return self.network.encode([texts[i] for i in batch], batch_size=len(batch), **options)
+        def encoded(batch: Rows) -> tuple[list[NDArray[Any]], NDArray[Any] | None]:
+            found, mask = self._pass([texts[i] for i in batch])
+            parts = [output.of(found, mask, torch).cpu().numpy() for output in outputs]
+            return parts, None if mask is None else mask.cpu().numpy()
 
-        return in_batches(encoded, lengths, budget_for("sentences", device.type))
+        with tensor_cores():
+            found = in_batches(encoded, lengths, budget_for("sentences", self.network.device.type))
+        return dict(zip(outputs, found, strict=True))
 
     def encode_for_training(self, texts: list[str]) -> tuple[Rows, Tensor]:
         """Returns the texts' places in order of length, and in that order their vectors."""
-        (texts, lengths), device = self._prepared(texts), self.network.device
-        groups, parts = batches(lengths, budget_for("fine-tuning", device.type)), []
+        texts, lengths = self._prepared(texts)
+        groups = batches(lengths, budget_for("fine-tuning", self.network.device.type))
         self.network.train()
-        for batch in groups:
-            inputs = self.network.preprocess([texts[i] for i in batch], prompt=self.prefix)
-            parts.append(self.network(batch_to_device(inputs, device))["sentence_embedding"])
+        parts = [self._pass([texts[i] for i in batch])[0][0] for batch in groups]
         return np.concatenate(groups), torch.cat(parts)
+
+    def _pass(self, texts: list[str]) -> tuple[list[Tensor], Tensor | None]:
+        """Returns what `vectors_and_states` does, and the mask, which static embeddings lack."""
+        inputs = self.network.preprocess(texts, prompt=self.prefix)
+        inputs = batch_to_device(inputs, self.network.device)
+        return vectors_and_states(self.network, inputs), inputs.get("attention_mask")
 
     def _prepared(self, texts: list[str]) -> tuple[list[str], NDArray[np.int64]]:
         """Sets the length limit. Returns the texts as the network can take them, and the tokens
@@ -78,40 +88,76 @@ class TorchEngine(SentenceNetwork):
 
     hardware: Hardware
 
-    def encode(self, texts: list[str]) -> NDArray[np.float32]:
+    def encode(self, texts: list[str], outputs: Collection[Output]) -> dict[Output, Encoded]:
         keep_frozen_encoder(self.network, claim_device(self.hardware))
-        return super().encode(texts)
+        return super().encode(texts, outputs)
 
     def held(self) -> object:
         return self, HeldEncoder(self.network)
 
 
-class SentenceGraph(nn.Module):
-    """The network as ONNX can hold it: from token ids to vectors, or through a `head` to logits."""
+def vectors_and_states(network: Any, inputs: dict[str, Any]) -> list[Tensor]:
+    """Returns the vectors, (B, width), then the states before the first layer and after each."""
+    found = network(inputs)
+    vectors = found["sentence_embedding"][:, : network.truncate_dim]
+    return [vectors, *found.get("all_layer_embeddings", ())]
 
-    def __init__(self, network: Any, head: nn.Module | None = None) -> None:
+
+class LayersGraph(nn.Module):
+    """The network as the engine converts it. It is given its tokens' word vectors, (B, T, W)."""
+
+    def __init__(self, network: Any) -> None:
         super().__init__()
-        self.network, self.head = network, head or nn.Identity()
+        self.network = network
+        self.table = transformers_in(network)[0].auto_model.get_input_embeddings()
+
+    @torch.no_grad()
+    def word_vectors(self) -> NDArray[np.float32]:
+        """(vocabulary, W). Some tables scale their rows."""
+        return np.asarray(self.table(torch.arange(len(self.table.weight))).numpy())
+
+    def forward(self, input_ids: Tensor, attention_mask: Tensor, words: Tensor) -> list[Tensor]:
+        with self.table.register_forward_hook(lambda *_: words):
+            inputs = {"input_ids": input_ids, "attention_mask": attention_mask}
+            return vectors_and_states(self.network, inputs)
+
+
+class SentenceClassifier(nn.Module):
+    """From token ids to logits: the `head` reads some outputs of the network, side by side."""
+
+    def __init__(
+        self, network: Any, head: nn.Module, outputs: Sequence[Output] = (VECTOR,)
+    ) -> None:
+        super().__init__()
+        self.network, self.head, self.outputs = network, head, outputs
 
     def forward(self, input_ids: Tensor, attention_mask: Tensor) -> Tensor:
-        found = self.network({"input_ids": input_ids, "attention_mask": attention_mask})
-        output: Tensor = self.head(found["sentence_embedding"])
-        return output
+        inputs = {"input_ids": input_ids, "attention_mask": attention_mask}
+        found = vectors_and_states(self.network, inputs)
+        parts = [output.of(found, attention_mask, torch) for output in self.outputs]
+        logits: Tensor = self.head(torch.cat(parts, dim=1))
+        return logits
 
 
 class LinearHead(nn.Linear):
-    """Centres vectors, and multiplies them by `coefficients`, (width, classes)."""
+    """A fitted head in torch. Its `arrays` standardise the inputs, and hold the `coefficients`,
+    (inputs, classes). With `centres`, the inputs' RBF kernel values are further inputs."""
 
-    def __init__(
-        self, centre: NDArray[Any], coefficients: NDArray[Any], intercepts: NDArray[Any]
-    ) -> None:
-        super().__init__(*coefficients.shape)
-        self.centre = nn.Buffer(torch.tensor(centre))
-        self.weight.data = torch.tensor(coefficients.T).contiguous()
-        self.bias.data = torch.tensor(intercepts)
+    def __init__(self, arrays: Mapping[str, NDArray[Any]], gamma: float = 0) -> None:
+        super().__init__(*arrays["coefficients"].shape)
+        self.centre = nn.Buffer(torch.tensor(arrays["centre"]))
+        self.scale = nn.Buffer(torch.tensor(arrays["scale"]))
+        self.centres = nn.Buffer(torch.tensor(arrays["centres"])) if "centres" in arrays else None
+        self.weight.data = torch.tensor(arrays["coefficients"].T).contiguous()
+        self.bias.data, self.gamma = torch.tensor(arrays["intercepts"]), gamma
 
     def forward(self, input: Tensor) -> Tensor:
-        return super().forward(input - self.centre)
+        inputs = (input - self.centre) / self.scale
+        if self.centres is not None:
+            squares = inputs.square().sum(1, keepdim=True) + self.centres.square().sum(1)
+            kernel = (self.gamma * (2 * inputs @ self.centres.T - squares)).exp()
+            inputs = torch.cat([inputs, kernel], dim=1)
+        return super().forward(inputs)
 
 
 def ask_the_library(pinned: Pinned) -> dict[str, Any]:
@@ -160,9 +206,10 @@ def _usable(folder: Path, seed: int) -> Any:
         encoder[1] = Pooling(encoder[0].get_embedding_dimension(), "mean")
         encoder.tokenizer.padding_side = "right"  # so that positions do not depend on the batch
     for module in transformers_in(encoder):
+        module.auto_model.config.output_hidden_states = True
         if module.tokenizer.pad_token is None:
             module.tokenizer.pad_token = module.tokenizer.eos_token
-    return encoder
+    return encoder.eval()
 
 
 def _load(folder: Path, device_map: str | None = None) -> Any:

@@ -1,9 +1,10 @@
 """A sentence encoder's vectors as features, and all that is known of it without running it."""
 
+import math
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -12,9 +13,11 @@ from numpy.typing import NDArray
 from gele_ray.common import cache
 from gele_ray.common.hardware import Hardware
 from gele_ray.common.hashing import digest
+from gele_ray.encoders.batching import Encoded
 from gele_ray.encoders.config import Architecture, json_file, remembered
 from gele_ray.encoders.engines import Encoding, Engine, engine_for
 from gele_ray.encoders.files import MODULES
+from gele_ray.encoders.outputs import VECTOR, Output
 from gele_ray.encoders.tokens import Pieces
 from gele_ray.features.featurizer import EncoderPass, Features, matrix_column
 from gele_ray.features.pretrained import Pinned
@@ -37,16 +40,20 @@ _NAME = re.compile(r"(?:models--[^/]*--)?([^/]*)(?:/snapshots/[0-9a-f]{40})?$")
 
 @dataclass(frozen=True)
 class SentenceVectors(EncoderPass):
-    """One `vector` for each text, as sentence-transformers gives it."""
+    """The `outputs` of one pass. A text's `vector` is what sentence-transformers gives."""
 
     prefix: str
     max_length: int | None  # None for an encoder that has no limit
+    outputs: frozenset[Output] = field(default=frozenset({VECTOR}), kw_only=True)
 
     def key(self) -> str:
         return f"sentences-{digest(REVISION, self.pinned.key, self.prefix, self.max_length)}"
 
     def columns(self) -> frozenset[str]:
-        return frozenset({"vector"})
+        return frozenset(output.name for output in self.outputs)
+
+    def joined(self, other: Self) -> Self:
+        return replace(self, outputs=self.outputs | other.outputs)
 
     def about(self) -> str:
         part = f"first {self.max_length} tokens" if self.max_length else "whole texts"
@@ -57,7 +64,8 @@ class SentenceVectors(EncoderPass):
         return engine_for(Encoding(self.pinned, self.prefix, self.max_length), hardware, kept_in)
 
     def compute(self, texts: list[str], hardware: Hardware) -> pa.Table:
-        return pa.table({"vector": matrix_column(self.engine(hardware).encode(texts))})
+        found = self.engine(hardware).encode(texts, sorted(self.outputs))
+        return pa.table({output.name: _column(values) for output, values in found.items()})
 
     def load(self, hardware: Hardware) -> object:
         return self.engine(hardware).held()
@@ -66,15 +74,29 @@ class SentenceVectors(EncoderPass):
         architecture = facts_of(self.pinned).architecture
         if architecture is None or self.max_length is None:
             return LOOKUP_FLOPS * words
-        return min(1.1 * words + 2, self.max_length) * architecture.token_flops
+        return self._tokens(words) * architecture.token_flops
 
     def stored_bytes(self, words: float) -> float:
-        return 4 * facts_of(self.pinned).width
+        counts = (
+            self._tokens(words) if o.kind == "states" else o.number or 1 for o in self.outputs
+        )
+        return 4 * facts_of(self.pinned).width * sum(counts)
+
+    def _tokens(self, words: float) -> float:
+        return min(1.1 * words + 2, self.max_length or math.inf)
+
+
+def _column(values: Encoded) -> pa.Array:
+    if not isinstance(values, list):
+        return matrix_column(values)
+    bounds = np.cumsum([0, *(states.size for states in values)])
+    return pa.LargeListArray.from_arrays(bounds, np.concatenate(values).ravel())
 
 
 @dataclass(frozen=True)
 class PieceVectors(SentenceVectors):
-    """A vector for each piece of a text, one after another in `pieces`."""
+    """A vector for each piece of a text, one after another in `pieces`. Each of its `outputs` is
+    pooled over the pieces, as it is over a piece's tokens."""
 
     pieces: Pieces
 
@@ -82,7 +104,7 @@ class PieceVectors(SentenceVectors):
         return f"pieces-{digest(super().key(), self.pieces.words, self.pieces.most_words)}"
 
     def columns(self) -> frozenset[str]:
-        return frozenset({"pieces"})
+        return super().columns() | {"pieces"}
 
     def about(self) -> str:
         return f"first {self.pieces.most_words:,} words in pieces, from {self.pinned.origin}"
@@ -91,16 +113,23 @@ class PieceVectors(SentenceVectors):
         pieces = [self.pieces.of(text) for text in texts]
         # An explanation asks for hundreds of versions of a text, which share most pieces.
         numbers = {piece: n for n, piece in enumerate(dict.fromkeys(chain.from_iterable(pieces)))}
-        vectors = self.engine(hardware).encode(list(numbers))
-        vectors = vectors[[numbers[piece] for piece in chain.from_iterable(pieces)]]
+        found = self.engine(hardware).encode(list(numbers), sorted({VECTOR, *self.outputs}))
+        places = [numbers[piece] for piece in chain.from_iterable(pieces)]
         bounds = np.cumsum([0, *map(len, pieces)])
-        return pa.table({"pieces": pa.LargeListArray.from_arrays(bounds, matrix_column(vectors))})
+        vectors = matrix_column(found[VECTOR][places])
+        columns = {"pieces": pa.LargeListArray.from_arrays(bounds, vectors)}
+        for output in self.outputs:
+            by_text = np.split(found[output][places], bounds[1:-1])
+            pool = np.max if output.kind == "maxima" else np.mean
+            columns[output.name] = matrix_column(np.stack([pool(text, axis=0) for text in by_text]))
+        return pa.table(columns)
 
     def flops(self, words: float) -> float:
         return self.pieces.expected(words) * super().flops(min(words, self.pieces.words))
 
     def stored_bytes(self, words: float) -> float:
-        return self.pieces.expected(words) * super().stored_bytes(words)
+        pieces = 4 * facts_of(self.pinned).width * self.pieces.expected(words)
+        return pieces + super().stored_bytes(words)
 
 
 def piece_vectors_of(features: Features) -> tuple[NDArray[np.float32], NDArray[np.int64]]:

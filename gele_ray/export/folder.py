@@ -29,6 +29,7 @@ from gele_ray.inference.export import (
     check_inside,
     members_of,
     pretrained_files,
+    pretrained_holders,
     source_files,
 )
 from gele_ray.inference.scorers import TrainedScorer
@@ -215,8 +216,10 @@ def _combined_model(run: Run, fitted: Arrays, members: list[Contents]) -> Conten
     about = {"family": run.family, "settings": run.settings, "code": {}, "pretrained": None}
     stored = about | {"members": [member for member, _ in members]}
     files = dict[str, bytes | Path]({WEIGHTS: to_safetensors(fitted)})
-    for place, (_, member_files) in zip(members_of(stored), members, strict=True):
-        files |= {f"{place}{name}": content for name, content in member_files.items()}
+    holders = pretrained_holders(members_of(stored))
+    for (place, holder), (_, member_files) in zip(holders.items(), members, strict=True):
+        for name, content in member_files.items():
+            files[f"{holder if name.startswith('pretrained/') else place}{name}"] = content
     return stored, files
 
 

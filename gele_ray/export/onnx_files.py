@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from gele_ray.common.errors import InputError
-from gele_ray.common.hardware import CALLERS_CPU
+from gele_ray.common.hardware import Hardware
 from gele_ray.encoders.onnx_conversion import graph_inputs, standalone_tokenizer, write_graph
 from gele_ray.features.featurizer import Features
 from gele_ray.models.classifier import Classifier
@@ -101,7 +101,8 @@ def write_onnx(
     write_graph(scores, inputs(_SAMPLES[:2]), "probabilities", home / "model.onnx")
     texts = [*_SAMPLES, "word " * (graph.max_length or _LONG_SAMPLE_WORDS) + _SAMPLES[1]]
     found = onnxruntime.InferenceSession(home / "model.onnx").run(None, inputs(texts))[0]
-    expected = classifier.probabilities(Features.of(model.featurizer(), texts, CALLERS_CPU))
+    features = Features.of(model.featurizer(), texts, Hardware(threads=0, bf16=False))
+    expected = classifier.probabilities(features)
     if not np.allclose(found, decision.confidences(expected), atol=_TOLERANCE):
         raise InputError(
             "In ONNX this encoder gives other scores than in PyTorch. Leave out --onnx."

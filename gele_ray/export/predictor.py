@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 
-from gele_ray.common.hardware import CALLERS_CPU, Hardware
+from gele_ray.common.hardware import CALLERS_CPU, Hardware, callers_hardware
 from gele_ray.common.terminal import say
 from gele_ray.data.readers.text_columns import texts_of
 from gele_ray.export.explanation import Explanation
@@ -172,6 +172,9 @@ class Predictor:
         return found
 
 
-def load_model(folder: str | os.PathLike[str], *, trust_code: bool = False) -> Predictor:
-    """Opens what `gele-ray export` wrote. A model with Python source needs `trust_code`."""
-    return Predictor.of(Export.open(folder, trust_code))
+def load_model(
+    folder: str | os.PathLike[str], *, trust_code: bool = False, gpu: bool = False
+) -> Predictor:
+    """Opens what `gele-ray export` wrote. A model with Python source needs `trust_code`. With
+    `gpu`, its networks run on the first card."""
+    return Predictor.of(Export.open(folder, trust_code), callers_hardware(gpu))

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
@@ -35,6 +35,10 @@ class Featurizer(ABC):
     @abstractmethod
     def flops(self, words: float) -> float:
         """Estimates the floating-point operations for a text of that many words."""
+
+    def joined(self, other: Self) -> Self:
+        """Returns one that has the columns of both, which have the same key."""
+        return max(self, other, key=lambda featurizer: len(featurizer.columns()))
 
     def load(self, hardware: Hardware) -> object:
         """Loads what `compute` needs. While the result is kept, it stays loaded, on a GPU too."""

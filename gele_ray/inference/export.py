@@ -19,7 +19,7 @@ from gele_ray.common.units import listed
 from gele_ray.inference.scorers import CombinedScorer, Scorer, TrainedScorer
 from gele_ray.models import saved
 from gele_ray.models.classifier import Arrays
-from gele_ray.models.contract import Model
+from gele_ray.models.contract import FAMILIES, Model
 from gele_ray.models.derived import COMBINATIONS
 from gele_ray.store.arrays import from_safetensors
 from gele_ray.store.files import checked_json
@@ -114,13 +114,26 @@ class Export:
     def _models(self) -> dict[Path, Model]:
         """Itself or its members, by their folders."""
         described = members_of(self.about) or {"": self.about}
+        holders = pretrained_holders(described)
         return {
-            self.home / place: _model(self.home / place, about)
+            self.home / place: _model(self.home / place, about, self.home / holders[place])
             for place, about in described.items()
         }
 
 
-def _model(home: Path, about: dict[str, Any]) -> Model:
+def pretrained_holders(models: dict[str, dict[str, Any]]) -> dict[str, str]:
+    """For each model's folder, the one with its pretrained files: the first that predicts with the
+    same. So members on one encoder share its files, and its engine."""
+    first: dict[object, str] = {}
+    holders = {}
+    for place, about in models.items():
+        family, pretrained = FAMILIES.get(about["family"]), about["pretrained"]
+        is_shared = pretrained and family and family.predicts_with_pretrained
+        holders[place] = first.setdefault(pretrained["key"], place) if is_shared else place
+    return holders
+
+
+def _model(home: Path, about: dict[str, Any], holder: Path) -> Model:
     codes = {}
     for setting, code in about["code"].items():
         sources = home / "source" / setting
@@ -128,7 +141,7 @@ def _model(home: Path, about: dict[str, Any]) -> Model:
         codes[setting] = code | {"files": files}
         allow_old_imports()
     try:
-        return saved.from_json(about | {"code": codes}, str(home / "pretrained"))
+        return saved.from_json(about | {"code": codes}, str(holder / "pretrained"))
     except TypeError as error:  # such as a family that needs code, and none listed
         raise InputError(f"{home / MODEL} does not describe a model: {error}") from None
 

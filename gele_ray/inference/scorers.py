@@ -2,10 +2,11 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from gele_ray.common.hardware import CALLERS_CPU, Hardware
-from gele_ray.features.featurizer import Features
+from gele_ray.features.featurizer import Features, Featurizer
 from gele_ray.models.classifier import Arrays, Attribution
 from gele_ray.models.contract import Model
 from gele_ray.models.derived import Combination
@@ -26,9 +27,9 @@ class Scorer(ABC):
     def scores_of(self, features: list[Features]) -> Scores:
         """The scores before calibration, on which every prediction rests."""
 
+    @abstractmethod
     def features(self, texts: list[str]) -> list[Features]:
         """What each of its trained models makes of the texts."""
-        return [Features.of(model.featurizer, texts, model.hardware) for model in self.trained]
 
     def scores(self, texts: list[str]) -> Scores:
         return self.scores_of(self.features(texts))
@@ -65,6 +66,9 @@ class TrainedScorer(Scorer):
     def trained(self) -> list["TrainedScorer"]:
         return [self]
 
+    def features(self, texts: list[str]) -> list[Features]:
+        return [Features.of(self.featurizer, texts, self.hardware)]
+
     def scores_of(self, features: list[Features]) -> Scores:
         return self.classifier.probabilities(*features)
 
@@ -82,6 +86,21 @@ class CombinedScorer(Scorer):
     @property
     def trained(self) -> list[TrainedScorer]:
         return [model for member in self.members for model in member.trained]
+
+    def features(self, texts: list[str]) -> list[Features]:
+        """Members on one encoder share its pass."""
+        hardware = self.trained[0].hardware
+        found = {shared: Features.of(shared, texts, hardware) for shared in set(self._passes)}
+        return [found[shared] for shared in self._passes]
+
+    @cached_property
+    def _passes(self) -> list[Featurizer]:
+        """For each trained member, the featurizer that serves all that have its key."""
+        own = [model.featurizer for model in self.trained]
+        shared: dict[str, Featurizer] = {}
+        for featurizer in own:
+            shared[featurizer.key()] = shared.get(featurizer.key(), featurizer).joined(featurizer)
+        return [shared[featurizer.key()] for featurizer in own]
 
     def scores_of(self, features: list[Features]) -> Scores:
         found = [

@@ -4,7 +4,7 @@ from gele_ray.models.blend import Blend
 from gele_ray.models.contextual.model import Elmo, Transformer, contextual_grid
 from gele_ray.models.custom.model import from_sklearn, from_torch
 from gele_ray.models.derived import Exported, Predictions
-from gele_ray.models.embeddings.model import Embeddings, SetFit, ZeroShot
+from gele_ray.models.embeddings.model import Embeddings, SetFit, TunedEmbeddings, ZeroShot
 from gele_ray.models.fine_tuned.model import FineTuned
 from gele_ray.models.function.model import from_function
 from gele_ray.models.gele.model import Gele, gele_grid
@@ -24,6 +24,7 @@ __all__ = [
     "Predictions",
     "SetFit",
     "Transformer",
+    "TunedEmbeddings",
     "ZeroShot",
     "contextual_grid",
     "from_function",

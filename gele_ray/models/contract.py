@@ -8,7 +8,7 @@ some families can do, a `Model` gains by also inheriting from one of the classes
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -255,6 +255,9 @@ class Preprocessed(Featurizer):
 
     def columns(self) -> frozenset[str]:
         return self.inner.columns()
+
+    def joined(self, other: Self) -> Self:
+        return replace(self, inner=self.inner.joined(other.inner))
 
     def compute(self, texts: list[str], hardware: Hardware) -> pa.Table:
         function, changed = self.code.load(), []

@@ -47,7 +47,7 @@ class Executor(ABC):
     def run(self, cells: list[Cell], monitor: Monitor) -> None:
         """Computes the cells' features, and trains their jobs until none is waiting."""
         missing: dict[Featurizer, list[MissingFeatures]] = {}
-        for part in missing_features(cells):
+        for part in missing_features(cells, self.schedule.unfinished):
             missing.setdefault(part.featurizer, []).append(part)
         for featurizer, parts in missing.items():
             total = sum(len(part.rows) for part in parts)
@@ -112,13 +112,14 @@ class Backlog:
                 heapq.heappush(self.ready, (self.ranks[cell], *order, job))
 
 
-def missing_features(cells: list[Cell]) -> list[MissingFeatures]:
+def missing_features(cells: list[Cell], later: Iterable[Cell] = ()) -> list[MissingFeatures]:
     wanted: dict[Featurizer, dict[str, Split]] = {}
     for cell in cells:
         texts = cell.spec.final_job({}, 1).texts.values()
         for featurizer in cell.spec.featurizers():
             wanted.setdefault(featurizer, {}).update({split.fingerprint: split for split in texts})
-    return missing_among({featurizer: splits.values() for featurizer, splits in wanted.items()})
+    coming = (featurizer for cell in later for featurizer in cell.spec.featurizers())
+    return missing_among({f: splits.values() for f, splits in wanted.items()}, coming)
 
 
 def is_quicker_here(featurizer: Featurizer, missing: list[MissingFeatures]) -> bool:

@@ -1,6 +1,6 @@
 """Which features the cache lacks, and where a job's features lie once it is filled."""
 
-from collections.abc import Generator, Iterable, Iterator, Mapping
+from collections.abc import Collection, Generator, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +15,7 @@ from gele_ray.features.featurizer import Featurizer
 from gele_ray.training.job import Job
 
 ENCODED_BYTES, MOST_SHARDS = 1 << 16, 256  # a shard of long texts has so many bytes, or that share
+MOST_BYTES_AHEAD = 2e9  # of features that are stored for a row that may never get its turn
 
 
 @dataclass(frozen=True)
@@ -54,12 +55,16 @@ def compute_here(missing: Iterable[MissingFeatures], hardware: Hardware) -> Gene
             yield len(texts)
 
 
-def missing_among(wanted: Mapping[Featurizer, Iterable[Split]]) -> list[MissingFeatures]:
+def missing_among(
+    wanted: Mapping[Featurizer, Collection[Split]], later: Iterable[Featurizer] = ()
+) -> list[MissingFeatures]:
+    """A pass that has to be made also keeps what others, or `later` ones, would repeat it for."""
     found: list[MissingFeatures] = []
     planned: list[tuple[Featurizer, NDArray[np.uint64]]] = []
+    others = list(dict.fromkeys([*wanted, *later]))
     # Those with most columns first, as their shards serve the others too.
     for featurizer in sorted(wanted, key=lambda featurizer: -len(featurizer.columns())):
-        cached = FeatureCache(featurizer)
+        cached, shared = FeatureCache(featurizer), _shared(featurizer, others, wanted[featurizer])
         for split in wanted[featurizer]:
             keys, rows = np.unique(split.text_keys(), return_index=True)
             missing = cached.lacks(keys)
@@ -67,9 +72,19 @@ def missing_among(wanted: Mapping[Featurizer, Iterable[Split]]) -> list[MissingF
                 if other.key() == featurizer.key() and other.columns() >= featurizer.columns():
                     missing &= ~np.isin(keys, coming)
             if missing.any():
-                found.append(MissingFeatures(featurizer, split, rows[missing]))
-                planned.append((featurizer, keys[missing]))
+                found.append(MissingFeatures(shared, split, rows[missing]))
+                planned.append((shared, keys[missing]))
     return found
+
+
+def _shared(
+    featurizer: Featurizer, others: Iterable[Featurizer], splits: Collection[Split]
+) -> Featurizer:
+    for other in (other for other in others if other.key() == featurizer.key()):
+        size = sum(split.rows * other.stored_bytes(split.mean_words) for split in splits)
+        if size <= MOST_BYTES_AHEAD:
+            featurizer = featurizer.joined(other)
+    return featurizer
 
 
 class FeatureFiles:

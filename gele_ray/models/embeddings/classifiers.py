@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gele_ray.encoders.outputs import VECTOR, Output
 from gele_ray.encoders.sentences import piece_vectors_of
 from gele_ray.features.featurizer import Features
 from gele_ray.models.classifier import SCORES_AT_ONCE, Arrays, slices
@@ -26,63 +27,89 @@ COSINE_SCALE = 20.0  # turns cosines into logits, as in the training of most sen
 Floats = NDArray[Any]
 
 
-class LogisticClassifier(LinearClassifier):
-    """Logistic regression on vectors that are centred and scaled to a mean square length of 1.
+class VectorClassifier(LinearClassifier):
+    """A head on an encoder's `outputs`, which are centred and scaled to a mean square length of 1.
 
-    One number scales every dimension, so the encoder's geometry stays, and a value of C means
-    the same for every encoder, and for whole texts and their pieces.
+    One number scales all of a layer's dimensions, so the encoder's geometry stays, the layers count
+    equally, and a value of C means the same for every encoder.
     """
 
     def __init__(
-        self, task: Task, C: float, class_weight: ClassWeight, in_pieces: bool = False
+        self,
+        task: Task,
+        C: float,
+        class_weight: ClassWeight,
+        outputs: tuple[Output, ...] = (VECTOR,),
     ) -> None:
         super().__init__(task)
-        self.C, self.class_weight, self.in_pieces = C, class_weight, in_pieces
+        self.C, self.class_weight, self.outputs = C, class_weight, outputs
+        self.blocks = sum(output.number or 1 for output in outputs)
 
-    def fit(self, train: TrainingSet) -> Any:
-        vectors, inputs = self._read(train.features)
+    def read(self, features: Features) -> Floats:
+        """Returns a copy of the outputs, side by side."""
+        parts = [features.matrix(output.name) for output in self.outputs]
+        return np.hstack(parts) if len(parts) > 1 else parts[0]
+
+    def standardised(self, vectors: Floats) -> Floats:
+        """Fits the `centre` and the `scale` to these vectors, and applies them in place."""
         centre = vectors.mean(axis=0, dtype=np.float64).astype(np.float32)
-        # `var` takes a copy in float64, for which a long text's pieces are too many.
-        variance = 0 if self.in_pieces else vectors.var(axis=0, dtype=np.float64).sum()
         vectors -= centre
-        if self.in_pieces:
-            variance = np.einsum("ij,ij->i", vectors, vectors).mean(dtype=np.float64)
-        self.arrays = {"centre": centre, "scale": np.array([np.sqrt(variance) or 1], np.float32)}
-        vectors /= self.arrays["scale"]
-        self.keep_linear(self._solved(inputs, train))
-        return inputs
+        by_block = vectors.reshape(len(vectors), self.blocks, -1)  # `var` would take a copy
+        variances = np.einsum("ijk,ijk->ij", by_block, by_block).mean(axis=0, dtype=np.float64)
+        scale = np.sqrt(self.blocks * np.where(variances, variances, 1)).astype(np.float32)
+        scale = scale.repeat(by_block.shape[2] if self.blocks > 1 else 1)
+        self.arrays = {"centre": centre, "scale": scale}
+        vectors /= scale
+        return vectors
 
-    def inputs(self, features: Features) -> Any:
-        vectors, inputs = self._read(features)
+    def scaled(self, vectors: Floats) -> Floats:
         vectors -= self.arrays["centre"]
         vectors /= self.arrays["scale"]
-        return inputs
+        return vectors
+
+    def inputs(self, features: Features) -> Any:
+        return self.scaled(self.read(features))
 
     def text_vectors(self, features: Features) -> Any:
+        """The last layer's, as the others tell more of a text's form than of its meaning."""
         inputs = self.inputs(features)
-        return np.add.reduceat(inputs.vectors, inputs.bounds[:-1]) if self.in_pieces else inputs
+        return inputs[:, -inputs.shape[1] // self.blocks :]
+
+
+class PiecesClassifier(VectorClassifier):
+    """Logistic regression on each piece of a text, under their soft maximum."""
+
+    def fit(self, train: TrainingSet) -> Any:
+        vectors, bounds = piece_vectors_of(train.features)
+        pieces = TextsInPieces(self.standardised(vectors), bounds)
+        self.keep_linear(fit_pooled(pieces, train.weighted(self.class_weight), self.C))
+        return pieces
+
+    def inputs(self, features: Features) -> Any:
+        vectors, bounds = piece_vectors_of(features)
+        return TextsInPieces(self.scaled(vectors), bounds)
+
+    def text_vectors(self, features: Features) -> Any:
+        pieces = self.inputs(features)
+        return np.add.reduceat(pieces.vectors, pieces.bounds[:-1])
 
     def margins(self, inputs: Any) -> Any:
-        if not self.in_pieces:
-            return super().margins(inputs)
         parts = (inputs[texts] for texts in inputs.parts(self.task.classes))
         logits = np.concatenate([part.pooled(self.arrays["coefficients"])[0] for part in parts])
         return logits + self.arrays["intercepts"]
 
-    def _read(self, features: Features) -> tuple[Floats, Any]:
-        """Returns a copy of all vectors, and the same by texts."""
-        if not self.in_pieces:
-            return (vectors := features.matrix("vector")), vectors
-        pieces = TextsInPieces(*piece_vectors_of(features))
-        return pieces.vectors, pieces
+
+class LogisticClassifier(VectorClassifier):
+    def fit(self, train: TrainingSet) -> Any:
+        inputs = self.standardised(self.read(train.features))
+        self.keep_linear(self._solved(inputs, train))
+        return inputs
 
     def _solved(self, inputs: Any, train: TrainingSet) -> Arrays:
         from sklearn.exceptions import ConvergenceWarning
         from sklearn.linear_model import LogisticRegression
 
         labels, C, weight = train.labels, self.C, train.task.by_number(self.class_weight)
-        if self.in_pieces:
-            return fit_pooled(inputs, train.weighted(self.class_weight), C)
         if not self.task.classes_compete:
             return fit_each_label(inputs, labels, C, weight, MAX_ITERATIONS)
         if len(inputs) * self.task.classes > SCIKIT_LEARN_UP_TO:

@@ -1,9 +1,9 @@
-"""The rows on a sentence encoder: `Embeddings` and `ZeroShot` freeze it, and `SetFit` tunes it."""
+"""The rows on a sentence encoder: `Embeddings` and `ZeroShot` freeze it, and the others tune it."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from gele_ray.data.corpus import Split
 from gele_ray.encoders.config import TYPICAL_TOKEN_FLOPS
 from gele_ray.encoders.files import MODULES, SentenceEncoderFiles, located
 from gele_ray.encoders.known_encoders import MINILM
+from gele_ray.encoders.outputs import VECTOR, Output
 from gele_ray.encoders.sentences import PieceVectors, SentenceVectors, facts_of, prompt_of
 from gele_ray.encoders.tokens import Pieces
 from gele_ray.features.featurizer import Features, Featurizer
@@ -32,8 +33,11 @@ from gele_ray.models.embeddings.classifiers import (
     COSINE_SCALE,
     LogisticClassifier,
     NearestDescription,
+    PiecesClassifier,
 )
+from gele_ray.models.embeddings.kernel import GAMMA, KernelClassifier
 from gele_ray.models.linear.base import LinearClassifier, LinearModel
+from gele_ray.models.own_training.model import Functions
 from gele_ray.models.settings import setting
 from gele_ray.models.spaces import Choice, Space
 from gele_ray.models.training_set import TrainingSet
@@ -41,6 +45,11 @@ from gele_ray.task.tasks import ClassWeight, Task
 
 LONGEST_BY_DEFAULT = 512  # tokens
 MOST_WORDS_BY_DEFAULT = 4000
+_POOLED: dict[str, tuple[Literal["maxima", "means"], ...]] = {
+    "mean": ("means",),
+    "max": ("maxima",),
+    "both": ("maxima", "means"),
+}
 _NUMBER = re.compile(r"(label[ _-]?)?[-+]?\d+(\.\d*)?", re.IGNORECASE)
 
 
@@ -82,9 +91,18 @@ class SentenceEncoder(Model):
     def featurizer(self) -> Featurizer:
         return self.sentence_vectors()
 
-    def sentence_vectors(self) -> SentenceVectors:
+    def sentence_vectors(self, outputs: Iterable[Output] = (VECTOR,)) -> SentenceVectors:
         assert self.pinned and self.prefix is not None
-        return SentenceVectors(self.pinned, self.prefix, self.max_length)
+        return SentenceVectors(
+            self.pinned, self.prefix, self.max_length, outputs=frozenset(outputs)
+        )
+
+    def depth_for(self, setting: str) -> int:
+        """Returns the encoder's number of layers, which that setting needs."""
+        assert self.pinned
+        if (architecture := facts_of(self.pinned).architecture) and architecture.depth:
+            return architecture.depth
+        raise InputError(f"{self.pinned.origin} is no transformer, so {setting} has no meaning.")
 
     def remarks(self) -> list[str]:
         remarks = []
@@ -99,19 +117,55 @@ class SentenceEncoder(Model):
 
 @dataclass(frozen=True, kw_only=True)
 class Embeddings(SentenceEncoder, LinearModel, FittedPerClass, HasOnnxGraph, AdaptsToData):
-    """Logistic regression on a frozen sentence encoder's vectors.
+    """A `head` on a frozen sentence encoder: logistic regression, or kernel ridge regression.
 
+    It reads the encoder's own vector, or else so many evenly spaced `layers`, by their `pooling`.
     With `max_words`, it reads so many in pieces. Long texts get that unless `max_length` is given.
     """
 
     family = "embeddings"
-    method = "logistic regression on a frozen sentence encoder (Reimers and Gurevych 2019)"
-    feature_settings = ("prefix", "max_length", "max_words", "piece_words")
+    feature_settings = (
+        "prefix",
+        "max_length",
+        "max_words",
+        "piece_words",
+        "layers",
+        "pooling",
+        "head",
+    )
 
     C: float = setting(3.0, above=0)
     class_weight: ClassWeight = None
     max_words: int | None = setting(None, least=1, added_later=True)
     piece_words: int = setting(50, least=1, added_later=True)
+    layers: int | None = setting(None, least=1, added_later=True)
+    pooling: Literal["mean", "max", "both"] = setting("mean", added_later=True)
+    head: Literal["linear", "kernel"] = setting("linear", added_later=True)
+
+    @classmethod
+    def method_with(cls, settings: Mapping[str, Any]) -> str:
+        head, read = "logistic regression", "a frozen sentence encoder (Reimers and Gurevych 2019)"
+        if settings.get("head") == "kernel":
+            head = "ridge regression with an RBF kernel, by Nyström's method,"
+        if layers := settings.get("layers"):
+            pooled = " and ".join(_POOLED[settings.get("pooling", "mean")])
+            read = f"the tokens' {pooled} in {layers} layers of {read}"
+        return f"{head} on {read}"
+
+    def resolved(self, defaults: Mapping[str, Any]) -> Self:
+        if self.pinned and self.layers and self.layers > (depth := self.depth_for("layers")):
+            return self.but(layers=depth).resolved(defaults)
+        return super().resolved(defaults)
+
+    def unused_settings(self) -> set[str]:
+        return set() if self.layers else {"pooling"}
+
+    @property
+    def outputs(self) -> tuple[Output, ...]:
+        """What its head reads; nothing, if that is each piece's vector."""
+        if self.layers:
+            return tuple(Output(kind, self.layers) for kind in _POOLED[self.pooling])
+        return () if self.max_words and self.head == "linear" else (VECTOR,)
 
     def for_data(self, train: Split) -> Model:
         if self.max_words or self.max_length or not (limit := self.resolved({}).max_length):
@@ -123,7 +177,7 @@ class Embeddings(SentenceEncoder, LinearModel, FittedPerClass, HasOnnxGraph, Ada
         return Pieces(self.piece_words, self.max_words or 0)
 
     def featurizer(self) -> Featurizer:
-        whole = self.sentence_vectors()
+        whole = self.sentence_vectors(self.outputs)
         return PieceVectors(**vars(whole), pieces=self.pieces) if self.max_words else whole
 
     def reading_limit(self) -> tuple[str, int] | None:
@@ -139,13 +193,17 @@ class Embeddings(SentenceEncoder, LinearModel, FittedPerClass, HasOnnxGraph, Ada
 
     def default_space(self) -> Space:
         # Finer steps would mostly choose between equally good fits by the validation set's noise.
-        return {"C": Choice([0.03, 0.3, 3.0, 30.0, 300.0])}
+        linear, kernel = [0.03, 0.3, 3.0, 30.0, 300.0], [0.3, 1.0, 3.0, 10.0, 30.0]
+        return {"C": Choice(kernel if self.head == "kernel" else linear)}
 
     def classifier(self, task: Task) -> LinearClassifier:
-        return LogisticClassifier(task, self.C, self.class_weight, in_pieces=bool(self.max_words))
+        if not self.outputs:
+            return PiecesClassifier(task, self.C, self.class_weight)
+        kind = KernelClassifier if self.head == "kernel" else LogisticClassifier
+        return kind(task, self.C, self.class_weight, self.outputs)
 
     def onnx_graph(self, classifier: Classifier) -> Graph:
-        from gele_ray.encoders.sentence_network import LinearHead, SentenceGraph, load_encoder
+        from gele_ray.encoders.sentence_network import LinearHead, SentenceClassifier, load_encoder
 
         assert self.pinned
         if self.max_length is None:
@@ -155,16 +213,21 @@ class Embeddings(SentenceEncoder, LinearModel, FittedPerClass, HasOnnxGraph, Ada
                 "--onnx cannot read a long text in pieces. Leave it out, or give the row a "
                 "max_length, so that it reads only a text's start."
             )
-        encoder, arrays = load_encoder(self.pinned.folder), classifier.weights()
-        scaled = arrays["coefficients"] / arrays["scale"]
-        module = SentenceGraph(encoder, LinearHead(arrays["centre"], scaled, arrays["intercepts"]))
+        encoder = load_encoder(self.pinned.folder)
+        module = SentenceClassifier(encoder, LinearHead(classifier.weights(), GAMMA), self.outputs)
         return Graph(module, encoder.tokenizer, self.max_length, self.prefix or "")
 
     def flops(self, words: float) -> float:
-        return 3e6 * self.pieces.expected(words)
+        return 3e6 * self._vectors(words)
 
     def class_flops(self, words: float) -> float:
-        return 4e4 * self.pieces.expected(words)
+        return 2e3 if self.head == "kernel" else 4e4 * self._vectors(words)
+
+    def _vectors(self, words: float) -> float:
+        """Its work on a text, in that of logistic regression on one vector."""
+        if self.head == "kernel":
+            return 1.5
+        return sum(output.number or 1 for output in self.outputs) or self.pieces.expected(words)
 
 
 @dataclass(frozen=True)
@@ -274,6 +337,93 @@ class SetFit(SentenceEncoder):
         # In an epoch, a text and its partner each take three passes, and the head's fit one more.
         one = self.sentence_vectors().flops(words) if self.pinned else TYPICAL_TOKEN_FLOPS * words
         return 7 * one
+
+    @property
+    def gpu_share(self) -> float:
+        return FINE_TUNING_GPU_SHARE
+
+
+@dataclass(frozen=True, kw_only=True)
+class TunedEmbeddings(SentenceEncoder, HasOnnxGraph):
+    """Starts as `Embeddings`, and then tunes the encoder's `top_layers` together with the head.
+
+    The output of the layers below is computed once, for all trials and seeds. By default it tunes
+    a third of the layers.
+    """
+
+    family = "tuned_embeddings"
+    revision = 1
+    feature_settings = ("prefix", "max_length", "top_layers")
+
+    top_layers: int | None = setting(None, least=1)
+    lr: float = setting(2e-4, above=0)
+    batch_size: int = setting(32, least=1)
+    max_epochs: int = setting(2, least=1)
+    C: float = setting(0.3, above=0)
+    class_weight: ClassWeight = None
+
+    @classmethod
+    def method_with(cls, settings: Mapping[str, Any]) -> str:
+        return (
+            "a sentence encoder (Reimers and Gurevych 2019) whose top layers were tuned with AdamW "
+            "(Loshchilov and Hutter 2019), from logistic regression on its frozen vectors"
+        )
+
+    def resolved(self, defaults: Mapping[str, Any]) -> Self:
+        if self.pinned is None:
+            return self
+        depth = self.depth_for("top_layers")
+        if (top_layers := self.top_layers or max(depth // 3, 1)) >= depth:
+            raise InputError(
+                f"top_layers is {top_layers}, and {self.pinned.origin} has {depth} layers. One "
+                "must stay frozen. To tune them all, use FineTuned."
+            )
+        return super().resolved(defaults).but(top_layers=top_layers)
+
+    @property
+    def frozen_layers(self) -> int:
+        assert self.top_layers
+        return self.depth_for("top_layers") - self.top_layers
+
+    def default_space(self) -> Space:
+        return {"lr": Choice([1e-4, 2e-4, 5e-4])}
+
+    def featurizer(self) -> Featurizer:
+        return self.sentence_vectors([VECTOR, Output("states", self.frozen_layers)])
+
+    def schedule(self) -> TrainingSchedule:
+        return TrainingSchedule(self.batch_size, self.max_epochs)
+
+    def new_network(self, classes: int) -> Any:
+        from gele_ray.encoders.top_layers import TopLayers
+
+        assert self.pinned
+        return TopLayers(self.pinned.folder, self.frozen_layers, classes)
+
+    def start(self, train: TrainingSet, seed: int, hardware: Hardware) -> Learner:
+        from gele_ray.models.embeddings.top_layers import TopLayersLearner
+        from gele_ray.models.fine_tuned.learner import Recipe
+
+        steps = {"batch_size": self.batch_size, "max_epochs": self.max_epochs}
+        recipe = Recipe(self.lr, 0.1, 0.01, 1.0, **steps, precision="float32", functions=Functions)
+        head = LogisticClassifier(train.task, self.C, self.class_weight)
+        return TopLayersLearner(self.new_network, recipe, head, train, seed, hardware)
+
+    def restore(self, weights: Arrays, task: Task, hardware: Hardware) -> Classifier:
+        from gele_ray.models.embeddings.top_layers import TopLayersClassifier
+
+        return TopLayersClassifier(self.new_network, task, None, hardware).loaded(weights)
+
+    def onnx_graph(self, classifier: Any) -> Graph:
+        module = classifier.network
+        return Graph(module, module.network.tokenizer, self.max_length, self.prefix or "")
+
+    def flops(self, words: float) -> float:
+        """A tuned layer takes three passes, at twice the rate that the plan counts with."""
+        if self.pinned is None or self.top_layers is None:
+            return TYPICAL_TOKEN_FLOPS * words / 3
+        tuned = self.top_layers / self.depth_for("top_layers")
+        return 1.5 * tuned * self.sentence_vectors().flops(words)
 
     @property
     def gpu_share(self) -> float:

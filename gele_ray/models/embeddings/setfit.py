@@ -12,7 +12,8 @@ from torch import Tensor
 
 from gele_ray.common.hardware import Hardware
 from gele_ray.encoders.batching import Rows
-from gele_ray.encoders.devices import upload
+from gele_ray.encoders.devices import tensor_cores, upload
+from gele_ray.encoders.outputs import VECTOR
 from gele_ray.encoders.sentence_network import SentenceNetwork, new_encoder, transformers_in
 from gele_ray.encoders.sentences import SentenceVectors
 from gele_ray.features.featurizer import Features, matrix_column
@@ -40,8 +41,8 @@ class SetFitClassifier(TorchClassifier):
             module.auto_model.get_input_embeddings().requires_grad_(False)
 
     def vectors(self, features: Features) -> Features:
-        found = self.encoder.encode(features.values("text"))
-        return Features.of_table(pa.table({"vector": matrix_column(found)}))
+        found = self.encoder.encode(features.values("text"), [VECTOR])[VECTOR]
+        return Features.of_table(pa.table({VECTOR.name: matrix_column(found)}))
 
     def probabilities(self, features: Features) -> Scores:
         return self.head.probabilities(self.vectors(features))
@@ -80,6 +81,7 @@ class SetFitLearner(SetFitClassifier, AdamLearner):
         self.optimiser = torch.optim.AdamW(self.parameters, lr, fused=True)
         self.reseed(seed)
 
+    @tensor_cores()
     def step(self, rows: Rows) -> SupportsFloat:
         labels = self.train.labels
         batch = np.r_[rows, [_partner(labels, row) for row in rows.tolist()]]

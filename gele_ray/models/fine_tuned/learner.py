@@ -7,18 +7,20 @@ from typing import Any, NamedTuple, SupportsFloat
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from transformers import PreTrainedModel
 
 from gele_ray.common.hardware import Hardware
 from gele_ray.encoders.batching import Rows, batches, budget_for, lengths_of
+from gele_ray.encoders.devices import tensor_cores
 from gele_ray.encoders.fine_tuning import classifier_logits
 from gele_ray.features.featurizer import Features
 from gele_ray.models.own_training.learner import OwnLearner
 from gele_ray.models.own_training.model import Functions
 from gele_ray.models.torch_learner import PieceClassifier, PieceLogits
 from gele_ray.models.training_set import TrainingSet
-from gele_ray.task.tasks import Task
+from gele_ray.task.tasks import Scores, Task
 
 Build = Callable[[int], Any]  # from the number of classes to the network
 
@@ -45,20 +47,34 @@ class FineTunedClassifier(PieceClassifier):
         super().__init__(task, seed, hardware)
         self.network = build(task.classes).to(self.place)
 
+    @property
+    def column(self) -> str:
+        """That of the features which the network reads."""
+        return "ids"
+
+    def lengths(self, texts: Sequence[Any]) -> NDArray[np.int64]:
+        return lengths_of(texts)
+
     def logits(self, texts: Sequence[Any]) -> Tensor:
         """One pass, from lists of ids."""
         return classifier_logits(self.network, texts)
 
     def logits_of(self, features: Features) -> PieceLogits:
-        ids_of, budget = features.numbers("ids"), budget_for("fine-tuning", self.place.type)
+        ids_of, budget = features.numbers(self.column), budget_for("fine-tuning", self.place.type)
 
         def pieces(rows: Rows) -> Iterator[tuple[Rows, Tensor]]:
             texts = [ids_of(row) for row in rows.tolist()]
             is_cut = self.trains_in_pieces or not self.network.training
-            for places in batches(lengths_of(texts), budget) if is_cut else [np.arange(len(rows))]:
+            for places in (
+                batches(self.lengths(texts), budget) if is_cut else [np.arange(len(rows))]
+            ):
                 yield places, self.logits([texts[place] for place in places])
 
         return pieces
+
+    def probabilities(self, features: Features) -> Scores:
+        with tensor_cores():
+            return super().probabilities(features)
 
     def stored(self) -> Mapping[str, Tensor]:
         return self.trained()
@@ -109,7 +125,8 @@ class FineTunedLearner(FineTunedClassifier, OwnLearner):
     def step(self, rows: Rows) -> SupportsFloat:
         if self.words is not None and self.word_gradient is not None:
             self.words.weight.grad = self.word_gradient.zero_()
-        total = self.add_gradients(self.train_logits, rows, self.labels)
+        with tensor_cores():
+            total = self.add_gradients(self.train_logits, rows, self.labels)
         torch.nn.utils.clip_grad_norm_(self.parameters, self.recipe.clip)
         return self.finish_step(total)
 

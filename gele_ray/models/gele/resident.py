@@ -6,8 +6,8 @@ import math
 import os
 import shutil
 import sysconfig
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable
+from contextlib import nullcontext
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from gele_ray.common.terminal import say
-from gele_ray.encoders.devices import in_float32
+from gele_ray.encoders.devices import in_float32, tensor_cores
 from gele_ray.features.vocabulary import PADDING, WordIds
 from gele_ray.models.gele import gru
 from gele_ray.models.gele.adadelta import Adadelta
@@ -262,7 +262,7 @@ class Stepper:
         batch = PaddedBatch(self.ids, self.offsets, rows, shape)
         vectors = network.embedding.weight.detach().index_select(0, batch.words).requires_grad_()
         in_bf16 = network.model.precision == "bf16"
-        with _tensor_cores():
+        with tensor_cores():
             with (
                 torch.autocast(self.device.type, torch.bfloat16, cache_enabled=False)
                 if in_bf16
@@ -275,15 +275,3 @@ class Stepper:
         grad = vectors.grad * (batch.words != PADDING)[:, None]
         self.optimiser.step_together({"embedding.weight": (batch.words, grad)})
         self.loss.copy_(loss.detach())
-
-
-@contextmanager
-def _tensor_cores() -> Iterator[None]:
-    """cuDNN's convolutions and GRUs multiply in TF32 by default. Our products take their place."""
-    matmul = torch.backends.cuda.matmul
-    cudnn: Any = torch.backends.cudnn  # its flags have no annotations
-    before, matmul.fp32_precision = matmul.fp32_precision, cudnn.conv.fp32_precision
-    try:
-        yield
-    finally:
-        matmul.fp32_precision = before
