@@ -87,7 +87,9 @@ def _sheet_of_batches(
             for row in zip(*columns, strict=True):
                 yield f"row {(number := number + 1)}", row
 
-    return Sheet(name, form, list(schema.names), rows, schema=schema.remove_metadata())
+    return Sheet(
+        name, form, list(schema.names), rows, schema=schema.remove_metadata(), batches=batches
+    )
 
 
 def _class_names(features: Mapping[str, Any]) -> dict[str, list[str]]:

@@ -5,13 +5,19 @@ fields; Arrow, polars and DuckDB give no line numbers. The sniffers of clevercsv
 used, because they fit a dialect to a damaged file where we must refuse it.
 """
 
+import codecs
 import csv
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from io import BytesIO
 from itertools import chain, islice, product, zip_longest
 from pathlib import Path
 from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv as arrow_csv
 
 from gele_ray.common.errors import InputError, unknown
 from gele_ray.data.notes import Note
@@ -109,6 +115,39 @@ def read_delimited(
         f"{name}, line {long_row + 1}: this could be a row, or part of a quoted text above it. "
         "Say which with --quote none or --quote double."
     )
+
+
+def plain_table(path: Path) -> pa.Table | None:
+    """Reads a file at Arrow's speed, if it is UTF-8 with a header and then one row to each line.
+
+    The cells are text. It is None for any other file, which `read_delimited` reads or refuses.
+    """
+    if path.suffix.lower() not in (".csv", ".tsv") or not path.is_file():
+        return None
+    content = path.read_bytes().removeprefix(codecs.BOM_UTF8)
+    if b"\0" in content or codecs.BOM_UTF8 in content:
+        return None
+    sample = [line.decode(errors="replace") for line in islice(BytesIO(content), SAMPLE_ROWS)]
+    separator = find_separator(sample)[0] if sample else None
+    if not separator or _plausible_quotings(sample, separator)[0] != "double":
+        return None
+    # Arrow reads on past a stray quote, and past a line's end within quotes.
+    cell = rf'([^"\r\n{separator}]*|"([^"\r\n]|"")*")'
+    regular = rf"\A({cell}([{separator}]|\r?\n))*{cell}\z"
+    if not pc.match_substring_regex(pa.scalar(content, pa.large_binary()), regular).as_py():
+        return None
+    try:
+        titles = next(csv.reader(sample, delimiter=separator))
+        table = arrow_csv.read_csv(
+            BytesIO(content),
+            parse_options=arrow_csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
+            convert_options=arrow_csv.ConvertOptions(column_types=dict.fromkeys(titles, "string")),
+        )
+    except (csv.Error, pa.ArrowException, UnicodeError):
+        return None
+    openings = _names(pc.unique(table[0]).to_pylist())
+    repeats_header = any(map(set(_names(titles)).__contains__, filter(None, openings)))
+    return None if repeats_header else table
 
 
 def _plausible_quotings(sample: list[str], separator: str) -> list[str]:

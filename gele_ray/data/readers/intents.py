@@ -61,7 +61,13 @@ def with_example_rows(sheet: Sheet, reading: Reading) -> Sheet:
         schema = schema.set(place, pa.field(sheet.columns[place], kind))
     form = f"{sheet.format}, a row for each example in {sheet.columns[place]!r}"
     return replace(
-        sheet, format=form, rows=rows, schema=schema, text_among=[place], of_examples=True
+        sheet,
+        format=form,
+        rows=rows,
+        schema=schema,
+        batches=None,
+        text_among=[place],
+        of_examples=True,
     )
 
 

@@ -142,4 +142,4 @@ def with_fields(sheet: Sheet, reading: Reading) -> Sheet:
 
     added = [pa.field(name, pa.string()) for name in paths]
     schema = sheet.schema and pa.schema([*sheet.schema, *added])
-    return replace(sheet, columns=[*sheet.columns, *paths], rows=rows, schema=schema)
+    return replace(sheet, columns=[*sheet.columns, *paths], rows=rows, schema=schema, batches=None)

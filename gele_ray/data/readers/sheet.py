@@ -1,6 +1,6 @@
 """The types that all readers of users' files share: `Reading` goes in, a `Sheet` comes out."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
@@ -80,6 +80,7 @@ class Sheet:
     rows: Callable[[], Iterator[SheetRow]]
     notes: list[Note] = field(default_factory=list)
     schema: pa.Schema | None = None  # where the source has types
+    batches: Callable[[], Iterable[pa.RecordBatch | pa.Table]] | None = None  # the same rows
     separator: str | None = None  # where a text without quotes can spill into the next columns
     text_among: Sequence[int] = ()  # where the format says which columns can be the text
     label: int | None = None  # where the reader has worked out the labels
