@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import stats
 
 from gele_ray.stats.contrast import ALPHA
 from gele_ray.stats.metrics import Floats
@@ -21,6 +20,8 @@ class Ranking:
     @classmethod
     def of(cls, scores: Floats) -> "Ranking":
         """`scores` is (datasets, models)."""
+        from scipy import stats  # which takes half a second to import
+
         (datasets, models), ranks = scores.shape, stats.rankdata(-scores.round(12), axis=1)
         if not np.ptp(ranks):
             p = 1.0
@@ -39,6 +40,8 @@ class Ranking:
 
 def mean_with_interval(differences: Floats) -> tuple[float, float, float]:
     """Returns the mean over datasets, and the ends of its 95% t interval."""
+    from scipy import stats
+
     mean = float(differences.mean())
     half = float(stats.t.ppf(1 - ALPHA / 2, len(differences) - 1) * stats.sem(differences))
     return mean, mean - half, mean + half

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy.stats import beta, hypergeom, rankdata
 
 from gele_ray.stats.metrics import Floats
 
 
 def expected_best(scores: Sequence[float]) -> Floats:
     """Returns the expected best of k trials drawn without replacement, for k from 1 to all."""
+    from scipy.stats import hypergeom  # which takes half a second to import
+
     trials = len(scores)
     ordered, ranks = np.sort(scores), np.arange(trials + 1)
     # The chance that all k come from the r lowest, for each r.
@@ -23,6 +24,8 @@ def p_of_no_effect(values: Sequence[Any], scores: Sequence[float], ordered: bool
 
     The fit is a parabola in the values' ranks if they are `ordered`, else a mean for each value.
     """
+    from scipy.stats import beta, rankdata
+
     if ordered:
         design = np.vander(rankdata(values) / len(values), 3)
     else:
