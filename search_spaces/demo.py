@@ -1,4 +1,4 @@
-"""A few minutes on a laptop, with no download: does a global encoder help a CNN?
+"""About a minute on a laptop, with no download: does a global encoder help a CNN to learn sooner?
 
     gele-ray sweep demo
 
@@ -12,20 +12,21 @@ from gele_ray import Search, Study
 from gele_ray.data import distant_cue
 from gele_ray.models import Gele
 
-cnn = Gele(encoder2="cnn", word_dim=32, filters=16, rnn_size=32, max_epochs=4)
+cnn = Gele(encoder2="cnn", word_dim=32, filters=16, rnn_size=32, max_epochs=2, weight_decay=0.001)
 
 study = Study(
-    datasets=[distant_cue(rows=2000)],
+    datasets=[distant_cue(rows=2200)],
     models={
         "CNN": cnn,
-        "CNN-CNN-C": cnn.but(encoder1="cnn", mode="concat"),
-        "CNN-CNN-S": cnn.but(encoder1="cnn", mode="same"),
         "RNN-CNN-C": cnn.but(encoder1="rnn", mode="concat"),
         "RNN-CNN-S": cnn.but(encoder1="rnn", mode="same"),
     },
     metric="accuracy",
-    search=Search({"lr": tune.loguniform(0.1, 1.5), "dropout": tune.uniform(0, 0.5)}, trials=6),
-    seeds=5,
+    # A verdict takes three searches. Asked for at once, they need only one start of the workers.
+    search=Search(
+        {"lr": tune.loguniform(0.3, 1.5), "dropout": tune.uniform(0, 0.5)}, trials=3, repeats=3
+    ),
+    seeds=3,
     baseline="CNN",
     factors={"Encoder1": "encoder1", "Mode": "mode"},
 )
