@@ -189,7 +189,7 @@ def fold_specs(
             max_epochs=scope.options.max_epochs,
             keep_weights=scope.options.keep_weights,
             checkpoint_seconds=TIMED_CHECKPOINT_SECONDS if scope.options.time else None,
-            rungs=rung_rows(rows, classes) if scope.budget.halving and not row.is_one_step else (),
+            rungs=rung_rows(rows, classes) if scope.climbs(name) else (),
             can_refit=_can_refit(row, corpus),
         )
         for fold, part in corpus.by_fold().items()
@@ -214,7 +214,7 @@ def promoted_count(trials: int) -> int:
 
 def runs_by_rung(trials: int, rungs: int, competes: bool) -> list[int]:
     """Counts a cell's search runs. A lone setting is only run to be compared with other rows."""
-    counts = [max(trials, 1) if competes else trials]
+    counts = [max(trials, 1) if competes and rungs else trials]
     while len(counts) < rungs and (competes or promoted_count(counts[-1]) > 1):
         counts.append(promoted_count(counts[-1]))
     return counts

@@ -42,6 +42,7 @@ class Executor(ABC):
 
     def __init__(self, schedule: Schedule) -> None:
         self.schedule, self.options = schedule, schedule.scope.options
+        self.spare: list[Cell] = []  # of a later stage: work for workers that would stand idle
         self.limit = schedule.scope.limit
 
     def run(self, cells: list[Cell], monitor: Monitor) -> None:
@@ -78,11 +79,17 @@ class Backlog:
     """The ready jobs of some cells, as a priority queue. A shared job is handed out once."""
 
     def __init__(self, schedule: Schedule, cells: list[Cell]) -> None:
-        self.schedule, self.cells, in_turn = schedule, cells, schedule.scope.row_by_row
-        self.ranks = {cell: rank if in_turn else 0 for rank, cell in enumerate(cells)}
+        self.schedule, self.cells, self.ranks = schedule, list[Cell](), dict[Cell, int]()
         self.ready: list[tuple[int, bool, float, int, Job]] = []
         self.unfinished: dict[tuple[str, StoppingRule], Cell] = {}
         self.arrivals = count()
+        self.admit(cells)
+
+    def admit(self, cells: list[Cell]) -> None:
+        """Adds cells. Where the sweep goes row by row, they come after those that it has."""
+        in_turn = self.schedule.scope.row_by_row
+        self.ranks |= {cell: n if in_turn else 0 for n, cell in enumerate(cells, len(self.cells))}
+        self.cells += cells
         self._add(cells)
 
     @property

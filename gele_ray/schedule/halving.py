@@ -20,6 +20,11 @@ class Contender:
 
     cells: Sequence[Cell]  # one for each fold and search; none while it waits for a download
     encoder: str | None
+    climbs: bool
+
+    @property
+    def has_ended(self) -> bool:
+        return bool(self.cells) and all(cell.complete or cell.failures for cell in self.cells)
 
     @property
     def is_out(self) -> bool:
@@ -43,9 +48,9 @@ class Halving:
         """`cells` are those of one dataset."""
 
         def contender(name: str) -> Contender:
-            source, searches = scope.rows[name].model.source(), scope.budget.searches
+            searches = scope.budget.searches
             own = [c for c in cells if c.spec.key.model == name and c.spec.key.search < searches]
-            return Contender(own, source.title if source else None)
+            return Contender(own, scope.encoder_of(name), scope.climbs(name))
 
         names = [name for name in scope.rows if name not in unavailable]
         return cls(
@@ -55,8 +60,6 @@ class Halving:
 
     def decide(self) -> list[Cell]:
         """Promotes or drops each row whose turn has come. Returns the cells that have new jobs."""
-        if not all(row.cells and not any(c.waiting for c in row.cells) for row in self.quick):
-            return []
         promoted: dict[Cell, None] = {}
         for place, row in enumerate(self.networks):
             while row.cells and all(cell.is_held for cell in row.cells):
@@ -73,12 +76,18 @@ class Halving:
                         cell.drop(score)
         return list(promoted)
 
-    def _by_its_encoder(self, row: Contender) -> tuple[bool, float]:
-        """Of the encoders that are both tuned and tried frozen, only the leading one is tuned."""
+    def _by_its_encoder(self, row: Contender) -> tuple[bool, float] | None:
+        """Of the encoders that are both tuned and tried frozen, only the leading one is tuned.
+        None while one of those frozen rows is yet to end; no other row holds it up."""
         tuned = {network.encoder for network in self.networks} - {None}
+        rivals = [other for other in self.quick if other.encoder in tuned]
+        if row.encoder not in {other.encoder for other in rivals}:
+            return True, 0
+        if not all(other.has_ended for other in rivals):
+            return None
         frozen: dict[str | None, float] = {}
-        for other in self.quick:
-            if other.encoder in tuned and not other.is_out:
+        for other in rivals:
+            if not other.is_out:
                 score = other.final_score()
                 frozen[other.encoder] = max(score, frozen.get(other.encoder, score))
         if row.encoder not in frozen:
@@ -91,7 +100,7 @@ class Halving:
         for row in self.networks[: place + 1]:
             if (score := row.score_at(rung)) is not None:
                 scores.append(score)
-            elif not row.is_out:
+            elif row.climbs and not row.is_out:
                 return None
         ahead = sum(score > scores[-1] for score in scores)
         return ahead < len(scores) / 2, scores[-1]

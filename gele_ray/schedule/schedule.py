@@ -46,6 +46,7 @@ class Schedule:
         self.is_paused = False
         self.cells: list[Cell] = []
         self._confirmations: dict[tuple[str, str], Confirmation] = {}  # by dataset and row
+        self._recorded: object = None  # all that had a part in the index, when it was last written
         self._add_missing_cells()
 
     @property
@@ -109,7 +110,10 @@ class Schedule:
     def record(self) -> None:
         """Brings the study's index up to date."""
         entries = [cell.entry() for cell in self.cells] + [c.entry() for c in self.derived_cells]
-        update_index(self.runs, self.scope, self.inputs, entries, self.is_paused)
+        state = entries, self.is_paused, list(self.inputs.corpora), list(self.inputs.unavailable)
+        if state != self._recorded:
+            update_index(self.runs, self.scope, self.inputs, entries, self.is_paused)
+            self._recorded = state
 
     def _confirm(self, results: StudyResults) -> str:
         wanted, said = confirmation.called_for(results, self.cells, self.scope.fixes_searches)

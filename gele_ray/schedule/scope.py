@@ -111,6 +111,19 @@ class Scope:
         row = self.rows[name]
         return self.budget.halving is True and not row.is_one_step and not row.train_rows
 
+    def climbs(self, name: str) -> bool:
+        """Whether the row starts on halving's rungs. One with nothing to search, whose encoder is
+        also tried frozen, is judged by that alone."""
+        if not self.budget.halving or self.rows[name].is_one_step:
+            return False
+        frozen = {self.encoder_of(other) for other, row in self.rows.items() if row.is_one_step}
+        is_judged = self.competes(name) and self.encoder_of(name) in frozen - {None}
+        return bool(self.study.spaces[name]) or not is_judged
+
+    def encoder_of(self, name: str) -> str | None:
+        source = self.rows[name].model.source()
+        return source.title if source else None
+
 
 def _names_by_title(study: Study) -> dict[str, str]:
     """The names of the rows in a grid, by the titles that a report shows for them."""

@@ -1,13 +1,13 @@
 """Runs a sweep: asks the schedule, executes and stores, until all is done or the time is up."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext, suppress
 
 from gele_ray.cluster.job_protocol import refuse_temporary
 from gele_ray.common import terminal
 from gele_ray.common.terminal import say
 from gele_ray.common.time_limit import TimeIsUp
-from gele_ray.schedule.cost.forecast import Forecast, Stage
+from gele_ray.schedule.cost.forecast import Forecast, Stage, Turn
 from gele_ray.schedule.schedule import Schedule
 from gele_ray.store.folder import Folder
 from gele_ray.study.options import Options
@@ -21,6 +21,7 @@ from gele_ray.sweep.progress import Progress
 from gele_ray.sweep.speed import measure_speeds
 
 Show = Callable[[str], None]
+LONG_STAGE_SECONDS = 120  # before such a stage, the rows so far are blended for the page
 
 
 def sweep(
@@ -63,8 +64,9 @@ def _work(schedule: Schedule, forecast: Forecast, machines: Machines, heartbeat:
     try:
         with Executors(schedule, machines, heartbeat) as executors:
             while True:
-                for stage in forecast.stages():
-                    _run_stage(schedule, stage, executors, progress)
+                for stage, latest in _stages(schedule, forecast, machines):
+                    _run_stage(schedule, stage, latest, executors, progress)
+                _store(schedule)
                 if not schedule.extend(say):
                     break
                 _store(schedule)
@@ -76,17 +78,59 @@ def _work(schedule: Schedule, forecast: Forecast, machines: Machines, heartbeat:
         schedule.record()
 
 
-def _run_stage(schedule: Schedule, stage: Stage, executors: Executors, progress: Progress) -> None:
+def _stages(
+    schedule: Schedule, forecast: Forecast, machines: Machines
+) -> Iterator[tuple[Stage, Forecast]]:
+    """Yields each stage, once its weights are here, with the forecast that it is part of. Where
+    the sweep goes row by row, what each stage has measured decides on the next."""
+    if not schedule.scope.row_by_row:
+        for stage in forecast.stages:
+            _download(schedule, stage)
+            yield stage, forecast
+        return
+    fetched: set[str] = set()
+    while True:
+        for stage in forecast.stages:
+            if stage.awaits_a_download and not fetched >= set(stage.rows):
+                _download(schedule, stage)
+                fetched |= set(stage.rows)
+                break  # only its files tell what a row costs
+            if any(cell.waiting for cell in stage.own(schedule.cells)):
+                yield stage, forecast
+                break
+        else:
+            return
+        forecast = Forecast(schedule, machines.capacity())
+
+
+def _download(schedule: Schedule, stage: Stage) -> None:
     schedule.scope.limit.check()
     if download(schedule, stage.rows):
         for name in schedule.inputs.unavailable.keys() & stage.rows:
             say(f"{name} is left as a dash. {schedule.inputs.unavailable[name]}")
+
+
+def _run_stage(
+    schedule: Schedule, stage: Stage, forecast: Forecast, executors: Executors, progress: Progress
+) -> None:
+    schedule.scope.limit.check()
+    if forecast.seconds_of(stage) >= LONG_STAGE_SECONDS:
+        _store(schedule)
+    later = forecast.stages[forecast.stages.index(stage) + 1 :]
+    progress.expect(forecast, later)
+    spare = None if stage.is_one_step else _spare(later)
     if cells := stage.own(schedule.unfinished):
-        executors.run(stage.place, cells, progress)
+        executors.run(stage.place, cells, spare.own(schedule.unfinished) if spare else [], progress)
     if schedule.scope.options.time:  # or all rows would be timed after the limit
         measure_speeds(schedule.cells, schedule.runs)
-    _store(schedule)
+    schedule.record()
     progress.show_new_tables()
+
+
+def _spare(later: list[Stage]) -> Stage | None:
+    """Returns the next stage of short steps, which can fill the gaps beside a network's runs."""
+    ready = (stage for stage in later if stage.turn is Turn.IN_TIME and not stage.awaits_a_download)
+    return next((stage for stage in ready if stage.is_one_step), None)
 
 
 def _open_folder(schedule: Schedule) -> None:

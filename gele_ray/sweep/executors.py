@@ -6,6 +6,7 @@ from concurrent.futures import BrokenExecutor
 from contextlib import ExitStack, closing, contextmanager, redirect_stdout
 from dataclasses import dataclass
 from functools import partial
+from typing import get_args
 
 from gele_ray.common.errors import InputError, SweepError
 from gele_ray.common.terminal import LogStream, say
@@ -60,9 +61,10 @@ class Executors(ExitStack):
         self.schedule, self.capacity, self.heartbeat = schedule, machines.capacity, heartbeat
         self.current: tuple[Place, Executor] | None = None
 
-    def run(self, place: Place, cells: list[Cell], monitor: Monitor) -> None:
+    def run(self, place: Place, cells: list[Cell], spare: list[Cell], monitor: Monitor) -> None:
         try:
-            self._at(place).run(cells, monitor)
+            (executor := self._at(place)).spare = spare
+            executor.run(cells, monitor)
         except BrokenExecutor:
             if self.schedule.scope.options.executor == "serial":
                 raise SweepError(
@@ -73,8 +75,9 @@ class Executors(ExitStack):
             self._at("ray").run(cells, monitor)
 
     def _at(self, place: Place) -> Executor:
-        # Once Ray runs, its start is paid for.
-        if self.current is None or self.current[0] not in (place, "ray"):
+        # Once processes or Ray run, their start is paid for.
+        by_cost = get_args(Place)
+        if self.current is None or by_cost.index(self.current[0]) < by_cost.index(place):
             self.close()
             self.current = place, self._started(place)
         return self.current[1]

@@ -107,8 +107,8 @@ def _pace(scope: Scope, cells: list[Cell], may_pause: bool) -> list[str]:
         lines += _refit(can_refit, may_pause)
     if scope.options.time:
         lines.append(
-            f"Time limit: {scope.options.time}, which --time sets. Cheap rows run first, and the "
-            "same command goes on where this one pauses."
+            f"Time limit: {scope.options.time}, which --time sets. Cheap rows run first, a row "
+            "that cannot finish is put off, and the same command goes on where this one pauses."
         )
     return lines
 
@@ -265,6 +265,9 @@ def _cost(forecast: Forecast) -> list[str]:
         workers = ", then ".join(f"{plural(n, 'worker')} with {share} each" for share, n in pools)
         where = "the cluster" if forecast.capacity.shared else "this machine"
         effort += f", about {wall} on {where} ({workers})"
+    limit = forecast.scope.limit
+    if forecast.wall_seconds > limit.seconds:
+        effort = f"this command pauses after {limit}. The whole study is {effort}"
     sources = forecast.timed_by
     bases = ", ".join(
         how + (f" for {plural(n, 'run')}" if len(sources) > 1 else "") for how, n in sources.items()

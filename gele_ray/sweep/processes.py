@@ -9,6 +9,8 @@ from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
+from importlib import import_module
 from queue import Empty
 from typing import Any, TypeVar
 
@@ -20,11 +22,13 @@ from gele_ray.features.cache import compute_shard, save_shard
 from gele_ray.features.featurizer import Featurizer
 from gele_ray.schedule.cell import Cell
 from gele_ray.schedule.cost.resources import Capacity
-from gele_ray.schedule.executor import Backlog, Executor, Monitor, is_quicker_here
+from gele_ray.schedule.executor import Backlog, Executor, Monitor, is_quicker_here, missing_features
 from gele_ray.schedule.schedule import Schedule
 from gele_ray.store.folder import Folder
+from gele_ray.store.index import SpeedEntry
 from gele_ray.store.runs import Run, Runs
 from gele_ray.sweep.serial import REFRESH_SECONDS, failure_explained
+from gele_ray.sweep.speed import timer, untimed
 from gele_ray.training.feature_files import FeatureFiles, MissingFeatures, compute_here
 from gele_ray.training.job import Job
 from gele_ray.training.pruning import stored_result
@@ -43,6 +47,7 @@ class ProcessExecutor(Executor):
         super().__init__(schedule)
         self.capacity, share = capacity, capacity.share(0, self.options)
         self.workers = 1 if self.options.executor == "serial" else capacity.workers(share)
+        self.timed: set[Cell] = set()
         self.events = loky.backend.get_context().Queue()
         environment = {
             "OMP_NUM_THREADS": str(share.hardware.threads),
@@ -71,33 +76,66 @@ class ProcessExecutor(Executor):
             if is_quicker_here(featurizer, missing):
                 yield from compute_here(missing, CALLERS_CPU)
                 return
-            if featurizer.gpu_share:  # one process converts an encoder, for all
-                sample = next(missing[0].shards())[1][:1]
-                running.add(self.pool.submit(_load, featurizer, sample, hardware))
-                yield from wait_until_fewer_than(1)
-            for keys, texts in (shard for part in missing for shard in part.shards()):
+            for shard in self._shards(missing):
                 yield from wait_until_fewer_than(2 * self.workers)
-                running.add(self.pool.submit(_cache_shard, featurizer, keys, texts, hardware))
+                running.add(self.pool.submit(shard))
             yield from wait_until_fewer_than(1)
 
     def train(self, cells: list[Cell], monitor: Monitor) -> None:
+        """A worker that has no job encodes the texts of the spare cells, which then join in."""
         backlog, features, runs = Backlog(self.schedule, cells), FeatureFiles(), self.schedule.runs
+        spare, self.spare = self.spare, []
+        shards = self._shards(missing_features(spare))
         running: dict[Future[Run], Job] = {}
-        while backlog.unfinished:
+        timing: dict[Future[SpeedEntry], Cell] = {}
+        encoding: set[Future[int]] = set()
+        while backlog.unfinished or timing or encoding:
             self.limit.check()
-            while len(running) < self.workers and (taken := backlog.take()):
-                job = replace(taken[0], features=features.of(taken[0]))
-                hardware = self._hardware(job.model.gpu_share)
-                running[self.pool.submit(_train, job, runs.folder, hardware)] = job
+            while len(running) + len(timing) + len(encoding) < self.workers:
+                if taken := backlog.take():
+                    job = replace(taken[0], features=features.of(taken[0]))
+                    hardware = self._hardware(job.model.gpu_share)
+                    running[self.pool.submit(_train, job, runs.folder, hardware)] = job
+                elif spare and running and (shard := next(shards, None)):
+                    encoding.add(self.pool.submit(shard))
+                elif spare and running and not encoding:
+                    backlog.admit(spare)
+                    spare, features = [], FeatureFiles()  # which has yet to see the new shards
+                else:
+                    break
             at_work = [(job, "a process of this machine") for job in running.values()]
             monitor.refresh(at_work, self.workers, self.workers)
-            done = wait(running, REFRESH_SECONDS, FIRST_COMPLETED).done
+            futures: list[Future[Any]] = [*running, *timing, *encoding]
+            done = wait(futures, REFRESH_SECONDS, FIRST_COMPLETED).done
             self._relay_events({job.run_id: job for job in running.values()}, monitor)
             for future in done:
-                job, run = running.pop(future), future.result()
-                run = stored_result(runs, job) or run
-                backlog.finish(job, run)
-                monitor.finished(job, run, 0)
+                if future in running:
+                    job, run = running.pop(future), future.result()
+                    run = stored_result(runs, job) or run
+                    backlog.finish(job, run)
+                    monitor.finished(job, run, 0)
+                    timing |= self._start_timing(backlog.cells)
+                elif future.exception():  # its own stage, or the driver, meets that and says so
+                    timing.pop(future, None)
+                    spare = [] if future in encoding else spare
+                elif future in timing:
+                    timing.pop(future).speed = future.result()
+                encoding.discard(future)
+
+    def _shards(self, missing: list[MissingFeatures]) -> Iterator[Callable[[], int]]:
+        for part in missing:
+            hardware = self._hardware(part.featurizer.gpu_share)
+            for keys, texts in part.shards():
+                yield partial(_cache_shard, part.featurizer, keys, texts, hardware)
+
+    def _start_timing(self, cells: list[Cell]) -> dict[Future[SpeedEntry], Cell]:
+        """Times the rows on an encoder here, where it is loaded. The driver times the others."""
+        started = {}
+        for cell, run in untimed(cells):
+            if cell.spec.model.source() and cell not in self.timed:
+                self.timed.add(cell)
+                started[self.pool.submit(timer(cell, run, self.schedule.runs.folder))] = cell
+        return started
 
     def _relay_events(self, running: dict[str, Job], monitor: Monitor) -> None:
         with suppress(Empty):
@@ -133,17 +171,15 @@ def _serve(driver: int, events: Any) -> None:
             time.sleep(1)
         os._exit(1)
 
+    # Its own lock is a semaphore, of which Python would warn once this process is ended.
+    import_module("tqdm").tqdm.set_lock(threading.RLock())
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # what a user's model prints is no result
     threading.Thread(target=watch, daemon=True).start()
 
 
-def _load(featurizer: Featurizer, sample: list[str], hardware: Hardware) -> int:
-    featurizer.compute(sample, hardware)
-    return 0
-
-
 def _cache_shard(featurizer: Featurizer, keys: Any, texts: list[str], hardware: Hardware) -> int:
+    _loaded = featurizer.load(hardware)  # first, or the forecast would take that for encoding
     save_shard(featurizer, keys, compute_shard(featurizer, texts, hardware))
     return len(texts)
 

@@ -139,7 +139,7 @@ def test_a_scheduler_or_a_callback_takes_ray_and_serial_says_what_it_lacks(tmp_p
     def planned(study, executor="auto"):
         schedule = Schedule(study, "study", Options(out=str(tmp_path), executor=executor))
         forecast = Forecast(schedule, None)
-        return {stage.place for stage in forecast.stages()}, describe_plan(schedule, forecast)
+        return {stage.place for stage in forecast.stages}, describe_plan(schedule, forecast)
 
     plain, scheduled = study_with(None), study_with(ASHAScheduler())
     logged = replace(plain, callbacks=[TBXLoggerCallback()])

@@ -131,6 +131,7 @@ def test_what_a_checkpoint_brings_does_not_count_as_speed(tmp_path, monkeypatch,
     plan = sweep_here(study, tmp_path, stop_after=0).schedule
     (job,) = plan.cells[0].waiting.values()
     watched = progress.Progress(plan, heartbeat.Heartbeat(Folder(tmp_path), "a", SweepProgress()))
+    watched.advanced(job, resumed, texts=0)
     now[0] = 60
     watched.advanced(job, resumed + 0.1, texts=100)
     left = watched.refresh([(job, "pid 7")], 1, 1).seconds_left

@@ -6,6 +6,7 @@ from gele_ray.training.job import Job
 
 CORE_FLOPS = 3e10  # what the GELE models reach on one laptop core
 GPU_FLOPS = 2e12  # a guess for a whole GPU: not measured
+ENCODER_FACTOR = 0.5  # of the counted time: a transformer's large products run faster
 # Time that is not arithmetic, counted as the arithmetic that would take as long.
 RUN_FLOPS = 0.3 * CORE_FLOPS
 STEP_FLOPS = 0.008 * CORE_FLOPS

@@ -3,6 +3,7 @@
 import json
 import math
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from statistics import median
@@ -20,10 +21,10 @@ from gele_ray.models.training_set import TrainingSet, shuffled_batches
 from gele_ray.results.stored import StudyResults
 from gele_ray.schedule.cell import Cell
 from gele_ray.schedule.cost import flops
+from gele_ray.schedule.cost.resources import Share
 from gele_ray.schedule.cost.work import COUNTED, EARLIER, PROBED, Work
-from gele_ray.schedule.scope import Scope
+from gele_ray.schedule.schedule import Schedule
 from gele_ray.schedule.study_index import describe_row
-from gele_ray.store.folder import Folder
 from gele_ray.store.runs import Run
 from gele_ray.store.studies import study_names, without_scale
 from gele_ray.task.labels import label_numbers
@@ -32,6 +33,7 @@ from gele_ray.task.tasks import Targets
 PROBE_SECONDS = 45  # for all cells together
 PROBED_UP_TO_CLASSES = 100  # of a fit for each class; a small sample of more lacks many
 MIN_TIMED_RUN_SECONDS = 5  # a shorter run says little about a larger one
+MOST_TIMED_RUNS = 12  # of a cell
 SAMPLE_ROWS = 2048
 PART_SECONDS = 1.0  # for each of features, steps and predictions
 HEAPS_EXPONENT = 0.55  # distinct words grow with about this power of the text
@@ -48,13 +50,14 @@ class Timing:
     weight_bytes: float
 
 
-def use_earlier_runs(left: list[Work], folder: Folder, scope: Scope, metric: str) -> None:
+def use_earlier_runs(left: list[Work], schedule: Schedule) -> None:
     """Times each cell by its own stored runs, or by its row's on other data or at another scale."""
-    scales = []
-    for name in study_names(folder):
-        if without_scale(name) == scope.name:
+    scales, scope, metric = [], schedule.scope, schedule.inputs.metric
+    for name in study_names(schedule.runs.folder):
+        is_new = name == schedule.folder_name and not schedule.earlier  # its cells hold all runs
+        if without_scale(name) == scope.name and not is_new:
             with suppress(InputError):
-                scales.append(StudyResults.read(folder, name))
+                scales.append(StudyResults.read(schedule.runs.folder, name))
     for work in left:
         if timed_runs := _timed_runs(work):
             work.timed_by = EARLIER
@@ -66,8 +69,41 @@ def use_earlier_runs(left: list[Work], folder: Folder, scope: Scope, metric: str
                 work.timed_by, work.factor = EARLIER, median(factors)
 
 
+def use_similar_runs(every: list[Work], encoder_factor: float) -> None:
+    """Corrects the counts that are left by other cells' runs of the same family, or else, where
+    an encoder is trained, by how fast encoders run here."""
+    counted = [work for work in every if work.runs and work.timed_by == COUNTED]
+    factors: dict[str, list[float]] = {work.model.family: [] for work in counted}
+    for work in (work for work in every if work.model.family in factors):
+        timed = [pair for pair in _timed_runs(work) if pair[0].seconds >= MIN_TIMED_RUN_SECONDS]
+        factors[work.model.family] += [run.seconds / count for run, count in timed]
+    for work in counted:
+        if found := factors[work.model.family]:
+            work.factor = median(found)
+        elif work.trains_an_encoder:
+            work.factor = encoder_factor
+
+
+def measured_encoder_factor(every: list[Work], share: Callable[[float], Share]) -> float | None:
+    """The seconds that the study's frozen encoders took, over the counted ones. Runs record them.
+
+    `share` gives the workers' resources for a GPU share."""
+    passes: dict[tuple[str, str], tuple[float, float]] = {}
+    for work in every:
+        runs = work.cell.final_results() if work.cell else []
+        if work.cell and runs and (featurizer := work.model.text_featurizer()).gpu_share:
+            splits = work.cell.spec.corpus.splits.values()
+            count = sum(split.rows * featurizer.flops(split.mean_words) for split in splits)
+            if seconds := runs[0].details.get("feature_seconds"):
+                counted = flops.seconds(count, share(featurizer.gpu_share))
+                passes[work.dataset, featurizer.key()] = seconds, counted
+    counted = sum(count for _, count in passes.values())
+    is_telling = counted > MIN_TIMED_RUN_SECONDS
+    return sum(seconds for seconds, _ in passes.values()) / counted if is_telling else None
+
+
 def _timed_runs(work: Work) -> list[tuple[Run, float]]:
-    """Returns a cell's finished runs, each with the seconds that are counted for its settings."""
+    """Returns a cell's latest runs, each with the seconds that are counted for its settings."""
     if (cell := work.cell) is None:
         return []
 
@@ -77,7 +113,7 @@ def _timed_runs(work: Work) -> list[tuple[Run, float]]:
 
     return [
         (run, counted(run_id))
-        for run_id, run in cell.results.items()
+        for run_id, run in list(cell.results.items())[-MOST_TIMED_RUNS:]
         if run.status == "done" and _alike(run.device, work)
     ]
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from gele_ray.common import units
 from gele_ray.common.errors import InputError
+from gele_ray.common.hardware import FINE_TUNING_GPU_SHARE
 from gele_ray.models.contract import Model
 from gele_ray.models.spaces import size
 from gele_ray.schedule.cell import Cell
@@ -37,6 +38,10 @@ class Work:
     weight_bytes: float | None = None
 
     @property
+    def trains_an_encoder(self) -> bool:
+        return self.model.gpu_share >= FINE_TUNING_GPU_SHARE
+
+    @property
     def flops(self) -> float:
         return flops.training_flops(self.model, self.rows, self.words, self.classes)
 
@@ -52,8 +57,8 @@ class Work:
         return self.factor * counted / sizes.total()
 
 
-def work_left(schedule: Schedule, capacity: Capacity, options: Options) -> list[Work]:
-    """`options` gives the workers' shares."""
+def work_of(schedule: Schedule, capacity: Capacity, options: Options) -> list[Work]:
+    """Returns each cell's work, with no runs where it has ended. `options` gives the shares."""
     scope, budget, found = schedule.scope, schedule.scope.budget, []
     cells: dict[tuple[str, str], list[Cell | None]] = {}
     for planned in schedule.cells:
@@ -78,10 +83,9 @@ def work_left(schedule: Schedule, capacity: Capacity, options: Options) -> list[
                 runs = finals + int(min(budget.trials, size(space)))
                 if cell:
                     model, runs = cell.spec.with_params(cell.chosen or {}), cell.runs_left
-                if runs:
-                    data = row.training_rows.within(rows), words, classes
-                    share = capacity.share(model.gpu_share, options)
-                    found.append(Work(dataset.name, name, model, *data, runs, finals, cell, share))
+                data = row.training_rows.within(rows), words, classes
+                share = capacity.share(model.gpu_share, options)
+                found.append(Work(dataset.name, name, model, *data, runs, finals, cell, share))
     return found
 
 
