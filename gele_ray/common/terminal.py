@@ -178,9 +178,6 @@ class ProgressBar:
             self.last_line, self.said = now, state
             _say_once(self.line)
 
-    def restart_clock(self) -> None:
-        self.started = time.monotonic()
-
     def reset(self) -> None:
         self.done = 0
 
