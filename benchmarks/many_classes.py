@@ -1,64 +1,91 @@
-"""Time and peak memory of one run of each linear row on many classes, beside its forecast.
+"""Time, peak memory and stored size of `compare` with the models of words on many classes.
 
-python -m benchmarks.many_classes [--rows 20000] [--classes 1000] [--models NGRAM,LSVM,MNB]
+python -m benchmarks.many_classes [--rows 200000] [--classes 1000] [--models LSVM,MNB,NGRAM,Blend]
 
-Each row runs in a process of its own, on generated texts of 20 words, three of them its class's.
+The command runs from a cold cache, with its default search unless `--trials` is given. Memory is
+that of all its processes together, in which a page that they share counts once.
 """
 
 import argparse
 import os
-import re
 import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+import psutil
+
+WORDS, SIBLINGS, CUES = 50_000, 10, 30
 
 
-def write(path, rows, classes):
+def generated(rows, classes):
+    """Texts of 20 words. On average three are cues of the class, and three of its ten siblings.
+    Other classes have the same cues, and the classes are unequal in size."""
     rng = np.random.default_rng(0)
-    letters = np.array(list("abcdefghijklmnopqrstuvwxyz"))
-    words = np.array(["".join(word) for word in rng.choice(letters, (50_000, 6))])
-    labels = np.arange(rows) % classes
-    cues = (10 * labels[:, None] + rng.integers(10, size=(rows, 3))) % len(words)
-    texts = words[np.c_[cues, rng.zipf(1.2, (rows, 17)) % len(words)]]
-    pl.DataFrame({"text": list(map(" ".join, texts)), "label": labels}).write_csv(path)
+    syllables = [a + b for a in "bcdfghklmnprstvwz" for b in ["a", "e", "i", "o", "u", "an", "er"]]
+    lengths = 1 + (np.arange(WORDS) > 50) + rng.integers(2, size=WORDS)
+    words = np.array(["".join(rng.choice(syllables, length)) for length in lengths])
+
+    def zipf(values, size, power=1.0):
+        odds = 1 / np.arange(2, values + 2) ** power
+        return rng.choice(values, size, p=odds / odds.sum())
+
+    labels, shape = zipf(classes, rows, power=0.3), (rows, 20)
+    own, shared = rng.integers(100, 100 + 5 * classes, (2, classes, CUES))
+    kinds = [
+        own[labels[:, None], zipf(CUES, shape)],
+        shared[labels[:, None] // SIBLINGS, zipf(CUES, shape)],
+        zipf(WORDS, shape),
+    ]
+    texts = words[np.choose(rng.choice(3, shape, p=[0.15, 0.15, 0.7]), kinds)]
+    return pl.DataFrame({"text": list(map(" ".join, texts)), "label": [f"c{n}" for n in labels]})
 
 
-def measure(folder, model):
-    command = [sys.executable, "-m", "gele_ray.cli.main", "compare", "rows.csv", "--models", model]
-    command += ["--trials", "0", "--seeds", "1", "--executor", "serial", "--name", model]
+def memory(process):
+    total = 0
+    with suppress(psutil.Error):
+        for member in [process, *process.children(recursive=True)]:
+            found = member.memory_full_info()
+            total += getattr(found, "pss", found.rss)
+    return total
+
+
+def measure(folder, flags):
+    command = [sys.executable, "-m", "gele_ray.cli.main", "compare", "rows.csv", *flags]
     environment = {**os.environ, "GELE_RAY_CACHE": str(folder / "cache")}
-    began = time.perf_counter()
-    with (folder / "printed").open("w") as printed:
-        child = subprocess.Popen(
-            command, cwd=folder, env=environment, stdout=printed, stderr=printed
+    began, peak = time.perf_counter(), 0
+    child = subprocess.Popen(command, cwd=folder, env=environment)
+    while child.poll() is None:
+        peak = max(peak, memory(psutil.Process(child.pid)))
+        time.sleep(0.5)
+    if child.returncode:
+        sys.exit(child.returncode)
+    seconds, used = time.perf_counter() - began, os.times()
+    cpu = used.children_user + used.children_system
+    print(f"The command: {seconds:.0f} s, {cpu:.0f} s of CPU time, {peak / 1e9:.2f} GB")
+    runs = pl.read_parquet(folder / "results/studies/rows/runs.parquet").unique("run_id")
+    for (model,), own in runs.sort("model").group_by("model", maintain_order=True):
+        final = own.filter(stage="final").row(0, named=True)
+        stored = sum(file.stat().st_size for file in (folder / "results" / final["path"]).iterdir())
+        print(
+            f"{model}: {len(own)} runs of {own['seconds'].mean():.0f} s; the final one stores "
+            f"{stored / 1e6:.0f} MB, with an accuracy of {100 * final['test_accuracy']:.1f}"
         )
-        _, status, usage = os.wait4(child.pid, 0)
-    seconds, text = time.perf_counter() - began, (folder / "printed").read_text()
-    if status:
-        sys.exit(text)
-    forecast = re.search(r"Forecast: about (.*?) on", text)[1]
-    (run,) = pl.read_parquet(folder / f"results/studies/{model}/runs.parquet").to_dicts()
-    print(
-        f"{model}: the run {run['seconds']:.0f} s, the command {seconds:.0f} s, forecast "
-        f"{forecast}; {usage.ru_maxrss / 1e6:.1f} GB; accuracy {100 * run['test_accuracy']:.1f}"
-    )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=20_000)
+    parser.add_argument("--rows", type=int, default=200_000)
     parser.add_argument("--classes", type=int, default=1000)
-    parser.add_argument("--models", default="NGRAM,LSVM,MNB")
-    given = parser.parse_args()
+    parser.add_argument("--models", default="LSVM,MNB,NGRAM,Blend")
+    given, others = parser.parse_known_args()
     with tempfile.TemporaryDirectory() as scratch:
-        write(Path(scratch, "rows.csv"), given.rows, given.classes)
-        for model in given.models.split(","):
-            measure(Path(scratch), model)
+        generated(given.rows, given.classes).write_csv(Path(scratch, "rows.csv"))
+        measure(Path(scratch), ["--models", given.models, *others])
 
 
 if __name__ == "__main__":

@@ -1,11 +1,16 @@
 """Counts of word and character n-grams, each named by its hash so that no vocabulary is needed,
 and whether a train split's emoji, symbols or punctuation marks should be counted too."""
 
+from array import array
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache, lru_cache
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import regex  # its \w takes in the vowel marks of Indic scripts, which `re` splits at
 
 from gele_ray.common.hardware import Hardware
 from gele_ray.data.corpus import Split
@@ -16,7 +21,9 @@ from gele_ray.task.labels import label_numbers
 IDS_OF_A_KIND = 1 << 29  # word n-grams have the first so many, then characters, then symbols
 
 # What can mean something alone, even inside a word. A flag is two characters.
-SYMBOL = r"\p{Regional_Indicator}{2}|[\p{S}\p{P}\p{Han}\p{Hangul}]"
+SYMBOL = regex.compile(r"\p{Regional_Indicator}{2}|[\p{S}\p{P}\p{Han}\p{Hangul}]")
+_WORD = regex.compile(r"\w+")
+_LONGEST_REMEMBERED = 30  # characters of a word
 
 # All of these decide run ids.
 SAMPLE_ROWS = 5_000
@@ -44,56 +51,73 @@ class NgramCounts(Featurizer):
         return frozenset({"ids", "counts"})
 
     def compute(self, texts: list[str], hardware: Hardware) -> pa.Table:
-        import regex  # its \w takes in the vowel marks of Indic scripts, which `re` splits at
-        from scipy.sparse import hstack
-        from sklearn.feature_extraction.text import HashingVectorizer
-
-        def words(text: str) -> list[str]:
-            return list(regex.findall(r"\w+", " ".join(split_words(text))))
-
-        kinds: list[dict[str, Any]] = [
-            {"tokenizer": words, "token_pattern": None, "ngram_range": (1, 2)},
-            {"analyzer": "char_wb", "ngram_range": (2, 5)},
-        ]
-        if self.symbols:
-            kinds.append({"analyzer": regex.compile(SYMBOL).findall})
-        counting = {"n_features": IDS_OF_A_KIND, "alternate_sign": False, "norm": None}
-        parts = [HashingVectorizer(**kind, **counting).transform(texts) for kind in kinds]
-        counts = hstack(parts, format="csr")
-        columns = {"ids": counts.indices.astype(np.int32), "counts": counts.data.astype(np.float32)}
-        offsets = counts.indptr.astype(np.int64)
+        found = [self._ids(text) for text in texts]
+        firsts = np.arange(len(texts) + 1, dtype=np.int64) << 32
+        keys = np.repeat(firsts[:-1], [len(ids) // 4 for ids in found])  # the text, then the id
+        keys |= np.frombuffer(b"".join(found), np.int32)
+        keys, counts = np.unique(keys, return_counts=True)
+        columns = {"ids": keys.astype(np.int32), "counts": counts.astype(np.float32)}
+        offsets = pa.array(np.searchsorted(keys, firsts))
         return pa.table({k: pa.LargeListArray.from_arrays(offsets, v) for k, v in columns.items()})
 
+    def _ids(self, text: str) -> bytes:
+        """The id of each n-gram in the text, as int32. Bytes join faster than small arrays."""
+        lower = text.lower()
+        words = _WORD.findall(" ".join(split_words(lower)))
+        parts = [_hashed([*words, *map(" ".join, pairwise(words))], kind=0)]
+        parts += [
+            _remembered(word) if len(word) <= _LONGEST_REMEMBERED else _character_ids(word)
+            for word in lower.split()
+        ]
+        if self.symbols:
+            parts.append(_hashed(SYMBOL.findall(text), kind=2))
+        return b"".join(parts)
+
     def flops(self, words: float) -> float:
-        return 6e5 * words
+        return 1.5e5 * words
 
     def stored_bytes(self, words: float) -> float:
         return 130 * words
 
 
-def count_matrix(features: Features) -> Any:
-    """The counts as a sparse matrix, (texts, every possible id)."""
-    from scipy.sparse import csr_matrix, vstack
+def _hashed(ngrams: Iterable[str], kind: int) -> bytes:
+    """The ids that scikit-learn's `HashingVectorizer` gives, moved to their kind's range."""
+    hashed, first = _murmur(), kind * IDS_OF_A_KIND
+    return array("i", [first + abs(hashed(ngram)) % IDS_OF_A_KIND for ngram in ngrams]).tobytes()
 
-    order, blocks = [], []
-    parts = zip(features.parts("ids"), features.parts("counts"), strict=True)
-    for (texts, ids), (_, counts) in parts:
-        offsets = np.concatenate([[0], np.cumsum(ids.value_lengths().to_numpy())])
-        arrays = counts.flatten().to_numpy(), ids.flatten().to_numpy(), offsets
-        blocks.append(csr_matrix(arrays, shape=(len(texts), 3 * IDS_OF_A_KIND)))
-        order.append(texts)
-    return vstack(blocks, format="csr")[np.argsort(np.concatenate(order))]
+
+@cache
+def _murmur() -> Any:
+    from sklearn.utils import murmurhash3_32
+
+    return murmurhash3_32
+
+
+def _character_ids(word: str) -> bytes:
+    padded = f" {word} "
+    runs = (padded[i : i + n] for n in range(2, 6) for i in range(len(padded) - n + 1))
+    return _hashed(runs, kind=1)
+
+
+_remembered = lru_cache(maxsize=100_000)(_character_ids)
+
+
+def lists_in_order(features: Features, column: str) -> pa.LargeListArray:
+    """Each text's `ids` or `counts`."""
+    order, parts = zip(*features.parts(column), strict=True)
+    if len(parts) == 1:
+        return parts[0]
+    return pa.concat_arrays(parts).take(np.argsort(np.concatenate(order)))
 
 
 def symbols_matter(train: Split) -> bool:
     """Whether emoji and other pictures are common, or some symbol goes closely with a class."""
-    import regex
     from scipy.sparse import csr_matrix
     from sklearn.preprocessing import MultiLabelBinarizer
 
     rows = np.sort(np.random.RandomState(0).permutation(train.rows)[:SAMPLE_ROWS])
     examples = train.examples().take(rows)
-    symbols = [set(regex.findall(SYMBOL, text)) for text in examples["text"].to_pylist()]
+    symbols = [set(SYMBOL.findall(text)) for text in examples["text"].to_pylist()]
     with_emoji = [bool(regex.search(r"\p{So}", "".join(found))) for found in symbols]
     if np.mean(with_emoji) >= LEAST_EMOJI_SHARE:
         return True

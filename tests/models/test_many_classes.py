@@ -4,18 +4,21 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from scipy import sparse
 from scipy.sparse import csr_matrix
 from scipy.special import softmax
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.svm import LinearSVC
 
+from benchmarks.many_classes import generated
 from gele_ray import InputError, Study, load_model
 from gele_ray.cli.main import main
 from gele_ray.models import LinearSvm, NaiveBayes, NgramSvm
 from gele_ray.models.embeddings import classifiers
 from gele_ray.models.embeddings.classifiers import fit_softmax
-from gele_ray.models.linear import base
+from gele_ray.models.linear import base, svm
 from gele_ray.schedule.cost import forecast
 from tests.support import Listed, sweep_here
 from tests.sweep.test_forecast import forecast_of
@@ -65,6 +68,40 @@ def test_a_large_svm_keeps_each_classs_largest_weights(monkeypatch):
     np.testing.assert_allclose(found.T, expected, atol=1e-4)
 
 
+@pytest.mark.parametrize("class_weight", [None, "balanced", dict(enumerate([0.3, 1, 2, 3, 4, 5]))])
+@pytest.mark.parametrize("labels", [LABELS, SEVERAL])
+def test_with_every_text_a_negative_it_is_the_whole_svm(monkeypatch, labels, class_weight):
+    monkeypatch.setattr(base, "DENSE_UP_TO", 0)
+    points = csr_matrix(POINTS)
+    ours = svm.fit_against_hard_negatives(points, labels, class_weight, 2, tol=1e-8)
+    whole = base.fit_svm(points, labels, class_weight, tol=1e-8)  # scikit-learn's: see above
+    np.testing.assert_allclose(*(base.pruned_margins(points, f) for f in (ours, whole)), atol=1e-4)
+
+
+def test_hard_negatives_give_the_whole_svms_answers_where_random_ones_do_not(monkeypatch):
+    monkeypatch.setattr(svm, "LEAST_RANDOM", 10)
+    rows = generated(2400, 40)
+    inputs = TfidfVectorizer().fit_transform(rows["text"])
+    labels = np.unique(rows["label"], return_inverse=True)[1]
+    expected = LinearSVC().fit(inputs[:2000], labels[:2000]).predict(inputs[2000:])
+
+    def agreement():
+        fitted = svm.fit_against_hard_negatives(inputs[:2000], labels[:2000], None, 4)
+        return np.mean(base.pruned_margins(inputs[2000:], fitted).argmax(axis=1) == expected)
+
+    assert agreement() > 0.9
+    monkeypatch.setattr(svm, "ROUNDS", 1)
+    assert agreement() < 0.8
+
+
+def test_a_product_that_is_partly_dense_is_scipys():
+    inputs = sparse.random(120, 300, 0.05, "csr", random_state=0)
+    weights = sparse.random(300, 110, 0.1, "csr", random_state=1)
+    expected = (inputs @ weights).toarray()
+    np.testing.assert_allclose(base.sparse_product(inputs, weights), expected)
+    np.testing.assert_array_equal((inputs @ weights).toarray(), expected)  # they are left whole
+
+
 @pytest.mark.parametrize("class_weight", [None, "balanced"])
 def test_logistic_regression_in_parts_is_scikit_learns(monkeypatch, class_weight):
     monkeypatch.setattr("gele_ray.models.embeddings.classifiers.SCORES_AT_ONCE", 6 * 70)
@@ -112,10 +149,25 @@ def test_a_pruned_svm_is_stored_and_exported(tmp_path, monkeypatch, model):
     assert load_model(tmp_path / "model").predict(list(texts)) == list(labels)
 
 
+@pytest.mark.usefixtures("no_timing")
+@pytest.mark.parametrize(
+    ("model", "rivals"), [(LinearSvm(), 6), (NgramSvm(), 6), (NgramSvm(rivals=0), 0)]
+)
+def test_many_classes_get_hard_negatives_unless_refused(tmp_path, monkeypatch, model, rivals):
+    monkeypatch.setattr(svm, "MANY_CLASSES", 10)
+    monkeypatch.setattr(svm, "MANY_SCORES", 1000)
+    data = classes(20, 100)
+    swept = sweep_here(Study(datasets=[data], models={"m": model}, seeds=1), tmp_path / "results")
+    assert {job.model.rivals for job in swept.trained} == {rivals}
+    assert main(["export", str(tmp_path / "results"), "--to", str(tmp_path / "model")]) == 0
+    texts, labels = zip(*data.splits["test"], strict=True)
+    assert load_model(tmp_path / "model").predict(list(texts)) == list(labels)
+
+
 @pytest.mark.parametrize("dry_run", [False, True])
 def test_the_forecast_grows_with_the_classes(tmp_path, dry_run):
     def seconds(count):
-        study = Study(datasets=[classes(count, 4000)], models={"m": NgramSvm()}, seeds=1)
+        study = Study(datasets=[classes(count, 4000)], models={"m": NgramSvm(rivals=0)}, seeds=1)
         (work,) = forecast_of(study, tmp_path, dry_run=dry_run).work
         return work.seconds
 

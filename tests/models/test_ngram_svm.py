@@ -4,8 +4,10 @@ import random
 
 import numpy as np
 import pytest
+import regex
+from scipy.sparse import hstack
 from scipy.special import softmax
-from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.feature_extraction.text import HashingVectorizer, TfidfVectorizer
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.svm import LinearSVC
 
@@ -13,6 +15,8 @@ from gele_ray import Study, load_model
 from gele_ray.cli.main import main
 from gele_ray.common.hardware import CALLERS_CPU
 from gele_ray.features.featurizer import Features
+from gele_ray.features.ngrams import IDS_OF_A_KIND, SYMBOL, NgramCounts
+from gele_ray.features.tokenizers import split_words
 from gele_ray.models import NgramSvm
 from gele_ray.models.training_set import TrainingSet
 from gele_ray.task.tasks import SingleLabel
@@ -26,6 +30,31 @@ def scores(texts, labels, others):
     train = TrainingSet(features, np.array(labels), SingleLabel(max(labels) + 1))
     (learner := model.start(train, 1, CALLERS_CPU)).step(np.arange(len(texts)))
     return learner.probabilities(other)
+
+
+def test_the_counts_are_those_of_hashing_vectorizers():
+    texts = ["", "a", "I am, AM I?\t\n ok", "İß ﬁ\xa0x\x1cy", "这部电影 👍🇩🇪 $", "long" * 80, " "]
+
+    def words(text):
+        return regex.findall(r"\w+", " ".join(split_words(text)))
+
+    kinds = [
+        {"tokenizer": words, "token_pattern": None, "ngram_range": (1, 2)},
+        {"analyzer": "char_wb", "ngram_range": (2, 5)},
+        {"analyzer": SYMBOL.findall},
+    ]
+    counting = {"n_features": IDS_OF_A_KIND, "alternate_sign": False, "norm": None}
+    theirs = hstack([HashingVectorizer(**k, **counting).transform(texts) for k in kinds], "csr")
+    assert NgramCounts(symbols=True).compute(texts, CALLERS_CPU).to_pylist() == [
+        {"ids": row.indices.tolist(), "counts": row.data.tolist()} for row in theirs
+    ]
+
+
+def test_a_fit_in_parts_is_the_same(monkeypatch):
+    texts, labels = [text for text, _ in labelled(30, 0)], [i % 3 for i in range(30)]
+    whole = scores(texts, labels, texts)
+    monkeypatch.setattr("gele_ray.models.linear.ngram_svm.BYTES_AT_ONCE", 4000)
+    np.testing.assert_array_equal(scores(texts, labels, texts), whole)
 
 
 def test_it_equals_a_pipeline_of_tf_idf_and_linear_svc():

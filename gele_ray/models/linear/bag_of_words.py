@@ -15,10 +15,11 @@ from gele_ray.models.contract import FittedPerClass
 from gele_ray.models.linear.base import (
     LinearClassifier,
     LinearModel,
-    fit_svm,
     is_pruned,
     pruned_margins,
+    sparse_product,
 )
+from gele_ray.models.linear.svm import Svm
 from gele_ray.models.settings import setting
 from gele_ray.models.spaces import Choice, Space
 from gele_ray.models.training_set import TrainingSet
@@ -110,7 +111,7 @@ def _count_matrix(texts: WordIds, words: int) -> Any:
 
 
 @dataclass(frozen=True, kw_only=True)
-class LinearSvm(BagOfWords, FittedPerClass):
+class LinearSvm(BagOfWords, Svm):
     """A linear SVM on tf-idf. Its class scores are a softmax of margins, so not calibrated."""
 
     family = "linear_svm"
@@ -128,9 +129,12 @@ class LinearSvm(BagOfWords, FittedPerClass):
             "tol": Choice([1e-2, 1e-3, 1e-4]),
         }
 
+    def unused_settings(self) -> set[str]:
+        return {"tol"} if self.rivals else set()
+
     def fit(self, inputs: Any, labels: NDArray[np.int64], class_weight: WeightByNumber) -> Arrays:
         settings = {"loss": self.loss, "tol": self.tol, "C": self.C}
-        return fit_svm(inputs, labels, class_weight, **settings)
+        return self.fit_svm(inputs, labels, class_weight, **settings)
 
     def margins(self, inputs: Any, arrays: Arrays) -> NDArray[Any]:
         if is_pruned(arrays):
@@ -138,7 +142,7 @@ class LinearSvm(BagOfWords, FittedPerClass):
         return np.asarray(inputs @ arrays["coefficients"].T + arrays["intercepts"])
 
     def class_flops(self, words: float) -> float:
-        return 3e3 * words
+        return (100 if self.rivals else 3e3) * words
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -219,7 +223,7 @@ class NaiveBayes(BagOfWords, FittedPerClass):
         parts = arrays["gains"], arrays["gain_classes"], arrays["gain_starts"]
         gains = csr_matrix(parts, shape=(inputs.shape[1], len(arrays["unseen"])))
         lengths = np.asarray(inputs.sum(axis=1))
-        found = (inputs @ gains).toarray() + lengths * arrays["unseen"] + arrays["intercepts"]
+        found = sparse_product(inputs, gains) + lengths * arrays["unseen"] + arrays["intercepts"]
         return np.asarray(found)
 
 

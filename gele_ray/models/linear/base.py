@@ -1,8 +1,9 @@
 """What linear models share: they are fitted in one step, often as an SVM, and are a few arrays."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from gele_ray.features.featurizer import Features
 from gele_ray.models.classifier import SCORES_AT_ONCE, Arrays, Classifier, Learner, slices
 from gele_ray.models.contract import Model, TrainingSchedule
 from gele_ray.models.training_set import TrainingSet
+from gele_ray.stats.metrics import Floats, is_right
 from gele_ray.task.decision import Decision
 from gele_ray.task.tasks import Targets, Task, WeightByNumber
 
@@ -21,6 +23,9 @@ DENSE_UP_TO = 1 << 28  # scikit-learn holds 16 bytes for each
 KEPT_WEIGHTS = 1 << 26  # of a larger model
 
 Fitted = tuple[NDArray[np.float64], float]  # one class's coefficients and intercept
+SparseFitted = tuple[NDArray[np.int64], Floats, float]  # its features, their weights, its intercept
+LEAST_FOR_DENSE = 100  # texts, and classes: see `sparse_product`
+LOSS_SCORES = 1 << 24  # texts times classes, past which the loss is estimated from a sample
 
 
 @dataclass(frozen=True)
@@ -69,9 +74,12 @@ class LinearClassifier(Learner):
     def step(self, rows: NDArray[np.int64]) -> float:
         """Fits all rows at once. The loss is the number of them that the fit gets wrong."""
         inputs, answers = self.fit(self.train), Decision(self.task).answers
-        parts = slices(inputs.shape[0], SCORES_AT_ONCE // self.task.classes)
+        sample = np.arange(count := inputs.shape[0])
+        if count * self.task.classes > LOSS_SCORES:
+            sample = np.random.RandomState(0).permutation(count)[: LOSS_SCORES // self.task.classes]
+        parts = (sample[part] for part in slices(len(sample), SCORES_AT_ONCE // self.task.classes))
         predicted = np.concatenate([answers(self._scores(inputs[part])) for part in parts])
-        return self.train.errors_in(predicted)
+        return float(np.sum(~is_right(self.train.labels[sample], predicted)) * count / len(sample))
 
     def probabilities(self, features: Features) -> NDArray[np.float32]:
         return self._scores(self.inputs(features))
@@ -81,7 +89,8 @@ class LinearClassifier(Learner):
         if is_pruned(self.arrays):
             return pruned_margins(inputs, self.arrays)
         # In the weights' precision, or the product would first copy all of them into another.
-        return inputs.astype(np.float32) @ self.arrays["coefficients"] + self.arrays["intercepts"]
+        inputs = inputs.astype(np.float32, copy=False)
+        return inputs @ self.arrays["coefficients"] + self.arrays["intercepts"]
 
     def _scores(self, inputs: Any) -> NDArray[np.float32]:
         return self.task.probabilities(np.asarray(self.margins(inputs)))
@@ -135,33 +144,54 @@ def _each_class(svm: Any, inputs: Any, labels: Targets, classes: int) -> Iterato
         if members.all() or not members.any():
             yield np.zeros(inputs.shape[1]), 1.0 if members[0] else -1.0
             continue
-        # With several classes, scikit-learn leaves the rest unweighted.
-        if isinstance(weights, dict):
-            svm.class_weight = {True: weights[number], False: 1.0}
-        elif weights and labels.ndim == 1:
-            svm.class_weight = {True: len(labels) / classes / members.sum(), False: 1.0}
+        svm.class_weight = member_weight(weights, number, members.sum(), classes, labels)
         svm.fit(inputs, members)
         yield svm.coef_[0], svm.intercept_[0]
 
 
+def member_weight(
+    class_weight: WeightByNumber, number: int, members: int, classes: int, labels: Targets
+) -> WeightByNumber:
+    """The `class_weight` of one class against the rest. With one class to a text, scikit-learn
+    leaves the rest unweighted."""
+    if isinstance(class_weight, dict):
+        return {True: class_weight[number], False: 1.0}
+    if class_weight:
+        rows = len(labels)
+        if labels.ndim == 1:
+            return {True: rows / classes / members, False: 1.0}
+        return {True: rows / (2 * members), False: rows / (2 * (rows - members))}
+    return None
+
+
 def _pruned(fits: Iterator[Fitted], classes: int, features: int) -> Arrays:
-    """Keeps each class's largest weights, as a sparse matrix, (features, classes)."""
+    """Keeps each class's largest weights."""
+    kept = min(KEPT_WEIGHTS // classes, features)
+
+    def largest(weights: Floats, intercept: float) -> SparseFitted:
+        places = np.argpartition(-np.abs(weights), kept - 1)[:kept]
+        return places, weights[places], intercept
+
+    return sparse_weights(starmap(largest, fits), features)
+
+
+def sparse_weights(fits: Iterable[SparseFitted], features: int) -> Arrays:
+    """Stores the classes' weights as a sparse matrix, (features, classes)."""
     from scipy.sparse import csc_matrix
 
-    kept, intercepts = min(KEPT_WEIGHTS // classes, features), np.zeros(classes, np.float32)
-    values, places = np.zeros((classes, kept), np.float32), np.zeros((classes, kept), np.int32)
-    for number, (coefficients, intercept) in enumerate(fits):
-        places[number] = np.argpartition(-np.abs(coefficients), kept - 1)[:kept]
-        values[number], intercepts[number] = coefficients[places[number]], intercept
-    starts = kept * np.arange(classes + 1, dtype=np.int32)
-    matrix = csc_matrix((values.ravel(), places.ravel(), starts), (features, classes))
+    small = ((at.astype(np.int32), weights.astype(np.float32), b) for at, weights, b in fits)
+    places, values, intercepts = zip(*small, strict=True)
+    starts = np.cumsum([0, *map(len, places)])
+    shape = features, len(intercepts)
+    matrix = csc_matrix((np.concatenate(values), np.concatenate(places), starts), shape)
+    del places, values
     matrix.eliminate_zeros()
     by_feature = matrix.tocsr()
     return {
         "kept_weights": by_feature.data,
         "kept_classes": by_feature.indices,
         "kept_starts": by_feature.indptr,
-        "intercepts": intercepts,
+        "intercepts": np.array(intercepts, np.float32),
     }
 
 
@@ -175,7 +205,25 @@ def pruned_margins(inputs: Any, arrays: Arrays) -> NDArray[np.float32]:
 
     parts = arrays["kept_weights"], arrays["kept_classes"], arrays["kept_starts"]
     weights = csr_matrix(parts, shape=(inputs.shape[1], len(arrays["intercepts"])))
-    return np.asarray((inputs.astype(np.float32) @ weights).toarray() + arrays["intercepts"])
+    return np.asarray(sparse_product(inputs, weights) + arrays["intercepts"])
+
+
+def sparse_product(inputs: Any, weights: Any) -> NDArray[Any]:
+    """Multiplies two sparse matrices, (texts, features) and (features, classes), into a dense one.
+
+    Most of the work is on the few features that many texts and classes have. Their weights are made
+    dense, and are then multiplied about ten times as fast.
+    """
+    inputs, classes = inputs.astype(weights.dtype), weights.shape[1]  # a copy
+    if min(inputs.shape[0], classes) < LEAST_FOR_DENSE:
+        return np.asarray((inputs @ weights).toarray())
+    uses, sizes = np.bincount(inputs.indices, minlength=inputs.shape[1]), np.diff(weights.indptr)
+    common = np.flatnonzero((uses > 4) & (sizes > classes / 10))
+    common = common[np.argsort(-uses[common] * sizes[common])[: SCORES_AT_ONCE // classes]]
+    found = inputs[:, common] @ weights[common].toarray()
+    inputs.data[np.isin(inputs.indices, common, kind="table")] = 0
+    inputs.eliminate_zeros()
+    return np.asarray(found + (inputs @ weights).toarray())
 
 
 def weights_of(fitted: Any) -> Arrays:

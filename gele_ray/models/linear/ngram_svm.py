@@ -1,26 +1,30 @@
 """A linear SVM on word and character n-grams."""
 
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
 
 from gele_ray.data.corpus import Split
 from gele_ray.features.featurizer import Features, Featurizer
-from gele_ray.features.ngrams import IDS_OF_A_KIND, NgramCounts, count_matrix, symbols_matter
-from gele_ray.models.contract import AdaptsToData, FittedPerClass, Model
-from gele_ray.models.linear.base import LinearClassifier, LinearModel, fit_svm
+from gele_ray.features.ngrams import IDS_OF_A_KIND, NgramCounts, lists_in_order, symbols_matter
+from gele_ray.models.classifier import slices
+from gele_ray.models.contract import Model
+from gele_ray.models.linear.base import LinearClassifier
+from gele_ray.models.linear.svm import Svm
 from gele_ray.models.settings import setting
 from gele_ray.models.spaces import Choice, Space
 from gele_ray.models.training_set import TrainingSet
 from gele_ray.task.tasks import ClassWeight, Task
 
 TOLERANCE = 0.01  # a tighter one takes twice as long, and changes next to no prediction
+BYTES_AT_ONCE = 1 << 24  # of counts; weighing them takes several times that
 
 
 @dataclass(frozen=True, kw_only=True)
-class NgramSvm(LinearModel, FittedPerClass, AdaptsToData):
+class NgramSvm(Svm):
     """A linear SVM on the tf-idf of word and character n-grams, for text in any script."""
 
     family = "ngram_svm"
@@ -34,7 +38,8 @@ class NgramSvm(LinearModel, FittedPerClass, AdaptsToData):
 
     def for_data(self, train: Split) -> Model:
         """Where symbols say nothing, they would only change the ids of stored runs."""
-        return NgramSvmWithSymbols(**vars(self)) if symbols_matter(train) else self
+        model = super().for_data(train)
+        return NgramSvmWithSymbols(**vars(model)) if symbols_matter(train) else model
 
     def featurizer(self) -> Featurizer:
         return NgramCounts()
@@ -46,7 +51,7 @@ class NgramSvm(LinearModel, FittedPerClass, AdaptsToData):
         return 5e5 * words
 
     def class_flops(self, words: float) -> float:
-        return 3e4 * words
+        return (500 if self.rivals else 3e4) * words
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,29 +75,50 @@ class NgramClassifier(LinearClassifier):
         self.model = model
 
     def fit(self, train: TrainingSet) -> Any:
-        counts = count_matrix(train.features)
-        ngrams, texts_with = np.unique(counts.indices, return_counts=True)
-        idf = np.log((1 + counts.shape[0]) / (1 + texts_with)) + 1
+        from scipy.sparse import csr_matrix
+
+        rows = len(train.features)
+        size = int(rows * BYTES_AT_ONCE / max(sum(s.nbytes for s in train.features.shards), 1))
+        parts = [train.features.slice(part.start, part.stop) for part in slices(rows, size)]
+        ngrams, texts_with = _texts_with_each(parts)
+        idf = np.log((1 + rows) / (1 + texts_with)) + 1
         self.arrays = {"ngrams": ngrams, "idf": idf.astype(np.float32)}
-        inputs = self._tf_idf(counts)
+        # Filled part by part, as stacking the parts would hold them twice.
+        values, columns = (np.empty(texts_with.sum(), kind) for kind in (np.float32, np.int32))
+        starts = [0]
+        for part in map(self.inputs, parts):
+            span = slice(starts[-1], starts[-1] + part.nnz)
+            values[span], columns[span] = part.data, part.indices
+            starts += (part.indptr[1:].astype(np.int64) + span.start).tolist()
+        pa.default_memory_pool().release_unused()
+        inputs = csr_matrix((values, columns, starts), (rows, len(ngrams)))
         weights = train.task.by_number(self.model.class_weight)
-        fitted = fit_svm(inputs, train.labels, weights, C=self.model.C, tol=TOLERANCE, dual=True)
-        self.keep_linear(fitted)
+        settings = {"C": self.model.C, "tol": TOLERANCE, "dual": True}
+        self.keep_linear(self.model.fit_svm(inputs, train.labels, weights, **settings))
         return inputs
 
     def inputs(self, features: Features) -> Any:
-        return self._tf_idf(count_matrix(features))
-
-    def _tf_idf(self, counts: Any) -> Any:
         """Words, characters and symbols each get unit length, so that none swamps another."""
-        from scipy.sparse import csr_matrix, hstack
-        from sklearn.preprocessing import normalize
+        from scipy.sparse import csr_matrix
 
         ngrams, idf = self.arrays["ngrams"], self.arrays["idf"]
-        columns = np.searchsorted(ngrams, counts.indices).clip(max=len(ngrams) - 1)
-        values = (1 + np.log(counts.data)) * idf[columns] * (ngrams[columns] == counts.indices)
-        matrix = csr_matrix((values, columns, counts.indptr), (counts.shape[0], len(ngrams)))
-        matrix.eliminate_zeros()
-        bounds = np.searchsorted(ngrams, IDS_OF_A_KIND * np.arange(4))
-        kinds = [normalize(matrix[:, first:end]) for first, end in pairwise(bounds) if first < end]
-        return hstack(kinds, format="csr")
+        lists, counts = (lists_in_order(features, column) for column in ("ids", "counts"))
+        ids, coded = lists.values.to_numpy(), lists.values.dictionary_encode()  # each sought once
+        columns = np.searchsorted(ngrams, coded.dictionary.to_numpy()).astype(np.int32)
+        columns = np.minimum(columns, len(ngrams) - 1)[coded.indices.to_numpy()]
+        known = np.flatnonzero(ngrams[columns] == ids)
+        columns, starts = columns[known], np.searchsorted(known, lists.offsets.to_numpy())
+        values = (1 + np.log(counts.values.to_numpy()[known])) * idf[columns]
+        groups = np.repeat(3 * np.arange(len(features)), np.diff(starts))  # a text's three kinds
+        groups += ids[known] // IDS_OF_A_KIND
+        values /= np.sqrt(np.bincount(groups, values * values))[groups]
+        return csr_matrix((values, columns, starts), (len(features), len(ngrams)))
+
+
+def _texts_with_each(parts: list[Features]) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
+    """Returns the n-grams' ids in order, and how many texts have each."""
+    each = (lists_in_order(part, "ids").values.to_numpy() for part in parts)
+    counted = [np.unique(ids, return_counts=True) for ids in each]
+    ids, counts = map(np.concatenate, zip(*counted, strict=True))
+    ngrams = np.unique(ids, return_counts=True)[0]  # which sorts, and is faster than its hashing
+    return ngrams, np.bincount(np.searchsorted(ngrams, ids), counts).astype(np.int64)
