@@ -18,16 +18,14 @@ _UNSPACED = re.compile(
     r"\uff00-\uff9f\U00020000-\U0003ffff])"
 )
 # What a word processor makes of quotes, hyphens, three dots and spaces.
-_PLAIN_MARKS = str.maketrans(
-    {"\u2018": "'", "\u2019": "'", "\u201c": '"', "\u201d": '"', "\u2013": "-", "\u2026": "..."}
-    | {"\xa0": " "}
-)
+_PLAIN_MARKS = {"\u2018": "'", "\u2019": "'", "\u201c": '"', "\u201d": '"', "\u2013": "-"}
+_PLAIN_MARKS |= {"\u2026": "...", "\xa0": " "}
 # No word is this long, and the tokenizers' time grows with the square of such a run.
 _OVERLONG_WORD = re.compile(r"(?<!\S)(\S{200})\S+")
 
 # The GELE authors' code sets these characters apart before it calls NLTK. As the full stop is one,
 # no word is an abbreviation or an initial to the sentence splitter.
-_SET_APART = re.compile(r"[-/.:*~+=,`\\]")
+_SET_APART = re.compile(r"([-/.:*~+=,`\\])")
 _CONTRACTION = "(?i:cannot|gimme|gonna|gotta|lemme|wanna)"  # NLTK cuts these in two
 _PLAIN_WORD = rf"(?!{_CONTRACTION})[^\W_]++(?!\S)"
 _STRETCH = re.compile(rf"(?<!\s)(?:(?:^|\s++)(?!{_PLAIN_WORD})\S++)+\s*+")
@@ -44,8 +42,16 @@ def split_words(text: str) -> list[str]:
 def _spaced(text: str) -> str:
     """Puts spaces around characters of unspaced scripts, and makes typographic marks ASCII."""
     if not text.isascii():
-        text = _UNSPACED.sub(r" \1 ", text.translate(_PLAIN_MARKS))
+        for mark, plain in _PLAIN_MARKS.items():  # `translate` is far slower
+            text = text.replace(mark, plain)
+        text = " ".join(_UNSPACED.split(text))
     return _OVERLONG_WORD.sub(r"\1", text)
+
+
+def _start_of(text: str, words: int) -> str:
+    """Cuts a text after so many of the words that stand between spaces."""
+    parts = text.split(maxsplit=words)
+    return text if len(parts) <= words else text[: -len(parts[-1])]
 
 
 @dataclass(frozen=True)
@@ -69,14 +75,21 @@ class Tokenizer(Featurizer):
 class NltkWords(Tokenizer):
     """NLTK's word tokenizer behind an untrained sentence splitter, case kept."""
 
+    max_words: int | None = None  # between spaces, so each is a token or more
+
     def key(self) -> str:
-        return "nltk-1"
+        return f"nltk-1-first-{self.max_words}" if self.max_words else "nltk-1"
 
     def split(self, texts: list[str]) -> Iterable[list[str]]:
+        if most := self.max_words:  # twice, as a script without spaces only gets them in between
+            return (nltk_words(_start_of(_spaced(_start_of(text, most)), most)) for text in texts)
         return (nltk_words(_spaced(text)) for text in texts)
 
     def flops(self, words: float) -> float:
-        return 6e4 * words
+        return 6e4 * min(words, self.max_words or words)
+
+    def stored_bytes(self, words: float) -> float:
+        return super().stored_bytes(min(words, self.max_words or words))
 
 
 @dataclass(frozen=True)
@@ -128,7 +141,7 @@ def nltk_words(text: str) -> list[str]:
     such as ` don't ` or ` . " `, is tokenized once with stand-ins for them, and remembered. Longer
     words inside a stretch get stand-ins too, so that ` (Reuters) ` and ` (Nasdaq) ` are one.
     """
-    text = _SET_APART.sub(r" \g<0> ", text)
+    text = " ".join(_SET_APART.split(text))
 
     def tokenized(found: re.Match[str]) -> str:
         stretch, sides = found[0], (found.start() > 0, found.end() < len(text))

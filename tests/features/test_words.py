@@ -1,6 +1,7 @@
 """Tokens, their cache, and word ids."""
 
 from collections import Counter
+from types import SimpleNamespace
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +17,7 @@ from gele_ray.features.cache import FeatureCache, compute_shard, open_features, 
 from gele_ray.features.featurizer import Features
 from gele_ray.features.tokenizers import NltkWords, nltk_words
 from gele_ray.features.vocabulary import UNKNOWN, Vocabulary
+from gele_ray.models import Gele
 from tests.support import Scripted, Spaces, numbered, sweep_here
 
 
@@ -91,3 +93,19 @@ def test_each_text_is_tokenized_once_ever(tmp_path, monkeypatch, no_timing, firs
     sweep_here(study, tmp_path / "first", **first)
     sweep_here(study, tmp_path / "second")
     assert len(seen) == len(set(seen)) == 120
+
+
+@pytest.mark.parametrize("text", ["It's  a well-made film. " * 9, "这部电影" * 9, "Two words "])
+def test_a_texts_start_has_the_first_tokens_of_the_whole(text):
+    (whole,), (start,) = NltkWords().split([text]), NltkWords(max_words=7).split([text])
+    assert start == whole[: len(start)]
+    assert min(7, len(whole)) <= len(start) <= 14
+
+
+def test_gele_tokenizes_only_the_start_of_very_long_texts():
+    def featurizer(model, words):
+        return model.for_data(SimpleNamespace(mean_words=words)).resolved({}).featurizer()
+
+    assert featurizer(Gele(), 2000) == NltkWords()
+    assert featurizer(Gele(), 30_000) == NltkWords(1024)
+    assert featurizer(Gele(max_length=5000), 30_000) == NltkWords(5000)

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from gele_ray.common.errors import InputError
 from gele_ray.common.hardware import Hardware
+from gele_ray.data.corpus import Split
 from gele_ray.data.download import Download
 from gele_ray.data.readers.word_vectors import choose_member
 from gele_ray.features.featurizer import Featurizer
@@ -15,8 +16,9 @@ from gele_ray.features.pretrained import VECTORS, Source
 from gele_ray.features.tokenizers import NltkWords
 from gele_ray.features.vocabulary import Vocabulary
 from gele_ray.models.classifier import Arrays, Classifier, Learner
-from gele_ray.models.contract import HasUsualRanges, TrainingSchedule
+from gele_ray.models.contract import AdaptsToData, HasUsualRanges, TrainingSchedule
 from gele_ray.models.gele.settings import GeleSettings
+from gele_ray.models.settings import setting
 from gele_ray.models.spaces import Range, Space
 from gele_ray.models.training_set import TrainingSet
 from gele_ray.task.tasks import Task
@@ -29,10 +31,12 @@ FALLBACKS = {
     "window": 15,
     "batch_size": 128,
 }
+# Where the average text is longer than the first, only the second is tokenized. Both decide ids.
+LONG_TEXT_WORDS, MOST_WORDS_BY_DEFAULT = 2048, 1024
 
 
 @dataclass(frozen=True, kw_only=True)
-class Gele(GeleSettings, HasUsualRanges):
+class Gele(GeleSettings, HasUsualRanges, AdaptsToData):
     """A CNN or DRNN text classifier, alone or guided by a global encoder.
 
     A setting left at None comes from the dataset. See docs/models.md for each one.
@@ -41,6 +45,13 @@ class Gele(GeleSettings, HasUsualRanges):
     family = "gele"
     method = "the model of Niu et al. 2019, trained with AdaDelta (Zeiler 2012)"
     revision = 1
+    feature_settings = ("max_words", "max_length")
+
+    max_words: int | None = setting(None, least=1, added_later=True)
+
+    def for_data(self, train: Split) -> Self:
+        is_long = self.max_words is None and train.mean_words > LONG_TEXT_WORDS
+        return self.but(max_words=MOST_WORDS_BY_DEFAULT) if is_long else self
 
     def source(self) -> Source | None:
         return VectorFile(self.vectors) if self.vectors else None
@@ -62,7 +73,7 @@ class Gele(GeleSettings, HasUsualRanges):
         return {"lr": Range(0.1, 1.5, log=True, step=None, integer=False)}  # AdaDelta's
 
     def featurizer(self) -> Featurizer:
-        return NltkWords()
+        return NltkWords(self.max_words and max(self.max_words, self.max_length or 0))
 
     def schedule(self) -> TrainingSchedule:
         return TrainingSchedule(self.batch_size, self.max_epochs, self.check_every, self.patience)
