@@ -35,7 +35,10 @@ def parts_to_parquet(parts: Iterable[pa.Table], schema: pa.Schema) -> bytes:
 
 def from_parquet(content: bytes, columns: list[str] | None = None) -> pa.Table:
     file = pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True)
-    return file.read(columns, use_threads=False).replace_schema_metadata()
+    # A group at a time, as reading a column of lists whole takes several times its size.
+    groups = [[group] for group in range(file.num_row_groups)] or [[]]
+    parts = [file.read_row_groups(group, columns, use_threads=False) for group in groups]
+    return pa.concat_tables(parts).replace_schema_metadata()
 
 
 def checked_parquet(content: bytes | None) -> pa.Table | None:

@@ -31,7 +31,11 @@ def with_scores(rows: pa.Table, scores: Scores) -> pa.Table:
 
 
 def rows_of_split(predictions: pa.Table, split: str) -> pa.Table:
-    return predictions.filter(pc.equal(predictions["split"], split))
+    is_in = pc.equal(predictions["split"], split)
+    rows = np.flatnonzero(is_in)
+    if len(rows) and rows[-1] - rows[0] + 1 == len(rows):  # as a run stores them, so no copy
+        return predictions.slice(rows[0], len(rows))
+    return predictions.filter(is_in)
 
 
 def class_scores(rows: pa.Table) -> Scores:

@@ -13,6 +13,7 @@ from gele_ray.task.tasks import Scores, Targets, Task
 from gele_ray.task.thresholds import fit_thresholds
 
 CROSS_FITS = 5
+CALIBRATED_AT_ONCE = 1 << 18  # scores, each of which takes several float64 on the way
 
 
 @dataclass(frozen=True)
@@ -58,10 +59,14 @@ class Decision:
 
     def confidences(self, scores: Scores) -> Scores:
         """Returns the scores as probabilities, or as they are if it is not calibrated."""
-        scores = self._with_shift(scores)
         if self.calibration is None:
-            return scores
-        return self.calibration.apply(scores, self.task).astype(np.float32)
+            return self._with_shift(scores)
+        found = np.empty(scores.shape, np.float32)
+        size = max(CALIBRATED_AT_ONCE // self.task.classes, 1)
+        for first in range(0, len(scores), size):
+            part = self._with_shift(scores[first : first + size])
+            found[first : first + size] = self.calibration.apply(part, self.task)
+        return found
 
     def certainty(self, scores: Scores) -> Floats:
         """Returns each text's confidence that its whole answer is right."""

@@ -181,9 +181,9 @@ class SingleLabel(Task):
 
     @staticmethod
     def from_logits(logits: Floats) -> Floats:
-        from scipy.special import softmax
-
-        return np.asarray(softmax(logits, axis=-1))
+        # scipy's softmax is the same sums, but its checks take longer than one text's.
+        powers = np.exp(logits - np.max(logits, axis=-1, keepdims=True))
+        return np.asarray(powers / powers.sum(axis=-1, keepdims=True))
 
     @staticmethod
     def logits(scores: Numbers) -> Floats:
@@ -201,7 +201,7 @@ class SingleLabel(Task):
         if self.classes <= ALL_SCORES_UP_TO_CLASSES:
             return stored
         rest = (1 - stored.sum(axis=1)).clip(0) / (stored == 0).sum(axis=1).clip(1)
-        return np.where(stored == 0, rest[:, None], stored).astype(np.float32)
+        return np.where(stored == 0, rest[:, None].astype(np.float32), stored)
 
     def answers(self, scores: Scores, thresholds: Sequence[float] | None) -> Targets:
         return np.asarray(scores.argmax(axis=1))
