@@ -30,6 +30,8 @@ WeightByNumber = Literal["balanced"] | dict[int, float] | None  # as scikit-lear
 
 LEAST_SCORE, MOST_SCORE = 1e-38, 1 - 1e-7  # what float32 can tell from 0 and 1
 UNBALANCED = 2  # times as many rows in the largest class as in the smallest
+# These decide run ids. Scores are training rows times classes.
+MANY_CLASSES, MANY_SCORES, VERY_MANY_SCORES = 100, 1_000_000, 50_000_000
 
 
 @dataclass(frozen=True)
@@ -300,6 +302,11 @@ def _as_tensor(values: tuple[float, ...], device: Any, dtype: Any) -> "Tensor":
     import torch
 
     return torch.tensor(values, device=device, dtype=dtype)
+
+
+def has_many_classes(classes: int, rows: int) -> bool:
+    """Whether it is too slow to fit each class against all of so many training rows."""
+    return classes > MANY_CLASSES and classes * rows > MANY_SCORES
 
 
 def check_weighted_labels(class_weight: object, names: Collection[str], owner: str) -> None:

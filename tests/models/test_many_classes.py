@@ -154,8 +154,8 @@ def test_a_pruned_svm_is_stored_and_exported(tmp_path, monkeypatch, model):
     ("model", "rivals"), [(LinearSvm(), 6), (NgramSvm(), 6), (NgramSvm(rivals=0), 0)]
 )
 def test_many_classes_get_hard_negatives_unless_refused(tmp_path, monkeypatch, model, rivals):
-    monkeypatch.setattr(svm, "MANY_CLASSES", 10)
-    monkeypatch.setattr(svm, "MANY_SCORES", 1000)
+    monkeypatch.setattr("gele_ray.task.tasks.MANY_CLASSES", 10)
+    monkeypatch.setattr("gele_ray.task.tasks.MANY_SCORES", 1000)
     data = classes(20, 100)
     swept = sweep_here(Study(datasets=[data], models={"m": model}, seeds=1), tmp_path / "results")
     assert {job.model.rivals for job in swept.trained} == {rivals}

@@ -23,11 +23,9 @@ from gele_ray.models.linear.base import (
     sparse_weights,
 )
 from gele_ray.models.settings import setting
-from gele_ray.task.tasks import Targets, WeightByNumber
+from gele_ray.task.tasks import VERY_MANY_SCORES, Targets, WeightByNumber, has_many_classes
 
 # All of these decide results.
-MANY_CLASSES = 100
-MANY_SCORES, VERY_MANY_SCORES = 1_000_000, 50_000_000  # training rows times classes
 ROUNDS = 3
 LEAST_RANDOM = 400  # texts that stand for a class's easy negatives; as many as its own, if more
 TOLERANCE = 0.1
@@ -35,10 +33,6 @@ KEPT_WEIGHTS = 8000  # of each class
 MINING_WEIGHTS, FEW_MINING_WEIGHTS = 4000, 1000  # that find its negatives; with very many scores
 
 Rows = NDArray[np.int64]
-
-
-def has_many_classes(classes: int, rows: int) -> bool:
-    return classes > MANY_CLASSES and classes * rows > MANY_SCORES
 
 
 @dataclass(frozen=True, kw_only=True)
