@@ -17,6 +17,7 @@ from gele_ray.models.contract import LearnsNothing, Model
 from gele_ray.models.derived import Derived
 from gele_ray.models.spaces import Choice, Range, Space
 from gele_ray.study.row import Row
+from gele_ray.task.tasks import VERY_MANY_SCORES, has_many_classes
 from gele_ray.training.job import AdaptationMethod
 
 Rows = dict[str, Row | Derived]
@@ -24,20 +25,18 @@ Rows = dict[str, Row | Derived]
 MULTILINGUAL_ROW, MULTILINGUAL_DBERT_ROW = "MiniLM-multilingual", "DBERT-multilingual"
 BLEND_ROW = "Blend"
 # The default study takes its rows in order of gain a second: see benchmarks/ladder.py.
-LARGER_ENCODERS, TUNINGS = ["E5-base", "MPNet"], ["lora", "top"]
+LARGER_ENCODERS = ["E5-base", "E5-base:layers", "MPNet"]
 PAPERS_ROWS = ["CNN", "DBERT", "RNN-CNN-S"]
 FEW_LABELS = 64  # training texts of the median class, up to which SetFit is tried
 SMALL_ROWS = 20_000  # below this, smaller batches give enough steps
 
-_FEW_TRIALS: dict[str, Space] = {
-    "top": {"lr": Choice([2e-4, 5e-4, 1e-3])},
-    "lora": {"lr": Choice([5e-4, 1e-3, 2e-3])},
-}
+_FEW_TRIALS: dict[str, Space] = {"top": {}, "lora": {"lr": Choice([5e-4, 1e-3, 2e-3])}}
 _SUFFIXES: dict[str, Callable[[str], Model]] = {
     "": models.Embeddings,
+    "layers": partial(models.Embeddings, layers=4, head="kernel"),
     "ft": models.FineTuned,
     "lora": partial(models.FineTuned, lora=8),
-    "top": partial(models.FineTuned, top_layers=3),
+    "top": models.TunedEmbeddings,
     "setfit": models.SetFit,
     "zero-shot": models.ZeroShot,
 }
@@ -64,6 +63,11 @@ def offered_rows(
     """The rows that were named, or else the default ones. With `quick`, names add to its rows."""
     english = languages.mostly_english
     menu = _menu(sum(class_sizes), english)
+    if has_many_classes(len(class_sizes), sum(class_sizes)):  # whose fits are long, and ignore tol
+        space = models.LinearSvm().default_space()
+        menu["LSVM"] = Row(models.LinearSvm(), {name: space[name] for name in ("C", "loss")})
+        if len(class_sizes) * sum(class_sizes) > VERY_MANY_SCORES:
+            menu["NGRAM"] = Row(models.NgramSvm(), {"C": Choice([0.3, 1.0])})
     if quick:
         wanted = [*_quick_rows(languages), *(names or []), BLEND_ROW]
     elif names:
@@ -74,25 +78,32 @@ def offered_rows(
     for name, row in chosen.items():
         if quick and not is_quick(row):
             raise InputError(f"{name} trains a network, so it is not quick. Leave out --quick.")
-        if not names and trains(row) and (suffix := name.partition(":")[2]) in TUNINGS:
+        if not names and trains(row) and (suffix := name.partition(":")[2]) in _FEW_TRIALS:
             chosen[name] = replace(row, space=_FEW_TRIALS[suffix])  # for an early answer
     return chosen
 
 
 def _quick_rows(languages: Languages) -> list[str]:
-    return ["LSVM", "MNB", "NGRAM", *_small_encoders(languages)]
+    frozen = [name + suffix for name in _small_encoders(languages) for suffix in ("", ":layers")]
+    return ["LSVM", "MNB", "NGRAM", *frozen]
 
 
 def _small_encoders(languages: Languages) -> list[str]:
+    """Those for the language of most texts come first."""
     english = ["MiniLM", "E5"] if languages.has_english else []
-    return [*english, MULTILINGUAL_ROW] if languages.has_foreign else english
+    others = [MULTILINGUAL_ROW] if languages.has_foreign else []
+    return english + others if languages.mostly_english else others + english
 
 
 def _ladder(languages: Languages, class_sizes: list[int]) -> list[str]:
     """The rows that more time buys. Of the tuned encoders, halving keeps only the leading one."""
-    tunings = ["setfit", *TUNINGS] if median(class_sizes) <= FEW_LABELS else TUNINGS
-    tuned = [f"{encoder}:{how}" for how in tunings for encoder in _small_encoders(languages)]
-    names = [*(LARGER_ENCODERS if languages.has_english else []), *tuned, *PAPERS_ROWS]
+
+    def tuned(how: str) -> list[str]:
+        return [f"{encoder}:{how}" for encoder in _small_encoders(languages)]
+
+    names = tuned("top") + (LARGER_ENCODERS if languages.has_english else [])
+    names += tuned("setfit") if median(class_sizes) <= FEW_LABELS else []
+    names += tuned("lora") + PAPERS_ROWS
     if languages.has_foreign and languages.mostly_english:  # else DBERT is that
         names.append(MULTILINGUAL_DBERT_ROW)
     return names

@@ -14,7 +14,7 @@ from gele_ray.data.notes import Note
 from gele_ray.data.spellings import look_alikes
 from gele_ray.task.labels import as_one_text, label_counts
 
-LENGTH_SAMPLE = 20_000
+LENGTH_SAMPLE, COUNTED_CHARACTERS = 20_000, 20_000
 CUT_WORTH_A_WARNING = 0.05
 # A word, a punctuation mark, or one character of a script without spaces.
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
@@ -22,9 +22,12 @@ _TOKEN = rf"[^\pP\pS\pZ\s{UNSPACED}]+|[^\pZ\s]"
 
 
 def lengths(rows: pa.Table) -> NDArray[np.int32]:
-    """Counts each text's words and punctuation marks. A large split is sampled."""
+    """Counts each text's words and punctuation marks. A large split is sampled, and a very long
+    text is judged by its start."""
     some = rows["text"].filter(np.arange(len(rows)) % (1 + len(rows) // LENGTH_SAMPLE) == 0)
-    return word_counts(some)
+    starts = pc.utf8_slice_codeunits(some, 0, COUNTED_CHARACTERS)
+    whole, counted = (pc.binary_length(texts).to_numpy().clip(1) for texts in (some, starts))
+    return np.asarray(word_counts(starts) * (whole / counted), dtype=np.int32)
 
 
 def word_counts(texts: pa.ChunkedArray) -> NDArray[np.int32]:

@@ -37,9 +37,14 @@ def is_number(words: NDArray[np.uint32]) -> NDArray[np.bool_]:
 
 
 def _hashed(texts: pa.Array) -> pa.Table:
+    import polars as pl
+
     plain = _plain(texts)
-    spellings = text_keys(plain.str.replace_all(r"\s+", "").to_list())
-    lists = pc.utf8_split_whitespace(plain.str.replace(_REPLY_MARKS, "").to_arrow())
+    # Most spaces are plain ones, which a regular expression would be slow to remove.
+    unspaced = pl.Series([text.replace(" ", "") for text in plain], dtype=pl.String)
+    spellings = text_keys(unspaced.str.replace_all(r"\s+", "").to_list())
+    unmarked = plain.str.replace(_REPLY_MARKS, "").to_arrow()
+    lists = pc.utf8_split_whitespace(unmarked, max_splits=HASHED_WORDS)
     words = (lists := pc.list_slice(lists, 0, HASHED_WORDS)).flatten().dictionary_encode()
     hashes = np.array(
         [zlib.crc32(word.encode()) & ~1 | word.isdecimal() for word in words.dictionary.tolist()],

@@ -1,7 +1,7 @@
 """Trains a stored run's settings again, on every labelled row of its dataset."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -104,7 +104,7 @@ class Refit:
             )
 
 
-def compute_features(featurizer: Featurizer, splits: Iterable[Split]) -> None:
+def compute_features(featurizer: Featurizer, splits: Collection[Split]) -> None:
     """Computes on this machine those that the cache lacks."""
     if missing := missing_among({featurizer: splits}):
         total, hardware = sum(len(part.rows) for part in missing), _hardware(featurizer.gpu_share)

@@ -114,6 +114,12 @@ class Model(Settings, ABC):
         source = self.source()
         return self.but(pinned=Pinned.of(source, folder)) if source else self
 
+    def pretrained_bytes(self) -> int:
+        """The size of the pretrained files that its export holds."""
+        if not (self.pinned and self.predicts_with_pretrained):
+            return 0
+        return sum((self.pinned.folder / name).stat().st_size for name in self.pinned.names)
+
     def default_space(self) -> Space | None:
         """A search space that the model brings with it, in place of the study's."""
         return None

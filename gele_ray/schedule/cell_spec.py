@@ -175,6 +175,7 @@ def fold_specs(
     labels = {label: None for split in corpus.splits.values() for label in split.labels}
     for value in searched.extremes() if searched else [getattr(model, "class_weight", None)]:
         check_weighted_labels(value, labels, title)
+    can_refit = _can_refit(row, _for_data(model, train, title), corpus)
     return [
         CellSpec(
             key=CellKey(dataset.name, name, fold),
@@ -190,7 +191,7 @@ def fold_specs(
             keep_weights=scope.options.keep_weights,
             checkpoint_seconds=TIMED_CHECKPOINT_SECONDS if scope.options.time else None,
             rungs=rung_rows(rows, classes) if scope.climbs(name) else (),
-            can_refit=_can_refit(row, corpus),
+            can_refit=can_refit,
         )
         for fold, part in corpus.by_fold().items()
     ]
@@ -220,7 +221,7 @@ def runs_by_rung(trials: int, rungs: int, competes: bool) -> list[int]:
     return counts
 
 
-def _can_refit(row: Row, corpus: Corpus) -> bool:
+def _can_refit(row: Row, model: Model, corpus: Corpus) -> bool:
     """Whether training with the validation rows too takes one core seconds, and leaves the row what
     it is. A network needs those rows to choose its best check, and an adapted row for its shift."""
     if not row.is_one_step or row.model.gpu_share:
@@ -229,7 +230,7 @@ def _can_refit(row: Row, corpus: Corpus) -> bool:
         return False
     train = corpus.splits["train"]
     size = train.rows + corpus.splits["validation"].rows, train.mean_words, len(train.labels)
-    return flops.training_flops(row.model.resolved({}), *size) <= MOST_REFIT_FLOPS
+    return flops.training_flops(model.resolved({}), *size) <= MOST_REFIT_FLOPS
 
 
 def _adaptation(row: Row, corpus: Corpus, title: str) -> Adaptation | None:

@@ -82,9 +82,7 @@ def _measure(
     while count < len(texts) and _seconds(predictor, texts[:count]) < PASS_SECONDS / 2:
         count *= 2
     fastest = min(_seconds(predictor, texts[:count]) for _ in range(PASSES))
-    size = len(weights)
-    if model.pinned and model.predicts_with_pretrained:
-        size += sum((model.pinned.folder / name).stat().st_size for name in model.pinned.names)
+    size = len(weights) + model.pretrained_bytes()
     return SpeedEntry(run.run_id, len(texts[:count]) / fastest, size, PASSES)
 
 

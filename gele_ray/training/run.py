@@ -63,6 +63,7 @@ def execute(job: Job, runs: Runs, hardware: Hardware, report: Report) -> Run:
             raise KeyboardInterrupt from None
         failed = blank_run(job, "failed", hardware.cause_of(error) + _users_line(job, error))
         run = replace(failed, details={"trace": traceback.format_exc()})
+    pa.default_memory_pool().release_unused()  # or an idle worker would keep its largest run's
     run = with_its_stop(run, job)
     seconds = run.seconds + time.monotonic() - started
     run = runs.commit(replace(run, seconds=seconds, threads=hardware.threads), files)

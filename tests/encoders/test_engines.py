@@ -4,19 +4,23 @@ import inspect
 import pickle
 import shutil
 from dataclasses import replace
+from importlib.util import find_spec
 from types import SimpleNamespace
-from unittest.mock import patch
+from unittest.mock import Mock, patch
 
 import numpy as np
 import pyarrow as pa
 import pytest
+from onnxruntime import InferenceSession
+from scipy.spatial.distance import cosine
 
 from gele_ray import Study, load_model, read_results
 from gele_ray.cli.main import main
-from gele_ray.common import cache
+from gele_ray.common import cache, hardware
 from gele_ray.common.hardware import CALLERS_CPU, Hardware
-from gele_ray.encoders import engines, sentences
+from gele_ray.encoders import engines, runtimes, sentences
 from gele_ray.encoders.engines import OnnxEngine
+from gele_ray.encoders.outputs import VECTOR, Output
 from gele_ray.encoders.sentence_network import TorchEngine, load_encoder
 from gele_ray.export.predictor import Predictor
 from gele_ray.features.featurizer import Features
@@ -28,19 +32,20 @@ from tests.tiny import labelled
 
 pytestmark = pytest.mark.xdist_group("embeddings")
 
-WORKER = Hardware(threads=1)
+WORKER = Hardware(threads=1, bf16=False)
 TEXTS = ["", "so " * 600, "Ünïcode  and\ttabs!", *(text for text, _ in labelled(150, 0))]
 
 
-def encoded(model, texts, hardware=WORKER):
+def encoded(model, texts, on=WORKER):
     featurizer = model.located(None).resolved({}).featurizer()
-    return Features.of(featurizer, texts, hardware).matrix("vector")
+    return Features.of(featurizer, texts, on).matrix("vector")
 
 
 def on_torch(model, texts):
     model = model.located(None).resolved({})
     network = load_encoder(model.pinned.folder)
-    return TorchEngine(network, model.prefix, model.max_length, CALLERS_CPU).encode(texts)
+    engine = TorchEngine(network, model.prefix, model.max_length, CALLERS_CPU)
+    return engine.encode(texts, [VECTOR])[VECTOR]
 
 
 def test_the_vectors_are_sentence_transformers_own_in_any_batch(minilm, monkeypatch):
@@ -57,10 +62,10 @@ def test_the_vectors_are_sentence_transformers_own_in_any_batch(minilm, monkeypa
 def test_an_encoder_that_does_not_convert_stays_on_torch(tiny_bert, monkeypatch, fault):
     parts = engines._traced
 
-    def faulty(encoder, max_length):
+    def faulty(encoder, max_length, probed):
         if fault == "does not convert":
             raise RuntimeError(fault)
-        return parts(encoder, 5)
+        return parts(encoder, 5, probed)
 
     monkeypatch.setattr(engines, "_traced", faulty)
     expected = on_torch(Embeddings(tiny_bert), TEXTS)
@@ -72,7 +77,7 @@ def tries(monkeypatch):
     """The conversions that were tried. Each raises the error that is put in `tries.error`."""
     tries = SimpleNamespace(count=0, error=RuntimeError("no such operator"))
 
-    def failing(encoder, max_length):
+    def failing(*_):
         tries.count += 1
         raise tries.error
 
@@ -162,9 +167,9 @@ def test_the_report_times_the_engine_that_predicts_and_serves(
     used, predicting, scores_of = [], [], Predictor._answers
     for engine in (OnnxEngine, TorchEngine):
 
-        def noting(self, texts, encode=engine.encode):
+        def noting(self, texts, outputs, encode=engine.encode):
             used.append(type(self))
-            return encode(self, texts)
+            return encode(self, texts, outputs)
 
         monkeypatch.setattr(engine, "encode", noting)
 
@@ -225,6 +230,59 @@ def test_a_caller_does_without_a_cache_that_cannot_be_read(tiny_bert, tmp_path, 
 
 def test_a_callers_engine_keeps_to_the_threads_of_its_process(tiny_bert):
     featurizer = Embeddings(tiny_bert).located(None).resolved({}).featurizer()
-    with limited_threads(3):
-        options = featurizer.engine(CALLERS_CPU).session.get_session_options()
-    assert options.intra_op_num_threads == 3
+    with limited_threads(3), patch("onnxruntime.InferenceSession", wraps=InferenceSession) as made:
+        featurizer.engine(CALLERS_CPU)
+    assert made.call_args.args[1].intra_op_num_threads == 3
+
+
+@pytest.fixture
+def with_bf16(monkeypatch):
+    """OpenVINO emulates the instructions on a CPU that has AVX-512 without them."""
+    if "avx512bw" not in hardware._of_the_cpu("flags"):
+        pytest.skip("needs a CPU with AVX-512")
+    monkeypatch.setattr(Hardware, "gains_from_bf16", lambda self, width: self.bf16)
+
+
+@pytest.mark.usefixtures("with_bf16")
+def test_bf16_only_rounds_every_output_of_a_real_encoder(minilm):
+    featurizer = Embeddings(minilm).located(None).resolved({}).featurizer()
+    outputs = [VECTOR, Output("means", 4), Output("maxima", 4), Output("states", 4)]
+    texts = ["My card has not arrived.", "Why?"]
+    exact, halved = (featurizer.engine(on).encode(texts, outputs) for on in (WORKER, Hardware()))
+    for output in outputs:
+        for one, other in zip(exact[output], halved[output], strict=True):
+            assert 1e-7 < cosine(one.ravel().astype(float), other.ravel().astype(float)) < 1e-4
+
+
+@pytest.mark.usefixtures("with_bf16")
+@pytest.mark.parametrize("fault", ["changes the vectors", "fails"])
+def test_an_encoder_that_bf16_does_not_suit_stays_in_float32(tiny_bert, monkeypatch, fault):
+    if fault == "fails":
+        monkeypatch.setattr(runtimes, "_openvino", Mock(side_effect=ImportError))
+    else:
+        monkeypatch.setattr(engines, "BF16_TOLERANCE", 1e-5)
+    found = encoded(Embeddings(tiny_bert), TEXTS, Hardware())
+    np.testing.assert_allclose(found, on_torch(Embeddings(tiny_bert), TEXTS), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("flags", "width", "gains"),
+    [
+        ("avx512f avx512_bf16", 384, True),
+        ("avx512f avx512_vnni", 384, False),
+        ("avx512_bf16", 16, False),
+    ],
+)
+def test_the_cpu_and_the_width_choose_the_precision(monkeypatch, flags, width, gains):
+    monkeypatch.setattr(hardware, "_of_the_cpu", lambda _: flags)
+    assert Hardware().gains_from_bf16(width) == gains
+
+
+def test_openvino_is_imported_without_its_telemetry():
+    if not find_spec("openvino"):
+        pytest.skip("OpenVINO is installed only on Linux for x86")
+    script = (
+        "import sys; from gele_ray.encoders.runtimes import _openvino\n_openvino()\n"
+        "print([name for name in sys.modules if name.startswith('openvino_telemetry')])"
+    )
+    assert python("-c", script).stdout == "[]\n"

@@ -9,7 +9,8 @@ import torch
 from sklearn.linear_model import LogisticRegression
 
 from gele_ray import InputError, Search, Study
-from gele_ray.common.hardware import CALLERS_CPU
+from gele_ray.common.hardware import CALLERS_CPU, Hardware
+from gele_ray.encoders.outputs import VECTOR
 from gele_ray.encoders.sentence_network import TorchEngine, load_encoder
 from gele_ray.encoders.sentences import SentenceVectors
 from gele_ray.features.featurizer import Features
@@ -32,8 +33,10 @@ def vectors(model, texts=TEXTS):
     """Those of PyTorch, which the engine for a CPU must give too."""
     own = ready(model).featurizer()
     network = load_encoder(own.pinned.folder)
-    found = TorchEngine(network, own.prefix, own.max_length, CALLERS_CPU).encode(texts)
-    in_use = Features.of(own, texts, CALLERS_CPU).matrix("vector")
+    found = TorchEngine(network, own.prefix, own.max_length, CALLERS_CPU).encode(texts, [VECTOR])[
+        VECTOR
+    ]
+    in_use = Features.of(own, texts, Hardware(threads=0, bf16=False)).matrix("vector")
     np.testing.assert_allclose(in_use, found, atol=1e-5)
     return found
 

@@ -419,11 +419,10 @@ class TunedEmbeddings(SentenceEncoder, HasOnnxGraph):
         return Graph(module, module.network.tokenizer, self.max_length, self.prefix or "")
 
     def flops(self, words: float) -> float:
-        """A tuned layer takes three passes, at twice the rate that the plan counts with."""
         if self.pinned is None or self.top_layers is None:
-            return TYPICAL_TOKEN_FLOPS * words / 3
+            return TYPICAL_TOKEN_FLOPS * words
         tuned = self.top_layers / self.depth_for("top_layers")
-        return 1.5 * tuned * self.sentence_vectors().flops(words)
+        return 3 * tuned * self.sentence_vectors().flops(words)  # a step is three passes
 
     @property
     def gpu_share(self) -> float:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence, Sized
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from gele_ray.models.classifier import SCORES_AT_ONCE, Arrays
@@ -117,7 +118,7 @@ class CombinedCell(DerivedCell):
             refits=[run.run_id for run in self.refits] * repeats,
             members={cell.spec.key.model: 0.0 for cell in self.combined}
             | {m.cell.spec.key.model: share for m, share in zip(used, shares, strict=True)},
-            speed=self._speed([member.cell.speed for member in used]),
+            speed=self._speed([member.cell for member in used]),
         )
 
     def _identity(self, fitted_on: list[Run], predicting: list[Run]) -> dict[str, Any]:
@@ -163,11 +164,11 @@ class CombinedCell(DerivedCell):
         task = splits["validation"].task
 
         def scores_on(split: str) -> Iterator[Scores]:
+            size = max(SCORES_AT_ONCE // task.classes, 1)
             if split == "validation":
-                yield on_validation
+                yield from np.split(on_validation, range(size, len(on_validation), size))
                 return
             tables = [self._rows(run, split) for run in members]
-            size = max(SCORES_AT_ONCE // task.classes, 1)
             for first in range(0, len(tables[0]), size):
                 parts = [class_scores(table.slice(first, size)) for table in tables]
                 yield self.row.scores(parts, fitted, task)
@@ -201,13 +202,24 @@ class CombinedCell(DerivedCell):
     def _rows(self, run: Run, split: str) -> pa.Table:
         return rows_of_split(from_parquet(self.runs.file(run, PREDICTIONS)), split)
 
-    def _speed(self, speeds: list[SpeedEntry | None]) -> SpeedEntry | None:
-        """Its members predict one after another, and an export holds each whole."""
-        if len(known := list(filter(None, speeds))) < len(speeds):
-            return None
-        rate = 1 / sum(1 / speed.texts_per_second for speed in known)
-        size, passes = sum(speed.bytes for speed in known), min(speed.passes for speed in known)
-        return SpeedEntry(self.finals[0].run_id, rate, size, passes)
+    def _speed(self, members: list[Cell]) -> SpeedEntry | None:
+        """Its members predict one after another, but those on one encoder share its pass and its
+        files. The slowest of those stands for them all, as a head takes little of the time."""
+        seconds: dict[str, float] = {}
+        pretrained: dict[str, int] = {}
+        size, passes = 0, []
+        for cell in members:
+            if (speed := cell.speed) is None:
+                return None
+            model = cell.spec.with_params(cell.chosen or {})
+            featurizer = model.text_featurizer()
+            shared = featurizer.key() if featurizer.gpu_share else cell.spec.key.model
+            seconds[shared] = max(seconds.get(shared, 0), 1 / speed.texts_per_second)
+            pretrained[model.pinned.key if model.pinned else ""] = model.pretrained_bytes()
+            size += speed.bytes - model.pretrained_bytes()
+            passes.append(speed.passes)
+        rate, size = 1 / sum(seconds.values()), size + sum(pretrained.values())
+        return SpeedEntry(self.finals[0].run_id, rate, size, min(passes))
 
 
 def _seeds(member: Cell) -> int:
