@@ -28,7 +28,8 @@ def test_setfit_joins_the_default_rows_only_where_classes_are_small():
 
 
 def test_quick_keeps_the_cheap_rows():
-    assert list(models(quick=True)) == ["LSVM", "MNB", "NGRAM", "MiniLM", "E5", "Blend"]
+    encoders = ["MiniLM", "MiniLM:layers", "E5", "E5:layers"]
+    assert list(models(quick=True)) == ["LSVM", "MNB", "NGRAM", *encoders, "Blend"]
     with pytest.raises(InputError, match="not quick"):
         models(["E5:lora"], quick=True)
 

@@ -178,7 +178,7 @@ def test_tuning_in_bf16_gives_what_float32_does(tiny_bert, monkeypatch):
 
 
 def test_one_layer_must_stay_frozen(tiny_bert):
-    with pytest.raises(InputError, match="top_layers is 3, and .* has 3 layers"):
+    with pytest.raises(InputError, match=r"top_layers is 3, and .* has 3 layers"):
         ready(TunedEmbeddings(tiny_bert, top_layers=3))
 
 
@@ -208,8 +208,8 @@ def test_models_on_one_encoder_share_its_pass_in_a_study_and_in_an_export(
     results.export(tmp_path / "export", model="Blend")
     assert len(list(tmp_path.glob("export/members/*/weights.*"))) == 3
     assert len(list(tmp_path.glob("export/members/*/pretrained"))) == 1
-    stored = results.predictions().filter(model="Blend", split="test")
+    stored = results.predictions().filter(model="Blend", split="test").sort("example")
     encoded.clear()
-    texts = stored["text"].to_list()
+    texts = [text for text, _ in data.splits["test"]]
     assert load_model(tmp_path / "export").predict(texts) == stored["predicted"].to_list()
     assert encoded == texts

@@ -1,5 +1,6 @@
 """The rows on a sentence encoder: `Embeddings` and `ZeroShot` freeze it, and the others tune it."""
 
+import math
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
@@ -45,6 +46,8 @@ from gele_ray.task.tasks import ClassWeight, Task
 
 LONGEST_BY_DEFAULT = 512  # tokens
 MOST_WORDS_BY_DEFAULT = 4000
+LEAST_TUNED_TEXTS, MOST_TUNED_EPOCHS = 2500, 5  # the texts of all epochs together
+WARMUP, WEIGHT_DECAY, CLIP = 0.1, 0.01, 1.0
 _POOLED: dict[str, tuple[Literal["maxima", "means"], ...]] = {
     "mean": ("means",),
     "max": ("maxima",),
@@ -344,11 +347,11 @@ class SetFit(SentenceEncoder):
 
 
 @dataclass(frozen=True, kw_only=True)
-class TunedEmbeddings(SentenceEncoder, HasOnnxGraph):
+class TunedEmbeddings(SentenceEncoder, HasOnnxGraph, AdaptsToData):
     """Starts as `Embeddings`, and then tunes the encoder's `top_layers` together with the head.
 
     The output of the layers below is computed once, for all trials and seeds. By default it tunes
-    a third of the layers.
+    half of the layers for one epoch, or for more on few rows.
     """
 
     family = "tuned_embeddings"
@@ -356,10 +359,10 @@ class TunedEmbeddings(SentenceEncoder, HasOnnxGraph):
     feature_settings = ("prefix", "max_length", "top_layers")
 
     top_layers: int | None = setting(None, least=1)
-    lr: float = setting(2e-4, above=0)
-    batch_size: int = setting(32, least=1)
-    max_epochs: int = setting(2, least=1)
-    C: float = setting(0.3, above=0)
+    lr: float = setting(3e-4, above=0)
+    batch_size: int = setting(16, least=1)
+    max_epochs: int | None = setting(None, least=1)
+    C: float = setting(1.0, above=0)
     class_weight: ClassWeight = None
 
     @classmethod
@@ -373,12 +376,16 @@ class TunedEmbeddings(SentenceEncoder, HasOnnxGraph):
         if self.pinned is None:
             return self
         depth = self.depth_for("top_layers")
-        if (top_layers := self.top_layers or max(depth // 3, 1)) >= depth:
+        if (top_layers := self.top_layers or max(depth // 2, 1)) >= depth:
             raise InputError(
                 f"top_layers is {top_layers}, and {self.pinned.origin} has {depth} layers. One "
                 "must stay frozen. To tune them all, use FineTuned."
             )
         return super().resolved(defaults).but(top_layers=top_layers)
+
+    def for_data(self, train: Split) -> Model:
+        epochs = min(math.ceil(LEAST_TUNED_TEXTS / train.rows), MOST_TUNED_EPOCHS)
+        return self.but(max_epochs=self.max_epochs or epochs)
 
     @property
     def frozen_layers(self) -> int:
@@ -386,13 +393,13 @@ class TunedEmbeddings(SentenceEncoder, HasOnnxGraph):
         return self.depth_for("top_layers") - self.top_layers
 
     def default_space(self) -> Space:
-        return {"lr": Choice([1e-4, 2e-4, 5e-4])}
+        return {"lr": Choice([1e-4, 3e-4, 1e-3])}
 
     def featurizer(self) -> Featurizer:
         return self.sentence_vectors([VECTOR, Output("states", self.frozen_layers)])
 
     def schedule(self) -> TrainingSchedule:
-        return TrainingSchedule(self.batch_size, self.max_epochs)
+        return TrainingSchedule(self.batch_size, self.max_epochs or 1)
 
     def new_network(self, classes: int) -> Any:
         from gele_ray.encoders.top_layers import TopLayers
@@ -404,8 +411,8 @@ class TunedEmbeddings(SentenceEncoder, HasOnnxGraph):
         from gele_ray.models.embeddings.top_layers import TopLayersLearner
         from gele_ray.models.fine_tuned.learner import Recipe
 
-        steps = {"batch_size": self.batch_size, "max_epochs": self.max_epochs}
-        recipe = Recipe(self.lr, 0.1, 0.01, 1.0, **steps, precision="float32", functions=Functions)
+        steps = self.batch_size, self.schedule().max_epochs
+        recipe = Recipe(self.lr, WARMUP, WEIGHT_DECAY, CLIP, *steps, "float32", Functions)
         head = LogisticClassifier(train.task, self.C, self.class_weight)
         return TopLayersLearner(self.new_network, recipe, head, train, seed, hardware)
 

@@ -64,4 +64,5 @@ class TopLayersLearner(TopLayersClassifier, FineTunedLearner):
         head = list(self.network.head.parameters())
         layers = [p for p in self.network.network.parameters() if p.requires_grad]
         groups: list[dict[str, Any]] = [{"params": layers}, {"params": head, "lr": HEAD_LR}]
-        self.optimiser = torch.optim.AdamW(groups, self.recipe.lr, fused=True)
+        lr, decay = self.recipe.lr, self.recipe.weight_decay
+        self.optimiser = torch.optim.AdamW(groups, lr, weight_decay=decay, fused=True)
