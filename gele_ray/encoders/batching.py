@@ -1,6 +1,7 @@
 """The batcher: it groups texts of like length, so that little of the work is on padding."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
 from itertools import chain
 from typing import Any, Literal, NamedTuple
 
@@ -58,7 +59,7 @@ def in_batches(
     encode: Callable[[Rows], tuple[list[NDArray[Any]], NDArray[Any] | None]],
     lengths: NDArray[np.int64],
     budget: Budget,
-    for_each: Callable[..., Iterable[Any]] = map,
+    pool: Executor | None = None,
 ) -> list[Encoded]:
     """Encodes each batch, and returns each output in the texts' own order.
 
@@ -72,7 +73,8 @@ def in_batches(
     groups = batches(lengths, budget)
     found: list[Encoded] = []
     places = np.argsort(np.concatenate(groups))
-    for parts in zip(*for_each(unpadded, groups), strict=True):
+    encoded = pool.map(unpadded, groups) if pool and len(groups) > 1 else map(unpadded, groups)
+    for parts in zip(*encoded, strict=True):
         if isinstance(parts[0], list):
             texts = list(chain.from_iterable(parts))
             found.append([texts[place] for place in places])

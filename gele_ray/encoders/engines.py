@@ -32,6 +32,7 @@ from gele_ray.encoders.tokens import padding_id, start_of
 from gele_ray.features.pretrained import Pinned
 
 MOST_PARAMETERS = 400_000_000  # ONNX holds at most 2 GB in one file
+WIDE = 512
 TOLERANCE = 1e-4  # of a vector's length, in float32
 BF16_TOLERANCE = 0.014  # which is a cosine of 0.9999
 # A trace follows one path through the code, and the library may change a text before tokenizing.
@@ -84,12 +85,13 @@ class OnnxEngine:
         from tokenizers import Tokenizer
 
         row = {name: conversion[name][0] for name in conversion.column_names}
-        # In a worker, ONNX Runtime gains more from a thread for each batch than from several on one
-        # small batch. In a caller's process the threads share each batch, so a long text is quick.
-        apart = threads > 1 and runtime is runtimes.in_float32
-        self.run = runtime(row["graph"].as_py(), 1 if apart else threads or _callers_threads())
-        self.for_each = ThreadPoolExecutor(threads).map if apart else map
         self.words = row["words"].values.to_numpy().reshape(-1, row["width"].as_py())
+        # ONNX Runtime gains more from a thread for each batch than from several on one. But a
+        # caller may wait for a single text, and with a wide encoder sharing that is worth it.
+        is_shared = runtime is runtimes.in_bf16 or (not threads and self.words.shape[1] >= WIDE)
+        threads = threads or _callers_threads()
+        self.run = runtime(row["graph"].as_py(), threads if is_shared else 1)
+        self.pool = None if is_shared or threads == 1 else ThreadPoolExecutor(threads)
         self.tokenizer = Tokenizer.from_str(row["tokenizer"].as_py())
         self.tokenizer.no_padding()
         self.encoding, self.padding = encoding, row["padding"].as_py()
@@ -106,7 +108,7 @@ class OnnxEngine:
             mask = inputs["attention_mask"]
             return [output.of(found, mask, np) for output in outputs], mask
 
-        found = in_batches(encoded, lengths_of(ids).clip(min=1), CONVERTED, self.for_each)
+        found = in_batches(encoded, lengths_of(ids).clip(min=1), CONVERTED, self.pool)
         return dict(zip(outputs, found, strict=True))
 
     def gives(self, texts: list[str], expected: NDArray[Any], tolerance: float) -> bool:

@@ -228,11 +228,14 @@ def test_a_caller_does_without_a_cache_that_cannot_be_read(tiny_bert, tmp_path, 
     assert isinstance(exported.engine(CALLERS_CPU), OnnxEngine)
 
 
-def test_a_callers_engine_keeps_to_the_threads_of_its_process(tiny_bert):
+@pytest.mark.parametrize("wide", [16, 17])
+def test_a_callers_engine_keeps_to_the_threads_of_its_process(tiny_bert, monkeypatch, wide):
+    monkeypatch.setattr(engines, "WIDE", wide)
     featurizer = Embeddings(tiny_bert).located(None).resolved({}).featurizer()
     with limited_threads(3), patch("onnxruntime.InferenceSession", wraps=InferenceSession) as made:
-        featurizer.engine(CALLERS_CPU)
-    assert made.call_args.args[1].intra_op_num_threads == 3
+        pool = featurizer.engine(CALLERS_CPU).pool
+    threads = made.call_args.args[1].intra_op_num_threads, pool._max_workers if pool else 1
+    assert threads == ((3, 1) if wide == 16 else (1, 3))
 
 
 @pytest.fixture

@@ -134,7 +134,10 @@ class KernelClassifier(VectorClassifier):
 def _kernel(inputs: Floats, arrays: Arrays) -> Floats:
     """(n, d) -> (n, m)."""
     squares = np.square(inputs).sum(axis=1, keepdims=True) + arrays["squares"]
-    return np.asarray(np.exp(GAMMA * (2 * inputs @ arrays["centres"].T - squares)))
+    centres = arrays["centres"]
+    # For one text BLAS would wake its threads, which then spin for longer than the product takes.
+    products = np.vecdot(inputs, centres) if len(inputs) == 1 else inputs @ centres.T
+    return np.asarray(np.exp(GAMMA * (2 * products - squares)))
 
 
 def _centres(inputs: Floats, classes: Targets, rng: np.random.RandomState) -> Floats:
