@@ -113,8 +113,9 @@ class LayersGraph(nn.Module):
 
     @torch.no_grad()
     def word_vectors(self) -> NDArray[np.float32]:
-        """(vocabulary, W). Some tables scale their rows."""
-        return np.asarray(self.table(torch.arange(len(self.table.weight))).numpy())
+        """(vocabulary, W). Only a table that changes its rows, as Gemma's does, is copied."""
+        rows, is_plain = self.table.weight, type(self.table) is nn.Embedding
+        return np.asarray((rows if is_plain else self.table(torch.arange(len(rows)))).detach())
 
     def forward(self, input_ids: Tensor, attention_mask: Tensor, words: Tensor) -> list[Tensor]:
         with self.table.register_forward_hook(lambda *_: words):
