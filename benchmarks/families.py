@@ -10,7 +10,16 @@ from benchmarks.variants import VARIANTS
 from gele_ray.common import cache
 from gele_ray.common.hardware import CALLERS_CPU
 from gele_ray.features.featurizer import Features
-from gele_ray.models import Elmo, Embeddings, FineTuned, SetFit, Transformer, ZeroShot, from_torch
+from gele_ray.models import (
+    Elmo,
+    Embeddings,
+    FineTuned,
+    SetFit,
+    Transformer,
+    TunedEmbeddings,
+    ZeroShot,
+    from_torch,
+)
 from gele_ray.models.training_set import TrainingSet
 from gele_ray.task.tasks import SingleLabel
 from tests.tiny import FILLER, write_bert, write_elmo
@@ -105,6 +114,7 @@ _PRETRAINED = {
     "LoRA": (_write_distilbert, lambda home: FineTuned(home, lora=8)),
     "own encoder": (_write_distilbert, lambda home: from_torch(MeanOfTokens, tokenizer=home)),
     "SetFit": (_write_minilm, SetFit),
+    "TunedEmbeddings": (_write_minilm, TunedEmbeddings),
     "Embeddings": (_write_minilm, Embeddings),
     "ZeroShot": (_write_minilm, lambda home: ZeroShot(home, {"0": "bad", "1": "good"})),
 }

@@ -26,7 +26,7 @@ from gele_ray.common.hardware import LOGICAL_GPUS
 # GELE's have each encoder and each mode. What is likeliest to hang, graphs and Triton, is last.
 MODELS = (
     "CNN,DRNN,CNN-CNN-S,RNN-CNN-C,Attention-DRNN-A,own module,Embeddings,ZeroShot,SetFit,"
-    "FineTuned,FineTuned:bf16,LoRA,own encoder,"
+    "TunedEmbeddings,FineTuned,FineTuned:bf16,LoRA,own encoder,"
     "DBERT,DBERT-BiLSTM,DBERT-ft,DBERT-ft:recomputed,ELMo,ELMo-ft,"
     "CNN:graphs,RNN-CNN-A:graphs:bf16,DRNN:graphs,Attention-DRNN-A:graphs"
 )

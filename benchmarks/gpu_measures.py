@@ -177,7 +177,8 @@ def disagreement(case, model, hardware):
             found.append(learner.probabilities(features))
         return found
 
-    expected = numbers(*replace(case, options=()).started(model, texts, CALLERS_CPU))
+    plain = replace(CALLERS_CPU, bf16=False)
+    expected = numbers(*replace(case, options=()).started(model, texts, plain))
     pairs = zip(numbers(*case.started(model, texts, hardware)), expected, strict=True)
     return float(np.max([np.abs(own - cpus).max() / np.abs(cpus).max() for own, cpus in pairs]))
 

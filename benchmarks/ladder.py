@@ -18,8 +18,8 @@ from gele_ray.data import labelled_texts
 from gele_ray.features.languages import Languages
 from gele_ray.models import Blend
 
-QUICK = ["LSVM", "MNB", "NGRAM", "MiniLM", "E5"]
-SLOWER = ["MPNet", "E5-base", "E5:top", "E5:lora", "CNN", "RNN-CNN-S", "DBERT"]
+QUICK = ["LSVM", "MNB", "NGRAM", "MiniLM", "MiniLM:layers", "E5", "E5:layers"]
+SLOWER = ["E5:top", "E5-base", "E5-base:layers", "MPNet", "E5:lora", "CNN", "RNN-CNN-S", "DBERT"]
 
 
 def main():

@@ -36,7 +36,7 @@ def register(add_parser: AddParser) -> None:
         action="store_true",
         help="let --refit or --max-error run a row's own source",
     )
-    add("--onnx", action="store_true", help="for onnxruntime; Embeddings and FineTuned rows only")
+    add("--onnx", action="store_true", help="for onnxruntime; only a model on one encoder")
     add("--data", metavar="DIR", help="where ELMo's weights lie, if the cache has lost them")
 
     about = "copy each study's runs, settings, curves and report to MLflow; only what is new"

@@ -190,8 +190,9 @@ def _check_flags(refits: bool, onnx: bool, abstains: bool) -> None:
 def _check_converts(name: str, model: Model | None, trust_code: bool) -> None:
     if not isinstance(model, HasOnnxGraph) or model.preprocess_code:
         raise InputError(
-            "--onnx is for Embeddings and FineTuned rows and modules over a tokenizer, without "
-            f"preprocessing, and {name} is not one. Leave out --onnx, or choose another --model."
+            "--onnx is for Embeddings, TunedEmbeddings and FineTuned rows and modules over a "
+            f"tokenizer, without preprocessing, and {name} is not one. Leave out --onnx, or choose "
+            "another --model."
         )
     if "code" in model.codes() and not trust_code:  # a module's; a loss is not run
         raise InputError(

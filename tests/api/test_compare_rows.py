@@ -34,6 +34,12 @@ def test_quick_keeps_the_cheap_rows():
         models(["E5:lora"], quick=True)
 
 
+def test_the_encoder_for_the_language_of_most_texts_comes_first():
+    for english, first in ((700, "MiniLM"), (300, "MiniLM-multilingual")):
+        languages = Languages({"train": Counter(en=english, de=1000 - english)})
+        assert list(offered_rows(None, [500, 500], languages))[3] == first
+
+
 def test_a_hub_name_or_folder_is_a_row_named_as_it_was_typed(tiny_bert):
     assert models(["a/b", "a/b:ft", "a/b:lora", f"{tiny_bert}:zero-shot", "roberta-base"]) == {
         "a/b": Embeddings("a/b"),

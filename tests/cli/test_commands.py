@@ -170,11 +170,10 @@ def test_compare_writes_the_study_that_it_runs_and_never_overwrites_an_edit(tmp_
     (written,) = tmp_path.glob("*.py")
     study = load_study(written)
     assert study.datasets == studies[1].datasets and study.seeds == studies[1].seeds == 7
-    tuned = [
-        f"{encoder}:{how}" for how in ("setfit", "lora", "top") for encoder in ("MiniLM", "E5")
-    ]
-    quick = ["LSVM", "MNB", "NGRAM", "MiniLM", "E5", "E5-base", "MPNet"]
-    assert list(study.models) == [*quick, *tuned, "CNN", "DBERT", "RNN-CNN-S", "Blend"]
+    assert " ".join(study.models) == (
+        "LSVM MNB NGRAM MiniLM MiniLM:layers E5 E5:layers MiniLM:top E5:top E5-base E5-base:layers "
+        "MPNet MiniLM:setfit E5:setfit MiniLM:lora E5:lora CNN DBERT RNN-CNN-S Blend"
+    )
     assert (
         list(study.datasets[0].sources) == ["train", "chats", "a b"] and study.metric == "macro_f1"
     )

@@ -11,7 +11,7 @@ from scipy.special import softmax
 from gele_ray import Search, Study, load_model, read_results
 from gele_ray.cli.main import main
 from gele_ray.data import labelled_texts
-from gele_ray.models import Embeddings, FineTuned, LinearSvm, Predictions
+from gele_ray.models import Embeddings, FineTuned, LinearSvm, Predictions, TunedEmbeddings
 from gele_ray.task.calibration import calibration_error, fit_temperature
 from tests.support import Scripted, numbered, python, sweep_here
 from tests.sweep import test_multi_label
@@ -65,7 +65,9 @@ def test_calibrating_lowers_the_error_and_changes_no_prediction(tmp_path, capsys
     assert "1 row with no text (line 3)" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("kind", ["embeddings", "LoRA on a decoder", "multi-label"])
+@pytest.mark.parametrize(
+    "kind", ["embeddings", "kernel", "top layers", "LoRA on a decoder", "multi-label"]
+)
 def test_the_cards_snippet_gives_the_stored_predictions(
     tmp_path, tiny_bert, tiny_gpt2, kind, monkeypatch
 ):
@@ -76,6 +78,8 @@ def test_the_cards_snippet_gives_the_stored_predictions(
     )
     model = {
         "embeddings": Embeddings(tiny_bert, prefix="the film ", max_length=9),
+        "kernel": Embeddings(tiny_bert, layers=2, pooling="both", head="kernel"),
+        "top layers": TunedEmbeddings(tiny_bert, lr=0.01, max_epochs=2),
         "LoRA on a decoder": FineTuned(tiny_gpt2, 2, lr=0.02, max_epochs=2),
         "multi-label": FineTuned(tiny_bert, lr=0.01, max_epochs=2),
     }[kind]
