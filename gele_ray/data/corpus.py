@@ -16,6 +16,7 @@ from gele_ray.data.dataset import SCHEMA, UNLABELLED, Dataset, Splits, joined
 from gele_ray.data.notes import Note
 from gele_ray.data.overlap import SeenTexts
 from gele_ray.data.splits import sample
+from gele_ray.task.inputs import Inputs
 from gele_ray.task.labels import LabelType, as_one_text, is_list, label_counts
 from gele_ray.task.tasks import Task, task_of, task_of_column
 
@@ -37,6 +38,11 @@ class Split:
     grouping: str | None = None  # of the rows' groups, if they have any
     multi_label: bool = False  # as it is stored; ask `task`
     marking: str | None = None  # of the rows' `MARKS`, if they have any
+    input_fields: dict[str, Any] | None = None  # as they are stored; ask `inputs`
+
+    @property
+    def inputs(self) -> Inputs:
+        return Inputs.from_json(self.input_fields)
 
     @property
     def task(self) -> Task:

@@ -16,6 +16,7 @@ import pyarrow as pa
 
 from gele_ray.common.errors import InputError
 from gele_ray.common.hardware import DEFAULT_GPU_SHARE, Hardware
+from gele_ray.common.hashing import digest
 from gele_ray.data.corpus import Split
 from gele_ray.features.featurizer import Featurizer
 from gele_ray.features.pretrained import Pinned, Source
@@ -24,6 +25,7 @@ from gele_ray.models.settings import Settings
 from gele_ray.models.source.code import Code
 from gele_ray.models.spaces import Space
 from gele_ray.models.training_set import TrainingSet
+from gele_ray.task.inputs import Inputs, Parts
 from gele_ray.task.tasks import Task
 
 
@@ -65,10 +67,15 @@ class Model(Settings, ABC):
     method: ClassVar[str] = "a model of our own"  # what a paper's methods call it
     predicts_with_pretrained: ClassVar[bool] = False  # as against only starting from them
     feature_settings: ClassVar[tuple[str, ...]] = ()  # all that `featurizer` depends on
+    # Whether `featurizer` takes a pair's two sides, and the columns. If not, it is given the sides
+    # joined, and no columns.
+    reads_pairs: ClassVar[bool] = False
+    reads_columns: ClassVar[bool] = False
     settings_are_users: ClassVar[bool] = False  # so one named `lr` need not be a learning rate
 
     pinned: Pinned | None = field(default=None, repr=False)  # set by `located`; not a setting
     preprocess_code: Code | None = field(default=None, repr=False)  # a `Row`'s `preprocess`
+    input_fields: dict[str, Any] | None = field(default=None, repr=False)  # see `inputs`
     from_design: Design | None = field(default=None, repr=False, compare=False)  # not a setting
 
     def __init_subclass__(cls) -> None:
@@ -97,10 +104,21 @@ class Model(Settings, ABC):
     def flops(self, words: float) -> float:
         """Rough arithmetic of training once on one text of that many words, for the plan."""
 
+    @property
+    def inputs(self) -> Inputs:
+        """The fields of its dataset's inputs, which `for_inputs` tells it."""
+        return Inputs.from_json(self.input_fields)
+
+    def for_inputs(self, inputs: Inputs) -> Self:
+        return self.but(input_fields=stored) if (stored := inputs.to_json()) else self
+
     def text_featurizer(self) -> Featurizer:
-        """The featurizer for raw texts: the family's own, after any preprocessing."""
+        """The featurizer for whole inputs: the family's own, after any preprocessing."""
         code = self.preprocess_code
-        return Preprocessed(self.featurizer(), code.key(), code) if code else self.featurizer()
+        if not (code or self.input_fields):
+            return self.featurizer()
+        reads = self.reads_pairs and self.inputs.is_pair, self.reads_columns
+        return Preprocessed(self.featurizer(), self.inputs, *reads, code and code.key(), code)
 
     def restore_obstacle(self) -> str | None:
         """Says why `restore` cannot work, if it cannot."""
@@ -154,6 +172,7 @@ class Model(Settings, ABC):
             "settings": self.hashed_settings(without=self.unused_settings()),
             **({"pretrained": self.pinned.key} if self.pinned else {}),
             **({"code": self.code_keys()} if self.codes() else {}),
+            **({"inputs": self.input_fields} if self.input_fields else {}),
         }
 
     @property
@@ -243,21 +262,26 @@ class HasOnnxGraph(ABC):
 
 @dataclass(frozen=True)
 class Preprocessed(Featurizer):
-    """Runs a user's function on each text before a model's own featurizer.
+    """Gives a model's own featurizer the fields that it reads, each text after a user's function.
 
-    Its features are cached under the original text, and a key that has the function's hash.
+    Its features are cached under the whole input, and a key that has the function's hash.
     """
 
     inner: Featurizer
-    code_key: str
-    code: Code = field(compare=False)
+    inputs: Inputs
+    keeps_pair: bool
+    keeps_columns: bool
+    code_key: str | None
+    code: Code | None = field(compare=False)
 
     def __post_init__(self) -> None:
         for name in ("shard_rows", "activity", "gpu_share", "load_seconds"):
             object.__setattr__(self, name, getattr(self.inner, name))
 
     def key(self) -> str:
-        return f"{self.inner.key()}-{self.code_key}"
+        stored = self.inputs.to_json()
+        fields = stored and digest(stored, self.keeps_pair, self.keeps_columns)
+        return "-".join(filter(None, [self.inner.key(), fields or None, self.code_key]))
 
     def columns(self) -> frozenset[str]:
         return self.inner.columns()
@@ -266,17 +290,25 @@ class Preprocessed(Featurizer):
         return replace(self, inner=self.inner.joined(other.inner))
 
     def compute(self, texts: list[str], hardware: Hardware) -> pa.Table:
-        function, changed = self.code.load(), []
-        for text in texts:
-            try:
-                changed.append(function(text))
-                if not isinstance(changed[-1], str):
-                    raise TypeError(f"it returned a {type(changed[-1]).__name__}, not a text")
-            except Exception as error:
-                raise InputError(
-                    f"The preprocessing {self.code.title} failed on {text[:60]!r}: {error!r}"
-                ) from error
-        return self.inner.compute(changed, hardware)
+        function, given = self.code and self.code.load(), []
+        for sides, columns in map(self.inputs.parts, texts):
+            sides = [self._changed(side, function) for side in sides] if function else sides
+            sides = sides if self.keeps_pair else [" ".join(filter(None, sides))]
+            parts = Parts(sides, columns if self.keeps_columns else [])
+            is_one_text = len(sides) == 1 and not parts.columns
+            given.append(sides[0] if is_one_text else self.inputs.of_parts(parts))
+        return self.inner.compute(given, hardware)
+
+    def _changed(self, text: str, function: Callable[[str], Any]) -> str:
+        assert self.code
+        try:
+            if not isinstance(changed := function(text), str):
+                raise TypeError(f"it returned a {type(changed).__name__}, not a text")
+        except Exception as error:
+            raise InputError(
+                f"The preprocessing {self.code.title} failed on {text[:60]!r}: {error!r}"
+            ) from error
+        return changed
 
     def load(self, hardware: Hardware) -> object:
         return self.inner.load(hardware)
@@ -285,7 +317,7 @@ class Preprocessed(Featurizer):
         return self.inner.flops(words)
 
     def about(self) -> str:
-        return f"{self.inner.about()} after {self.code.title}".strip()
+        return (self.inner.about() + (f" after {self.code.title}" if self.code else "")).strip()
 
     def stored_bytes(self, words: float) -> float:
         return self.inner.stored_bytes(words)

@@ -21,6 +21,8 @@ def to_json(model: Model) -> dict[str, Any]:
         raise InputError(obstacle)
     values = {item.name: getattr(model, item.name) for item in fields(model)}
     del values["from_design"]
+    if not model.input_fields:
+        del values["input_fields"]
     pinned, codes = values.pop("pinned"), model.codes()
     return {
         "family": model.family,

@@ -248,6 +248,7 @@ def _adaptation(row: Row, corpus: Corpus, title: str) -> Adaptation | None:
 
 def _for_data(model: Model, train: Split, title: str) -> Model:
     try:
+        model = model.for_inputs(train.inputs)
         return model.for_data(train) if isinstance(model, AdaptsToData) else model
     except InputError as error:
         raise InputError(f"There can be no {title}: {error}. Leave that row out.") from None

@@ -8,14 +8,16 @@ import json
 import math
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any, Self
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from itertools import zip_longest
+from typing import Any, Literal, NamedTuple, Self
 
 from gele_ray.common.errors import InputError
 from gele_ray.common.units import place_name
 
 MAX_TEXT_CHARACTERS = 1_000_000
+PAIR_MARK, COLUMN_MARK = "\N{DOUBLE VERTICAL LINE}", "\N{BROKEN BAR}"
 MAX_DEPTH = 12  # of the lists and objects in a cell
 _HALF_CHARACTER = re.compile(r"[\ud800-\udfff]")  # JSON can spell these, but UTF-8 cannot
 
@@ -41,14 +43,60 @@ class TextField:
 
 
 @dataclass(frozen=True)
-class Inputs:
-    """The fields that each input of a dataset or a model has, in order."""
+class ColumnField:
+    """A number, a category or a date, which models may read beside the text.
 
-    fields: tuple[TextField, ...]
+    Its value has one spelling: `as_text` of a float, an ISO date, and "" for an empty cell.
+    """
+
+    name: str
+    kind: Literal["number", "category", "date"]
+
+    def value(self, cell: Any) -> str:
+        return as_text(cell)
+
+
+class Parts(NamedTuple):
+    """An input, taken apart again."""
+
+    texts: list[str]  # one, or the two of a pair
+    columns: list[str]  # the value of each
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The fields that each input of a dataset or a model has, in order: texts, then columns.
+
+    An input is hashed, cached, stored and shown as one string, such as
+    `A dog runs. ‖ An animal moves. ¦ amount: 512.5 ¦ country: DE`. The `texts` are the two of a
+    pair, or else are joined into one.
+    """
+
+    texts: tuple[TextField, ...]
+    is_pair: bool = False
+    columns: tuple[ColumnField, ...] = ()
 
     @classmethod
     def of_texts(cls, names: Iterable[str]) -> Self:
         return cls(tuple(map(TextField, names)))
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any] | None) -> Self:
+        if stored is None:
+            return cls.of_texts(["text"])
+        columns = tuple(ColumnField(**column) for column in stored["columns"])
+        return cls(tuple(map(TextField, stored["texts"])), stored["is_pair"], columns)
+
+    def to_json(self) -> dict[str, Any] | None:
+        """None for one text, about which nothing need be stored."""
+        if not (self.is_pair or self.columns):
+            return None
+        texts, columns = [text.name for text in self.texts], list(map(asdict, self.columns))
+        return {"texts": texts, "is_pair": self.is_pair, "columns": columns}
+
+    @property
+    def fields(self) -> tuple[TextField | ColumnField, ...]:
+        return (*self.texts, *self.columns)
 
     @property
     def names(self) -> list[str]:
@@ -59,9 +107,32 @@ class Inputs:
         return [field.value(cell) for field, cell in zip(self.fields, cells, strict=True)]
 
     def joined(self, values: Sequence[str]) -> str:
-        """Returns the fields' words as one text. Run ids hash it, so this must never change."""
+        """Returns the fields as one string. Run ids hash it, so this must never change."""
         assert len(values) == len(self.fields)
-        return " ".join(filter(None, values))
+        if not (self.is_pair or self.columns):
+            return " ".join(filter(None, values))
+        texts, columns = values[: len(self.texts)], values[len(self.texts) :]
+        texts = texts if self.is_pair else [" ".join(filter(None, texts))]
+        return self.of_parts(Parts(list(texts), list(columns))) if any(values) else ""
+
+    def of_parts(self, parts: Parts) -> str:
+        """The inverse of `parts`. With no columns among them, it gives the texts alone."""
+        named = [f"{f.name}: {v}" for f, v in zip(self.columns, parts.columns, strict=False)]
+        texts = f" {PAIR_MARK} ".join(map(_unmarked, parts.texts))
+        return f" {COLUMN_MARK} ".join([texts, *map(_unmarked, named)]).strip()
+
+    def parts(self, text: str) -> Parts:
+        """Takes apart what `joined` gave. An empty string is an input of empty fields."""
+        if not (self.is_pair or self.columns):
+            return Parts([text], [])
+        words, *named = text.split(COLUMN_MARK)
+        first, _, second = words.partition(PAIR_MARK)
+        columns = [
+            cell.strip()[len(_unmarked(f"{field.name}:").lstrip()) :].strip()
+            for field, cell in zip_longest(self.columns, named, fillvalue="")
+            if isinstance(field, ColumnField)
+        ]
+        return Parts([first.strip(), second.strip()] if self.is_pair else [first.strip()], columns)
 
     def text(self, values: Sequence[str], source: str, place: int | str) -> str:
         """Returns the text as a model gets it. `source` and `place` are for the error."""
@@ -71,6 +142,10 @@ class Inputs:
                 "characters, the limit. Cut it or leave it out."
             )
         return text if text.isascii() else _HALF_CHARACTER.sub("\N{REPLACEMENT CHARACTER}", text)
+
+
+def _unmarked(value: str) -> str:
+    return value.replace(PAIR_MARK, "||").replace(COLUMN_MARK, "|")
 
 
 ONE_TEXT = Inputs.of_texts(["text"])
