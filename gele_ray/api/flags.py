@@ -12,12 +12,15 @@ from typing import Any, Literal
 
 from gele_ray.common import paths
 from gele_ray.common.errors import InputError, require_count
-from gele_ray.common.flags import Flags, flag, switch
+from gele_ray.common.flags import Flags, flag, names, switch
 from gele_ray.common.time_limit import TimeLimit
 
 DEFAULT_TIME = "10m"  # unless the rows are named
 # Those that apply to a file without labels.
-TEXT_FLAGS = ("text", "format", "encoding", "separator", "quote", "header", "sheet")
+TEXT_FLAGS = (
+    *("text", "pair", "columns", "decimal", "date_order"),
+    *("format", "encoding", "separator", "quote", "header", "sheet"),
+)
 
 Column = str | int
 
@@ -41,6 +44,17 @@ class DataFlags(Flags):
         action="append",
         heading="reading (all worked out from the file unless given)",
     )
+    pair: list[Column] | None = flag(
+        "A,B", "two texts whose relation decides the label", action="extend", type=names
+    )
+    columns: list[Column] | None = flag(
+        "A,B,...",
+        "numbers, categories and dates to read beside the text, never read unasked; "
+        "A:category sets a type",
+        action="extend",
+        type=names,
+    )
+    decimal: str | None = flag("MARK", "point or comma, where numbers such as 1.234 leave it open")
     label: Column | list[Column] | None = flag(
         "COL", "or A,B,C for a 0/1 column per label, or an export's question"
     )

@@ -12,7 +12,15 @@ from gele_ray.common import cache
 from gele_ray.common.errors import InputError
 from gele_ray.common.hashing import digest, digest_numbers, text_keys
 from gele_ray.data import inspection
-from gele_ray.data.dataset import SCHEMA, UNLABELLED, Dataset, Splits, joined
+from gele_ray.data.dataset import (
+    SCHEMA,
+    UNLABELLED,
+    Dataset,
+    Splits,
+    inputs_of,
+    joined,
+    with_inputs,
+)
 from gele_ray.data.notes import Note
 from gele_ray.data.overlap import SeenTexts
 from gele_ray.data.splits import sample
@@ -20,7 +28,7 @@ from gele_ray.task.inputs import Inputs
 from gele_ray.task.labels import LabelType, as_one_text, is_list, label_counts
 from gele_ray.task.tasks import Task, task_of, task_of_column
 
-REVISION = 10  # of the cached files; raise it when reading or splitting changes
+REVISION = 11  # of the cached files; raise it when reading or splitting changes
 TOKENS_PER_WORD = 1.15
 MOST_UNLABELLED = 20_000
 MARKS = ("near_key", "copied", "date")  # what the report needs to know of a row, and no run does
@@ -72,7 +80,7 @@ class Split:
         columns = {"example": rows["example"], "text": texts["text"], "label": rows["label"]}
         if self.groups_file:
             columns["group"] = cache.read_table(self.groups_file)["group"]
-        return pa.table(columns)
+        return with_inputs(pa.table(columns), self.inputs)
 
     def keyed(self) -> pa.Table:
         """Its `examples`, with each text's `key`."""
@@ -162,7 +170,7 @@ def load_corpus(
         _check_classes(whole, dataset.name, max_train)
         used.append({name: sample(r, limits.get(name, max_test)) for name, r in whole.items()})
         saved.append({name: save_split(rows, len(whole[name])) for name, rows in used[-1].items()})
-    notes += inspection.warnings(used[0])
+    notes += inspection.warnings(used[0]) + inspection.shared_sides(used)
     corpus = Corpus(
         saved[0],
         notes,
@@ -204,7 +212,8 @@ def _without_labels(parts: list[pa.Table], limit: int | None) -> pa.Table:
     first = np.unique(rows["key"].to_numpy(), return_index=True)[1]
     rows = rows.take(first[: min(limit or MOST_UNLABELLED, MOST_UNLABELLED)])
     labels = pa.repeat(UNLABELLED, len(rows))
-    return pa.table([rows["text"], labels, np.arange(len(rows)), rows["key"]], schema=SCHEMA)
+    texts = pa.table([rows["text"], labels, np.arange(len(rows)), rows["key"]], schema=SCHEMA)
+    return with_inputs(texts, inputs_of(rows))
 
 
 def _check_classes(splits: Splits, name: str, max_train: int | None) -> None:
@@ -235,6 +244,7 @@ def save_split(rows: pa.Table, source_rows: int | None = None) -> Split:
         marking=digest(list(marks), digest_numbers(*map(_as_numbers, marks.values())))
         if marks
         else None,
+        input_fields=inputs_of(rows).to_json(with_habits=True),
     )
     if split.groups_file:
         cache.write_table(split.groups_file, pa.table({"group": rows["group_name"]}))

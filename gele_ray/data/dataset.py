@@ -1,5 +1,6 @@
 """A dataset as a study names it, and the table of labelled rows that reading it gives."""
 
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -26,6 +27,7 @@ SCHEMA = pa.schema(
         ("key", pa.uint64()),  # the text's hash
     ]
 )
+_INPUTS = b"gele_ray.inputs"
 
 Splits = dict[str, pa.Table]  # tables of `SCHEMA`, and perhaps more columns, by name
 
@@ -112,6 +114,16 @@ def joined(tables: Iterable[pa.Table], columns: list[str] = SCHEMA.names) -> pa.
     return pa.concat_tables(rows.select(columns) for rows in tables)
 
 
+def with_inputs(rows: pa.Table, inputs: Inputs) -> pa.Table:
+    """Notes in a table which fields its texts have. Filtering and joining keep the note."""
+    stored = inputs.to_json(with_habits=True)
+    return rows.replace_schema_metadata({_INPUTS: json.dumps(stored)} if stored else None)
+
+
+def inputs_of(rows: pa.Table) -> Inputs:
+    return Inputs.from_json(json.loads((rows.schema.metadata or {}).get(_INPUTS, "null")))
+
+
 def collect(
     records: Iterable[Record], source: str, notes: list[Note], inputs: Inputs = ONE_TEXT
 ) -> pa.Table:
@@ -140,4 +152,4 @@ def collect(
     ]
     if not parts:
         raise InputError(f"{source} holds no row with both a text and a label.")
-    return pa.concat_tables(parts)
+    return with_inputs(pa.concat_tables(parts), inputs)

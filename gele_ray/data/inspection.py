@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from gele_ray.common.errors import InputError
 from gele_ray.common.units import some
+from gele_ray.data.dataset import inputs_of
 from gele_ray.data.notes import Note
 from gele_ray.data.spellings import look_alikes
 from gele_ray.task.labels import as_one_text, label_counts
@@ -25,6 +26,7 @@ def lengths(rows: pa.Table) -> NDArray[np.int32]:
     """Counts each text's words and punctuation marks. A large split is sampled, and a very long
     text is judged by its start."""
     some = rows["text"].filter(np.arange(len(rows)) % (1 + len(rows) // LENGTH_SAMPLE) == 0)
+    some = inputs_of(rows).words(some)
     starts = pc.utf8_slice_codeunits(some, 0, COUNTED_CHARACTERS)
     whole, counted = (pc.binary_length(texts).to_numpy().clip(1) for texts in (some, starts))
     return np.asarray(word_counts(starts) * (whole / counted), dtype=np.int32)
@@ -58,6 +60,26 @@ def shared_rows(splits: Mapping[str, pa.Table]) -> dict[tuple[str, str], int]:
     """Counts, for each pair of splits, the rows of the second whose text is in the first."""
     keys = {name: rows["key"].to_numpy() for name, rows in splits.items()}
     return {(a, b): int(np.isin(keys[b], keys[a]).sum()) for a, b in combinations(keys, 2)}
+
+
+def shared_sides(folds: Sequence[Mapping[str, pa.Table]]) -> list[Note]:
+    """Says how many pairs of each test split have a side that models train on."""
+    if not (inputs := inputs_of(folds[0]["train"])).is_pair:
+        return []
+    known: dict[str, list[bool]] = {}
+    for splits in folds:
+        sides = {
+            name: [inputs.parts(text).texts for text in rows["text"].to_pylist()]
+            for name, rows in splits.items()
+            if name in ("train", "test") or (name != "validation" and name not in known)
+        }
+        trained = {side for pair in sides.pop("train") for side in pair if side}
+        for name, pairs in sides.items():
+            known.setdefault(name, []).extend(not trained.isdisjoint(pair) for pair in pairs)
+    return [
+        Note.of("shared_sides", split=name, pairs=sum(marks), rows=len(marks))
+        for name, marks in known.items()
+    ]
 
 
 def unseen_labels(splits: Mapping[str, pa.Table]) -> dict[str, list[str]]:

@@ -27,6 +27,7 @@ OWN_SPLITS = ("train", "validation", "test")
 
 Column = str | int
 _ROLES = ("train", "validation", "test", "cross")
+_LATER_OPTIONS = ("pair", "columns", "decimal")  # unless set, they change no stored signature
 
 
 @dataclass(frozen=True)
@@ -42,14 +43,17 @@ class LabelledTexts(Dataset):
         if not all(isinstance(source, Path) for source in self.sources.values()):
             return DatasetInfo(self.name, foldable=foldable)
         files = {split: paths.original(str(path)) for split, path in self.sources.items()}
-        reading = asdict(self.reading) | {"text": list(self.reading.text)}
+        reading = {
+            k: list(v) if isinstance(v, tuple) else v for k, v in asdict(self.reading).items()
+        }
         return DatasetInfo(self.name, foldable=foldable, files=files, reading=reading)
 
     def signature(self, folder: Path | None) -> object:
         contents = [[split, _content(source)] for split, source in self.sources.items()]
         if self.unlabelled is not None:
             contents.append([UNLABELLED, _content(self.unlabelled)])
-        return ["labelled", contents, asdict(self.reading), list(map(str, self.notes))]
+        reading = {k: v for k, v in asdict(self.reading).items() if v or k not in _LATER_OPTIONS}
+        return ["labelled", contents, reading, list(map(str, self.notes))]
 
     def read(self, folder: Path | None, notes: list[Note]) -> Splits:
         return with_held_out(self.read_given(folder, notes).sets, notes)
@@ -58,7 +62,7 @@ class LabelledTexts(Dataset):
         sources = self.read_sources()
         notes += [note for source in sources.values() for note in (source.described, *source.notes)]
         sets, train = {split: source.rows for split, source in sources.items()}, sources["train"]
-        return Given(sets, train.inputs.names, train.shortcuts, label_type_of(sources))
+        return Given(sets, train.inputs.text_names, train.shortcuts, label_type_of(sources))
 
     def split(self, given: Given, folds: int | None, notes: list[Note]) -> list[Splits]:
         if not folds:
@@ -83,7 +87,9 @@ class LabelledTexts(Dataset):
 
     def read_sources(self) -> dict[str, Source]:
         train = read_source(self.sources["train"], self.reading)
-        train.notes.extend(self.notes)
+        if columns := train.column_facts():
+            train.notes.insert(0, Note.of("read_columns", columns=columns))
+        train.notes.extend([*self.notes, *train.flags_to_try])
         if train.date_columns and not self.reading.date and "test" not in self.sources:
             train.notes.append(Note.of("date_column", column=train.date_columns[0]))
         sources = {
@@ -154,6 +160,8 @@ def labelled_texts(
     cross: Any = None,
     unlabelled: Any = None,
     text: Column | Sequence[Column] | None = None,
+    pair: Column | Sequence[Column] | None = None,
+    columns: Column | Sequence[Column] | None = None,
     label: Column | Sequence[Column] | None = None,
     group: Column | None = None,
     date: Column | None = None,
@@ -166,10 +174,13 @@ def labelled_texts(
     groups of those that are. `cross` is a test set from another domain, or a dict of several by
     name. Adapted rows see the `unlabelled` texts, or else those of `cross`.
 
-    A column is a name or a number from 1; several `text` columns are joined. Several `label`
-    columns hold a 0 or 1 for each label. Rows with the same `group` stay in one split. With a
-    `date` column, the latest rows are held out. `reading` overrides what is detected: `format`,
-    `encoding`, `separator`, `quote`, `header`, `sheet`, `label_separator`, `date_order`. With
+    A column is a name or a number from 1. Several `text` columns are joined, and the two of a
+    `pair` are kept apart. `columns` are numbers, categories and dates beside the text; one such as
+    "floor:category" is given its type. Several `label` columns hold a 0 or 1 for each label. Rows
+    with the same `group` stay in one split. With a `date` column, the latest rows are held out.
+
+    `reading` overrides what is detected: `format`, `encoding`, `separator`, `quote`, `header`,
+    `sheet`, `label_separator`, `date_order`, `decimal`. With
     `exact_labels=True`, `Positive` and `positive` are two classes.
     """
     overrides = [item.name for item in fields(Reading) if item.name != "classes"]
@@ -186,7 +197,9 @@ def labelled_texts(
         for split, source in given.items()
         if source is not None or split == "train"
     }
-    columns = [] if text is None else [text] if isinstance(text, str | int) else list(text)
+    if text and pair:
+        raise InputError("--pair names the two texts. Leave out --text.")
+    reading |= {"text": _names(text), "pair": _names(pair), "columns": _names(columns)}
     if isinstance(label, Sequence) and not isinstance(label, str):
         label = ",".join(map(str, label))
     label, group, date = (None if c is None else str(c) for c in (label, group, date))
@@ -196,10 +209,15 @@ def labelled_texts(
     return LabelledTexts(
         name or (stem(first) if isinstance(first, Path) else "texts"),
         sources,
-        Reading(text=tuple(map(str, columns)), label=label, group=group, date=date, **reading),
+        Reading(label=label, group=group, date=date, **reading),
         tuple(notes),
         None if unlabelled is None else _path_or_table(unlabelled),
     )
+
+
+def _names(given: Column | Sequence[Column] | None) -> tuple[str, ...]:
+    several = () if given is None else [given] if isinstance(given, str | int) else given
+    return tuple(map(str, several))
 
 
 def _is_column(value: Any) -> bool:

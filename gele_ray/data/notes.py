@@ -34,6 +34,9 @@ WORDING = {
     # How a file was read
     "read": _READ + "label {label!r}.",
     "read_multi_label": _READ + "labels {label!r}: multi-label, {form}.",
+    "read_pair": "{file}: {format}; the pair is {columns:pair}, and the label {label!r}"
+    "{form:if:, which is multi-label, {form}}.",
+    "read_columns": "Beside the text: {columns:types}. --columns NAME:TYPE sets another type.",
     "read_unlabelled": "{file}: {format}; the unlabelled text is {columns:fields}.",
     "encoding_guessed": "{file}" + _GUESSED,
     "encodings_guessed": "{folder} ({files:file(s)})" + _GUESSED,
@@ -62,6 +65,11 @@ WORDING = {
     "latest rows, give --date {column:argument}.",
     "telling_value": _TELLS + "have one value" + _ARE_LABEL,
     "telling_blank": _TELLS + "are empty" + _ARE_LABEL,
+    "like_a_pair": "The columns {columns:pair} look like a pair. If the label is about how they "
+    "relate, give --pair {columns:arguments}, which keeps them apart.",
+    "unread_columns": "Columns that no model reads predict the label: {columns:some}. To read "
+    "them, give --columns {all:arguments}. Leave out any that is not known before the label "
+    "is, as it may be the answer in disguise.",
     # How the rows were split
     "overlap_removed": "Took {taken:,} of {rows:row(s)} out of {split}, so that the scores are "
     "about unseen data: {causes:overlap}.",
@@ -96,10 +104,13 @@ WORDING = {
     "shared_texts": "{split} shares the text of {rows:row(s)} with {other}.",
     "shared_with_train": "{split} shares the text of {rows:row(s)} with train, which flatters its "
     "scores. The published split is kept.",
+    "shared_sides": "Pairs in {split} with a side that models train on: {pairs:,} of {rows:,}."
+    "{pairs:if: If new pairs will share none, --group keeps a column's texts in one split.}",
     "unseen_labels": "Labels in {split} but not in train always count as errors: {labels:some}.",
     "lone_labels": "Labels with one row in train, as a typo or a total has: {labels:some}.",
     "alike_labels": "These labels look alike, but count as different classes: {labels:some}.",
 }
+NAMING_A_FLAG = ("like_a_pair", "unread_columns")  # the findings repeat these
 
 
 @dataclass(frozen=True)
@@ -149,15 +160,27 @@ def _periods(periods: Iterable[Sequence[str]]) -> str:
     return listed(f"{split} from {first} to {last}" for split, first, last in periods)
 
 
+def _types(columns: Iterable[Mapping[str, Any]]) -> str:
+    def facts(column: Mapping[str, Any]) -> Iterable[str]:
+        yield column["kind"]
+        yield from [plural(column["values"], "value")] * (column["kind"] == "category")
+        yield from [f"{column['empty']:,} empty"] * bool(column["empty"])
+
+    return listed(f"{column['name']!r} ({', '.join(facts(column))})" for column in columns)
+
+
 _SPELLINGS: dict[str, Callable[[Any], str]] = {
     "argument": shlex.quote,
+    "arguments": lambda names: shlex.quote(",".join(names)),
     "fields": lambda names: " + ".join(map(repr, names)),
     "files": lambda names: listed(names, most=5),
     "overlap": overlap_in_words,
+    "pair": lambda names: listed(map(repr, names)),
     "periods": _periods,
     "places": place_names,
     "respellings": respelling_note,
     "some": some,
+    "types": _types,
 }
 
 

@@ -25,7 +25,8 @@ def overview(dataset: LabelledTexts, max_length: int) -> dict[str, Any]:
         splits[second].setdefault("rows_also_in", {})[first] = count
     for name, labels in inspection.unseen_labels(rows).items():
         splits[name]["labels_not_in_train"] = labels
-    warnings = [str(note) for source in sources.values() for note in source.notes]
+    notes = (note for source in sources.values() for note in source.notes)
+    warnings = [str(note) for note in notes if note.kind != "read_columns"]
     percentiles = inspection.percentiles(inspection.lengths(rows["train"]))
     warnings += filter(None, [inspection.cut_note(percentiles, "max_length", max_length)])
     sizes, of_splits = _as_split(rows)
@@ -42,7 +43,7 @@ def _as_split(rows: Splits) -> tuple[dict[str, int], list[str]]:
     except InputError as error:  # the file may be one that is only looked at
         notes += inspection.warnings({"train": rows["train"]})
         return {}, [*map(str, notes), f"A study could not use it as it is. {error}"]
-    notes += inspection.warnings(splits)
+    notes += inspection.warnings(splits) + inspection.shared_sides([splits])
     labels = {name: label_counts(split["label"]) for name, split in splits.items()}
     sizes = {name: len(split) for name, split in splits.items()}
     return sizes, [*map(str, notes), *support_warnings(labels)]
@@ -56,7 +57,9 @@ def _facts(source: Source, max_length: int) -> dict[str, Any]:
     return {
         "file": source.name,
         "format": source.format,
-        "text_columns": source.inputs.names,
+        "text_columns": source.inputs.text_names,
+        "pair": source.inputs.is_pair,
+        "columns": source.column_facts(),
         "label_column": source.label_column,
         **source.task.stored,
         "label_form": source.label_form or None,
@@ -84,9 +87,14 @@ def overview_text(found: dict[str, Any]) -> str:
     for name, facts in {"train": found, **found["splits"]}.items():
         lengths = ", ".join(f"{title} {value:,}" for title, value in facts["length"].items())
         kind = f"labels (multi-label, {form})" if (form := facts["label_form"]) else "classes"
+        role, joiner = ("pair", " and ") if facts["pair"] else ("text", " + ")
+        column = (
+            "  column      {name}: {kind}, with {values:,} different values and {empty:,} empty"
+        )
         lines += [
             f"{facts['file']} ({name}): {facts['format']}",
-            f"  text        {' + '.join(facts['text_columns'])}, such as {facts['first_text']!r}",
+            f"  {role:12}{joiner.join(facts['text_columns'])}, such as {facts['first_text']!r}",
+            *map(column.format_map, facts["columns"]),
             f"  rows        {facts['rows']:,}, and {facts['left_out']:,} without a text or a label",
             f"  duplicates  {facts['duplicates']:,}",
             *([f"  groups      {facts['groups']:,}"] if facts["groups"] else []),

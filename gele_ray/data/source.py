@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +12,12 @@ import pyarrow as pa
 from gele_ray.common.errors import InputError
 from gele_ray.common.hashing import text_keys
 from gele_ray.common.units import place_name
-from gele_ray.data.dataset import MAX_CLASSES, UNLABELLED, Record, collect
+from gele_ray.data.dataset import MAX_CLASSES, UNLABELLED, Record, collect, inputs_of, with_inputs
 from gele_ray.data.notes import Note
 from gele_ray.data.readers.columns import Columns, choose_columns
 from gele_ray.data.readers.dates import holds_dates, read_dates
 from gele_ray.data.readers.detect import open_sheet
+from gele_ray.data.readers.fields import with_types
 from gele_ray.data.readers.label_forms import (
     LabelForm,
     SeveralLabelsError,
@@ -25,13 +27,14 @@ from gele_ray.data.readers.label_forms import (
 )
 from gele_ray.data.readers.sheet import Reading, Sheet
 from gele_ray.data.readers.text_columns import open_texts
+from gele_ray.data.unread import flags_to_try
 from gele_ray.stats.shortcuts import LEAST_SHARE_OF_ROWS, gives_label_away
 from gele_ray.task.inputs import Inputs, as_text, is_blank
 from gele_ray.task.labels import label_counts
 from gele_ray.task.tasks import Task, task_of_column
 
 MAX_ROWS_TIMES_LABELS = 2_000_000_000  # multi-label targets take a byte for each
-SAMPLE_ROWS, MOST_COLUMNS, LONGEST_VALUE = 10_000, 100, 80
+SAMPLE_ROWS, MOST_COLUMNS, LONGEST_VALUE, LONGEST_TEXT = 10_000, 100, 80, 500
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,7 @@ class Source:
     notes: list[Note]
     shortcuts: list[Note]
     date_columns: list[str]  # that could be given as --date
+    flags_to_try: list[Note]  # of a train file
 
     @property
     def task(self) -> Task:
@@ -57,8 +61,18 @@ class Source:
     @property
     def described(self) -> Note:
         kind = "read_multi_label" if self.label_form else "read"
-        read = {"file": self.name, "format": self.format, "columns": self.inputs.names}
+        kind = "read_pair" if self.inputs.is_pair else kind
+        read = {"file": self.name, "format": self.format, "columns": self.inputs.text_names}
         return Note.of(kind, **read, label=self.label_column, form=self.label_form)
+
+    def column_facts(self) -> list[dict[str, Any]]:
+        """Each column's `name` and `kind`, and how many `values` and `empty` cells it has."""
+        texts = self.rows["text"].to_pylist() if self.inputs.columns else []
+        values = zip(*(self.inputs.parts(text).columns for text in texts), strict=True)
+        return [
+            {"name": f.name, "kind": f.kind, "values": len({*own} - {""}), "empty": own.count("")}
+            for f, own in zip(self.inputs.columns, values, strict=True)
+        ]
 
 
 def read_source(given: Path | pa.Table, reading: Reading, train: Source | None = None) -> Source:
@@ -71,12 +85,16 @@ def read_source(given: Path | pa.Table, reading: Reading, train: Source | None =
             reading = replace(reading, group=None)
         if reading.date and train and not sheet.has_column(reading.date):
             reading = replace(reading, date=None)
-        columns = choose_columns(sheet, reading)
+        known = train.inputs if train else None
+        columns = with_types(sheet, choose_columns(sheet, reading), reading, known)
         assert columns.label is not None
+        read = partial(_read, sheet, columns, reading, is_train=not train)
         try:
-            source = _read(sheet, columns, label_form(sheet, columns, reading, task), reading)
+            source = read(label_form(sheet, columns, reading, task))
         except SeveralLabelsError:
-            source = _read(sheet, columns, form_of_lists(sheet, columns.label), reading)
+            source = read(form_of_lists(sheet, columns.label))
+    if isinstance(given, pa.Table) and not (own := inputs_of(given)).is_one_text:  # a study's rows
+        source = replace(source, inputs=own, rows=with_inputs(source.rows, own))
     if train and source.task != train.task:
         raise InputError(
             f"{source.name} has texts with several labels, and {train.name} has none. To read both "
@@ -85,7 +103,9 @@ def read_source(given: Path | pa.Table, reading: Reading, train: Source | None =
     return source
 
 
-def _read(sheet: Sheet, columns: Columns, form: LabelForm, reading: Reading) -> Source:
+def _read(
+    sheet: Sheet, columns: Columns, reading: Reading, form: LabelForm, is_train: bool
+) -> Source:
     assert columns.label is not None
     title = ",".join(sheet.columns[place] for place in columns.indicators or [columns.label])
     first_seen: dict[str, int | str] = {}
@@ -173,6 +193,7 @@ def _read(sheet: Sheet, columns: Columns, form: LabelForm, reading: Reading) -> 
         notes=notes,
         shortcuts=others.shortcuts(),
         date_columns=others.with_dates(),
+        flags_to_try=others.flags_to_try() if is_train else [],
     )
 
 
@@ -193,7 +214,7 @@ def _with_groups(rows: pa.Table, groups: list[tuple[str, str]], places: list[str
 
 
 class _OtherColumns:
-    """What the columns that a study does not read have to tell: dates, and shortcuts to the label.
+    """What the columns beside the text have to tell: dates, shortcuts to the label, and flags.
     It keeps an even sample of a file's rows as they are read."""
 
     def __init__(self, sheet: Sheet, columns: Columns) -> None:
@@ -202,12 +223,14 @@ class _OtherColumns:
         # What stands beside a list of examples describes their class, and tells nothing more.
         self.places = [] if sheet.of_examples else self.places[:MOST_COLUMNS]
         self.titles = [sheet.columns[place] for place in self.places]
-        self.sample: list[tuple[list[str], list[str]]] = []  # a row's values, and its labels
+        self.sheet, self.columns = sheet, columns
+        self.kept = self.places + columns.text if self.places or len(columns.text) == 2 else []
+        self.sample: list[tuple[list[str], list[str]]] = []  # a row's `kept`, and its labels
         self.rows, self.stride = 0, 1
 
     def add(self, values: Sequence[Any], labels: list[str]) -> None:
-        if self.places and self.rows % self.stride == 0:
-            spelt = [as_text(values[place])[:LONGEST_VALUE] for place in self.places]
+        if self.kept and self.rows % self.stride == 0:
+            spelt = [as_text(values[place])[:LONGEST_TEXT] for place in self.kept]
             self.sample.append((spelt, labels))
             if len(self.sample) == 2 * SAMPLE_ROWS:  # an odd stride keeps both of two alternating
                 self.sample, self.stride = self.sample[::3], 3 * self.stride
@@ -217,8 +240,17 @@ class _OtherColumns:
         return [
             title
             for number, title in enumerate(self.titles)
-            if holds_dates(title, (values[number] for values, _ in self.sample))
+            if holds_dates(title, (values[number][:LONGEST_VALUE] for values, _ in self.sample))
         ]
+
+    def flags_to_try(self) -> list[Note]:
+        columns, titles = self.columns, self.sheet.columns
+        cells = {p: [values[n] for values, _ in self.sample] for n, p in enumerate(self.kept)}
+        used = {*columns.beside, columns.group, columns.date}
+        unread = {titles[p]: cells[p] for p in self.places if p not in used}
+        texts = {titles[p]: cells[p] for p in columns.text if cells and not columns.inputs.is_pair}
+        labels = [",".join(sorted(labels)) for _, labels in self.sample]
+        return flags_to_try(texts, unread, labels, [titles[place] for place in columns.beside])
 
     def shortcuts(self) -> list[Note]:
         found = (self._shortcut(number, title) for number, title in enumerate(self.titles))
@@ -257,8 +289,9 @@ def read_unlabelled(
 ) -> pa.Table:
     """Reads the texts as `predict` would. Any labels in the file are passed over."""
     layout = Reading(classes=list(label_counts(train.rows["label"])), encoding=reading.encoding)
-    with open_texts(given, layout, train.inputs.names) as (sheet, columns):
+    layout = replace(layout, decimal=reading.decimal, date_order=reading.date_order)
+    with open_texts(given, layout, train.inputs.text_names, train.inputs) as (sheet, columns):
         records = (Record(columns.values(row), UNLABELLED, line) for line, row in sheet.rows())
-        read = {"file": sheet.name, "format": sheet.format, "columns": columns.inputs.names}
+        read = {"file": sheet.name, "format": sheet.format, "columns": columns.inputs.text_names}
         notes += [Note.of("read_unlabelled", **read), *sheet.notes]
         return collect(records, sheet.name, notes, columns.inputs)

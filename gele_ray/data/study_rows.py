@@ -39,10 +39,15 @@ def all_rows(about: DatasetInfo, study: Corpus) -> AllRows:
     sources = files_of_study(about).read_sources()
     train, table = sources["train"], joined(source.rows for source in sources.values())
     rows, then = save_split(table), study.splits["train"]
-    if study.text_columns not in ([], train.inputs.names):
+    if study.text_columns not in ([], train.inputs.text_names):
         raise InputError(
             f"The study read the text from {some(study.text_columns)}, and {train.name} now has it "
-            f"in {some(train.inputs.names)}. Run the study again."
+            f"in {some(train.inputs.text_names)}. Run the study again."
+        )
+    if rows.inputs != then.inputs:
+        raise InputError(
+            f"The study read {then.inputs}, and {train.name} now has {rows.inputs}. Run the study "
+            "again."
         )
     if type(rows.task) is not type(then.task) or len(rows.labels.keys() & then.labels) < 2:
         raise InputError(

@@ -222,6 +222,7 @@ class StudyIndex:
             **{f"{row.kind} rows": row.kind != "trained" for row in self.models.values()},
             "adapted rows": any(row.adapt for row in self.models.values()),
             "multi-label": any(isinstance(d.task, MultiLabel) for d in datasets if d.splits),
+            "pairs or columns": any(s.input_fields for d in datasets for s in d.splits.values()),
             "further metrics": self.metric.startswith(_FURTHER_METRICS),
         }
         return [feature for feature, is_used in used.items() if is_used]

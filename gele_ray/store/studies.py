@@ -28,6 +28,7 @@ KNOWN_REQUIREMENTS = frozenset(
         "searches",
         "halving",
         "groups",
+        "pairs or columns",
         "multi-label",
         "imported rows",
         "combined rows",

@@ -8,18 +8,23 @@ import json
 import math
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import zip_longest
 from typing import Any, Literal, NamedTuple, Self
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from gele_ray.common.errors import InputError
-from gele_ray.common.units import place_name
+from gele_ray.common.units import listed, place_name
 
 MAX_TEXT_CHARACTERS = 1_000_000
 PAIR_MARK, COLUMN_MARK = "\N{DOUBLE VERTICAL LINE}", "\N{BROKEN BAR}"
 MAX_DEPTH = 12  # of the lists and objects in a cell
 _HALF_CHARACTER = re.compile(r"[\ud800-\udfff]")  # JSON can spell these, but UTF-8 cannot
+
+ColumnKind = Literal["number", "category", "date"]
 
 
 class NestedTextError(InputError):
@@ -46,11 +51,14 @@ class TextField:
 class ColumnField:
     """A number, a category or a date, which models may read beside the text.
 
-    Its value has one spelling: `as_text` of a float, an ISO date, and "" for an empty cell.
+    Its value has one spelling: `as_text` of a float, an ISO date with any time of day, and ""
+    for an empty cell. Its `habits` say how the train file wrote values, such as with a decimal
+    comma. They settle what a later file leaves open, and no model depends on them.
     """
 
     name: str
-    kind: Literal["number", "category", "date"]
+    kind: ColumnKind
+    habits: Mapping[str, str] = field(default_factory=dict, compare=False)
 
     def value(self, cell: Any) -> str:
         return as_text(cell)
@@ -87,12 +95,27 @@ class Inputs:
         columns = tuple(ColumnField(**column) for column in stored["columns"])
         return cls(tuple(map(TextField, stored["texts"])), stored["is_pair"], columns)
 
-    def to_json(self) -> dict[str, Any] | None:
+    def to_json(self, with_habits: bool = False) -> dict[str, Any] | None:
         """None for one text, about which nothing need be stored."""
-        if not (self.is_pair or self.columns):
+        if self.is_one_text:
             return None
-        texts, columns = [text.name for text in self.texts], list(map(asdict, self.columns))
-        return {"texts": texts, "is_pair": self.is_pair, "columns": columns}
+        keys = ("name", "kind", "habits") if with_habits else ("name", "kind")
+        columns = [{key: getattr(column, key) for key in keys} for column in self.columns]
+        return {"texts": self.text_names, "is_pair": self.is_pair, "columns": columns}
+
+    def __str__(self) -> str:
+        """Such as `the text 'body', with 'amount' (number)`."""
+        texts = (" and " if self.is_pair else " + ").join(map(repr, self.text_names))
+        columns = listed(f"{column.name!r} ({column.kind})" for column in self.columns)
+        return f"the {'pair' if self.is_pair else 'text'} {texts}{columns and ', with '}{columns}"
+
+    @property
+    def is_one_text(self) -> bool:
+        return not (self.is_pair or self.columns)
+
+    @property
+    def text_names(self) -> list[str]:
+        return [text.name for text in self.texts]
 
     @property
     def fields(self) -> tuple[TextField | ColumnField, ...]:
@@ -109,7 +132,7 @@ class Inputs:
     def joined(self, values: Sequence[str]) -> str:
         """Returns the fields as one string. Run ids hash it, so this must never change."""
         assert len(values) == len(self.fields)
-        if not (self.is_pair or self.columns):
+        if self.is_one_text:
             return " ".join(filter(None, values))
         texts, columns = values[: len(self.texts)], values[len(self.texts) :]
         texts = texts if self.is_pair else [" ".join(filter(None, texts))]
@@ -117,22 +140,46 @@ class Inputs:
 
     def of_parts(self, parts: Parts) -> str:
         """The inverse of `parts`. With no columns among them, it gives the texts alone."""
-        named = [f"{f.name}: {v}" for f, v in zip(self.columns, parts.columns, strict=False)]
+        values = zip(self.columns, parts.columns, strict=False)
+        named = [f"{as_text(column.name)}: {value}" for column, value in values]
         texts = f" {PAIR_MARK} ".join(map(_unmarked, parts.texts))
         return f" {COLUMN_MARK} ".join([texts, *map(_unmarked, named)]).strip()
 
     def parts(self, text: str) -> Parts:
         """Takes apart what `joined` gave. An empty string is an input of empty fields."""
-        if not (self.is_pair or self.columns):
+        if self.is_one_text:
             return Parts([text], [])
         words, *named = text.split(COLUMN_MARK)
         first, _, second = words.partition(PAIR_MARK)
         columns = [
-            cell.strip()[len(_unmarked(f"{field.name}:").lstrip()) :].strip()
+            cell.strip()[len(_unmarked(f"{as_text(field.name)}:")) :].strip()
             for field, cell in zip_longest(self.columns, named, fillvalue="")
             if isinstance(field, ColumnField)
         ]
         return Parts([first.strip(), second.strip()] if self.is_pair else [first.strip()], columns)
+
+    def words(self, texts: pa.ChunkedArray) -> pa.ChunkedArray:
+        """Returns the inputs' texts alone, with no mark and no column."""
+        marks = f"(?s){PAIR_MARK} ?| ?{COLUMN_MARK}.*"
+        return texts if self.is_one_text else pc.replace_substring_regex(texts, marks, "")
+
+    def as_read_by(self, model: "Inputs", name: str) -> Callable[[str], str]:
+        """Returns what makes one of these an input of another study's model, named `name`."""
+        places = {(c.name.casefold(), c.kind): place for place, c in enumerate(self.columns)}
+        wanted = [(column.name.casefold(), column.kind) for column in model.columns]
+        if model.is_pair > self.is_pair or not places.keys() >= set(wanted):
+            raise InputError(
+                f"{name} reads {model}, which this study does not. Give the same --pair and "
+                "--columns as its study had."
+            )
+
+        def converted(text: str) -> str:
+            sides, values = self.parts(text)
+            sides = sides if model.is_pair else [" ".join(filter(None, sides))]
+            parts = Parts(sides, [values[places[column]] for column in wanted])
+            return sides[0] if model.is_one_text else model.of_parts(parts)
+
+        return converted
 
     def text(self, values: Sequence[str], source: str, place: int | str) -> str:
         """Returns the text as a model gets it. `source` and `place` are for the error."""

@@ -20,7 +20,7 @@ from starlette.requests import ClientDisconnect
 from gele_ray import __version__
 from gele_ray.cluster.serving.access import Access
 from gele_ray.common.errors import InputError
-from gele_ray.data.readers.nested import field_of
+from gele_ray.data.readers.nested import ABSENT, field_in
 from gele_ray.export.predictor import Answer, added_columns
 from gele_ray.inference.export import Export
 from gele_ray.task.decision import Decision
@@ -36,7 +36,6 @@ _ERRORS: dict[int | str, dict[str, Any]] = {
     503: {"description": "Too much is waiting. Try again later"},
 }
 FORM = 'Send JSON such as {"texts": ["a text", "another"]}, as Content-Type: application/json.'
-_ABSENT = object()
 
 
 class Texts(BaseModel):
@@ -194,12 +193,12 @@ def _fields(row: dict[str, Any], columns: Sequence[str], number: int) -> list[tu
     """The names and values of the study's columns; or, if the row has none of those, in `text`."""
     fields = []
     for column in columns or ["text"]:
-        if (value := _field(row, column)) is _ABSENT and "," in column:  # as in --text A,B
-            fields += [(part, _field(row, part)) for part in column.split(",")]
+        if (value := field_in(row, column)) is ABSENT and "," in column:  # as in --text A,B
+            fields += [(part, field_in(row, part)) for part in column.split(",")]
         else:
             fields.append((column, value))
-    missing = [name for name, value in fields if value is _ABSENT]
-    if len(missing) == len(fields) and (value := _field(row, "text")) is not _ABSENT:
+    missing = [name for name, value in fields if value is ABSENT]
+    if len(missing) == len(fields) and (value := field_in(row, "text")) is not ABSENT:
         fields = [("text", value)]
     elif missing:
         raise InputError(
@@ -212,27 +211,3 @@ def _fields(row: dict[str, Any], columns: Sequence[str], number: int) -> list[tu
                 f"In text {number}, {name!r} must be a string, a number, a list of strings or null."
             )
     return fields
-
-
-def _field(row: dict[str, Any], name: str) -> Any:
-    """Finds a column as in a file: in any case, and `meta.topic` also in the object `meta`."""
-    if name in row:
-        return row[name]
-    wanted, found = name.strip().casefold(), []
-    for key, value in row.items():
-        if (plain := key.strip().casefold()) == wanted:
-            found.append(value)
-        elif plain and wanted.startswith(f"{plain}."):
-            found.append(_inside(value, wanted.removeprefix(f"{plain}.")))
-    found = [value for value in found if value is not _ABSENT]
-    if len(found) > 1:
-        raise InputError(f"An object has {len(found)} fields that could be {name!r}.")
-    return found[0] if found else _ABSENT
-
-
-def _inside(value: Any, path: str) -> Any:
-    if value in (None, []):
-        return None
-    if (found := field_of(value, path)) not in (None, []):
-        return found
-    return _field(value, path) if isinstance(value, dict) else _ABSENT  # it may be there, as null

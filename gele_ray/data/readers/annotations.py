@@ -41,7 +41,7 @@ def read_annotations(sheet: Sheet, reading: Reading, task: Task | None) -> Sheet
     sheet = replace(sheet, format=f"{export.tool} ({sheet.format})", text_among=export.text_among)
     if reading.classes is not None:  # every row gets a prediction, whatever was said of it
         return sheet
-    columns = choose_columns(sheet, Reading(text=reading.text, classes=()))
+    columns = choose_columns(sheet, Reading(text=reading.text, columns=reading.columns, classes=()))
     question, votes = export.votes(columns)
     names = {}
     if not reading.exact_labels:  # before the count, or two spellings would be a disagreement

@@ -1,8 +1,9 @@
 """Finds the columns of the text and the label. If they are ambiguous, the error lists them."""
 
 import re
+import shlex
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any
@@ -11,8 +12,8 @@ from gele_ray.common.errors import InputError
 from gele_ray.common.units import listed
 from gele_ray.data.notes import Note
 from gele_ray.data.readers.nested import are_spelt_objects, fields_in
-from gele_ray.data.readers.sheet import Reading, Sheet
-from gele_ray.task.inputs import Inputs, as_text, is_nested
+from gele_ray.data.readers.sheet import Reading, Sheet, name_and_kind
+from gele_ray.task.inputs import ColumnField, ColumnKind, Inputs, TextField, as_text, is_nested
 
 # fmt: off
 TEXT_NAMES = {
@@ -42,22 +43,25 @@ class Columns:
     """The places in a row of the input's fields, the label, the group and the date."""
 
     inputs: Inputs
-    text: list[int]  # of each of those fields
+    text: list[int]  # of each of its texts
+    beside: Mapping[int, ColumnKind | None]  # of each of its columns, with any type that was given
     label: int | None
     indicators: Sequence[int]  # a 0/1 column for each label; `label` is then the last of them
     group: int | None
     date: int | None
     spill: list[int]  # unnamed columns on the right, which few rows reach
     joiner: str | None  # what stood between a text and its spill, where they are neighbours
+    spelt: Callable[[int, Any], str] = lambda number, cell: as_text(cell)  # see `with_types`
 
     def values(self, row: Sequence[Any]) -> list[str]:
         """Returns the value of each field. A text that spilled over is made whole again."""
-        values = self.inputs.values(map(row.__getitem__, self.text))
+        texts = zip(self.inputs.texts, self.text, strict=True)
+        values = [field.value(row[place]) for field, place in texts]
         if self.joiner:
             last = max((number for number, value in enumerate(values) if value), default=-1)
             pieces = [values[last], *(as_text(row[place]) for place in self.spill)]
             values[last] = self.joiner.join(filter(None, pieces))
-        return values
+        return values + [self.spelt(n, row[place]) for n, place in enumerate(self.beside)]
 
     def text_of(self, row: Sequence[Any]) -> str:
         """The row's words, by which the rows about one text are found."""
@@ -81,9 +85,11 @@ def choose_columns(sheet: Sheet, reading: Reading) -> Columns:
     sample = sheet.sample()
     values = [[_spelt(row[place]) for row in sample] for place in range(len(sheet.columns))]
     chooser = _Chooser(sheet, sample, [list(filter(None, cells)) for cells in values])
-    text = [
-        place for given in reading.text for place in chooser.named(given, "--text", several=True)
-    ]
+    flag = "--pair" if reading.pair else "--text"
+    text = [place for given in reading.text for place in chooser.named(given, flag, several=True)]
+    if reading.pair and (len(text) != 2 or text[0] == text[1]):
+        raise chooser.ask("needs two different columns for a pair", "--pair A,B")
+    beside = dict(found for given in reading.columns for found in chooser.typed(given))
     labels = [] if sheet.label is None else [sheet.label]
     if reading.label and not labels:
         labels = chooser.named(reading.label, "--label", several=True)
@@ -95,22 +101,31 @@ def choose_columns(sheet: Sheet, reading: Reading) -> Columns:
             f"Column {sheet.columns[min(both)]!r} cannot be both the text and a label."
         )
     spill = [] if sheet.separator is None else chooser.sparse_tail(len(sample))
-    text = text or [chooser.text({*labels, group, date, *spill})]
+    text = text or [chooser.text({*labels, group, date, *spill, *beside})]
     for place in text:
         # What a model is asked about is a text, whatever it spells.
         chooser.refuse_objects(place, spelt=reading.classes is None or not reading.text)
     if label is None and reading.classes is None:
-        label = chooser.label({*text, group, date}, spill)
+        plain = [p for p in beside if plain_name(sheet.columns[p]) in ("label", "labels")]
+        label = plain[0] if plain else chooser.label({*text, group, date, *beside}, spill)
+    for role, places in {"the label": {*labels, label}, "the text": set(text)}.items():
+        for place in places & beside.keys():
+            assert place is not None
+            raise InputError(
+                f"Column {sheet.columns[place]!r} is {role}, so it cannot be one of --columns."
+            )
     if label is not None and sheet.label is None and are_spelt_objects(chooser.values[label]):
         problem = f"has objects in {sheet.columns[label]!r}, which are no labels"
         raise chooser.ask(problem, "--label FIELD")
-    spill = [place for place in spill if place > max(*text, label or 0, group or 0, date or 0)]
+    last = max(*text, *beside, label or 0, group or 0, date or 0)
+    spill = [place for place in spill if place > last]
     follows_text = spill and spill[0] == text[-1] + 1
     joiner = f"{sheet.separator} " if follows_text else None
-    inputs = Inputs.of_texts(sheet.columns[place] for place in text)
-    return Columns(
-        inputs, text, label, labels if len(labels) > 1 else (), group, date, spill, joiner
-    )
+    texts = tuple(TextField(sheet.columns[place]) for place in text)
+    untyped = tuple(ColumnField(sheet.columns[place], "category") for place in beside)
+    inputs = Inputs(texts, bool(reading.pair), untyped)
+    indicators = labels if len(labels) > 1 else ()
+    return Columns(inputs, text, beside, label, indicators, group, date, spill, joiner)
 
 
 @dataclass(frozen=True)
@@ -133,6 +148,15 @@ class _Chooser:
             return [place for part in given.split(",") for place in self.named(part, flag)]
         raise self.ask(f"has no column {given!r}", f"{flag} NAME or {flag} NUMBER")
 
+    def typed(self, given: str) -> list[tuple[int, ColumnKind | None]]:
+        """Finds those of --columns, each with the type that follows its name."""
+        name, kind = (given, None) if self.sheet.has_column(given) else name_and_kind(given)
+        if "," in name and not self.sheet.has_column(name):
+            return [found for part in given.split(",") for found in self.typed(part)]
+        if ":" in name and not self.sheet.has_column(name):
+            raise self.ask(f"has no column {name!r}", "NAME, or NAME:number, :category or :date")
+        return [(self.named(name, "--columns")[0], kind)]
+
     def sparse_tail(self, rows: int) -> list[int]:
         """Lists the last columns that have no name, and a value in few of the sampled `rows`."""
         places = range(max(self.sheet.text_among, default=len(self.values) - 1), 0, -1)
@@ -142,7 +166,7 @@ class _Chooser:
     def text(self, taken: set[int | None]) -> int:
         free = [p for p in self.sheet.text_among or range(len(self.values)) if p not in taken]
         unlike_labels = [p for p in free if plain_name(self.sheet.columns[p]) not in LABEL_NAMES]
-        prose = [place for place in unlike_labels if _is_prose(self.values[place])]
+        prose = [place for place in unlike_labels if is_prose(self.values[place])]
         worded = [
             p for p in unlike_labels if any(c.isalpha() for v in self.values[p][:50] for c in v)
         ]
@@ -157,9 +181,11 @@ class _Chooser:
                 return found[0]
             if found:
                 break
-        raise self.ask(
-            "has no one column that is plainly the text", "--text COLUMN, or join some: --text A,B"
-        )
+        fix = "--text COLUMN, or join some: --text A,B"
+        if len(rivals := prose if len(prose) == 2 else found) == 2:
+            pair = shlex.quote(",".join(self.sheet.columns[place] for place in rivals))
+            fix += f". If the label is about how two texts relate, give --pair {pair}"
+        raise self.ask("has no one column that is plainly the text", fix)
 
     def label(self, taken: set[int | None], spill: list[int]) -> int:
         free = [p for p, _ in enumerate(self.values) if p not in taken]
@@ -215,7 +241,7 @@ class _Chooser:
         )
 
 
-def _is_prose(values: list[str]) -> bool:
+def is_prose(values: list[str]) -> bool:
     """Whether values are varied, mostly letters, and several words or a script without spaces."""
     some = [value[:200] for value in values[:300]]
     joined = "".join(some)

@@ -138,16 +138,17 @@ def holds_dates(title: str, values: Iterable[str]) -> bool:
     """Whether a sample of a column is several dates. Bare numbers count only under such a title."""
     given = {value for value in values if value.lower() not in NO_DATE}
     takes_numbers = bool(_NAMES_TIME.search(plain_name(title)))
+    some = sorted(given)[:: 1 + len(given) // 100]
+    return len(given) >= 3 and all(
+        (takes_numbers or not NUMBER.fullmatch(value)) and is_date(value) for value in some
+    )
 
-    def is_date(value: str) -> bool:
-        if NUMBER.fullmatch(value) and not takes_numbers:
-            return False
-        try:
-            return bool(_meanings(value, ZONE_HOURS))
-        except _UnclearDateError:
-            return True
 
-    return len(given) >= 3 and all(map(is_date, sorted(given)[:: 1 + len(given) // 100]))
+def is_date(value: str) -> bool:
+    try:
+        return bool(_meanings(value, ZONE_HOURS))
+    except _UnclearDateError:
+        return True
 
 
 class _UnclearDateError(Exception):

@@ -181,7 +181,8 @@ def _is_punctuation(sample: list[str], separator: str, reading: Reading) -> bool
     """Whether the separator is spaced as in a sentence, and the user has named no columns."""
     as_in_csv = re.compile(rf'^"|[{separator}]([!-~]| "|\s*$)')
     spaced = sum(not as_in_csv.search(line) for line in sample) > len(sample) / 2
-    return separator in ",;" and spaced and not (reading.text or reading.label or reading.header)
+    is_named = reading.text or reading.columns or reading.label or reading.header
+    return separator in ",;" and spaced and not is_named
 
 
 def _are_labels_or_ids(words: list[str], reading: Reading) -> bool:

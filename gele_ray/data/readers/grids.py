@@ -274,7 +274,7 @@ def _used(cells: Sequence[str]) -> int:
 def _find_start(sample: list[Cells], reading: Reading) -> tuple[int, bool]:
     """Returns the place in the sample of the header or the first row, and which it is."""
     rows = [[cell.strip() for cell in cells] for _, cells in sample]
-    named = (*reading.text, reading.label, *(reading.label or "").split(","))
+    named = (*reading.text, *reading.column_names, reading.label, *(reading.label or "").split(","))
     given = [name for name in named if name and not name.isdigit()]
     known = {*TEXT_NAMES, *LABEL_NAMES, *map(plain_name, given)}
 

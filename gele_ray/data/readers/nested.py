@@ -8,7 +8,7 @@ import ast
 import json
 import re
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
@@ -20,6 +20,7 @@ from gele_ray.common.errors import InputError
 from gele_ray.data.readers.sheet import Reading, Sheet, SheetRow
 from gele_ray.task.inputs import MAX_DEPTH, as_object, as_text, is_nested, words_of
 
+ABSENT = object()  # a field that a row lacks, as against one that is null
 _SPEAKER_KEYS = ("role", "from", "speaker", "sender")
 # As JSON or Python spells them, in a cell of CSV. A spreadsheet may have cut off the end.
 _SPELT_OBJECTS = re.compile(r"""\s*(\[\s*)*\{\s*("[^"]*"|'[^']*')\s*:""")
@@ -76,6 +77,30 @@ def field_of(value: Any, path: str, depth: int = 0) -> Any:
     return None
 
 
+def field_in(row: Mapping[Any, Any], name: str) -> Any:
+    """Finds a column as in a file: in any case, and `meta.topic` also in the object `meta`."""
+    if name in row:
+        return row[name]
+    wanted, found = name.strip().casefold(), []
+    for key, value in row.items():
+        if (plain := str(key).strip().casefold()) == wanted:
+            found.append(value)
+        elif plain and wanted.startswith(f"{plain}."):
+            found.append(_inside(value, wanted.removeprefix(f"{plain}.")))
+    found = [value for value in found if value is not ABSENT]
+    if len(found) > 1:
+        raise InputError(f"An object has {len(found)} fields that could be {name!r}.")
+    return found[0] if found else ABSENT
+
+
+def _inside(value: Any, path: str) -> Any:
+    if value in (None, []):
+        return None
+    if (found := field_of(value, path)) not in (None, []):
+        return found
+    return field_in(value, path) if isinstance(value, dict) else ABSENT  # it may be there, as null
+
+
 def fields_in(title: str, values: Sequence[Any]) -> dict[str, str]:
     """Names the fields in some of a column's values, each with an example."""
 
@@ -109,8 +134,8 @@ def column_of(sheet: Sheet, field: str) -> int | None:
 
 def with_fields(sheet: Sheet, reading: Reading) -> Sheet:
     """Adds a column for each field of a nested cell that the user has named."""
-    given = filter(None, [*reading.text, reading.label, reading.group, reading.date])
-    names = dict.fromkeys(part.strip() for name in given for part in name.split(","))
+    given = [*reading.text, *reading.column_names, reading.label, reading.group, reading.date]
+    names = dict.fromkeys(part.strip() for name in filter(None, given) for part in name.split(","))
     paths = {
         name: (place, name[len(sheet.columns[place]) + 1 :])
         for name in names

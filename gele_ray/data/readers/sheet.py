@@ -3,17 +3,18 @@
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any
+from typing import Any, get_args
 
 import pyarrow as pa
 
 from gele_ray.common.errors import InputError, unknown
 from gele_ray.common.units import place_name
 from gele_ray.data.notes import Note
-from gele_ray.task.inputs import is_blank
+from gele_ray.task.inputs import ColumnKind, is_blank
 
 FORMATS = ("delimited", "json", "fasttext", "label-text", "lines")
 DATE_ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
+DECIMAL_MARKS = {"point": ".", "comma": ","}
 SAMPLE_ROWS = 2000
 
 SheetRow = tuple[int | str, Sequence[Any]]  # where it is, for messages; its values
@@ -31,6 +32,9 @@ class Reading:
     """The user's options for reading a file. Whatever is None is worked out from the file."""
 
     text: Sequence[str] = ()
+    pair: Sequence[str] = ()  # two texts that are kept apart; they are then `text` too
+    columns: Sequence[str] = ()  # beside the text, each as NAME or NAME:TYPE
+    decimal: str | None = None  # where 1.234 leaves it open
     label: str | None = None
     label_separator: str | None = None  # between a cell's labels; "none" keeps every cell whole
     exact_labels: bool = False  # `Positive` and `positive` are two classes
@@ -46,6 +50,11 @@ class Reading:
     classes: Collection[str] | None = None  # when predicting: the file need not have labels
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "text", self.text or self.pair)
+        if self.decimal and self.decimal not in DECIMAL_MARKS.values():
+            if self.decimal not in DECIMAL_MARKS:
+                raise unknown("decimal mark", self.decimal, DECIMAL_MARKS)
+            object.__setattr__(self, "decimal", DECIMAL_MARKS[self.decimal])
         if self.format not in (None, *FORMATS):
             raise unknown("format", self.format, FORMATS)
         if self.separator in ("tab", "\\t"):
@@ -69,6 +78,17 @@ class Reading:
         except LookupError:
             raise InputError(f"Unknown encoding {self.encoding!r}. Try utf-8 or cp1252.") from None
 
+    @property
+    def column_names(self) -> list[str]:
+        return [name_and_kind(part)[0] for given in self.columns for part in given.split(",")]
+
+
+def name_and_kind(given: str) -> tuple[str, ColumnKind | None]:
+    """Takes apart a column such as `zip:category`."""
+    name, _, ending = given.rpartition(":")
+    kinds = [kind for kind in get_args(ColumnKind) if name and kind == ending.strip()]
+    return (name, kinds[0]) if kinds else (given, None)
+
 
 @dataclass
 class Sheet:
@@ -86,6 +106,10 @@ class Sheet:
     label: int | None = None  # where the reader has worked out the labels
     of_members: bool = False  # its rows are from the files of several labellers
     of_examples: bool = False  # each list of examples became rows, which share its other values
+
+    @property
+    def is_spreadsheet(self) -> bool:
+        return "spreadsheet, sheet" in self.format
 
     def sample(self) -> list[Sequence[Any]]:
         filled = (values for _, values in self.rows() if not is_blank(values))
