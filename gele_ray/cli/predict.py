@@ -2,14 +2,16 @@
 
 import argparse
 import os
+import shlex
 import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
 from dataclasses import replace
 from functools import partial
+from itertools import zip_longest
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from gele_ray.api.flags import TEXT_FLAGS, DataFlags
 from gele_ray.cli.command import AddParser, add_command
@@ -24,6 +26,7 @@ from gele_ray.study.options import Options, is_jobs_address
 if TYPE_CHECKING:
     from gele_ray.export.predict_file import Answering
     from gele_ray.inference.export import Export
+    from gele_ray.task.inputs import Inputs
 
 
 def register(add_parser: AddParser) -> None:
@@ -44,7 +47,10 @@ def register(add_parser: AddParser) -> None:
 
     about = "mark the phrases that decide a text's class"
     _add_export_flags(parser := add_command(add_parser, "explain", about, explain))
-    parser.add_argument("text", metavar="TEXT")
+    parser.add_argument("text", metavar="TEXT", help="or a pair's first text")
+    parser.add_argument("second", nargs="?", metavar="SECOND", help="a pair's second text")
+    about = "a column's value, for a model that reads columns; may be repeated"
+    parser.add_argument("--column", action="append", default=[], metavar="NAME=VALUE", help=about)
     parser.add_argument("--html", type=Path, metavar="FILE", help="also write it as a page")
 
     parser = add_command(add_parser, "serve", "answer POST /predict with an exported model", serve)
@@ -151,12 +157,26 @@ def explain(given: argparse.Namespace) -> int:
     if given.html:
         check_replaceable(given.html)
     with on_this_disk(given.model) as home:
-        explanation = load_model(home, trust_code=given.trust_code).explain(given.text)
+        model = load_model(home, trust_code=given.trust_code)
+        explanation = model.explain(_explained(given, model.inputs))
     print(explanation.to_terminal(colour=sys.stdout.isatty()))
     if given.html:
         with output_file(given.html) as scratch:
             scratch.write_text(explanation.to_html(), encoding="utf-8")
     return 0
+
+
+def _explained(given: argparse.Namespace, inputs: "Inputs") -> Any:
+    texts = [given.text] if given.second is None else [given.text, given.second]
+    values = dict(entry.partition("=")[::2] for entry in given.column)
+    names = {column.name.casefold() for column in inputs.columns}
+    if len(texts) != 1 + inputs.is_pair or set(map(str.casefold, values)) != names:
+        form = ["TEXT", *["SECOND"] * inputs.is_pair]
+        form += [f"--column {shlex.quote(column.name)}=VALUE" for column in inputs.columns]
+        raise InputError(f"The model reads {inputs}. Give {' '.join(form)}.")
+    if inputs.is_one_text:
+        return given.text
+    return dict(zip_longest(inputs.text_names, texts)) | values
 
 
 def serve(given: argparse.Namespace) -> int:

@@ -2,6 +2,9 @@
 
 Passages that many texts share, such as a footer or a template, are set aside. MinHash proposes
 pairs by the words that are left, and their edit distance decides, so the cost is linear.
+
+Two pairs are copies if both their sides are, in either order. With columns, a text that is short
+or common is a copy only where the columns' values are the same too.
 """
 
 from collections.abc import Sequence
@@ -14,10 +17,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from gele_ray.data.dataset import joined
+from gele_ray.data.dataset import inputs_of, joined
 from gele_ray.data.notes import Note
 from gele_ray.data.splits import class_numbers
-from gele_ray.data.text_hashes import SCHEMA, is_number, text_hashes
+from gele_ray.data.text_hashes import SCHEMA, SECOND, VALUES, is_number, text_hashes
 
 LEAST_COMMON = 10  # what up to so many texts share is rare in a file of any size
 COMMON_CLASS_SHARE = 1 / 3  # with more, the class could not be divided among three splits
@@ -30,6 +33,7 @@ SURE_WORDS, FEW_WORDS = 6, 3
 # Two texts that share two thirds of their words meet in some band with probability 0.996.
 BANDS, BAND_HASHES = 16, 3
 LEAST_SHARED_HASHES = 0.35
+LONG_WORDS = 10  # such a text tells which example it is, whatever stands beside it
 NO_CLASS = -1
 _CHUNK_TEXTS, _CHUNK_PAIRS = 2048, 65_536
 
@@ -60,16 +64,41 @@ def with_copies_marked(
     ]
 
 
-def copy_sets_among(tables: Sequence[pa.Table], others: pa.Table | None = None) -> list[Numbers]:
+def copy_sets_among(
+    tables: Sequence[pa.Table], others: pa.Table | None = None, with_edits: bool = True
+) -> list[Numbers]:
     """Numbers the rows of each table, and last those of `others`, so that near-copies share one.
 
-    The tables have texts and labels, and `others` only `text_hashes`.
+    The tables have texts and labels, and `others` only `text_hashes`. Without `with_edits`, copies
+    differ at most in case, punctuation and spaces.
     """
     rows = joined(tables, ["text", "label"])
-    others = SCHEMA.empty_table() if others is None else others
-    classes = np.r_[class_numbers(rows)[1], np.full(len(others), NO_CLASS)]
-    sets = _copy_sets(pa.concat_tables([text_hashes(rows["text"]), others]), classes)
+    hashes = text_hashes(rows["text"], inputs_of(rows))
+    hashes = hashes if others is None else pa.concat_tables([hashes, others.cast(hashes.schema)])
+    classes = np.r_[class_numbers(rows)[1], np.full(len(hashes) - len(rows), NO_CLASS)]
+    sides = [names for names in (SCHEMA.names, SECOND) if names[0] in hashes.column_names]
+    texts = pa.concat_tables(hashes.select(names).rename_columns(SCHEMA.names) for names in sides)
+    if with_edits:
+        sets = _copy_sets(texts, np.tile(classes, len(sides)))
+    else:
+        sets = _numbered(texts["spelling"].to_numpy())
+    if len(sides) > 1:
+        sets = _numbered(*np.sort(sets.reshape(len(sides), -1), axis=0))
+    if VALUES in hashes.column_names:
+        words = pc.list_value_length(texts["words"]).to_numpy().reshape(len(sides), -1).sum(axis=0)
+        sets = _apart_by_columns(sets, _numbered(hashes[VALUES].to_numpy()), words)
     return np.split(sets, np.cumsum([len(table) for table in tables]))
+
+
+def _numbered(*keys: Numbers) -> Numbers:
+    """Numbers the rows so that those which agree in all the keys share one."""
+    return np.unique(np.stack(keys), axis=1, return_inverse=True)[1].ravel()
+
+
+def _apart_by_columns(sets: Numbers, values: Numbers, words: Numbers) -> Numbers:
+    different = np.unique(_numbered(sets, values), return_index=True)[1]
+    is_common = np.bincount(sets[different]) > max(len(different) ** 0.5, LEAST_COMMON)
+    return _numbered(sets, np.where(is_common[sets] | (words < LONG_WORDS), values, -1))
 
 
 def _with_near_keys(rows: pa.Table, sets: Numbers) -> pa.Table:

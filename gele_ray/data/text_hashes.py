@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from gele_ray.common.hashing import text_keys
 from gele_ray.data.inspection import UNSPACED
+from gele_ray.task.inputs import ONE_TEXT, Inputs
 
 SCHEMA = pa.schema(
     {
@@ -20,14 +21,22 @@ SCHEMA = pa.schema(
         "words": pa.large_list(pa.uint32()),  # odd for a number, and even for any other word
     }
 )
+SECOND = [f"second_{name}" for name in SCHEMA.names]  # the same, of a pair's other side
+VALUES = "values"  # the hash of the columns beside the text
 HASHED_WORDS = 1000  # from a text's start
 _CHUNK_TEXTS = 8192
 _PUNCTUATION = r"[^\pL\pM\pN\p{So}\s]+"
 _REPLY_MARKS = r"^((re|fwd?|aw|wg|rt)\s+)+"  # they leave at least one word
 
 
-def text_hashes(texts: pa.ChunkedArray) -> pa.Table:
-    """Returns a row of `SCHEMA` for each text."""
+def text_hashes(texts: pa.ChunkedArray, inputs: Inputs = ONE_TEXT) -> pa.Table:
+    """Returns a row of `SCHEMA` for each text, with `SECOND` and `VALUES` if it has those."""
+    if not inputs.is_one_text:
+        sides, values = zip(*map(inputs.parts, texts.to_pylist()), strict=True)
+        first, *second = (text_hashes(pa.chunked_array([s])) for s in zip(*sides, strict=True))
+        more = dict(zip(SECOND, second[0].columns, strict=True)) if second else {}
+        more |= {VALUES: text_keys(map("\n".join, values))} if inputs.columns else {}
+        return pa.table(dict(zip(SCHEMA.names, first.columns, strict=True)) | more)
     chunks = pa.table({"text": texts}).to_batches(_CHUNK_TEXTS)
     return pa.concat_tables([SCHEMA.empty_table(), *(_hashed(chunk["text"]) for chunk in chunks)])
 

@@ -1,6 +1,7 @@
 """An export in words: the model card that is its README.md, and the sentences that it shares
 with the command."""
 
+import json
 from typing import Any
 
 from gele_ray.common.units import listed, plural
@@ -10,6 +11,7 @@ from gele_ray.report.row_notes import with_shares
 from gele_ray.report.table import interval_text, points
 from gele_ray.results.decisions import LEAST_TEXTS
 from gele_ray.stats.metrics import metric_title
+from gele_ray.task.inputs import Inputs
 from gele_ray.task.tasks import task_of
 
 CARD = "README.md"
@@ -19,7 +21,7 @@ _PYTHON = """\
 from gele_ray import load_model
 
 model = load_model("."{trust})  # this folder
-print(model.predict(["a text", "another"]))
+print(model.predict({texts}))
 """
 _ONNX = """\
 import json
@@ -82,7 +84,10 @@ def model_card(description: dict[str, Any], train_rows: int, onnx_files: list[st
             "With each text it gives `unfamiliar`, the share of the study's validation texts that "
             "look more like its training texts. Look at those over 0.95."
         )
-    if len(columns := description["text_columns"]) > 1 or "," in "".join(columns):
+    inputs = Inputs.from_json(description.get("inputs"))
+    if not inputs.is_one_text and not onnx_files:
+        facts.append(f"It reads {inputs}. Each must be given, and may be empty.")
+    elif len(columns := description["text_columns"]) > 1 or "," in "".join(columns):
         facts.append(f"Its text is these columns, joined by spaces: {', '.join(columns)}.")
     if has_code(description) and not onnx_files:
         place = "members/*/source/" if origin["members"] else "source/"
@@ -99,7 +104,9 @@ def model_card(description: dict[str, Any], train_rows: int, onnx_files: list[st
         snippet = _ONNX.format(answer=_SEVERAL_LABELS if several else _ONE_LABEL)
     else:
         needs = "gele-ray"
-        snippet = _PYTHON.format(trust=", trust_code=True" if has_code(description) else "")
+        trust = ", trust_code=True" if has_code(description) else ""
+        texts = ["a text", "another"] if inputs.is_one_text else [inputs.example()]
+        snippet = _PYTHON.format(trust=trust, texts=json.dumps(texts))
     return "\n".join(
         [
             f"# {escape_markdown(origin['model'])}: a text classifier\n",

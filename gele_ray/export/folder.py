@@ -125,6 +125,7 @@ def export(
         **about.task.stored,
         **decision.to_json(),
         "text_columns": about.text_columns,
+        **({"inputs": fields} if (fields := splits["train"].input_fields) else {}),
         "origin": origin,
         "seen_texts": _seen_texts(results, seen),
         **({"promise": promise} if promise else {}),

@@ -55,13 +55,14 @@ def predict_file(export: Export, answer: Answering, source: str, out: str, readi
     reading, decision = replace(reading, classes=export.class_names), export.decision
     with (
         remote.on_this_disk(source) as path,
-        open_texts(path, reading, export.text_columns) as (sheet, columns),
+        open_texts(path, reading, export.text_columns, export.inputs) as (sheet, columns),
     ):
         total = sum(1 for _ in sheet.rows())
-        used = " + ".join(map(repr, columns.inputs.names))
+        used = "the text is " + " + ".join(map(repr, columns.inputs.names))
+        used = used if columns.inputs.is_one_text else f"it gives {columns.inputs}"
         spilled = [at for at, row in sheet.rows() if columns.spills(row)] if columns.spill else []
         notes = [*sheet.notes, *columns.spill_warnings(sheet.name, spilled)]
-        say("\n".join([f"{sheet.name}: {sheet.format}; the text is {used}.", *map(str, notes)]))
+        say("\n".join([f"{sheet.name}: {sheet.format}; {used}.", *map(str, notes)]))
 
         empty: list[int | str] = []
         added, unanswered = added_columns(decision, export.classes), 0

@@ -19,6 +19,7 @@ from gele_ray.inference.export import FAMILIARITY, Export
 from gele_ray.inference.scorers import CHUNK_ROWS, Scorer
 from gele_ray.models.classifier import Attribution
 from gele_ray.task.decision import Decision
+from gele_ray.task.inputs import ONE_TEXT, Inputs
 from gele_ray.task.labels import LabelType, label_values
 from gele_ray.task.tasks import Scores
 
@@ -46,7 +47,8 @@ class Predictor:
     the type that the study's labels had, and `class_names` spells them as its file did.
 
     Its methods take a list of texts; or a data frame or a list of dicts, of which they read the
-    study's `text_columns`.
+    study's `text_columns`. A model of pairs, or with columns, needs all of its `inputs`: in a
+    frame, in dicts, or in tuples in the order of `inputs.names`.
     """
 
     def __init__(
@@ -57,9 +59,10 @@ class Predictor:
         text_columns: Iterable[str] = (),
         familiarity: Familiarity | None = None,
         label_type: LabelType = "text",
+        inputs: Inputs = ONE_TEXT,
     ) -> None:
         self.class_names, self.classes = classes, label_values(classes, label_type)
-        self.text_columns = list(text_columns)
+        self.text_columns, self.inputs = list(text_columns), inputs
         self.multi_label = not decision.task.classes_compete
         self.calibrated = decision.calibration is not None
         self.abstains = decision.may_abstain
@@ -70,7 +73,8 @@ class Predictor:
         arrays = export.arrays(FAMILIARITY)
         about = export.class_names, export.decision, export.text_columns
         familiarity = Familiarity(arrays) if arrays else None
-        return cls(export.scorer(hardware), *about, familiarity, export.about["label_type"])
+        label_type = export.about["label_type"]
+        return cls(export.scorer(hardware), *about, familiarity, label_type, export.inputs)
 
     def probabilities(self, texts: Iterable[Any]) -> Scores:
         """Returns the class scores, (texts, classes), which are probabilities if the model is
@@ -130,7 +134,7 @@ class Predictor:
         return replace(first, others=others)
 
     def _chunks(self, given: Iterable[Any]) -> Iterator[list[str]]:
-        texts = texts_of(given, self.text_columns, self.class_names)
+        texts = texts_of(given, self.text_columns, self.class_names, self.inputs)
         while chunk := list(islice(texts, CHUNK_ROWS)):
             yield chunk
 

@@ -2,6 +2,7 @@
 
 import csv
 import os
+from itertools import chain
 from pathlib import Path
 
 from gele_ray.common.errors import InputError
@@ -24,8 +25,10 @@ def write_splits(corpus: Corpus, to: Path) -> tuple[dict[str, Path], int]:
             rows = split.examples()
             with (home / files[name].name).open("w", encoding="utf-8", newline="") as file:
                 writer = csv.writer(file)
-                writer.writerow(rows.column_names)
-                for row in zip(*(column.to_pylist() for column in rows.columns), strict=True):
-                    writer.writerow(written := [inert(as_text(value)) for value in row])
-                    escaped += written[1] != row[1]
+                titles = split.inputs.part_names()
+                writer.writerow(["example", *map(inert, titles), *rows.column_names[2:]])
+                for example, text, *rest in zip(*rows.to_pydict().values(), strict=True):
+                    fields = list(chain(*split.inputs.parts(text)))
+                    writer.writerow(inert(as_text(value)) for value in (example, *fields, *rest))
+                    escaped += list(map(inert, fields)) != fields
     return files, escaped

@@ -27,6 +27,7 @@ from gele_ray.store.migrations import records
 from gele_ray.store.migrations.code import allow_old_imports
 from gele_ray.store.runs import MODEL, WEIGHTS
 from gele_ray.task.decision import Decision
+from gele_ray.task.inputs import Inputs
 from gele_ray.task.labels import label_values
 from gele_ray.task.tasks import task_of
 
@@ -71,6 +72,10 @@ class Export:
     @property
     def text_columns(self) -> list[str]:
         return list(self.about["text_columns"])
+
+    @property
+    def inputs(self) -> Inputs:
+        return Inputs.from_json(self.about.get("inputs"))
 
     @property
     def decision(self) -> Decision:

@@ -21,9 +21,10 @@ def write_text_hashes(folder: Folder, study: str, splits: Iterable[Split]) -> No
     stored = folder.written_at(_home(study))
     for split in splits:
         if _name(split.fingerprint) not in stored and cache.has_table(split.texts_file):
-            hashes = text_hashes(cache.read_table(split.texts_file)["text"])
+            hashes = text_hashes(cache.read_table(split.texts_file)["text"], split.inputs)
             # Sorted, so that they show nothing of the rows' order or labels.
-            first = np.unique(hashes["spelling"].to_numpy(), return_index=True)[1]
+            keys = np.stack([key.to_numpy() for key in hashes.columns if key.type == pa.uint64()])
+            first = np.unique(keys, axis=1, return_index=True)[1]
             content = to_parquet(hashes.take(first))
             folder.write(f"{_home(study)}/{_name(split.fingerprint)}", content)
 
@@ -40,7 +41,7 @@ def read_text_hashes(folder: Folder, study: str, fingerprints: list[str]) -> pa.
         part = checked_parquet(folder.read(f"{_home(study)}/{_name(fingerprint)}"))
         if part is None and (part := read_spellings(folder, _home(study), fingerprint)) is None:
             return None
-        parts.append(part.cast(SCHEMA))
+        parts.append(part.cast(SCHEMA) if part.num_columns == len(SCHEMA) else part)
     return pa.concat_tables(parts)
 
 

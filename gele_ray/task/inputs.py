@@ -22,6 +22,7 @@ from gele_ray.common.units import listed, place_name
 MAX_TEXT_CHARACTERS = 1_000_000
 PAIR_MARK, COLUMN_MARK = "\N{DOUBLE VERTICAL LINE}", "\N{BROKEN BAR}"
 MAX_DEPTH = 12  # of the lists and objects in a cell
+_BESIDE_PARTS = ("example", "label", "group", "predicted", "split", "seed", "place")
 _HALF_CHARACTER = re.compile(r"[\ud800-\udfff]")  # JSON can spell these, but UTF-8 cannot
 
 ColumnKind = Literal["number", "category", "date"]
@@ -124,6 +125,22 @@ class Inputs:
     @property
     def names(self) -> list[str]:
         return [field.name for field in self.fields]
+
+    def part_names(self) -> list[str]:
+        """Titles for an input's `parts`, in a table of examples or of predictions."""
+        names = self.text_names if self.is_pair or len(self.texts) == 1 else ["text"]
+        titles: list[str] = []
+        for name in (*names, *(column.name for column in self.columns)):
+            while name.casefold() in (*_BESIDE_PARTS, *map(str.casefold, titles)):
+                name += "_input"
+            titles.append(name)
+        return titles
+
+    def example(self) -> dict[str, Any]:
+        """A made-up row, for a model's documentation."""
+        texts = zip_longest(self.text_names, ["a text"], fillvalue="another")
+        values = {"number": 12.5, "category": "a category", "date": "2024-03-31"}
+        return dict(texts) | {column.name: values[column.kind] for column in self.columns}
 
     def values(self, cells: Iterable[Any]) -> list[str]:
         """Reads each field's cell, as its type says."""

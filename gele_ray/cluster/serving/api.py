@@ -20,11 +20,13 @@ from starlette.requests import ClientDisconnect
 from gele_ray import __version__
 from gele_ray.cluster.serving.access import Access
 from gele_ray.common.errors import InputError
+from gele_ray.data.readers.fields import joined_rows
 from gele_ray.data.readers.nested import ABSENT, field_in
+from gele_ray.data.readers.text_columns import cells_of
 from gele_ray.export.predictor import Answer, added_columns
 from gele_ray.inference.export import Export
 from gele_ray.task.decision import Decision
-from gele_ray.task.inputs import Inputs, is_nested
+from gele_ray.task.inputs import ONE_TEXT, Inputs, is_nested
 
 MAX_TEXTS, MAX_BODY_BYTES = 1000, 8 << 20  # of one request
 MAX_WAITING_TEXTS, MAX_WAITING_CHARACTERS = 4 * MAX_TEXTS, 4 * MAX_BODY_BYTES  # of one replica
@@ -34,6 +36,14 @@ _ERRORS: dict[int | str, dict[str, Any]] = {
     413: {"description": f"Over {MAX_TEXTS:,} texts, or a body of over {MAX_BODY_BYTES >> 20} MiB"},
     422: {"description": "Not the right JSON, or a text that the model cannot take"},
     503: {"description": "Too much is waiting. Try again later"},
+}
+_COLUMNS: dict[str, dict[str, Any]] = {
+    "number": {"description": "A number. A string is read as in a file, such as 1,234.50"},
+    "category": {
+        "description": "A category, which may be new to the model",
+        "type": ["string", "number", "boolean", "null"],
+    },
+    "date": {"description": "A date, such as 2024-03-31 or 2024-03-31T14:05:00Z"},
 }
 FORM = 'Send JSON such as {"texts": ["a text", "another"]}, as Content-Type: application/json.'
 
@@ -52,7 +62,7 @@ def api_of(
     answer: Callable[[list[str]], Awaitable[list[Answer]]],
     access: Access = _NO_TOKEN,
 ) -> FastAPI:
-    classes, columns = export.classes, export.text_columns
+    classes, columns, inputs = export.classes, export.text_columns, export.inputs
     origin, names = export.about["origin"], added_columns(export.decision, classes).names
     api = FastAPI(title="A text classifier", version=__version__, redoc_url=None)
     api.add_middleware(RequestBodyLimitMiddleware, max_body_size=MAX_BODY_BYTES)
@@ -66,7 +76,7 @@ def api_of(
     # The route reads its own body, as FastAPI would parse it before the token is checked.
     body = {
         "required": True,
-        "content": {"application/json": {"schema": Texts.model_json_schema()}},
+        "content": {"application/json": {"schema": _request_schema(inputs)}},
     }
 
     @api.post(
@@ -86,7 +96,7 @@ def api_of(
         if not kind.endswith(("/json", "+json")):  # any web page may send plain text or a form
             raise InputError(FORM)
         try:
-            texts = _texts_in(await request.body(), columns)
+            texts = _texts_in(await request.body(), columns, inputs)
         except ClientDisconnect:
             raise InputError("The request ended before its body did.") from None
         # A request's own size does not count, or small ones could keep a large one out.
@@ -123,6 +133,21 @@ async def _refusal(request: Request, error: InputError) -> JSONResponse:
     return JSONResponse({"detail": str(error).encode(errors="replace").decode()}, status)
 
 
+def _request_schema(inputs: Inputs) -> dict[str, Any]:
+    schema = Texts.model_json_schema()
+    if inputs.is_one_text:
+        return schema
+    fields = {name: {"type": ["string", "null"]} for name in inputs.text_names}
+    for column in inputs.columns:
+        fields[column.name] = {"type": ["string", "number", "null"]} | _COLUMNS[column.kind]
+    schema["properties"]["texts"] |= {
+        "description": f"Each gives {inputs}, with null for an empty one.",
+        "items": {"type": "object", "properties": fields, "required": inputs.names},
+        "examples": [[inputs.example()]],
+    }
+    return schema
+
+
 def _response_model(decision: Decision, classes: Sequence[Any]) -> type[BaseModel]:
     def answer_type(one_label: type) -> Any:
         return decision.task.answer_type(one_label, lambda item: GenericAlias(list, item))
@@ -141,11 +166,14 @@ class TooManyTextsError(InputError):
     pass
 
 
-def _texts_in(body: bytes, columns: Sequence[str]) -> list[str]:
+def _texts_in(body: bytes, columns: Sequence[str], inputs: Inputs = ONE_TEXT) -> list[str]:
     # The parser holds up every other request, and collecting as it goes can treble its time.
     gc.disable()
     try:
-        return _texts(_items(body), columns)
+        if inputs.is_one_text:
+            return _texts(_items(body), columns)
+        rows = [(f"text {n}", cells_of(item, inputs, n)) for n, item in enumerate(_items(body), 1)]
+        return [text for row in rows for text in joined_rows([row], inputs, "The request")]
     finally:
         gc.enable()
 

@@ -39,7 +39,9 @@ class Classifier:
         # One thread does all of the model's work, so that the event loop stays free for requests.
         self.thread = ThreadPoolExecutor(1)
         self.predictor = self.thread.submit(Predictor.of, self.export, hardware).result()
-        self.thread.submit(self._answers, [["A first text pays for what is loaded late."]]).result()
+        # A first text pays for what is loaded late.
+        first = self.export.inputs.joined(list(map(str, self.export.inputs.example().values())))
+        self.thread.submit(self._answers, [[first]]).result()
 
     def __serve_build_asgi_app__(self) -> FastAPI:
         return api_of(self.export, self.answer, self.access)

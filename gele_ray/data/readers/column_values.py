@@ -6,6 +6,7 @@ over a thousand. What it leaves open follows the user's flags, then the train fi
 
 import math
 import re
+import reprlib
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -22,6 +23,7 @@ from gele_ray.task.inputs import ColumnField, ColumnKind, as_text
 NO_VALUE = NO_DATE | {"--", "\N{EN DASH}", "\N{EM DASH}", ".", "<na>", "\\n", "n.a.", "missing"}
 _CATEGORIES_TOO = {"none", "unknown", "missing"}
 JUDGED_VALUES = 200  # so many different values decide a column's type
+LONGEST_VALUE = 80  # characters of a number or a date
 _PLAIN_SIGNS = str.maketrans("\u00a0\u202f\u2009\u2212\u2019", "   -'")
 _UNIT = "%|[A-Z]{0,2}[$\u00a2-\u00a5\u20a0-\u20bf]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|PLN"
 _NUMBER = re.compile(
@@ -41,11 +43,12 @@ _NAMES_DAY = re.compile(r"(^|_)(date|datetime|timestamp|created|posted)(_|$)|_at
 class Cell(NamedTuple):
     text: str
     is_number: bool = False  # in a file with types, so its point is a decimal point
+    is_nested: bool = False
 
     @classmethod
     def of(cls, value: Any) -> "Cell":
-        if isinstance(value, list) and not value:
-            return cls("")
+        if isinstance(value, list | dict):  # a nested field that a row lacks is an empty list
+            return cls(reprlib.repr(value), is_nested=True) if value else cls("")
         return cls(as_text(value), isinstance(value, float | Decimal))
 
 
@@ -81,6 +84,9 @@ class ColumnCells:
         return self._read(field, is_train=False)[1]
 
     def _read(self, field: ColumnField, is_train: bool) -> tuple[dict[str, str], Spellings]:
+        for cell in self.places:
+            if cell.is_nested or (len(cell.text) > LONGEST_VALUE and field.kind != "category"):
+                raise self._refusal(cell, f"is not one {field.kind}")
         read = {"number": self._numbers, "date": self._dates, "category": self._categories}
         habits, spellings = read[field.kind](None if is_train else field.habits)
         return habits, dict.fromkeys(self.places, "") | spellings
@@ -100,7 +106,7 @@ class ColumnCells:
         others = [text for text in some if not _meanings(Cell(text))[1]]
         if 2 * len(others) < len(some):
             return "number"
-        dates = sum(len(text) <= 60 and is_date(text) for text in others)
+        dates = sum(len(text) <= LONGEST_VALUE and is_date(text) for text in others)
         return "date" if 2 * dates > len(some) else "category"
 
     def _refusal(self, cell: Cell, problem: str) -> InputError:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -13,10 +14,11 @@ from gele_ray.common.errors import InputError
 from gele_ray.common.terminal import say
 from gele_ray.common.units import place_name, some
 from gele_ray.data.readers.detect import open_sheet
+from gele_ray.data.readers.fields import joined_rows
 from gele_ray.data.readers.frames import read_arrow, to_arrow
 from gele_ray.data.readers.grids import plain_table
 from gele_ray.data.readers.sheet import Reading, Sheet
-from gele_ray.task.inputs import as_text
+from gele_ray.task.inputs import Inputs, as_text
 
 CHUNK_ROWS = 5_000
 
@@ -42,6 +44,22 @@ def read_predictions(
     if frame.is_empty():
         raise InputError(f"There are no rows of predictions in {sheet.name}.")
     return frame.rechunk()
+
+
+def with_joined_inputs(frame: pl.DataFrame, inputs: Inputs, source: str) -> pl.DataFrame:
+    """Makes `text` of an input's parts. Without them all, a text alone tells no example."""
+    titles = [title.casefold() for title in inputs.part_names()]
+    if not set(titles) <= set(frame.columns):
+        if "example" not in frame:
+            raise InputError(
+                f"{source} needs a column `example` beside `predicted`, or else all of "
+                f"{some(titles, 20)}."
+            )
+        return frame.drop("text", strict=False)
+    cells = frame.select(pl.col(title).str.replace("^'([-+=@])", "$1") for title in titles).rows()
+    rows = list(zip(frame["place"], cells, strict=True))
+    parts = replace(inputs, texts=inputs.texts[: 1 + inputs.is_pair])
+    return frame.with_columns(text=pl.Series(joined_rows(rows, parts, source)))
 
 
 def _from_sheet(sheet: Sheet, columns: dict[str, int]) -> pl.DataFrame:
