@@ -34,6 +34,7 @@ SURE_WORDS, FEW_WORDS = 6, 3
 BANDS, BAND_HASHES = 16, 3
 LEAST_SHARED_HASHES = 0.35
 LONG_WORDS = 10  # such a text tells which example it is, whatever stands beside it
+LONG_SIDE_WORDS = 20  # in a shorter side of a pair, one word such as "not" makes another example
 NO_CLASS = -1
 _CHUNK_TEXTS, _CHUNK_PAIRS = 2048, 65_536
 
@@ -78,14 +79,16 @@ def copy_sets_among(
     classes = np.r_[class_numbers(rows)[1], np.full(len(hashes) - len(rows), NO_CLASS)]
     sides = [names for names in (SCHEMA.names, SECOND) if names[0] in hashes.column_names]
     texts = pa.concat_tables(hashes.select(names).rename_columns(SCHEMA.names) for names in sides)
-    if with_edits:
-        sets = _copy_sets(texts, np.tile(classes, len(sides)))
-    else:
-        sets = _numbered(texts["spelling"].to_numpy())
+    spellings, lengths = (
+        texts["spelling"].to_numpy(),
+        pc.list_value_length(texts["words"]).to_numpy(),
+    )
+    sets = _copy_sets(texts, np.tile(classes, len(sides))) if with_edits else _numbered(spellings)
     if len(sides) > 1:
+        sets = np.where(lengths < LONG_SIDE_WORDS, -1 - _numbered(spellings), sets)
         sets = _numbered(*np.sort(sets.reshape(len(sides), -1), axis=0))
     if VALUES in hashes.column_names:
-        words = pc.list_value_length(texts["words"]).to_numpy().reshape(len(sides), -1).sum(axis=0)
+        words = lengths.reshape(len(sides), -1).sum(axis=0)
         sets = _apart_by_columns(sets, _numbered(hashes[VALUES].to_numpy()), words)
     return np.split(sets, np.cumsum([len(table) for table in tables]))
 

@@ -36,6 +36,7 @@ _DIGITS = {  # by the decimal mark. Thousands stand in threes, or as in India
     for mark, other in (".,", ",.")
 }
 _CODE = re.compile(r"0\d+|\d{16,}")  # no amount starts so, and a float holds no more digits
+_FRACTION = re.compile(r"\d[.,]0*[1-9]")
 _NAMES_CODE = re.compile(r"(^|_)(id|zip|plz|phone|sku|(zip|post|postal)_?code)$")
 _NAMES_DAY = re.compile(r"(^|_)(date|datetime|timestamp|created|posted)(_|$)|_at$")
 
@@ -101,7 +102,8 @@ class ColumnCells:
         title = re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", "_", self.name).lower()
         if _NAMES_DAY.search(title) and all(len(text) > 4 and is_date(text) for text in some):
             return "date"
-        if _NAMES_CODE.search(title) or any(map(_CODE.fullmatch, texts)):
+        has_codes = any(map(_CODE.fullmatch, texts)) and not any(map(_FRACTION.search, some))
+        if has_codes or _NAMES_CODE.search(title):
             return "category"
         others = [text for text in some if not _meanings(Cell(text))[1]]
         if 2 * len(others) < len(some):

@@ -108,12 +108,11 @@ def choose_columns(sheet: Sheet, reading: Reading) -> Columns:
     if label is None and reading.classes is None:
         plain = [p for p in beside if plain_name(sheet.columns[p]) in ("label", "labels")]
         label = plain[0] if plain else chooser.label({*text, group, date, *beside}, spill)
-    for role, places in {"the label": {*labels, label}, "the text": set(text)}.items():
-        for place in places & beside.keys():
-            assert place is not None
-            raise InputError(
-                f"Column {sheet.columns[place]!r} is {role}, so it cannot be one of --columns."
-            )
+    for place in beside.keys() & {*labels, label, *text}:
+        role = "text" if place in text else "label"
+        raise InputError(
+            f"Column {sheet.columns[place]!r} is the {role}, so it cannot be one of --columns."
+        )
     if label is not None and sheet.label is None and are_spelt_objects(chooser.values[label]):
         problem = f"has objects in {sheet.columns[label]!r}, which are no labels"
         raise chooser.ask(problem, "--label FIELD")
