@@ -77,7 +77,7 @@ def shared_sides(folds: Sequence[Mapping[str, pa.Table]]) -> list[Note]:
         for name, pairs in sides.items():
             known.setdefault(name, []).extend(not trained.isdisjoint(pair) for pair in pairs)
     return [
-        Note.of("shared_sides", split=name, pairs=sum(marks), rows=len(marks))
+        Note.of("shared_sides", split=name, texts=sum(marks), rows=len(marks))
         for name, marks in known.items()
     ]
 

@@ -88,7 +88,7 @@ class LabelledTexts(Dataset):
     def read_sources(self) -> dict[str, Source]:
         train = read_source(self.sources["train"], self.reading)
         if columns := train.column_facts():
-            train.notes.insert(0, Note.of("read_columns", columns=columns))
+            train.notes.insert(0, Note.of("read_columns", types=columns))
         train.notes.extend([*self.notes, *train.flags_to_try])
         if train.date_columns and not self.reading.date and "test" not in self.sources:
             train.notes.append(Note.of("date_column", column=train.date_columns[0]))

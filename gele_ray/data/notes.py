@@ -36,7 +36,7 @@ WORDING = {
     "read_multi_label": _READ + "labels {label!r}: multi-label, {form}.",
     "read_pair": "{file}: {format}; the pair is {columns:pair}, and the label {label!r}"
     "{form:if:, which is multi-label, {form}}.",
-    "read_columns": "Beside the text: {columns:types}. --columns NAME:TYPE sets another type.",
+    "read_columns": "Beside the text: {types:types}. --columns NAME:TYPE sets another type.",
     "read_unlabelled": "{file}: {format}; the unlabelled text is {columns:fields}.",
     "encoding_guessed": "{file}" + _GUESSED,
     "encodings_guessed": "{folder} ({files:file(s)})" + _GUESSED,
@@ -68,7 +68,7 @@ WORDING = {
     "like_a_pair": "The columns {columns:pair} look like a pair. If the label is about how they "
     "relate, give --pair {columns:arguments}, which keeps them apart.",
     "unread_columns": "Columns that no model reads predict the label: {columns:some}. To read "
-    "them, give --columns {all:arguments}. Leave out any that is not known before the label "
+    "them, give --columns {names:arguments}. Leave out any that is not known before the label "
     "is, as it may be the answer in disguise.",
     # How the rows were split
     "overlap_removed": "Took {taken:,} of {rows:row(s)} out of {split}, so that the scores are "
@@ -104,8 +104,8 @@ WORDING = {
     "shared_texts": "{split} shares the text of {rows:row(s)} with {other}.",
     "shared_with_train": "{split} shares the text of {rows:row(s)} with train, which flatters its "
     "scores. The published split is kept.",
-    "shared_sides": "Pairs in {split} with a side that models train on: {pairs:,} of {rows:,}."
-    "{pairs:if: If new pairs will share none, --group keeps a column's texts in one split.}",
+    "shared_sides": "Pairs in {split} with a side that models train on: {texts:,} of {rows:,}."
+    "{texts:if: If new pairs will share none, --group keeps a column's texts in one split.}",
     "unseen_labels": "Labels in {split} but not in train always count as errors: {labels:some}.",
     "lone_labels": "Labels with one row in train, as a typo or a total has: {labels:some}.",
     "alike_labels": "These labels look alike, but count as different classes: {labels:some}.",

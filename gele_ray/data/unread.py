@@ -46,7 +46,7 @@ def flags_to_try(
         and _predicts(_levels(title, values), classes, len(unread))
     ]
     if telling:
-        notes.append(Note.of("unread_columns", columns=telling, all=[*read, *telling]))
+        notes.append(Note.of("unread_columns", columns=telling, names=[*read, *telling]))
     return notes
 
 

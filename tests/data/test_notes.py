@@ -73,6 +73,7 @@ def test_every_kind_can_be_worded(kind):
         **dict.fromkeys(counts, 1),
         **{name: ["x"] for name in ("columns", "places", "names", "labels")},
         spellings={"X": "x"},
+        types=[{"name": "x", "kind": "category", "values": 2, "empty": 1}],
         causes=[{"rows": 1, "shared": "text", "split": "test"}],
         periods=[["train", "2024-01-01", "2024-02-01"]],
     )
