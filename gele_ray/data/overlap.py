@@ -7,15 +7,17 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from gele_ray.common.errors import InputError
 from gele_ray.common.hashing import digest, digest_numbers
 from gele_ray.common.units import plural
-from gele_ray.data.dataset import Splits
+from gele_ray.data.dataset import Splits, inputs_of, with_inputs
 from gele_ray.data.near_copies import copy_sets_among
 from gele_ray.data.notes import Note, overlap_in_words
 from gele_ray.data.splits import held_out_size
+from gele_ray.task.inputs import Inputs
 from gele_ray.task.labels import label_counts
 
 LEAST_SHARE_LEFT = 0.1  # of train's distinct texts; with less, the files are one set given twice
@@ -58,15 +60,29 @@ def _unshared(name: str, splits: Splits) -> tuple[pa.Table, list[Cause]]:
     says how many went for each cause."""
     rows, causes = splits[name], []
     shared = np.zeros(len(rows), dtype=bool)
-    for column, kind in (("key", "text"), ("group", "group")):
-        for other, held_out in splits.items():
-            both_have_it = column in rows.column_names and column in held_out.column_names
-            if other not in (name, "train") and both_have_it:
-                found = np.isin(rows[column].to_numpy(), held_out[column].to_numpy()) & ~shared
-                if count := int(found.sum()):
-                    causes.append({"rows": count, "shared": kind, "split": other})
-                shared |= found
+    for kind, find in {"text": _has_text_of, "group": _has_group_of}.items():
+        for other in (other for other in splits if other not in (name, "train")):
+            found = find(rows, splits[other]) & ~shared
+            if count := int(found.sum()):
+                causes.append({"rows": count, "shared": kind, "split": other})
+            shared |= found
     return (rows.filter(~shared) if causes else rows), causes
+
+
+def _has_text_of(rows: pa.Table, held_out: pa.Table) -> NDArray[np.bool_]:
+    """A pair's mirror counts, and so does a long text with other columns. Where most rows have
+    such a text, the texts come from a stock, and the report scores with and without them."""
+    if not (inputs := inputs_of(rows)).is_one_text and len(rows):
+        own, theirs, _ = copy_sets_among([rows, held_out], with_edits=False)
+        if (found := np.isin(own, theirs)).mean() <= 0.5 or not inputs.columns:
+            return found
+    return np.isin(rows["key"].to_numpy(), held_out["key"].to_numpy())
+
+
+def _has_group_of(rows: pa.Table, held_out: pa.Table) -> NDArray[np.bool_]:
+    if "group" not in rows.column_names or "group" not in held_out.column_names:
+        return np.zeros(len(rows), dtype=bool)
+    return np.isin(rows["group"].to_numpy(), held_out["group"].to_numpy())
 
 
 def _taken_out(name: str, whole: int, left: int, causes: list[Cause]) -> Note:
@@ -85,19 +101,30 @@ class SeenTexts:
     """The texts that the study's exports were trained, chosen or adapted on."""
 
     by: str  # the exports' names
-    hashes: pa.Table  # their `text_hashes`
+    hashes: dict[Inputs, pa.Table]  # their `text_hashes`, by the fields that they read
 
     @property
     def key(self) -> str:
-        words = self.hashes["words"].combine_chunks().flatten().to_numpy()
-        return digest(self.by, digest_numbers(self.hashes["spelling"].to_numpy(), words))
+        columns = (column for hashes in self.hashes.values() for column in hashes.columns)
+        flat = (pc.list_flatten(column) if column.type.num_fields else column for column in columns)
+        return digest(self.by, digest_numbers(*(column.to_numpy() for column in flat)))
 
     def left_out(self, labelled: pa.Table, folds: list[Splits], notes: list[Note]) -> list[Splits]:
         """Returns the folds of the `labelled` rows without these texts where they are tested."""
-        if not self.hashes["words"].combine_chunks().value_lengths().to_numpy().all():
+        lengths = (pc.list_value_length(hashes["words"]) for hashes in self.hashes.values())
+        if not all(words.to_numpy().all() for words in lengths):
             notes.append(Note.of("hashes_without_words", export=self.by))
-        sets, seen_sets = copy_sets_among([labelled], self.hashes)
-        seen = labelled["key"].to_numpy()[np.isin(sets, seen_sets)]
+        is_seen = np.zeros(len(labelled), dtype=bool)
+        for inputs, hashes in self.hashes.items():
+            as_read = map(
+                inputs_of(labelled).as_read_by(inputs, self.by), labelled["text"].to_pylist()
+            )
+            rows = pa.table(
+                {"text": pa.array(as_read, pa.large_string()), "label": labelled["label"]}
+            )
+            sets, seen_sets = copy_sets_among([with_inputs(rows, inputs)], hashes)
+            is_seen |= np.isin(sets, seen_sets)
+        seen = labelled["key"].to_numpy()[is_seen]
         kept = [dict(fold) for fold in folds]
         for name in (name for name in folds[0] if name not in ("train", "validation")):
             for fold in kept:

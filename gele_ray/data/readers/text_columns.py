@@ -35,11 +35,12 @@ def open_texts(
         raise InputError(
             f"The model reads {inputs}. Leave out --pair and --columns, or name those."
         )
-    pair = reading.text or remembered if inputs.is_pair else ()
-    reading = replace(reading, pair=pair, columns=names)
+    # Among other fields a text is never guessed, as a category could pass for it.
+    texts = () if reading.text or inputs.is_one_text else remembered
+    text = reading.text or texts
+    reading = replace(reading, text=text, pair=text if inputs.is_pair else (), columns=names)
     with _with_text(source, reading, remembered) as (sheet, reading):
-        wanted = [*(pair if pair == remembered else ()), *names]
-        if missing := [name for name in wanted if not sheet.has_column(name)]:
+        if missing := [name for name in (*texts, *names) if not sheet.has_column(name)]:
             raise InputError(
                 f"The model reads {inputs}, and {sheet.name} has no column "
                 f"{' or '.join(map(repr, missing))}. Its columns: {some(sheet.columns, 30)}."
@@ -68,7 +69,7 @@ def _with_text(
             has_names = False
         if not has_names:
             sheet = stack.enter_context(open_sheet(source, reading))
-        text = _text_columns(sheet, remembered, reading.classes or (), reading.columns)
+        text = _text_columns(sheet, remembered, reading.classes or ())
         yield sheet, replace(reading, text=text)
 
 
@@ -179,9 +180,7 @@ def _parts(remembered: Sequence[str]) -> list[str]:
     return [part for name in remembered for part in name.split(",")]
 
 
-def _text_columns(
-    sheet: Sheet, remembered: Sequence[str], classes: Collection[str], beside: Sequence[str]
-) -> list[str]:
+def _text_columns(sheet: Sheet, remembered: Sequence[str], classes: Collection[str]) -> list[str]:
     """Returns the study's columns, or those that can only mean the same, as `--text` takes them."""
 
     def is_named(name: str) -> bool:
@@ -204,7 +203,6 @@ def _text_columns(
         or (values[place] and are_classes(values[place], classes))
     }
     others = set(sheet.text_among or range(len(values))) - labels
-    others -= {sheet.places().get(name.strip().lower()) for name in beside}
     worded = {place for place in others if _are_words(values[place])}
     if all(_NUMBERED.fullmatch(name) and sheet.has_column(name) for name in missing):
         places = {int(name.removeprefix("column_")) - 1 for name in missing}
