@@ -9,6 +9,7 @@ import numpy as np
 
 from gele_ray.common.cache import read_table
 from gele_ray.data.corpus import Corpus
+from gele_ray.task.inputs import Inputs
 
 SAMPLE_ROWS, SAMPLE_CHARACTERS = 1000, 500  # of each split, and of each text
 ODDS_AGAINST_ENGLISH = 100  # below these, a short English text often passes for something else
@@ -41,7 +42,12 @@ class Languages:
 
     @classmethod
     def of(cls, corpus: Corpus) -> "Languages":
-        return cls({name: _counted(split.texts_file) for name, split in corpus.splits.items()})
+        return cls(
+            {
+                name: _counted(split.texts_file, split.inputs)
+                for name, split in corpus.splits.items()
+            }
+        )
 
     @property
     def has_foreign(self) -> bool:
@@ -97,8 +103,8 @@ def _described(counts: Counter[str]) -> str:
 
 
 @cache  # the file is named after its content
-def _counted(texts_file: str) -> Counter[str]:
-    texts = read_table(texts_file)["text"]
+def _counted(texts_file: str, inputs: Inputs) -> Counter[str]:
+    texts = inputs.words(read_table(texts_file)["text"])
     rows = np.random.RandomState(0).permutation(len(texts))[:SAMPLE_ROWS]
     found = (_language(texts[int(row)].as_py()[:SAMPLE_CHARACTERS]) for row in rows)
     return Counter(filter(None, found))

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from gele_ray.common.units import plural
+from gele_ray.data.notes import NAMING_A_FLAG
 from gele_ray.report.table import Column, Table, number_columns, percent, points
 from gele_ray.results.comparisons import Comparisons
 from gele_ray.results.errors import ErrorAnalysis
@@ -24,6 +25,7 @@ def outlook_sentences(study: Comparisons, dataset: str) -> dict[str, list[str]]:
     results, analyses = study.results, study.analyses(dataset)
     leader, test = results.leader(dataset) or "", analyses.get("test")
     copied = [errors for errors in analyses.values() if errors.has_copies]
+    notes = results.index.datasets[dataset].notes
     return {
         "near-copies": [_without_copies(errors, leader) for errors in copied],
         "shortcuts": [
@@ -31,6 +33,7 @@ def outlook_sentences(study: Comparisons, dataset: str) -> dict[str, list[str]]:
             *(_telling_words(test, leader) if test else []),
             *_shifted_shares(results, dataset),
         ],
+        "flags to try": [str(note) for note in notes if note.kind in NAMING_A_FLAG],
         "when not to answer": _when_not_to_answer(test, leader) if test else [],
     }
 

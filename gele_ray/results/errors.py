@@ -199,7 +199,10 @@ class ErrorAnalysis:
     @cached_method
     def shortcuts(self, model: str) -> pl.DataFrame:
         """The words that nearly give a label away. They are the same for every model."""
-        return _telling_words(self._with_texts(self.answers(model))).rename({"label": "tells"})
+        rows = self._with_texts(self.answers(model))
+        inputs = self.results.index.datasets[self.dataset].splits["train"].inputs
+        words = pl.Series("text", inputs.words(rows["text"].to_arrow()))
+        return _telling_words(rows.with_columns(words)).rename({"label": "tells"})
 
     def _by_fifths(self, model: str, column: str, ends: list[str]) -> pl.DataFrame:
         values, rows = self._column(model, column), []

@@ -50,7 +50,7 @@ def record_examples(
 def _rows(name: str, split: Split) -> pa.Table:
     rows = split.examples().drop_columns("label")
     rows = rows.append_column("split", pa.repeat(name, split.rows))
-    rows = rows.append_column("words", pa.array(word_counts(rows["text"])))
+    rows = rows.append_column("words", pa.array(word_counts(split.inputs.words(rows["text"]))))
     marks = cache.read_table(split.marks_file) if split.marks_file else pa.table({})
     for mark in (mark for mark in ("copied", "date") if mark in marks.column_names):
         rows = rows.append_column(mark, marks[mark])

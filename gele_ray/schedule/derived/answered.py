@@ -30,6 +30,7 @@ from gele_ray.store.migrations.text_hashes import SEEN_TEXTS, without_words
 from gele_ray.store.predictions import prediction_rows
 from gele_ray.store.runs import PREDICTIONS, Run
 from gele_ray.store.text_hashes import read_text_hashes, remembered_folder
+from gele_ray.task.inputs import Inputs
 from gele_ray.task.labels import in_class_order, label_names, label_numbers
 
 NAMED_ANSWERS = 10  # of those that are no class
@@ -136,9 +137,10 @@ class ExportedCell(AnsweredCell):
         if split == "validation":
             return None
         scorer, decision, found = self.export.scorer(), self.export.decision, list[Any]()
+        as_read = self.corpus.splits[split].inputs.as_read_by(self.export.inputs, self.key.model)
         with ProgressBar(f"Testing {self.key.model}", len(examples)) as bar:
             for first in range(0, len(examples), CHUNK_ROWS):
-                texts = examples["text"][first : first + CHUNK_ROWS].to_pylist()
+                texts = list(map(as_read, examples["text"][first : first + CHUNK_ROWS].to_pylist()))
                 answers = decision.answers(scorer.scores(texts))
                 found += label_names(answers, self.export.class_names).to_pylist()
                 bar.update(len(texts))
@@ -154,6 +156,7 @@ def check_fit(name: str, export: Export, corpus: Corpus) -> None:
             f"{name} gives a text {gives}, and the data does not. If a cell holds several, say "
             "what stands between them with --label-separator."
         )
+    corpus.splits["train"].inputs.as_read_by(export.inputs, name)
     its, ours = (
         [part.casefold() for column in columns for part in column.split(",")]
         for columns in (export.text_columns, corpus.text_columns)
@@ -167,13 +170,14 @@ def check_fit(name: str, export: Export, corpus: Corpus) -> None:
 
 def seen_by_exports(rows: Mapping[str, Derived], results: Folder) -> SeenTexts | None:
     """`results` is the new study's folder, which often holds the exports' studies too."""
-    found = {}
+    names, found = [], dict[Inputs, pa.Table]()
     for name, row in rows.items():
         if not isinstance(row, Exported):
             continue
         export = Export.open(row.folder, row.trust_code)
         if (hashes := _seen_by(export, row, results)) is not None:
-            found[name] = hashes
+            names.append(name)
+            found[export.inputs] = pa.concat_tables([found.get(export.inputs, hashes[:0]), hashes])
         elif not row.all_texts_new:
             way_out = (
                 "Give the results folder of its study as --trained-in (trained_in=)."
@@ -185,7 +189,7 @@ def seen_by_exports(rows: Mapping[str, Derived], results: Folder) -> SeenTexts |
                 f"on them. {way_out} Or, if it has seen none of these texts, give --all-texts-new "
                 "(all_texts_new=True)."
             )
-    return SeenTexts(" or ".join(found), pa.concat_tables(found.values())) if found else None
+    return SeenTexts(" or ".join(names), found) if found else None
 
 
 def _seen_by(export: Export, row: Exported, results: Folder) -> pa.Table | None:

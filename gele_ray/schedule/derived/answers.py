@@ -12,9 +12,9 @@ from gele_ray.common.errors import InputError, unknown
 from gele_ray.common.units import place_names, plural, some
 from gele_ray.data.corpus import Corpus
 from gele_ray.data.readers.label_forms import list_in
-from gele_ray.data.readers.predictions import read_predictions
+from gele_ray.data.readers.predictions import read_predictions, with_joined_inputs
 from gele_ray.data.spellings import label_key, wording
-from gele_ray.task.inputs import as_text
+from gele_ray.task.inputs import ONE_TEXT, Inputs, as_text
 
 Answer = dict[str, str]  # the columns that the file has, `split`, `seed` and `place`
 
@@ -36,6 +36,10 @@ class Answers:
 
     def check(self, corpus: Corpus) -> None:
         """Refuses answers that are missing, repeated, or made for other data."""
+        if self.key not in self.rows[0]:
+            raise InputError(f"{self.name} needs a column `example` or `text` beside `predicted`.")
+        for row in (row for row in self.rows if not row[self.key]):
+            raise InputError(f"{self.name}, {row['place']}: the `{self.key}` is empty.")
         for split in set(self.splits) - {"", *corpus.splits}:
             raise unknown("split", split, corpus.splits, self.name)
         for seed in self.seeds:
@@ -111,8 +115,8 @@ class Answers:
                 )
 
 
-def read_answers(file: str) -> Answers:
-    return _read(Path(file), cache.file_digest(Path(file)))
+def read_answers(file: str, inputs: Inputs = ONE_TEXT) -> Answers:
+    return _read(Path(file), cache.file_digest(Path(file)), inputs)
 
 
 def labels_in(answer: str) -> list[str]:
@@ -122,15 +126,22 @@ def labels_in(answer: str) -> list[str]:
 
 
 @lru_cache(maxsize=8)
-def _read(path: Path, digest: str) -> Answers:
+def _read(path: Path, digest: str, inputs: Inputs) -> Answers:
     """`digest` is of the file's content, so that a changed file is read again."""
-    frame = read_predictions(path, ["predicted"], ["example", "text", "label", "split", "seed"])
-    if (key := next((name for name in ("example", "text") if name in frame), None)) is None:
-        raise InputError(f"{path.name} needs a column `example` or `text` beside `predicted`.")
-    if key == "example":  # pandas writes 7.0 in a column with a gap
+    optional = [
+        "example",
+        "text",
+        "label",
+        "split",
+        "seed",
+        *map(str.casefold, inputs.part_names()),
+    ]
+    frame = read_predictions(path, ["predicted"], list(dict.fromkeys(optional)))
+    frame = frame if inputs.is_one_text else with_joined_inputs(frame, inputs, path.name)
+    if (
+        key := "example" if "example" in frame else "text"
+    ) == "example":  # pandas writes 7.0 in a column with a gap
         frame = frame.with_columns(frame[key].str.strip_suffix(".0"))
-    if len(blank := frame.filter(frame[key] == "")):
-        raise InputError(f"{path.name}, {blank['place'][0]}: the `{key}` is empty.")
     return Answers(path.name, key, [{"split": "", "seed": "", **row} for row in frame.to_dicts()])
 
 

@@ -38,7 +38,7 @@ def derived_cells(
     if row.kind == "imported" and metric_of(metric).needs_scores:
         raise InputError(f"{metric} needs class scores, and {name} has only predictions.")
     if isinstance(row, Predictions):
-        (answers := read_answers(row.file)).check(corpus)
+        (answers := read_answers(row.file, corpus.splits["train"].inputs)).check(corpus)
     elif isinstance(row, Exported):
         check_fit(name, export := Export.open(row.folder, row.trust_code), corpus)
     members, by_key = study.members_of(name), {cell.spec.key: cell for cell in trained}
