@@ -20,11 +20,13 @@ from starlette.requests import ClientDisconnect
 from gele_ray import __version__
 from gele_ray.cluster.serving.access import Access
 from gele_ray.common.errors import InputError
-from gele_ray.data.readers.nested import field_of
+from gele_ray.data.readers.fields import joined_rows
+from gele_ray.data.readers.nested import ABSENT, field_in
+from gele_ray.data.readers.text_columns import cells_of
 from gele_ray.export.predictor import Answer, added_columns
 from gele_ray.inference.export import Export
 from gele_ray.task.decision import Decision
-from gele_ray.task.inputs import Inputs, is_nested
+from gele_ray.task.inputs import ONE_TEXT, Inputs, is_nested
 
 MAX_TEXTS, MAX_BODY_BYTES = 1000, 8 << 20  # of one request
 MAX_WAITING_TEXTS, MAX_WAITING_CHARACTERS = 4 * MAX_TEXTS, 4 * MAX_BODY_BYTES  # of one replica
@@ -35,8 +37,15 @@ _ERRORS: dict[int | str, dict[str, Any]] = {
     422: {"description": "Not the right JSON, or a text that the model cannot take"},
     503: {"description": "Too much is waiting. Try again later"},
 }
+_COLUMNS: dict[str, dict[str, Any]] = {
+    "number": {"description": "A number. A string is read as in a file, such as 1,234.50"},
+    "category": {
+        "description": "A category, which may be new to the model",
+        "type": ["string", "number", "boolean", "null"],
+    },
+    "date": {"description": "A date, such as 2024-03-31 or 2024-03-31T14:05:00Z"},
+}
 FORM = 'Send JSON such as {"texts": ["a text", "another"]}, as Content-Type: application/json.'
-_ABSENT = object()
 
 
 class Texts(BaseModel):
@@ -53,7 +62,7 @@ def api_of(
     answer: Callable[[list[str]], Awaitable[list[Answer]]],
     access: Access = _NO_TOKEN,
 ) -> FastAPI:
-    classes, columns = export.classes, export.text_columns
+    classes, columns, inputs = export.classes, export.text_columns, export.inputs
     origin, names = export.about["origin"], added_columns(export.decision, classes).names
     api = FastAPI(title="A text classifier", version=__version__, redoc_url=None)
     api.add_middleware(RequestBodyLimitMiddleware, max_body_size=MAX_BODY_BYTES)
@@ -67,7 +76,7 @@ def api_of(
     # The route reads its own body, as FastAPI would parse it before the token is checked.
     body = {
         "required": True,
-        "content": {"application/json": {"schema": Texts.model_json_schema()}},
+        "content": {"application/json": {"schema": _request_schema(inputs)}},
     }
 
     @api.post(
@@ -87,7 +96,7 @@ def api_of(
         if not kind.endswith(("/json", "+json")):  # any web page may send plain text or a form
             raise InputError(FORM)
         try:
-            texts = _texts_in(await request.body(), columns)
+            texts = _texts_in(await request.body(), columns, inputs)
         except ClientDisconnect:
             raise InputError("The request ended before its body did.") from None
         # A request's own size does not count, or small ones could keep a large one out.
@@ -124,6 +133,21 @@ async def _refusal(request: Request, error: InputError) -> JSONResponse:
     return JSONResponse({"detail": str(error).encode(errors="replace").decode()}, status)
 
 
+def _request_schema(inputs: Inputs) -> dict[str, Any]:
+    schema = Texts.model_json_schema()
+    if inputs.is_one_text:
+        return schema
+    fields = {name: {"type": ["string", "null"]} for name in inputs.text_names}
+    for column in inputs.columns:
+        fields[column.name] = {"type": ["string", "number", "null"]} | _COLUMNS[column.kind]
+    schema["properties"]["texts"] |= {
+        "description": f"Each gives {inputs}, with null for an empty one.",
+        "items": {"type": "object", "properties": fields, "required": inputs.names},
+        "examples": [[inputs.example()]],
+    }
+    return schema
+
+
 def _response_model(decision: Decision, classes: Sequence[Any]) -> type[BaseModel]:
     def answer_type(one_label: type) -> Any:
         return decision.task.answer_type(one_label, lambda item: GenericAlias(list, item))
@@ -142,11 +166,14 @@ class TooManyTextsError(InputError):
     pass
 
 
-def _texts_in(body: bytes, columns: Sequence[str]) -> list[str]:
+def _texts_in(body: bytes, columns: Sequence[str], inputs: Inputs = ONE_TEXT) -> list[str]:
     # The parser holds up every other request, and collecting as it goes can treble its time.
     gc.disable()
     try:
-        return _texts(_items(body), columns)
+        if inputs.is_one_text:
+            return _texts(_items(body), columns)
+        rows = [(f"text {n}", cells_of(item, inputs, n)) for n, item in enumerate(_items(body), 1)]
+        return [text for row in rows for text in joined_rows([row], inputs, "The request")]
     finally:
         gc.enable()
 
@@ -194,12 +221,12 @@ def _fields(row: dict[str, Any], columns: Sequence[str], number: int) -> list[tu
     """The names and values of the study's columns; or, if the row has none of those, in `text`."""
     fields = []
     for column in columns or ["text"]:
-        if (value := _field(row, column)) is _ABSENT and "," in column:  # as in --text A,B
-            fields += [(part, _field(row, part)) for part in column.split(",")]
+        if (value := field_in(row, column)) is ABSENT and "," in column:  # as in --text A,B
+            fields += [(part, field_in(row, part)) for part in column.split(",")]
         else:
             fields.append((column, value))
-    missing = [name for name, value in fields if value is _ABSENT]
-    if len(missing) == len(fields) and (value := _field(row, "text")) is not _ABSENT:
+    missing = [name for name, value in fields if value is ABSENT]
+    if len(missing) == len(fields) and (value := field_in(row, "text")) is not ABSENT:
         fields = [("text", value)]
     elif missing:
         raise InputError(
@@ -212,27 +239,3 @@ def _fields(row: dict[str, Any], columns: Sequence[str], number: int) -> list[tu
                 f"In text {number}, {name!r} must be a string, a number, a list of strings or null."
             )
     return fields
-
-
-def _field(row: dict[str, Any], name: str) -> Any:
-    """Finds a column as in a file: in any case, and `meta.topic` also in the object `meta`."""
-    if name in row:
-        return row[name]
-    wanted, found = name.strip().casefold(), []
-    for key, value in row.items():
-        if (plain := key.strip().casefold()) == wanted:
-            found.append(value)
-        elif plain and wanted.startswith(f"{plain}."):
-            found.append(_inside(value, wanted.removeprefix(f"{plain}.")))
-    found = [value for value in found if value is not _ABSENT]
-    if len(found) > 1:
-        raise InputError(f"An object has {len(found)} fields that could be {name!r}.")
-    return found[0] if found else _ABSENT
-
-
-def _inside(value: Any, path: str) -> Any:
-    if value in (None, []):
-        return None
-    if (found := field_of(value, path)) not in (None, []):
-        return found
-    return _field(value, path) if isinstance(value, dict) else _ABSENT  # it may be there, as null
