@@ -11,7 +11,8 @@ from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
 from gele_ray.common.errors import InputError
-from gele_ray.encoders.devices import padded_inputs
+from gele_ray.encoders.batching import padded
+from gele_ray.encoders.devices import padded_inputs, upload
 from gele_ray.encoders.modules import called_with_tokens, logits_and_loss
 from gele_ray.encoders.tokens import padding_id
 from gele_ray.encoders.transformer import load_config, load_pretrained, load_tokenizer
@@ -45,9 +46,11 @@ def new_classifier(
     return network
 
 
-def classifier_logits(network: Any, texts: Sequence[Any]) -> Tensor:
-    """Runs transformers' classifier on one batch of lists of ids."""
+def classifier_logits(network: Any, texts: Sequence[Any], types: Sequence[Any] = ()) -> Tensor:
+    """Runs transformers' classifier on one batch of lists of ids, and of pairs' token types."""
     inputs, _ = padded_inputs(network, texts, network.config.pad_token_id)
+    if types and getattr(network.config, "type_vocab_size", 0) > 1:  # RoBERTa has only one
+        inputs["token_type_ids"] = upload(padded(types, 0)["input_ids"], network.device)
     logits: Tensor = network(**inputs).logits
     return logits
 

@@ -16,6 +16,7 @@ from gele_ray.common.hashing import digest
 from gele_ray.data.inspection import UNSPACED
 from gele_ray.features.featurizer import Featurizer
 from gele_ray.features.pretrained import Pinned
+from gele_ray.task.inputs import Inputs
 
 # What stands between spaces, or one character of a script without them. It is a token or more.
 _WORD = rf"[^\s{UNSPACED}]+|\S"
@@ -71,6 +72,16 @@ def token_ids(tokenizer: Any, texts: list[str], max_length: int, tail: int = 0) 
     return [text_ids or [tokenizer.unk_token_id or 0] for text_ids in ids]
 
 
+def pair_tokens(tokenizer: Any, pairs: list[list[str]], max_length: int) -> dict[str, Any]:
+    """Each pair's `ids` in the tokenizer's own form, and their `types`. The longer side is cut."""
+    firsts, seconds = ([start_of(pair[side], max_length) for pair in pairs] for side in (0, 1))
+    if not tokenizer.num_special_tokens_to_add(pair=True):  # a decoder's has no such form
+        seconds = [(tokenizer.eos_token or "\n") + second for second in seconds]
+    options = {"truncation": "longest_first", "return_token_type_ids": True, "verbose": False}
+    found = tokenizer(firsts, seconds, max_length=max_length, **options)
+    return {"ids": found["input_ids"], "types": found["token_type_ids"]}
+
+
 def padding_id(tokenizer: Any) -> int:
     """A decoder's tokenizer may have no token for padding."""
     known = tokenizer.pad_token_id, tokenizer.eos_token_id, 0
@@ -79,18 +90,19 @@ def padding_id(tokenizer: Any) -> int:
 
 @dataclass(frozen=True)
 class TokenIds(Featurizer):
-    """Each text's `ids`, with the model's special tokens."""
+    """Each text's `ids`, with the model's special tokens. Those of a pair also have `types`."""
 
     pinned: Pinned
     max_length: int
     tail: int = 0  # so many of a longer text's ids are from its end
+    pair: Inputs | None = None  # the fields of the pairs that it is given
 
     def key(self) -> str:
         parts = [self.pinned.key, self.max_length, *([self.tail] if self.tail else [])]
-        return f"tokens-{digest(REVISION, *parts)}"
+        return f"{'pairs' if self.pair else 'tokens'}-{digest(REVISION, *parts)}"
 
     def columns(self) -> frozenset[str]:
-        return frozenset({"ids"})
+        return frozenset({"ids", "types"} if self.pair else {"ids"})
 
     def about(self) -> str:
         last = f" and last {self.tail}" if self.tail else ""
@@ -100,8 +112,13 @@ class TokenIds(Featurizer):
         return self.pinned
 
     def compute(self, texts: list[str], hardware: Hardware) -> pa.Table:
-        ids = token_ids(self.load(hardware), texts, self.max_length, self.tail)
-        return pa.table({"ids": pa.array(ids, pa.list_(pa.int32()))})
+        tokenizer = self.load(hardware)
+        if self.pair:
+            pairs = [self.pair.parts(text).texts for text in texts]
+            found = pair_tokens(tokenizer, pairs, self.max_length)
+        else:
+            found = {"ids": token_ids(tokenizer, texts, self.max_length, self.tail)}
+        return pa.table({name: pa.array(v, pa.list_(pa.int32())) for name, v in found.items()})
 
     def load(self, hardware: Hardware) -> object:
         from gele_ray.encoders.transformer import load_tokenizer

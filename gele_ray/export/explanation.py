@@ -6,12 +6,44 @@ from typing import Any
 
 import numpy as np
 
+from gele_ray.features.tokenizers import split_words
 from gele_ray.models.classifier import Attribution
 from gele_ray.report.formats import one_line
 from gele_ray.report.table import Highlight
+from gele_ray.task.inputs import COLUMN_MARK, PAIR_MARK, Inputs, Parts
 
 PHRASES = 3
 STRONG = 0.5  # of the largest weight or attention
+OMITTED_WORDS = 300  # explaining by leaving words out costs one prediction each
+
+
+def omissions(text: str, inputs: Inputs) -> tuple[list[str], str, dict[int, str]]:
+    """Returns the words to show of an input, the input that they are left out of, and by each one's
+    place the input without it. A column counts as one word, and the marks are never left out."""
+    texts, columns = inputs.parts(text)
+    sides = [split_words(side) for side in texts]
+    texts = [" ".join(words) for words in sides]
+    shown: list[str] = []
+    without: dict[int, str] = {}
+
+    def joined(texts: list[str], columns: list[str]) -> str:
+        return texts[0] if inputs.is_one_text else inputs.of_parts(Parts(texts, columns))
+
+    for side, words in enumerate(sides):
+        shown += [PAIR_MARK] if side else []
+        others = sum(map(len, sides)) - len(words)
+        for n, word in enumerate(words[: max(OMITTED_WORDS - others, OMITTED_WORDS // len(sides))]):
+            rest = " ".join(words[:n] + words[n + 1 :])
+            without[len(shown)] = joined(_with(texts, side, rest), columns)
+            shown.append(word)
+    for n, (column, value) in enumerate(zip(inputs.columns, columns, strict=True)):
+        shown += [COLUMN_MARK, f"{column.name}: {value}".strip()]
+        without[len(shown) - 1] = joined(texts, _with(columns, n, ""))
+    return shown, joined(texts, columns), without
+
+
+def _with(values: list[str], place: int, value: str) -> list[str]:
+    return [*values[:place], value, *values[place + 1 :]]
 
 
 @dataclass(frozen=True)

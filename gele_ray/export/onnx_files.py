@@ -82,6 +82,10 @@ def write_onnx(
     import onnxruntime
 
     assert isinstance(model, HasOnnxGraph)
+    if model.inputs.is_pair:
+        raise InputError(
+            "--onnx is for models of one text, and this one reads pairs. Leave it out."
+        )
     graph, calibration = model.onnx_graph(classifier), decision.calibration or Calibration()
     if not hasattr(graph.tokenizer, "backend_tokenizer"):
         raise InputError("This encoder's tokenizer has no tokenizer.json. Leave out --onnx.")

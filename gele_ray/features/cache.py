@@ -59,20 +59,24 @@ class FeatureCache:
         return ~np.isin(keys, self.keys)
 
     def write_index(self, keys: NDArray[np.uint64]) -> list[str]:
-        """Writes an index of these texts' shards and rows. Returns its name, then the shards'."""
+        """Writes an index of these texts' shards and rows. Returns its name, then the shards'.
+
+        The keys of pairs that are read apart are (pairs, 2).
+        """
+        shape, keys = keys.shape, keys.ravel()
         if self.lacks(keys).any():  # searchsorted would answer with another text's place
             raise CacheError.lost(cache.root() / "features" / self.featurizer.key())
         places = self.places[np.searchsorted(self.keys, keys)]
         shards = np.searchsorted(self.starts, places, side="right") - 1
         used, shard_of = np.unique(shards, return_inverse=True)
         names = [self.names[shard] for shard in used]
-        key = digest(self.featurizer.key(), digest_numbers(keys))
+        key = digest(self.featurizer.key(), digest_numbers(keys), *shape[1:])
         index = pa.table(
             {
                 "shard": pa.array(shard_of, pa.int32()),
                 "row": pa.array(places - self.starts[shards], pa.int32()),
             },
-            metadata={"shards": json.dumps(names), "key": key},
+            metadata={"shards": json.dumps(names), "key": key, "shape": json.dumps(shape)},
         )
         name = f"indexes/{digest(key, names)}.arrow"
         cache.write_table(name, index)
@@ -82,9 +86,10 @@ class FeatureCache:
 def open_features(index_name: str) -> Features:
     index = cache.read_table(index_name)
     about = index.schema.metadata
+    shape = json.loads(about.get(b"shape", "-1"))
     return Features(
         [cache.read_table(name) for name in json.loads(about[b"shards"])],
-        index["shard"].to_numpy(),
-        index["row"].to_numpy(),
+        index["shard"].to_numpy().reshape(shape),
+        index["row"].to_numpy().reshape(shape),
         about[b"key"].decode(),
     )

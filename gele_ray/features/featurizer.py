@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from gele_ray.common.hardware import DEFAULT_GPU_SHARE, Hardware
 from gele_ray.features.pretrained import Pinned
+from gele_ray.task.inputs import Inputs
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,10 @@ class Featurizer(ABC):
     activity: ClassVar[str] = "Tokenizing"  # what a progress bar calls its work
     gpu_share: ClassVar[float] = 0
     load_seconds: ClassVar[float] = 0  # roughly what each process pays before its first text
+
+    # The fields of pairs whose sides it is given one by one. A side's features are then any text's,
+    # and are cached as that text's.
+    apart: Inputs | None = field(default=None, kw_only=True)
 
     @abstractmethod
     def key(self) -> str:
@@ -76,7 +81,10 @@ class EncoderPass(Featurizer):
 
 @dataclass(frozen=True)
 class Features:
-    """The features of a list of texts: text i is row `row_of[i]` of shard `shard_of[i]`."""
+    """The features of a list of texts: text i is row `row_of[i]` of shard `shard_of[i]`.
+
+    For pairs that are read apart, both arrays are (pairs, 2), and columns are read from `sides`.
+    """
 
     shards: Sequence[pa.Table]
     shard_of: NDArray[np.int32]
@@ -88,7 +96,13 @@ class Features:
         cls, featurizer: Featurizer, texts: list[str], hardware: Hardware | None = None
     ) -> "Features":
         """Computes the features in this process, without the cache."""
-        return cls.of_table(featurizer.compute(texts, hardware or Hardware()))
+        hardware = hardware or Hardware()
+        if featurizer.apart is None:
+            return cls.of_table(featurizer.compute(texts, hardware))
+        numbers: dict[str, int] = {}
+        sides = (featurizer.apart.parts(text).texts for text in texts)
+        rows = np.array([[numbers.setdefault(side, len(numbers)) for side in two] for two in sides])
+        return cls.of_table(featurizer.compute(list(numbers), hardware)).take(rows)
 
     @classmethod
     def of_table(cls, table: pa.Table) -> "Features":
@@ -106,6 +120,15 @@ class Features:
 
     def __len__(self) -> int:
         return len(self.row_of)
+
+    @property
+    def are_pairs(self) -> bool:
+        return self.row_of.ndim == 2
+
+    @property
+    def sides(self) -> "Features":
+        """Each pair's first text and then its second. Single texts stay as they are."""
+        return Features(self.shards, self.shard_of.ravel(), self.row_of.ravel(), self.key)
 
     def slice(self, start: int, stop: int) -> "Features":
         if start == 0 and stop >= len(self):
@@ -151,7 +174,7 @@ class Features:
 
     def seconds(self) -> float:
         """Returns the time that these features took when they were first computed."""
-        return sum(float(part.to_numpy().sum()) for _, part in self.parts("seconds"))
+        return sum(float(part.to_numpy().sum()) for _, part in self.sides.parts("seconds"))
 
 
 def matrix_column(rows: NDArray[np.float32]) -> pa.Array:

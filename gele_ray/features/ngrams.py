@@ -117,7 +117,8 @@ def symbols_matter(train: Split) -> bool:
 
     rows = np.sort(np.random.RandomState(0).permutation(train.rows)[:SAMPLE_ROWS])
     examples = train.examples().take(rows)
-    symbols = [set(SYMBOL.findall(text)) for text in examples["text"].to_pylist()]
+    texts = map(train.inputs.parts, examples["text"].to_pylist())  # less the marks between fields
+    symbols = [set(SYMBOL.findall(" ".join(parts.texts))) for parts in texts]
     with_emoji = [bool(regex.search(r"\p{So}", "".join(found))) for found in symbols]
     if np.mean(with_emoji) >= LEAST_EMOJI_SHARE:
         return True

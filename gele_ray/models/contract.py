@@ -25,7 +25,7 @@ from gele_ray.models.settings import Settings
 from gele_ray.models.source.code import Code
 from gele_ray.models.spaces import Space
 from gele_ray.models.training_set import TrainingSet
-from gele_ray.task.inputs import Inputs, Parts
+from gele_ray.task.inputs import ONE_TEXT, Inputs, Parts
 from gele_ray.task.tasks import Task
 
 
@@ -71,6 +71,7 @@ class Model(Settings, ABC):
     # joined, and no columns.
     reads_pairs: ClassVar[bool] = False
     reads_columns: ClassVar[bool] = False
+    reads_sides_apart: ClassVar[bool] = False  # its featurizer then takes each side as a text
     settings_are_users: ClassVar[bool] = False  # so one named `lr` need not be a learning rate
 
     pinned: Pinned | None = field(default=None, repr=False)  # set by `located`; not a setting
@@ -117,6 +118,10 @@ class Model(Settings, ABC):
         code = self.preprocess_code
         if not (code or self.input_fields):
             return self.featurizer()
+        if self.reads_sides_apart and self.inputs.is_pair:
+            own = self.featurizer()
+            own = Preprocessed(own, ONE_TEXT, False, False, code.key(), code) if code else own
+            return replace(own, apart=self.inputs)
         reads = self.reads_pairs and self.inputs.is_pair, self.reads_columns
         return Preprocessed(self.featurizer(), self.inputs, *reads, code and code.key(), code)
 
@@ -162,6 +167,15 @@ class Model(Settings, ABC):
     def remarks(self) -> list[str]:
         """What the plan should say about the resolved model, beyond its settings."""
         return []
+
+    def input_remarks(self) -> list[str]:
+        """What the plan should say about the fields that it cannot read as they are."""
+        remarks = []
+        if self.inputs.is_pair and not (self.reads_pairs or self.reads_sides_apart):
+            remarks.append("It cannot take a pair, so it reads the two sides joined into one text.")
+        if self.inputs.columns and not self.reads_columns:
+            remarks.append("It reads only the text, and leaves out the columns.")
+        return remarks
 
     def identity(self) -> dict[str, Any]:
         """All about the model that decides a run's result."""

@@ -6,7 +6,7 @@ from gele_ray.common import cache, units
 from gele_ray.common.units import listed, plural
 from gele_ray.data.corpus import Corpus
 from gele_ray.data.dataset import Dataset
-from gele_ray.data.inspection import cut_note
+from gele_ray.data.inspection import cut_note, lengths, percentiles
 from gele_ray.encoders.known_encoders import ENGLISH_ONLY, MULTILINGUAL, MULTILINGUAL_MINILM
 from gele_ray.features.languages import Languages
 from gele_ray.models.contract import LearnsNothing, Model
@@ -27,7 +27,7 @@ from gele_ray.stats.metrics import metric_title
 from gele_ray.stats.support import support_warnings
 from gele_ray.study.row import Row
 from gele_ray.study.study import Study
-from gele_ray.training.feature_files import MissingFeatures
+from gele_ray.training.feature_files import MissingFeatures, texts_for
 
 LONG_SECONDS = 12 * 3600
 
@@ -206,9 +206,11 @@ def language_lines(corpora: Mapping[str, Corpus], rows: Mapping[str, Model]) -> 
 def _cut_texts(cells: list[Cell]) -> list[str]:
     lines = []
     for cell in cells:
-        limit = cell.spec.with_params({}).reading_limit()
-        percentiles = cell.spec.corpus.splits["train"].length_percentiles
-        if limit and (note := cut_note(percentiles, *limit)):
+        model, train = cell.spec.with_params({}), cell.spec.corpus.splits["train"]
+        limit, sizes = model.reading_limit(), train.length_percentiles
+        if limit and cut_note(sizes, *limit) and (featurizer := model.text_featurizer()).apart:
+            sizes = percentiles(lengths(cache.read_table(texts_for(featurizer, train).texts_file)))
+        if limit and (note := cut_note(sizes, *limit)):
             lines.append(f"Note on {cell.spec.key.dataset}: {note}")
     return list(dict.fromkeys(lines))
 
@@ -226,7 +228,7 @@ def _remarks(schedule: Schedule) -> list[str]:
         for model in models or [row.ablated]:
             obstacle = export_obstacle(model)
             no_export = [f"It will be scored, but not exported. {obstacle}"] if obstacle else []
-            for remark in (*model.remarks(), *no_export):
+            for remark in (*model.input_remarks(), *model.remarks(), *no_export):
                 rows.setdefault(remark, {})[name] = None
     return [f"Note on {', '.join(names)}: {remark}" for remark, names in rows.items()]
 

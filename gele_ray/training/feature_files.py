@@ -1,14 +1,16 @@
 """Which features the cache lacks, and where a job's features lie once it is filled."""
 
 from collections.abc import Collection, Generator, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from gele_ray.common import cache
 from gele_ray.common.hardware import Hardware
+from gele_ray.common.hashing import text_keys
 from gele_ray.data.corpus import Split
 from gele_ray.features.cache import FeatureCache, compute_shard, save_shard
 from gele_ray.features.featurizer import Featurizer
@@ -47,6 +49,27 @@ class MissingFeatures:
             first += len(part)
 
 
+def texts_for(featurizer: Featurizer, split: Split) -> Split:
+    """The texts that the featurizer is given: the split's own, or its pairs' sides, unlabelled."""
+    if (inputs := featurizer.apart) is None:
+        return split
+
+    def table() -> pa.Table:
+        pairs = cache.read_table(split.texts_file)["text"].to_pylist()
+        texts = [side for pair in pairs for side in inputs.parts(pair).texts]
+        return pa.table({"text": pa.array(texts, pa.large_string()), "key": text_keys(texts)})
+
+    sides = replace(split, fingerprint=f"{split.fingerprint}-sides", rows=2 * split.rows)
+    cache.table(sides.texts_file, table)
+    return replace(sides, mean_words=split.mean_words / 2)
+
+
+def keys_for(featurizer: Featurizer, split: Split) -> NDArray[np.uint64]:
+    """The keys under which each row's features are cached: (rows,), or (rows, 2) for its sides."""
+    keys = texts_for(featurizer, split).text_keys()
+    return keys.reshape(-1, 2) if featurizer.apart else keys
+
+
 def compute_here(missing: Iterable[MissingFeatures], hardware: Hardware) -> Generator[int]:
     """Computes and caches the features in this process. Yields the size of each shard."""
     for part in missing:
@@ -65,7 +88,7 @@ def missing_among(
     # Those with most columns first, as their shards serve the others too.
     for featurizer in sorted(wanted, key=lambda featurizer: -len(featurizer.columns())):
         cached, shared = FeatureCache(featurizer), _shared(featurizer, others, wanted[featurizer])
-        for split in wanted[featurizer]:
+        for split in (texts_for(featurizer, split) for split in wanted[featurizer]):
             keys, rows = np.unique(split.text_keys(), return_index=True)
             missing = cached.lacks(keys)
             for other, coming in planned:
@@ -98,6 +121,6 @@ class FeatureFiles:
             self.caches[featurizer] = FeatureCache(featurizer)
         for split in job.texts.values():
             if (featurizer, split.fingerprint) not in self.files:
-                found = self.caches[featurizer].write_index(split.text_keys())
+                found = self.caches[featurizer].write_index(keys_for(featurizer, split))
                 self.files[featurizer, split.fingerprint] = found
         return {name: self.files[featurizer, s.fingerprint] for name, s in job.texts.items()}

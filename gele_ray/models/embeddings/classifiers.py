@@ -13,6 +13,7 @@ from gele_ray.encoders.sentences import piece_vectors_of
 from gele_ray.features.featurizer import Features
 from gele_ray.models.classifier import SCORES_AT_ONCE, Arrays, slices
 from gele_ray.models.linear.base import LinearClassifier, weights_of
+from gele_ray.models.linear.pairs import related_vectors, scaling_of
 from gele_ray.models.training_set import TrainingSet
 from gele_ray.task.tasks import ClassWeight, Task, WeightByNumber
 
@@ -46,12 +47,18 @@ class VectorClassifier(LinearClassifier):
         self.blocks = sum(output.number or 1 for output in outputs)
 
     def read(self, features: Features) -> Floats:
-        """Returns a copy of the outputs, side by side."""
-        parts = [features.matrix(output.name) for output in self.outputs]
-        return np.hstack(parts) if len(parts) > 1 else parts[0]
+        """Returns a copy of the outputs, one after another: (texts, d), or (pairs, 2, d)."""
+        parts = [features.sides.matrix(output.name) for output in self.outputs]
+        vectors = np.hstack(parts) if len(parts) > 1 else parts[0]
+        return vectors.reshape(*features.row_of.shape, vectors.shape[1])
 
     def standardised(self, vectors: Floats) -> Floats:
         """Fits the `centre` and the `scale` to these vectors, and applies them in place."""
+        if vectors.ndim == 3:
+            parts = related_vectors(self.standardised(_by_side(vectors)), self.blocks)
+            centre, scale = scaling_of(parts)
+            self.arrays |= {"pair_centre": centre, "pair_scale": scale}
+            return self._of_pairs(parts)
         centre = vectors.mean(axis=0, dtype=np.float64).astype(np.float32)
         vectors -= centre
         by_block = vectors.reshape(len(vectors), self.blocks, -1)  # `var` would take a copy
@@ -62,7 +69,14 @@ class VectorClassifier(LinearClassifier):
         vectors /= scale
         return vectors
 
+    def _of_pairs(self, parts: list[Floats]) -> Floats:
+        return np.asarray(
+            (np.hstack(parts) - self.arrays["pair_centre"]) / self.arrays["pair_scale"]
+        )
+
     def scaled(self, vectors: Floats) -> Floats:
+        if vectors.ndim == 3:
+            return self._of_pairs(related_vectors(self.scaled(_by_side(vectors)), self.blocks))
         vectors -= self.arrays["centre"]
         vectors /= self.arrays["scale"]
         return vectors
@@ -72,8 +86,13 @@ class VectorClassifier(LinearClassifier):
 
     def text_vectors(self, features: Features) -> Any:
         """The last layer's, as the others tell more of a text's form than of its meaning."""
-        inputs = self.inputs(features)
-        return inputs[:, -inputs.shape[1] // self.blocks :]
+        inputs = self.inputs(features.sides)
+        last = inputs[:, -inputs.shape[1] // self.blocks :]
+        return last[::2] + last[1::2] if features.are_pairs else last
+
+
+def _by_side(pairs: Floats) -> Floats:
+    return pairs.reshape(-1, pairs.shape[2])
 
 
 class PiecesClassifier(VectorClassifier):

@@ -74,7 +74,7 @@ class KernelClassifier(VectorClassifier):
         # Weighting a class's loss shifts its logit by so much, where the model is right.
         shift = np.log(train.weighted(self.class_weight).task.class_weights or 1)
 
-        width = len(found.arrays["centre"])
+        width = found.arrays["centres"].shape[1]
         linear, kernel, intercepts = weights[:width], weights[width:-1], weights[-1]
         coefficients = np.r_[LINEAR_WEIGHT * linear, found.whitening @ kernel]
         intercepts = scale * (intercepts - found.mean @ kernel) + bias + shift

@@ -47,6 +47,7 @@ from gele_ray.task.tasks import ClassWeight, Task
 LONGEST_BY_DEFAULT = 512  # tokens
 MOST_WORDS_BY_DEFAULT = 4000
 LEAST_TUNED_TEXTS, MOST_TUNED_EPOCHS = 2500, 5  # the texts of all epochs together
+TOP_LAYERS_OF_PAIRS = 4  # fewer relate the sides badly, and more take too long over two texts
 WARMUP, WEIGHT_DECAY, CLIP = 0.1, 0.01, 1.0
 _POOLED: dict[str, tuple[Literal["maxima", "means"], ...]] = {
     "mean": ("means",),
@@ -168,7 +169,8 @@ class Embeddings(SentenceEncoder, LinearModel, FittedPerClass, HasOnnxGraph, Ada
         """What its head reads; nothing, if that is each piece's vector."""
         if self.layers:
             return tuple(Output(kind, self.layers) for kind in _POOLED[self.pooling])
-        return () if self.max_words and self.head == "linear" else (VECTOR,)
+        by_piece = self.max_words and self.head == "linear" and not self.inputs.is_pair
+        return () if by_piece else (VECTOR,)
 
     def for_data(self, train: Split) -> Model:
         if self.max_words or self.max_length or not (limit := self.resolved({}).max_length):
@@ -279,6 +281,8 @@ class ZeroShot(SentenceEncoder, LinearModel, AdaptsToData, LearnsNothing):
     def for_data(self, train: Split) -> Model:
         if not train.task.classes_compete:
             raise InputError("it gives each text one class, and the data is multi-label")
+        if train.inputs.is_pair:
+            raise InputError("it compares one text with each class's name, and the data has pairs")
         return self
 
     def default_space(self) -> Space:
@@ -351,12 +355,14 @@ class TunedEmbeddings(SentenceEncoder, HasOnnxGraph, AdaptsToData):
     """Starts as `Embeddings`, and then tunes the encoder's `top_layers` together with the head.
 
     The output of the layers below is computed once, for all trials and seeds. By default it tunes
-    half of the layers for one epoch, or for more on few rows.
+    half of the layers for one epoch, or for more on few rows. Of a pair, the layers below read each
+    side by itself, and the top layers both together.
     """
 
     family = "tuned_embeddings"
     revision = 1
     feature_settings = ("prefix", "max_length", "top_layers")
+    reads_sides_apart = True
 
     top_layers: int | None = setting(None, least=1)
     lr: float = setting(3e-4, above=0)
@@ -376,7 +382,8 @@ class TunedEmbeddings(SentenceEncoder, HasOnnxGraph, AdaptsToData):
         if self.pinned is None:
             return self
         depth = self.depth_for("top_layers")
-        if (top_layers := self.top_layers or max(depth // 2, 1)) >= depth:
+        usual = min(TOP_LAYERS_OF_PAIRS, depth - 1) if self.inputs.is_pair else depth // 2
+        if (top_layers := self.top_layers or max(usual, 1)) >= depth:
             raise InputError(
                 f"top_layers is {top_layers}, and {self.pinned.origin} has {depth} layers. One "
                 "must stay frozen. To tune them all, use FineTuned."
@@ -402,24 +409,30 @@ class TunedEmbeddings(SentenceEncoder, HasOnnxGraph, AdaptsToData):
         return TrainingSchedule(self.batch_size, self.max_epochs or 1)
 
     def new_network(self, classes: int) -> Any:
-        from gele_ray.encoders.top_layers import TopLayers
+        from gele_ray.encoders.top_layers import TopLayers, TopLayersOfPairs
 
-        assert self.pinned
+        assert self.pinned and self.max_length
+        if self.inputs.is_pair:
+            return TopLayersOfPairs(
+                self.pinned.folder, self.frozen_layers, classes, self.max_length
+            )
         return TopLayers(self.pinned.folder, self.frozen_layers, classes)
 
     def start(self, train: TrainingSet, seed: int, hardware: Hardware) -> Learner:
-        from gele_ray.models.embeddings.top_layers import TopLayersLearner
+        from gele_ray.models.embeddings.top_layers import PairLearner, TopLayersLearner
         from gele_ray.models.fine_tuned.learner import Recipe
 
         steps = self.batch_size, self.schedule().max_epochs
         recipe = Recipe(self.lr, WARMUP, WEIGHT_DECAY, CLIP, *steps, "float32", Functions)
         head = LogisticClassifier(train.task, self.C, self.class_weight)
-        return TopLayersLearner(self.new_network, recipe, head, train, seed, hardware)
+        kind = PairLearner if self.inputs.is_pair else TopLayersLearner
+        return kind(self.new_network, recipe, head, train, seed, hardware)
 
     def restore(self, weights: Arrays, task: Task, hardware: Hardware) -> Classifier:
-        from gele_ray.models.embeddings.top_layers import TopLayersClassifier
+        from gele_ray.models.embeddings.top_layers import PairClassifier, TopLayersClassifier
 
-        return TopLayersClassifier(self.new_network, task, None, hardware).loaded(weights)
+        kind = PairClassifier if self.inputs.is_pair else TopLayersClassifier
+        return kind(self.new_network, task, None, hardware).loaded(weights)
 
     def onnx_graph(self, classifier: Any) -> Graph:
         module = classifier.network

@@ -47,10 +47,9 @@ class FineTunedClassifier(PieceClassifier):
         super().__init__(task, seed, hardware)
         self.network = build(task.classes).to(self.place)
 
-    @property
-    def column(self) -> str:
-        """That of the features which the network reads."""
-        return "ids"
+    def reader(self, features: Features) -> Callable[[int], Any]:
+        """Returns the function from a text's number to what `logits` takes for it."""
+        return features.numbers("ids")
 
     def lengths(self, texts: Sequence[Any]) -> NDArray[np.int64]:
         return lengths_of(texts)
@@ -60,7 +59,7 @@ class FineTunedClassifier(PieceClassifier):
         return classifier_logits(self.network, texts)
 
     def logits_of(self, features: Features) -> PieceLogits:
-        ids_of, budget = features.numbers(self.column), budget_for("fine-tuning", self.place.type)
+        ids_of, budget = self.reader(features), budget_for("fine-tuning", self.place.type)
 
         def pieces(rows: Rows) -> Iterator[tuple[Rows, Tensor]]:
             texts = [ids_of(row) for row in rows.tolist()]
@@ -129,6 +128,21 @@ class FineTunedLearner(FineTunedClassifier, OwnLearner):
             total = self.add_gradients(self.train_logits, rows, self.labels)
         torch.nn.utils.clip_grad_norm_(self.parameters, self.recipe.clip)
         return self.finish_step(total)
+
+
+class CrossEncoder(FineTunedClassifier):
+    """It takes each pair's ids with their token types, (T, 2)."""
+
+    def reader(self, features: Features) -> Callable[[int], Any]:
+        ids, types = features.numbers("ids"), features.numbers("types")
+        return lambda pair: np.c_[ids(pair), types(pair)]
+
+    def logits(self, texts: Sequence[Any]) -> Tensor:
+        return classifier_logits(self.network, *zip(*(pair.T for pair in texts), strict=True))
+
+
+class CrossEncoderLearner(CrossEncoder, FineTunedLearner):
+    pass
 
 
 def _joined(logits_of: PieceLogits) -> PieceLogits:

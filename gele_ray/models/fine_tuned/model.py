@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, ClassVar, Literal, Self
 
+from gele_ray.common.errors import InputError
 from gele_ray.common.hardware import FINE_TUNING_GPU_SHARE, Hardware
 from gele_ray.data.corpus import Split
 from gele_ray.encoders.config import TYPICAL_TOKEN_FLOPS, Architecture
@@ -36,6 +37,7 @@ class FineTuning(OwnTraining, HasOnnxGraph, AdaptsToData):
     revision = 1
     predicts_with_pretrained = True
     feature_settings = ("max_length", "tail")
+    reads_pairs = True
 
     max_length: int | None = setting(None, least=3)
     tail: float | None = setting(None, least=0, below=1, added_later=True)
@@ -75,6 +77,10 @@ class FineTuning(OwnTraining, HasOnnxGraph, AdaptsToData):
 
     def for_data(self, train: Split) -> Model:
         """On texts that fit, a tail would only change the ids of stored runs."""
+        if self.inputs.is_pair:
+            if self.tail:
+                raise InputError("tail is for one text, and a pair's longer side is cut at its end")
+            return self
         is_long = train.is_often_longer(self.resolved({}).max_length or 0)
         return self.but(tail=USUAL_TAIL) if self.tail is None and is_long else self
 
@@ -88,6 +94,8 @@ class FineTuning(OwnTraining, HasOnnxGraph, AdaptsToData):
 
     def featurizer(self) -> Featurizer:
         assert self.pinned and self.max_length
+        if self.inputs.is_pair:
+            return TokenIds(self.pinned, self.max_length, pair=self.inputs)
         return TokenIds(self.pinned, self.max_length, self.tail_tokens)
 
     def schedule(self) -> TrainingSchedule:
@@ -186,15 +194,17 @@ class FineTuned(FineTuning):
         return new_classifier(self.pinned.folder, classes, self.dropout, self.lora, self.top_layers)
 
     def start(self, train: TrainingSet, seed: int, hardware: Hardware) -> Learner:
-        from gele_ray.models.fine_tuned.learner import FineTunedLearner, Recipe
+        from gele_ray.models.fine_tuned.learner import CrossEncoderLearner, FineTunedLearner, Recipe
 
         recipe, weighted = self.values_for(Recipe), train.weighted(self.class_weight)
-        return FineTunedLearner(self.new_network, recipe, weighted, seed, hardware)
+        kind = CrossEncoderLearner if self.inputs.is_pair else FineTunedLearner
+        return kind(self.new_network, recipe, weighted, seed, hardware)
 
     def restore(self, weights: Arrays, task: Task, hardware: Hardware) -> Classifier:
-        from gele_ray.models.fine_tuned.learner import FineTunedClassifier
+        from gele_ray.models.fine_tuned.learner import CrossEncoder, FineTunedClassifier
 
-        return FineTunedClassifier(self.new_network, task, None, hardware).loaded(weights)
+        kind = CrossEncoder if self.inputs.is_pair else FineTunedClassifier
+        return kind(self.new_network, task, None, hardware).loaded(weights)
 
     @property
     def passes(self) -> float:

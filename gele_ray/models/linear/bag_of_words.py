@@ -19,6 +19,7 @@ from gele_ray.models.linear.base import (
     pruned_margins,
     sparse_product,
 )
+from gele_ray.models.linear.pairs import related_counts
 from gele_ray.models.linear.svm import Svm
 from gele_ray.models.settings import setting
 from gele_ray.models.spaces import Choice, Space
@@ -65,17 +66,19 @@ class WordCountClassifier(LinearClassifier):
     def fit(self, train: TrainingSet) -> Any:
         from sklearn.feature_extraction.text import TfidfTransformer
 
-        self.vocabulary = Vocabulary.fit(train.features, UNLIMITED)
-        counts = self._counts(train.features)  # its words within the length limit are the features
+        self.vocabulary = Vocabulary.fit(train.features.sides, UNLIMITED)
+        # Its words within the length limit are the features.
+        counts = self._counts(train.features, self.vocabulary)
         self.arrays["seen"] = seen = RESERVED + np.flatnonzero(counts.getnnz(axis=0)[RESERVED:])
         if self.model.tf_idf:
             self.arrays["idf"] = TfidfTransformer().fit(counts[:, seen]).idf_
-        inputs, weights = self._weighted(counts), train.task.by_number(self.model.class_weight)
+        inputs = self._weighted(counts, train.features)
+        weights = train.task.by_number(self.model.class_weight)
         self.arrays |= self.model.fit(inputs, train.labels, weights)
         return inputs
 
     def inputs(self, features: Features) -> Any:
-        return self._weighted(self._counts(features))
+        return self._weighted(self._counts(features, self.vocabulary), features)
 
     def margins(self, inputs: Any) -> Any:
         return self.model.margins(inputs, self.arrays)
@@ -90,15 +93,19 @@ class WordCountClassifier(LinearClassifier):
     def details(self) -> dict[str, Any]:
         return {**super().details(), "parameters": sum(a.size for a in self.arrays.values())}
 
-    def _counts(self, features: Features) -> Any:
-        texts = self.vocabulary.encode(features, self.model.max_length or UNLIMITED)
-        return _count_matrix(texts, len(self.vocabulary))
+    def _counts(self, features: Features, vocabulary: Vocabulary) -> Any:
+        texts = vocabulary.encode(features.sides, self.model.max_length or UNLIMITED)
+        return _count_matrix(texts, len(vocabulary))
 
-    def _weighted(self, counts: Any) -> Any:
+    def _weighted(self, counts: Any, features: Features) -> Any:
         from sklearn.preprocessing import normalize
 
         seen = counts[:, self.arrays["seen"]]
-        return normalize(seen.multiply(self.arrays["idf"]).tocsr()) if self.model.tf_idf else seen
+        seen = normalize(seen.multiply(self.arrays["idf"]).tocsr()) if self.model.tf_idf else seen
+        if not features.are_pairs:
+            return seen
+        every_word = Vocabulary.fit(features.sides, UNLIMITED)
+        return related_counts(seen, self._counts(features, every_word))
 
 
 def _count_matrix(texts: WordIds, words: int) -> Any:

@@ -31,6 +31,7 @@ LOSS_SCORES = 1 << 24  # texts times classes, past which the loss is estimated f
 @dataclass(frozen=True)
 class LinearModel(Model):
     revision = 1
+    reads_sides_apart = True
 
     @abstractmethod
     def classifier(self, task: Task) -> "LinearClassifier":

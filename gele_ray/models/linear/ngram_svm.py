@@ -13,6 +13,7 @@ from gele_ray.features.ngrams import IDS_OF_A_KIND, NgramCounts, lists_in_order,
 from gele_ray.models.classifier import slices
 from gele_ray.models.contract import Model
 from gele_ray.models.linear.base import LinearClassifier
+from gele_ray.models.linear.pairs import related_counts
 from gele_ray.models.linear.svm import Svm
 from gele_ray.models.settings import setting
 from gele_ray.models.spaces import Choice, Space
@@ -77,9 +78,9 @@ class NgramClassifier(LinearClassifier):
     def fit(self, train: TrainingSet) -> Any:
         from scipy.sparse import csr_matrix
 
-        rows = len(train.features)
+        rows = len(texts := train.features.sides)
         size = int(rows * BYTES_AT_ONCE / max(sum(s.nbytes for s in train.features.shards), 1))
-        parts = [train.features.slice(part.start, part.stop) for part in slices(rows, size)]
+        parts = [texts.slice(part.start, part.stop) for part in slices(rows, size)]
         ngrams, texts_with = _texts_with_each(parts)
         idf = np.log((1 + rows) / (1 + texts_with)) + 1
         self.arrays = {"ngrams": ngrams, "idf": idf.astype(np.float32)}
@@ -92,16 +93,32 @@ class NgramClassifier(LinearClassifier):
             starts += (part.indptr[1:].astype(np.int64) + span.start).tolist()
         pa.default_memory_pool().release_unused()
         inputs = csr_matrix((values, columns, starts), (rows, len(ngrams)))
+        if train.features.are_pairs:
+            self.arrays["unseen_idf"] = idf.max(keepdims=True).astype(np.float32)
+            inputs = related_counts(inputs, inputs)
         weights = train.task.by_number(self.model.class_weight)
         settings = {"C": self.model.C, "tol": TOLERANCE, "dual": True}
         self.keep_linear(self.model.fit_svm(inputs, train.labels, weights, **settings))
         return inputs
 
     def inputs(self, features: Features) -> Any:
+        if not features.are_pairs:
+            return self._tf_idf(features, self.arrays["ngrams"], self.arrays["idf"])
+        # A pair's likeness also rests on its unseen n-grams, which count as the rarest.
+        seen, own = self.arrays["ngrams"], _texts_with_each([features.sides])[0]
+        places = np.searchsorted(seen, own).clip(max=len(seen) - 1)
+        is_seen = seen[places] == own
+        idf = np.where(is_seen, self.arrays["idf"][places], self.arrays["unseen_idf"])
+        whole = self._tf_idf(features.sides, own, idf)
+        known = whole[:, is_seen]
+        known.resize(known.shape[0], len(seen))
+        known.indices = places[is_seen].astype(known.indices.dtype)[known.indices]
+        return related_counts(known, whole)
+
+    def _tf_idf(self, features: Features, ngrams: NDArray[np.int32], idf: NDArray[Any]) -> Any:
         """Words, characters and symbols each get unit length, so that none swamps another."""
         from scipy.sparse import csr_matrix
 
-        ngrams, idf = self.arrays["ngrams"], self.arrays["idf"]
         lists, counts = (lists_in_order(features, column) for column in ("ids", "counts"))
         ids, coded = lists.values.to_numpy(), lists.values.dictionary_encode()  # each sought once
         columns = np.searchsorted(ngrams, coded.dictionary.to_numpy()).astype(np.int32)
