@@ -97,9 +97,9 @@ class Pair(NamedTuple):
 
 
 class TopLayersOfPairs(TopLayers):
-    """A cross-encoder on the stored states of each side, as DeFormer is (Cao et al. 2020).
+    """A cross-encoder on the stored states of each side, which no layer below has mixed.
 
-    A sentence encoder has never seen a pair, and one epoch is too short to learn to align two
+    A sentence encoder has never seen a pair, and its tuning is too short to learn to align two
     texts. So each token is marked with its side, and with how unlike all of the other side's tokens
     it is. The head reads each side's mean, and its sum weighted by that novelty.
     """

@@ -47,7 +47,7 @@ from gele_ray.task.tasks import ClassWeight, Task
 LONGEST_BY_DEFAULT = 512  # tokens
 MOST_WORDS_BY_DEFAULT = 4000
 LEAST_TUNED_TEXTS, MOST_TUNED_EPOCHS = 2500, 5  # the texts of all epochs together
-TOP_LAYERS_OF_PAIRS = 4  # fewer relate the sides badly, and more take too long over two texts
+TOP_LAYERS_OF_PAIRS, TUNED_WORDS_OF_PAIRS = 4, 200_000  # under three minutes of one core
 WARMUP, WEIGHT_DECAY, CLIP = 0.1, 0.01, 1.0
 _POOLED: dict[str, tuple[Literal["maxima", "means"], ...]] = {
     "mean": ("means",),
@@ -391,8 +391,10 @@ class TunedEmbeddings(SentenceEncoder, HasOnnxGraph, AdaptsToData):
         return super().resolved(defaults).but(top_layers=top_layers)
 
     def for_data(self, train: Split) -> Model:
-        epochs = min(math.ceil(LEAST_TUNED_TEXTS / train.rows), MOST_TUNED_EPOCHS)
-        return self.but(max_epochs=self.max_epochs or epochs)
+        epochs = math.ceil(LEAST_TUNED_TEXTS / train.rows)
+        if self.inputs.is_pair:  # the new head and the marks need more than one, if time allows
+            epochs = max(epochs, int(TUNED_WORDS_OF_PAIRS / max(train.rows * train.mean_words, 1)))
+        return self.but(max_epochs=self.max_epochs or min(epochs, MOST_TUNED_EPOCHS))
 
     @property
     def frozen_layers(self) -> int:
