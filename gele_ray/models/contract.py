@@ -123,7 +123,8 @@ class Model(Settings, ABC):
             own = Preprocessed(own, ONE_TEXT, False, False, code.key(), code) if code else own
             return replace(own, apart=self.inputs)
         reads = self.reads_pairs and self.inputs.is_pair, self.reads_columns
-        return Preprocessed(self.featurizer(), self.inputs, *reads, code and code.key(), code)
+        key = code.key() if code else None
+        return Preprocessed(self.featurizer(), self.inputs, *reads, key, code)
 
     def restore_obstacle(self) -> str | None:
         """Says why `restore` cannot work, if it cannot."""
