@@ -33,6 +33,7 @@ from gele_ray.store.runs import WEIGHTS, Run, Runs
 from gele_ray.task.calibration import calibration_error
 from gele_ray.task.decision import Decision
 from gele_ray.task.tasks import Scores, Task
+from gele_ray.training.feature_files import keys_for
 
 LEAST_ANSWERS = 20  # of a class, to say how often they are right
 MOST_TRAINING_TEXTS, MOST_VALIDATION_TEXTS = 20_000, 2000
@@ -158,9 +159,9 @@ def fit_familiarity(scorer: Scorer, splits: dict[str, Split], certainty: Floats)
 
 
 def _sample(scorer: Scorer, split: Split, size: int) -> tuple[Numbers, list[str], list[Scores]]:
-    keys = split.text_keys()
-    rows, features = np.unique(keys, return_index=True)[1][:size], []
+    rows, features = np.unique(split.text_keys(), return_index=True)[1][:size], []
     for model in scorer.trained:
         compute_features(model.featurizer, [split])
-        features.append(open_features(FeatureCache(model.featurizer).write_index(keys[rows])[0]))
+        keys = keys_for(model.featurizer, split)[rows]
+        features.append(open_features(FeatureCache(model.featurizer).write_index(keys)[0]))
     return rows, split.examples()["text"].take(rows).to_pylist(), scorer.vectors_of(features)

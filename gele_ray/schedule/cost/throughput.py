@@ -229,7 +229,7 @@ def _features(featurizer: Featurizer, texts: list[str], on: Hardware) -> tuple[F
     featurizer.compute(texts[:1], on)  # loads the tokenizer or the encoder
     began = time.perf_counter()
     features = Features.of(featurizer, texts, on)
-    return features, (time.perf_counter() - began) / len(texts)
+    return features, (time.perf_counter() - began) / len(features.shards[0])
 
 
 def _weight_bytes(learner: Classifier, model: Model, times_the_text: float) -> float:
