@@ -5,7 +5,7 @@ from dataclasses import replace
 from difflib import get_close_matches
 from functools import partial
 from statistics import median
-from typing import Any, TypeGuard
+from typing import Any, TypeGuard, cast
 
 from gele_ray import models
 from gele_ray.common import paths
@@ -23,7 +23,7 @@ from gele_ray.training.job import AdaptationMethod
 Rows = dict[str, Row | Derived]
 
 MULTILINGUAL_ROW, MULTILINGUAL_DBERT_ROW = "MiniLM-multilingual", "DBERT-multilingual"
-BLEND_ROW = "Blend"
+BLEND_ROW, COLUMNS_ROW, STACK_ROW = "Blend", "Columns", "Text+columns"
 # The default study takes its rows in order of gain a second: see benchmarks/ladder.py.
 LARGER_ENCODERS = ["E5-base", "E5-base:layers", "MPNet"]
 PAPERS_ROWS = ["CNN", "DBERT", "RNN-CNN-S"]
@@ -58,7 +58,11 @@ def is_quick(row: Row | Derived) -> bool:
 
 
 def offered_rows(
-    names: list[str] | None, class_sizes: list[int], languages: Languages, quick: bool = False
+    names: list[str] | None,
+    class_sizes: list[int],
+    languages: Languages,
+    quick: bool = False,
+    has_columns: bool = False,
 ) -> Rows:
     """The rows that were named, or else the default ones. With `quick`, names add to its rows."""
     english = languages.mostly_english
@@ -80,7 +84,25 @@ def offered_rows(
             raise InputError(f"{name} trains a network, so it is not quick. Leave out --quick.")
         if not names and trains(row) and (suffix := name.partition(":")[2]) in _FEW_TRIALS:
             chosen[name] = replace(row, space=_FEW_TRIALS[suffix])  # for an early answer
-    return chosen
+    return _with_columns(chosen, menu) if has_columns else chosen
+
+
+def _with_columns(rows: Rows, menu: Rows) -> Rows:
+    """Adds what is missing of the text alone, the columns alone, and both."""
+    text = {name: row for name, row in rows.items() if isinstance(row, Row) and name != COLUMNS_ROW}
+    if not any(row.can_be_stacked for row in text.values()):
+        text["NGRAM"] = cast(Row, menu["NGRAM"])
+    blend: Rows = {BLEND_ROW: models.Blend(tuple(text))} if len(text) > 1 else {}
+    # Of rows that tie, the first is recommended, and one that needs less is the better choice.
+    return {**text, **blend, COLUMNS_ROW: menu[COLUMNS_ROW], STACK_ROW: models.Stack(tuple(text))}
+
+
+def input_comparisons(rows: Rows, pairs: list[tuple[str, str]]) -> list[tuple[str, str]]:
+    """Adds to the pairs both inputs against each alone, which tells whether the other matters."""
+    stack = cast(models.Stack, rows[STACK_ROW])
+    text = BLEND_ROW if BLEND_ROW in rows else next(iter(stack.rows or ()))
+    own = [(STACK_ROW, text), (STACK_ROW, COLUMNS_ROW)]
+    return [pair for pair in pairs if pair[::-1] not in own] + [p for p in own if p not in pairs]
 
 
 def _quick_rows(languages: Languages) -> list[str]:
@@ -127,7 +149,7 @@ def with_twins(rows: Rows, method: AdaptationMethod) -> tuple[Rows, list[tuple[s
     found, pairs = {}, []
     for name, row in rows.items():
         found[name] = row
-        if is_quick(row) and trains(row) and not row.train_rows:
+        if is_quick(row) and trains(row) and not (row.train_rows or row.model.reads_columns):
             found[twin := f"{name}+adapted"] = replace(row, adapt=method)
             pairs.append((twin, name))
     if not pairs:
@@ -144,7 +166,7 @@ def at_sizes(rows: Rows, sizes: list[int]) -> Rows:
         if trains(row):
             sized |= {_sized(name, size): replace(row, train_rows=size) for size in sizes}
         sized[name] = row
-    if BLEND_ROW in rows:  # it has no use for a row's smaller copies
+    if rows.get(BLEND_ROW) == models.Blend():  # it has no use for a row's smaller copies
         sized[BLEND_ROW] = models.Blend(tuple(n for n, row in rows.items() if isinstance(row, Row)))
     return sized
 
@@ -162,7 +184,7 @@ def curve_comparisons(rows: Rows, baseline: str, sizes: list[int]) -> list[tuple
     pairs = [
         (at(name, size), at(baseline, size))
         for name in others
-        for size in ([None] if BLEND_ROW in (name, baseline) else [None, *sizes])
+        for size in ([None] if {BLEND_ROW, STACK_ROW} & {name, baseline} else [None, *sizes])
     ]
     pairs += [(at(name, sizes[-1]), name) for name in rows]
     return [(model, other) for model, other in dict.fromkeys(pairs) if model != other]
@@ -178,6 +200,8 @@ def _menu(rows: int, english: bool) -> Rows:
         "MNB": Row(models.NaiveBayes()),
         "NGRAM": Row(models.NgramSvm()),
         BLEND_ROW: models.Blend(),
+        COLUMNS_ROW: Row(models.Trees()),
+        STACK_ROW: models.Stack(),
     }
     menu |= {name: Row(models.Embeddings(encoder)) for name, encoder in _SENTENCE_ENCODERS.items()}
     short = {"max_epochs": 10, "patience": 3} | ({"batch_size": 32} if rows < SMALL_ROWS else {})

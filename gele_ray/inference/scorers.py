@@ -7,9 +7,12 @@ from typing import Any
 
 from gele_ray.common.hardware import CALLERS_CPU, Hardware
 from gele_ray.features.featurizer import Features, Featurizer
+from gele_ray.features.tokenizers import WholeText
 from gele_ray.models.classifier import Arrays, Attribution
+from gele_ray.models.columns import Columns
 from gele_ray.models.contract import Model
 from gele_ray.models.derived import Combination
+from gele_ray.models.trees.model import Stack, TreesClassifier
 from gele_ray.store.arrays import from_safetensors
 from gele_ray.store.migrations import records
 from gele_ray.task.tasks import Scores, Task
@@ -36,12 +39,17 @@ class Scorer(ABC):
 
     def vectors_of(self, features: list[Features]) -> list[Scores]:
         """The texts' vectors, from each trained model that has some."""
-        pairs = zip(self.trained, features, strict=True)
+        pairs = zip(self.trained, features, strict=False)  # a stack has more, of its own
         found = (model.classifier.text_vectors(its_features) for model, its_features in pairs)
         return [vectors for vectors in found if vectors is not None]
 
     def attribution(self, text: str) -> Attribution | None:
         """The model's own account of its highest score, where it has one."""
+        return None
+
+    def without_each_column(self, text: str) -> Scores | None:
+        """One input's scores less what each column adds, (columns, classes), where trees tell that.
+        Emptying a cell would not, as trees send an empty one the way of most rows."""
         return None
 
 
@@ -50,7 +58,11 @@ class TrainedScorer(Scorer):
         self, model: Model, weights: bytes, task: Task, hardware: Hardware = CALLERS_CPU
     ) -> None:
         arrays = records.weights(model.family, from_safetensors(weights))
-        self.featurizer, self.hardware = model.text_featurizer(), hardware
+        self.featurizer, self.hardware, self.inputs = (
+            model.text_featurizer(),
+            hardware,
+            model.inputs,
+        )
         self.classifier = model.restore(arrays, task, hardware)
         self._encoder = self.featurizer.load(hardware)  # or a blend would load each in turn
 
@@ -75,6 +87,12 @@ class TrainedScorer(Scorer):
     def attribution(self, text: str) -> Attribution | None:
         return self.classifier.attribution(*self.features([text]))
 
+    def without_each_column(self, text: str) -> Scores | None:
+        if not isinstance(self.classifier, TreesClassifier):
+            return None
+        trees, columns = self.classifier.trees, Columns.of(self.inputs, [text])
+        return self.classifier.task.probabilities(trees.logits(columns) - trees.pushes(columns))
+
 
 @dataclass(frozen=True)
 class CombinedScorer(Scorer):
@@ -91,7 +109,8 @@ class CombinedScorer(Scorer):
         """Members on one encoder share its pass."""
         hardware = self.trained[0].hardware
         found = {shared: Features.of(shared, texts, hardware) for shared in set(self._passes)}
-        return [found[shared] for shared in self._passes]
+        own = [Features.of(WholeText(), texts)] if isinstance(self.row, Stack) else []
+        return [*(found[shared] for shared in self._passes), *own]
 
     @cached_property
     def _passes(self) -> list[Featurizer]:
@@ -103,7 +122,19 @@ class CombinedScorer(Scorer):
         return [shared[featurizer.key()] for featurizer in own]
 
     def scores_of(self, features: list[Features]) -> Scores:
-        found = [
-            model.scores_of([part]) for model, part in zip(self.trained, features, strict=True)
-        ]
-        return self.row.scores(found, self.fitted, self.task)
+        known = self._of_members(features), self.fitted, self.task
+        if isinstance(self.row, Stack):
+            return self.row.scores_with(self._columns(features), *known)
+        return self.row.scores(*known)
+
+    def without_each_column(self, text: str) -> Scores | None:
+        if not isinstance(self.row, Stack):
+            return None
+        members = self._of_members(features := self.features([text]))
+        return self.row.without_each(self._columns(features), members, self.fitted, self.task)
+
+    def _of_members(self, features: list[Features]) -> list[Scores]:
+        return [model.scores_of([features[n]]) for n, model in enumerate(self.trained)]
+
+    def _columns(self, features: list[Features]) -> Columns:
+        return Columns.of(self.trained[0].inputs, features[-1].values("text"))

@@ -10,6 +10,7 @@ from gele_ray.models.function.model import from_function
 from gele_ray.models.gele.model import Gele, gele_grid
 from gele_ray.models.linear.bag_of_words import LinearSvm, NaiveBayes
 from gele_ray.models.linear.ngram_svm import NgramSvm
+from gele_ray.models.trees.model import Stack, Trees
 
 __all__ = [
     "Blend",
@@ -23,7 +24,9 @@ __all__ = [
     "NgramSvm",
     "Predictions",
     "SetFit",
+    "Stack",
     "Transformer",
+    "Trees",
     "TunedEmbeddings",
     "ZeroShot",
     "contextual_grid",

@@ -71,7 +71,7 @@ class Blend(Combination):
             biases.sort(key=lambda bias: -metric.score(targets, (blended + bias).argmax(axis=1)))
         return _fitted(weights, spreads, biases[0])
 
-    def fit_of_one(self) -> Arrays:
+    def fit_of_one(self) -> Arrays | None:
         return _fitted(np.ones(1), np.ones(1), 0)
 
     def for_classes(self, fitted: Arrays, places: Sequence[int]) -> Arrays:
@@ -83,9 +83,11 @@ class Blend(Combination):
         return [share if share >= least else 0 for share in fitted["shares"].tolist()]
 
     def scores(self, members: Sequence[Scores], fitted: Arrays, task: Task) -> Scores:
+        return task.probabilities(self.weighted_logits(members, fitted, task) + fitted["bias"])
+
+    def weighted_logits(self, members: Sequence[Scores], fitted: Arrays, task: Task) -> Floats:
         weighted = zip(fitted["weights"], members, strict=True)
-        total = sum(weight * _logits(scores, task) for weight, scores in weighted)
-        return task.probabilities(total + fitted["bias"])
+        return np.asarray(sum(weight * _logits(scores, task) for weight, scores in weighted))
 
 
 def _fitted(weights: Floats, spreads: Floats, bias: Floats | float) -> Arrays:

@@ -80,7 +80,7 @@ class Cell:
         search = [
             spec.rows_at(n).count(splits) for n, count in enumerate(counts) for _ in range(count)
         ]
-        planned = [*search, *repeat(spec.rows.count(splits), self.final_runs)]
+        planned = [*search, *repeat(spec.final_rows, self.final_runs)]
         refitted = len(self.results.keys() & {job.run_id for job in self.refits})
         refits = (1 if spec.deterministic else spec.seeds) - refitted if self.wants_refits else 0
         with_validation = splits["train"].rows + splits["validation"].rows
@@ -271,4 +271,6 @@ class Cell:
 def _refit(job: Job, final: str) -> Job:
     """Returns the job that repeats a final run with validation, where its score means nothing."""
     rows, title = TrainingRows(("train", "validation")), f"{job.title}, with validation"
-    return replace(job, rows=rows, needs=(final,), title=title, keep_weights=False)
+    return replace(
+        job, rows=rows, out_of_fold=False, needs=(final,), title=title, keep_weights=False
+    )

@@ -12,6 +12,7 @@ from gele_ray.data.dataset import Dataset
 from gele_ray.features.featurizer import Featurizer
 from gele_ray.models.contract import AdaptsToData, LearnsNothing, Model
 from gele_ray.models.spaces import Space, describe, settings_in_words
+from gele_ray.models.training_set import INNER_FOLDS
 from gele_ray.schedule.cost import flops
 from gele_ray.schedule.scope import Budget, Plugin, Scope
 from gele_ray.stats.metrics import AnyMetric
@@ -52,6 +53,7 @@ class CellSpec:
     rungs: tuple[int, ...] = ()  # with halving, the training rows of each
     competes: bool = False  # whether halving may drop it
     can_refit: bool = False  # whether it is trained again with the validation rows, if it leads
+    is_stacked: bool = False  # whether its final runs give a `Stack` out-of-fold scores
     confirmation: Confirmation = field(default_factory=Confirmation)
 
     @property
@@ -87,6 +89,11 @@ class CellSpec:
             return TrainingRows(limit=self.rungs[rung])
         return self.rows
 
+    @property
+    def final_rows(self) -> int:
+        """The rows of a final run, over all its fits."""
+        return self.rows.count(self.corpus.splits) * (INNER_FOLDS if self.is_stacked else 1)
+
     def search_job(
         self, params: Params, trial: int = 0, stop: StoppingRule | None = None, rung: int = 0
     ) -> Job:
@@ -115,6 +122,7 @@ class CellSpec:
             splits=self.corpus.splits,
             rows=self.rows,
             adaptation=self.adaptation,
+            out_of_fold=self.is_stacked,
             title=f"{self.key.title}, seed {seed}",
             keep_weights=self.keep_weights == "all" or (self.keep_weights == "first" and is_first),
             checkpoint_seconds=self.checkpoint_seconds,
@@ -192,6 +200,7 @@ def fold_specs(
             checkpoint_seconds=TIMED_CHECKPOINT_SECONDS if scope.options.time else None,
             rungs=rung_rows(rows, classes) if scope.climbs(name) else (),
             can_refit=can_refit,
+            is_stacked=name in scope.study.stacked_rows,
         )
         for fold, part in corpus.by_fold().items()
     ]

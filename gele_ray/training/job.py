@@ -9,6 +9,7 @@ from gele_ray.common.hashing import digest
 from gele_ray.data.corpus import Split
 from gele_ray.data.dataset import UNLABELLED
 from gele_ray.models.contract import Model
+from gele_ray.models.trees.model import Trees
 from gele_ray.stats.metrics import AnyMetric, metric_of
 from gele_ray.store.runs import Stage
 from gele_ray.task.tasks import Task
@@ -61,6 +62,7 @@ class Job:
     rows: TrainingRows = field(default_factory=TrainingRows)
     stop: StoppingRule = field(default_factory=StoppingRule)
     adaptation: Adaptation | None = None
+    out_of_fold: bool = False  # whether it also scores its training rows, for a `Stack`
 
     # None of these changes the result.
     needs: tuple[str, ...] = ()  # the ids of the runs that must have ended before it starts
@@ -77,6 +79,8 @@ class Job:
             "steps": self.stop.steps,
             "adapted": self.adaptation
             and [self.adaptation.method, self.adaptation.texts.fingerprint],
+            "out_of_fold": self.out_of_fold,
+            "folds": [[split.grouping, split.marking] for split in self.folded],
         }
         identity = self.model.identity() | {name: part for name, part in parts.items() if part}
         return run_id(identity, self.stage, self.seed, self.metric, self.splits)
@@ -86,6 +90,12 @@ class Job:
         return self.splits["train"].task
 
     @property
+    def folded(self) -> list[Split]:
+        """Its training splits, if it cross-validates within them."""
+        folds = self.out_of_fold or isinstance(self.model, Trees)
+        return [self.splits[name] for name in self.rows.splits] if folds else []
+
+    @property
     def texts(self) -> dict[str, Split]:
         """All that it needs the features of."""
         return self.splits | ({UNLABELLED: self.adaptation.texts} if self.adaptation else {})
@@ -93,7 +103,9 @@ class Job:
     def cached_tables(self) -> list[str]:
         """What the worker's node must hold, besides the model's pretrained files."""
         labels = [split.labels_file for split in self.splits.values()]
-        return labels + [name for names in self.features.values() for name in names]
+        folded = [name for s in self.folded for name in (s.texts_file, s.groups_file, s.marks_file)]
+        features = [name for names in self.features.values() for name in names]
+        return [*labels, *filter(None, folded), *features]
 
 
 def run_id(

@@ -39,6 +39,7 @@ from gele_ray.task.tasks import Scores
 from gele_ray.training.checkpoints import Checkpoints
 from gele_ray.training.job import Job
 from gele_ray.training.loop import DivergedError, Loop, OwnLoop, Report, Training
+from gele_ray.training.out_of_fold import OUT_OF_FOLD, inner_folds, out_of_fold_scores
 from gele_ray.training.pruning import scores_at, stored_result, with_its_stop
 from gele_ray.training.scoring import WARM_SPLITS, FinalPredictions, Metrics, SplitLabels
 from gele_ray.training.self_training import with_own_labels
@@ -159,6 +160,10 @@ def _train(
     details: dict[str, Any] = {"feature_seconds": sum(seconds for _, seconds in features.values())}
     parts = [(features[name][0], splits[name].labels) for name in job.rows.splits]
     training_set = TrainingSet.joined(parts, job.task)
+    if job.folded:
+        known = (job.task.known(labels)[0] for _, labels in parts)
+        folds = [inner_folds(split)[rows] for split, rows in zip(job.folded, known, strict=True)]
+        training_set = replace(training_set, folds=np.concatenate(folds))
     if job.rows.limit:
         training_set = training_set.sampled(job.rows.limit, job.seed)
     adapts_by = job.adaptation and job.adaptation.method
@@ -218,6 +223,9 @@ def _train(
 
     best = loop.checks[loop.scored]
     details.update(learner.details() | loop.details())
+    if job.out_of_fold:
+        scores = out_of_fold_scores(job.model, training_set, job.seed, hardware)
+        files[OUT_OF_FOLD] = to_safetensors(scores)
     if final and job.keep_weights and not loop.pruned:
         obstacle = saved.export_obstacle(job.model)
         weights = {} if obstacle else loop.copied(learner.weights)

@@ -14,18 +14,23 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from gele_ray.common.errors import InputError
 from gele_ray.features.featurizer import Features
 from gele_ray.models.classifier import Arrays, Classifier, Learner
+from gele_ray.models.columns import data_frame
 from gele_ray.models.source.code import Code
 from gele_ray.models.training_set import TrainingSet
+from gele_ray.task.inputs import Inputs
 from gele_ray.task.tasks import Task
 
 
 class EstimatorClassifier(Classifier):
-    def __init__(self, code: Code, given: str, task: Task) -> None:
-        """`given` is the row's `features`: text, tfidf or counts."""
+    def __init__(self, code: Code, given: str, inputs: Inputs, task: Task) -> None:
+        """`given` is the row's `features`: text, table, tfidf or counts."""
+        self.inputs = inputs
         self.title, self.given, self.task, self.classes = code.title, given, task, task.classes
         self.estimator = code.load()  # also defines the classes that loading will name
 
-    def texts(self, features: Features) -> list[str]:
+    def texts(self, features: Features) -> Any:
+        if self.given == "table":
+            return data_frame(self.inputs, features.values("text"))
         if self.given == "text":
             return features.values("text")
         return [" ".join(words) for words in features.values("tokens")]
@@ -65,9 +70,15 @@ class EstimatorClassifier(Classifier):
 
 class EstimatorLearner(EstimatorClassifier, Learner):
     def __init__(
-        self, code: Code, given: str, changed: dict[str, Any], train: TrainingSet, seed: int
+        self,
+        code: Code,
+        given: str,
+        inputs: Inputs,
+        changed: dict[str, Any],
+        train: TrainingSet,
+        seed: int,
     ) -> None:
-        super().__init__(code, given, train.task)
+        super().__init__(code, given, inputs, train.task)
         self.train = train
         # Even one that the user fixed: five copies of one fit would pass for five seeds.
         seeds = {
@@ -76,7 +87,7 @@ class EstimatorLearner(EstimatorClassifier, Learner):
         self.estimator.set_params(**changed | seeds)
         if not self.task.classes_compete:
             self.estimator = _for_each_label(self.estimator)
-        if given != "text":
+        if given in ("tfidf", "counts"):
             kind = TfidfVectorizer if given == "tfidf" else CountVectorizer
             words = kind(token_pattern=r"\S+", lowercase=False)
             self.estimator = make_pipeline(words, self.estimator)

@@ -8,6 +8,8 @@ from os.path import normpath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
+import pyarrow as pa
+
 from gele_ray.common.errors import InputError, unknown
 from gele_ray.common.hardware import Hardware
 from gele_ray.encoders.config import Architecture
@@ -19,12 +21,14 @@ from gele_ray.encoders.files import (
     WeightFiles,
     located,
 )
+from gele_ray.encoders.tokens import TokenIds
 from gele_ray.features.featurizer import Featurizer
 from gele_ray.features.pretrained import Source
 from gele_ray.features.tokenizers import NltkWords, SpacyWords, WholeText
 from gele_ray.features.vocabulary import Vocabulary
 from gele_ray.models.classifier import Arrays, Classifier, Learner
-from gele_ray.models.contract import Model, TrainingSchedule
+from gele_ray.models.columns import NO_COLUMNS
+from gele_ray.models.contract import Graph, Model, TrainingSchedule
 from gele_ray.models.custom.hub_code import Loads, is_from_the_hub, may_load_weights, what_it_loads
 from gele_ray.models.fine_tuned.model import FineTuning
 from gele_ray.models.own_training.model import MODULES_FIELDS, OwnTraining, functions_in_words
@@ -39,9 +43,11 @@ from gele_ray.models.settings import (
 from gele_ray.models.source.code import Code
 from gele_ray.models.source.definitions import is_users
 from gele_ray.models.training_set import TrainingSet
+from gele_ray.task.inputs import Inputs
 from gele_ray.task.tasks import ClassWeight, Task
 
 if TYPE_CHECKING:
+    from gele_ray.models.custom.fields import Reading
     from gele_ray.models.custom.token_module import Builder
 
 SMALL_NETWORK_FLOPS = 1e6  # for a word; a guess, about a small CNN's
@@ -61,6 +67,19 @@ class Custom(Model):
     code: Code = field(repr=False)
     written: dict[str, Any] = field(repr=False)  # the arguments' values in the code
     changed: dict[str, Any] = field(default_factory=dict, repr=False)
+
+    @property
+    def fields_read(self) -> tuple[bool, bool]:
+        """Whether it takes a pair's sides, and the columns. The user's code decides that."""
+        return False, False
+
+    @property
+    def reads_pairs(self) -> bool:  # type: ignore[override]
+        return self.fields_read[0]
+
+    @property
+    def reads_columns(self) -> bool:  # type: ignore[override]
+        return self.fields_read[1]
 
     def but(self, **changes: Any) -> Self:
         ours = {item.name for item in fields(self)}
@@ -91,6 +110,23 @@ class TorchModule(OwnTraining, Custom):
     optimizer_code: Code | None = field(default=None, repr=False)
     schedule_code: Code | None = field(default=None, repr=False)
     asks_for: tuple[str, ...] | None = field(default=None, repr=False)  # its arguments' names
+    needs: tuple[str, ...] | None = field(default=None, repr=False)  # `second` and `columns`
+
+    @property
+    def fields_read(self) -> tuple[bool, bool]:
+        return "second" in (self.needs or ()), "columns" in (self.needs or ())
+
+    def reading(self) -> "Reading":
+        from gele_ray.models.custom.fields import Reading
+
+        return Reading(self.inputs, self.needs or ())
+
+    def for_inputs(self, inputs: Inputs) -> Self:
+        if "second" in (self.needs or ()) and not inputs.is_pair:
+            raise InputError(f"{self.owner}.forward needs `second`, and the data has no --pair")
+        if self.reads_columns and not inputs.columns:
+            raise InputError(f"{self.owner}.forward needs `columns`, and {NO_COLUMNS}")
+        return super().for_inputs(inputs)
 
     @property
     def owner(self) -> str:
@@ -99,9 +135,14 @@ class TorchModule(OwnTraining, Custom):
     def unused_settings(self) -> set[str]:
         return super().unused_settings() - set(self.asks_for or ())
 
-    def arguments_for(self, parameters: Iterable[inspect.Parameter]) -> dict[str, Any]:
-        """One of our settings, such as max_length, is passed too if the module asks for it."""
+    def arguments_for(
+        self, parameters: Iterable[inspect.Parameter], columns: int = 1
+    ) -> dict[str, Any]:
+        """One of our settings, such as max_length, is passed too if the module asks for it. So is
+        the width of the `columns`."""
         settings, ours = self.settings(), {item.name for item in fields(self) if item.repr}
+        if self.reads_columns:
+            settings, ours = settings | {"columns": columns}, ours | {"columns"}
         return {
             name: with_tuples(settings[name])
             for parameter in parameters
@@ -155,30 +196,54 @@ class CustomModule(TorchModule):
         return super().resolved({name: known[name] for name in ("vocabulary", "max_length")})
 
     def featurizer(self) -> Featurizer:
-        return NltkWords()
+        return WholeText() if self.needs else NltkWords()
 
     def schedule(self) -> TrainingSchedule:
         return TrainingSchedule(self.batch_size, self.max_epochs, patience=self.patience)
 
-    def new_module(self, words: int, classes: int) -> Any:
+    def new_module(self, words: int, classes: int, columns: int = 1) -> Any:
         module = self.code.load()
         wanted = list(inspect.signature(module).parameters.values())[2:]
-        return module(words, classes, **self.arguments_for(wanted))
+        return module(words, classes, **self.arguments_for(wanted, columns))
 
     def start(self, train: TrainingSet, seed: int, hardware: Hardware) -> Learner:
         from gele_ray.models.custom.module import ModuleLearner, Recipe
 
         recipe, weighted = self.values_for(Recipe), train.weighted(self.class_weight)
+        if self.needs:
+            from gele_ray.models.custom.fields import FieldsLearner
+
+            return FieldsLearner(self.reading(), recipe, weighted, seed, hardware)
         return ModuleLearner(recipe, weighted, seed, hardware)
 
     def restore(self, weights: Arrays, task: Task, hardware: Hardware) -> Classifier:
         from gele_ray.models.custom.module import ModuleClassifier, Recipe
 
         recipe, vocabulary = self.values_for(Recipe), Vocabulary.from_array(weights["vocabulary"])
+        if self.needs:
+            from gele_ray.models.custom.fields import FieldsClassifier
+
+            known = self.reading().loaded(weights), recipe, vocabulary, task
+            return FieldsClassifier(*known, None, hardware).loaded(weights)
         return ModuleClassifier(recipe, vocabulary, task, None, hardware).loaded(weights)
 
     def flops(self, words: float) -> float:
         return SMALL_NETWORK_FLOPS * words
+
+
+@dataclass(frozen=True, kw_only=True)
+class _TokensAndInput(TokenIds):
+    """The ids of an input's text, and the whole input as `text`, for its columns."""
+
+    inputs: Inputs
+
+    def columns(self) -> frozenset[str]:
+        return super().columns() | {"text"}
+
+    def compute(self, texts: list[str], hardware: Hardware) -> pa.Table:
+        own = texts if self.inputs.is_pair else [self.inputs.parts(text).texts[0] for text in texts]
+        whole = pa.array(texts, pa.large_string())
+        return super().compute(own, hardware).append_column("text", whole)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -226,10 +291,10 @@ class TokenModule(FineTuning, TorchModule):
         if self.code.copy is not None:  # the code in a results folder is never run unasked
             from gele_ray.models.custom.token_module import try_out
 
-            try_out(model.resolved({}).builder())
+            try_out(model.resolved({}).builder(self.reading()))
         return model
 
-    def builder(self) -> "Builder":
+    def builder(self, reading: "Reading") -> "Builder":
         from gele_ray.models.custom.token_module import Builder
 
         assert self.pinned
@@ -241,21 +306,31 @@ class TokenModule(FineTuning, TorchModule):
         for spelling, place in self.path_spellings.items():
             if normpath(place) in folders:
                 folders[spelling] = folders[normpath(place)]
-        return Builder(
-            self.code, self.arguments_for, home, folders, self.files_loaded == "sentence encoder"
-        )
+        is_sentence_encoder = self.files_loaded == "sentence encoder"
+        return Builder(self.code, self.arguments_for, home, folders, is_sentence_encoder, reading)
+
+    def featurizer(self) -> Featurizer:
+        tokens = super().featurizer()
+        return _TokensAndInput(**vars(tokens), inputs=self.inputs) if self.needs else tokens
+
+    def onnx_graph(self, classifier: Classifier) -> Graph:
+        if self.needs:
+            raise InputError("--onnx is for models of the text alone. Leave it out.")
+        return super().onnx_graph(classifier)
 
     def start(self, train: TrainingSet, seed: int, hardware: Hardware) -> Learner:
         from gele_ray.models.custom.token_module import TokenLearner
         from gele_ray.models.fine_tuned.learner import Recipe
 
         recipe, weighted = self.values_for(Recipe), train.weighted(self.class_weight)
-        return TokenLearner(self.builder(), recipe, weighted, seed, hardware)
+        build = self.builder(self.reading().fitted(train.features))
+        return TokenLearner(build, recipe, weighted, seed, hardware)
 
     def restore(self, weights: Arrays, task: Task, hardware: Hardware) -> Classifier:
         from gele_ray.models.custom.token_module import TokenClassifier
 
-        return TokenClassifier(self.builder(), task, None, hardware).loaded(weights)
+        build = self.builder(self.reading().loaded(weights))
+        return TokenClassifier(build, task, None, hardware).loaded(weights)
 
     @property
     def has_encoder(self) -> bool:
@@ -288,11 +363,15 @@ class CustomEstimator(Custom):
     settings_are_users = True
     feature_settings = ("features",)
 
-    features: Literal["text", "tfidf", "counts"] = "text"
+    features: Literal["text", "table", "tfidf", "counts"] = "text"
     seedless: bool = field(default=False, repr=False)
 
+    @property
+    def fields_read(self) -> tuple[bool, bool]:
+        return self.features == "table", self.features == "table"
+
     def featurizer(self) -> Featurizer:
-        return WholeText() if self.features == "text" else SpacyWords()
+        return WholeText() if self.features in ("text", "table") else SpacyWords()
 
     def schedule(self) -> TrainingSchedule:
         return TrainingSchedule()
@@ -301,12 +380,12 @@ class CustomEstimator(Custom):
         from gele_ray.models.custom.estimator import EstimatorLearner
 
         changed = {name: with_tuples(value) for name, value in self.changed.items()}
-        return EstimatorLearner(self.code, self.features, changed, train, seed)
+        return EstimatorLearner(self.code, self.features, self.inputs, changed, train, seed)
 
     def restore(self, weights: Arrays, task: Task, hardware: Hardware) -> Classifier:
         from gele_ray.models.custom.estimator import EstimatorClassifier
 
-        return EstimatorClassifier(self.code, self.features, task).loaded(weights)
+        return EstimatorClassifier(self.code, self.features, self.inputs, task).loaded(weights)
 
     def flops(self, words: float) -> float:
         return 1e5 * words
@@ -351,28 +430,32 @@ def from_torch(module: type, *, revision: object = None, **settings: Any) -> Mod
         )
     if over_tokens:
         return _over_tokens(module, parameters[1:], revision, settings)
-    if error := _cannot_take(module, "ids"):
+    needs = _needed_fields(module, "second", "columns")
+    if error := _cannot_take(module, "ids", **needs):
         raise InputError(
             f"{module.__name__}.forward must take the word ids and nothing else ({error}). Their "
-            "mask is `ids != 0`. For a Hub encoder's ids and mask, give tokenizer=NAME."
+            "mask is `ids != 0`. For a Hub encoder's ids and mask, give tokenizer=NAME. For a "
+            "pair's second text and the columns, name its further arguments `second` and `columns`."
         )
-    written = _as_written(module, parameters[2:], CustomModule, settings)
+    parameters = [p for p in parameters[2:] if p.name not in needs.keys() & {"columns"}]
+    written = _as_written(module, parameters, CustomModule, settings)
     if weights_loss := "class_weight" not in names:
         written["class_weight"] = None
     row = CustomModule(code=Code.of(module, revision), written=written, weights_loss=weights_loss)
-    return row.but(asks_for=names, **settings)
+    return row.but(asks_for=names, needs=list(needs) or None, **settings)
 
 
 def _over_tokens(
     module: type, parameters: list[inspect.Parameter], revision: object, settings: dict[str, Any]
 ) -> Model:
-    error = _cannot_take(module, "ids", "mask")
-    if error and _cannot_take(module, input_ids="ids", attention_mask="mask"):
+    needs = _needed_fields(module, "columns")
+    error = _cannot_take(module, "ids", "mask", **needs)
+    if error and _cannot_take(module, input_ids="ids", attention_mask="mask", **needs):
         raise InputError(
             f"With a tokenizer, {module.__name__}.forward must take input_ids and attention_mask, "
             f"and need nothing else ({error})."
         )
-    parameters = [parameter for parameter in parameters if parameter.name != "words"]
+    parameters = [parameter for parameter in parameters if parameter.name not in ("words", *needs)]
     written = _as_written(module, parameters, TokenModule, settings)
     # Where the module has a default for one of our settings, that is the row's.
     ours = {item.name for item in fields(TokenModule) if item.repr}
@@ -385,6 +468,7 @@ def _over_tokens(
         written=written,
         files_loaded=what_it_loads(code),
         tokenizer=settings["tokenizer"],
+        needs=tuple(needs) or None,
     )
     return row.but(asks_for=[p.name for p in parameters] or None, **defaults | settings)
 
@@ -405,6 +489,13 @@ def _as_written(
     return written
 
 
+def _needed_fields(module: Any, *names: str) -> dict[str, object]:
+    """Returns those of the names that `forward` has without a default, as keywords for it."""
+    forward = inspect.getattr_static(module, "forward", None)
+    own = inspect.signature(forward).parameters.values() if inspect.isfunction(forward) else ()
+    return {p.name: None for p in list(own)[2:] if p.name in names and p.default is p.empty}
+
+
 def _cannot_take(module: Any, *inputs: object, **named: object) -> TypeError | None:
     """Says why the module cannot be called with these, where its `forward` shows that."""
     if any("__call__" in vars(base) for base in module.__mro__ if is_users(base.__module__)):
@@ -420,9 +511,11 @@ def _cannot_take(module: Any, *inputs: object, **named: object) -> TypeError | N
 def from_sklearn(estimator: Any, *, features: str | None = None, revision: object = None) -> Model:
     """A row for a scikit-learn classifier or pipeline. Its parameters are the row's settings.
 
-    `features` is what it is given: "text", "tfidf" or "counts". By default a pipeline that begins
-    with a vectorizer or with your own class gets text, and anything else tf-idf.
+    `features` is what it is given: "text", "tfidf", "counts", or "table", a pandas frame with a
+    pair's sides and the columns. By default a pipeline that begins with a vectorizer or with your
+    own class gets text, one that begins with a `ColumnTransformer` the table, and any other tf-idf.
     """
+    from sklearn.compose import ColumnTransformer
     from sklearn.pipeline import FeatureUnion
     from sklearn.preprocessing import FunctionTransformer
 
@@ -446,7 +539,8 @@ def from_sklearn(estimator: Any, *, features: str | None = None, revision: objec
     written = {name: value for name, v in params.items() if (value := plain(v)) is not NOT_PLAIN}
     seedless = not code.defines_anything and not any(n.endswith("random_state") for n in params)
     model = CustomEstimator(code=code, written=written, seedless=seedless)
-    return model.but(features=features or ("text" if reads_text else "tfidf"))
+    usual = "text" if reads_text else "table" if isinstance(first, ColumnTransformer) else "tfidf"
+    return model.but(features=features or usual)
 
 
 def _unfitted(estimator: Any) -> Any:

@@ -22,6 +22,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from gele_ray.common.errors import InputError
 from gele_ray.common.hardware import Hardware
 from gele_ray.encoders.devices import upload
+from gele_ray.features.featurizer import Features
 from gele_ray.features.vocabulary import RESERVED, Vocabulary, WordIds
 from gele_ray.models.callers_process import generators_restored
 from gele_ray.models.custom.hub_code import (
@@ -45,7 +46,7 @@ _LOOK_UP = re.compile(r"_?embedding(_bag(_forward_only)?)?|index(_select)?")
 
 class Recipe(NamedTuple):
     code: Code
-    new_module: Callable[[int, int], nn.Module]  # from the numbers of words and of classes
+    new_module: Callable[..., nn.Module]  # from the numbers of words and of classes
     vocabulary: int
     max_length: int
     batch_size: int
@@ -69,21 +70,27 @@ class ModuleClassifier(ReadsOutputs, WordClassifier):
         self.network = recipe.new_module(len(vocabulary), task.classes).to(self.place)
 
     def logits(self, texts: WordIds, rows: NDArray[np.int64]) -> Tensor:
+        return self.read(self.network(self.padded(texts, rows)), len(rows))
+
+    def padded(self, texts: WordIds, rows: NDArray[np.int64]) -> Tensor:
         lengths = texts.lengths(rows)
         real = np.arange(lengths.max()) < lengths[:, None]
         ids = texts.ids.take(texts.offsets[rows, None] + np.arange(lengths.max()), mode="clip")
-        return self.read(self.network(upload((ids * real).astype(np.int64), self.place)), len(rows))
+        return upload((ids * real).astype(np.int64), self.place)
 
 
 class ModuleLearner(ModuleClassifier, OwnLearner):
     def __init__(self, recipe: Recipe, train: TrainingSet, seed: int, hardware: Hardware) -> None:
-        vocabulary = Vocabulary.fit(train.features, recipe.vocabulary)
+        vocabulary = Vocabulary.fit(self.training_words(train.features), recipe.vocabulary)
         super().__init__(recipe, vocabulary, train.task, seed, hardware)
         if may_load_weights(recipe.code) or not _has_only_own_tables(self.network, len(vocabulary)):
             check_word_tables(recipe, self.task.classes, len(vocabulary))
-        self.texts, self.labels = vocabulary.encode(train.features, self.max_length), train.labels
+        self.texts, self.labels = self.encoded(train.features), train.labels
         self.recipe, rows = recipe, len(train.labels)
         self.prepare(recipe.functions(), recipe.lr, rows, recipe.batch_size, recipe.max_epochs)
+
+    def training_words(self, features: Features) -> Features:
+        return features
 
     def use_usual_optimiser(self) -> None:
         self.use_adam(self.recipe.lr, self.recipe.weight_decay)

@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from os.path import normpath
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
@@ -20,6 +21,9 @@ from gele_ray.encoders.devices import upload
 from gele_ray.encoders.modules import called_with_tokens, logits_and_loss
 from gele_ray.encoders.tokens import padding_id, token_ids
 from gele_ray.encoders.transformer import load_tokenizer
+from gele_ray.features.featurizer import Features
+from gele_ray.models.classifier import Arrays
+from gele_ray.models.custom.fields import Reading
 from gele_ray.models.custom.module import unnoticed
 from gele_ray.models.custom.outputs import ReadsOutputs, checked_output
 from gele_ray.models.fine_tuned.learner import FineTunedClassifier, FineTunedLearner, Recipe
@@ -34,10 +38,11 @@ class Builder:
     """Builds the module for a number of classes."""
 
     code: Code
-    arguments_for: Callable[[Iterable[inspect.Parameter]], dict[str, Any]]
+    arguments_for: Callable[[Iterable[inspect.Parameter], int], dict[str, Any]]
     tokenizer: Path
     folders: Mapping[str, Path]  # by the names that the module may load
     loads_sentence_encoder: bool
+    reading: Reading
 
     def __call__(self, classes: int) -> Any:
         tokenizer = load_tokenizer(self.tokenizer)
@@ -45,7 +50,8 @@ class Builder:
             module = self.code.load()
             wanted = inspect.signature(module).parameters
             words = {"words": len(tokenizer)} if "words" in wanted else {}
-            return module(classes, **words, **self.arguments_for(list(wanted.values())[1:]))
+            arguments = self.arguments_for(list(wanted.values())[1:], self.reading.width)
+            return module(classes, **words, **arguments)
 
     def folder_of(self, name: str) -> Path:
         if Path(name) in self.folders.values():  # as a loaded model's `name_or_path` is
@@ -81,16 +87,44 @@ def try_out(build: Builder) -> None:
     checked_output(output, (2, shape[1] if len(shape) == 2 else 3), title)
 
 
+class _Input(NamedTuple):
+    ids: NDArray[Any]
+    types: NDArray[Any] | None  # of a pair's tokens
+    columns: NDArray[np.float32] | None
+
+
 class TokenClassifier(ReadsOutputs, FineTunedClassifier):
     """Its weights are all of the module's, as its frozen ones need not be the pretrained ones."""
 
     def __init__(self, build: Builder, *arguments: Any) -> None:
         self.title, self.padding = build.code.title, padding_id(load_tokenizer(build.tokenizer))
+        self.reading = build.reading
         super().__init__(build, *arguments)
 
+    def reader(self, features: Features) -> Callable[[int], _Input]:
+        ids, is_pair = features.numbers("ids"), self.reading.inputs.is_pair
+        has_types = (
+            is_pair and "token_type_ids" in inspect.signature(self.network.forward).parameters
+        )
+        types = features.numbers("types") if has_types else lambda row: None
+        columns = self.reading.columns(features) if self.reading.has_columns else None
+        return lambda row: _Input(ids(row), types(row), None if columns is None else columns[row])
+
+    def lengths(self, texts: Sequence[Any]) -> NDArray[np.int64]:
+        return super().lengths([text.ids for text in texts])
+
     def logits(self, texts: Sequence[Any]) -> Tensor:
-        ids, mask = upload(np.stack(list(padded(texts, self.padding).values())), self.place)
-        return self.read(called_with_tokens(self.network, ids, mask), len(texts))
+        tokens, types, columns = zip(*texts, strict=True)
+        ids, mask = upload(np.stack(list(padded(tokens, self.padding).values())), self.place)
+        more = {}
+        if types[0] is not None:
+            more["token_type_ids"] = upload(padded(types, 0)["input_ids"], self.place)
+        if columns[0] is not None:
+            more["columns"] = upload(np.stack(columns), self.place)
+        return self.read(called_with_tokens(self.network, ids, mask, **more), len(texts))
+
+    def weights(self) -> Arrays:
+        return super().weights() | self.reading.weights()
 
     def stored(self) -> Mapping[str, Tensor]:
         network: nn.Module = self.network

@@ -19,10 +19,12 @@ from gele_ray.common.units import some
 from gele_ray.encoders.devices import claim_device, release_frozen_encoders
 from gele_ray.features.featurizer import Features
 from gele_ray.models.classifier import Arrays, Classifier
+from gele_ray.models.columns import data_frame, plain_texts
 from gele_ray.models.contract import Checked, OwnLoopLearner
 from gele_ray.models.function import files
 from gele_ray.models.function.run import Predict, Reader, TrainingRun
 from gele_ray.models.training_set import TrainingSet
+from gele_ray.task.inputs import Inputs
 from gele_ray.task.tasks import Scores, Task
 
 COMPARED_TEXTS = 64  # between the trained model and the one that `load` gives
@@ -36,8 +38,11 @@ class FunctionClassifier(Classifier):
 
     reader: Reader
 
-    def __init__(self, load: Load, title: str, task: Task, hardware: Hardware) -> None:
+    def __init__(
+        self, load: Load, title: str, task: Task, hardware: Hardware, table_of: Inputs | None
+    ) -> None:
         release_frozen_encoders()
+        self.table_of = table_of
         self.load, self.title, self.task, self.hardware = load, title, task, hardware
         self.place = claim_device(hardware).type
         self.device = torch.cuda.get_device_name() if self.place == "cuda" else "cpu"
@@ -46,7 +51,7 @@ class FunctionClassifier(Classifier):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A closure cannot be pickled, so a copy calls `load` again."""
-        made = self.load, self.title, self.task, self.hardware
+        made = self.load, self.title, self.task, self.hardware, self.table_of
         return FunctionClassifier, made, self.weights(), None, None, Classifier.loaded
 
     def probabilities(self, features: Features) -> Scores:
@@ -63,7 +68,9 @@ class FunctionClassifier(Classifier):
         with redirect_stdout(sys.stderr):  # what a user's code prints is no result
             predict = self.load(self.folder, self.place)
         gives_logits = bool(weights["gives_logits"][0]) if "gives_logits" in weights else None
-        self.reader = Reader(predict, self.task, f"{self.title}'s load", gives_logits)
+        self.reader = Reader(
+            predict, self.task, f"{self.title}'s load", self.table_of, gives_logits
+        )
 
 
 class FunctionLearner(FunctionClassifier, OwnLoopLearner):
@@ -75,18 +82,22 @@ class FunctionLearner(FunctionClassifier, OwnLoopLearner):
         train: TrainingSet,
         seed: int,
         hardware: Hardware,
+        table_of: Inputs | None,
     ) -> None:
-        super().__init__(load, title, train.task, hardware)
+        super().__init__(load, title, train.task, hardware, table_of)
         self.function, self.rows, self.seed = function, train, seed
 
     def train(self, classes: list[str], check: Callable[[float], Checked]) -> None:
         def checked(predict: Predict, loss: float) -> Checked:
-            self.reader = Reader(predict, self.task, self.title)
+            self.reader = Reader(predict, self.task, self.title, self.table_of)
             return check(loss)
 
-        rows = self.rows.features.values("text"), self.rows.labels, classes
-        run = TrainingRun(*rows, self.seed, self.place, self.folder, checked)
-        self.reader = Reader(self.function(run), self.task, self.title)
+        texts, table = self.rows.features.values("text"), None
+        if inputs := self.table_of:
+            texts, table = plain_texts(inputs, texts), data_frame(inputs, texts)
+        about = self.seed, self.place, self.folder, checked
+        run = TrainingRun(texts, self.rows.labels, classes, *about, _table=table)
+        self.reader = Reader(self.function(run), self.task, self.title, inputs)
 
     def step(self, rows: NDArray[np.int64]) -> float:
         """The whole training, for a caller that has no validation split."""
@@ -98,7 +109,7 @@ class FunctionLearner(FunctionClassifier, OwnLoopLearner):
         texts = self.reader.first_texts or self.rows.features.values("text")
         expected = self.reader.scores(texts := texts[:COMPARED_TEXTS])
         packed, left_out = files.packed(self.folder)
-        loaded = FunctionClassifier(self.load, self.title, self.task, self.hardware)
+        loaded = FunctionClassifier(self.load, self.title, self.task, self.hardware, self.table_of)
         try:
             found = loaded.loaded(packed).reader.scores(texts)
         except Exception as error:

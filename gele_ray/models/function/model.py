@@ -19,6 +19,7 @@ from gele_ray.models.custom.model import Custom
 from gele_ray.models.settings import NOT_PLAIN, plain, with_tuples
 from gele_ray.models.source.code import Code
 from gele_ray.models.training_set import TrainingSet
+from gele_ray.task.inputs import Inputs
 from gele_ray.task.tasks import Task
 
 GUESSED_EPOCHS = 3
@@ -35,6 +36,18 @@ class CustomFunction(Custom, HasOwnLoop):
     settings_are_users = True
 
     load_code: Code | None = field(default=None, repr=False)
+    takes_table: bool = field(default=False, repr=False)
+
+    @property
+    def fields_read(self) -> tuple[bool, bool]:
+        return self.takes_table, self.takes_table
+
+    @property
+    def table_of(self) -> Inputs | None:
+        return self.inputs if self.takes_table else None
+
+    def hashed_settings(self, without: Any = ()) -> dict[str, Any]:
+        return super().hashed_settings(without) | ({"table": True} if self.takes_table else {})
 
     def but(self, **changes: Any) -> Self:
         for name, value in changes.items():
@@ -61,12 +74,14 @@ class CustomFunction(Custom, HasOwnLoop):
     def start(self, train: TrainingSet, seed: int, hardware: Hardware) -> Learner:
         from gele_ray.models.function.learner import FunctionLearner
 
-        return FunctionLearner(self._train, self._load, self.code.title, train, seed, hardware)
+        code = self._train, self._load, self.code.title
+        return FunctionLearner(*code, train, seed, hardware, self.table_of)
 
     def restore(self, weights: Arrays, task: Task, hardware: Hardware) -> Classifier:
         from gele_ray.models.function.learner import FunctionClassifier
 
-        return FunctionClassifier(self._load, self.code.title, task, hardware).loaded(weights)
+        classifier = FunctionClassifier(self._load, self.code.title, task, hardware, self.table_of)
+        return classifier.loaded(weights)
 
     def restore_obstacle(self) -> str | None:
         if self.load_code:
@@ -125,11 +140,16 @@ def from_function(
 
     `train(run, **settings)` is given a `TrainingRun`. It returns `predict`, which maps a list of
     texts to probabilities or logits, (texts, classes). `load(folder)` makes `predict` again from
-    what `train` left in `run.folder`, for an export. docs/own-models.md has the rules.
+    what `train` left in `run.folder`, for an export. With `table=True`, `run.table` has a
+    pair's sides and the columns as a pandas frame, and `predict` is given such a frame.
+    docs/own-models.md has the rules.
     """
     parameters = _checked_keywords(train, "train(run, ...)")
     name = getattr(train, "__name__", "train")
     revision = None if "revision" in parameters else settings.pop("revision", None)
+    takes_table = "table" not in parameters and settings.get("table") is True
+    if takes_table:
+        del settings["table"]
     every = inspect.signature(train).parameters.values()
     takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in every)
     for given in settings.keys() - parameters.keys() if not takes_any else ():
@@ -153,7 +173,8 @@ def from_function(
     written |= {given: _NO_DEFAULT for given in settings if given not in written}
     code = _code_of(partial(train, **bound) if bound else train, revision)
     load_code = None if load is None else _code_of(_checked_load(load, written), revision)
-    return CustomFunction(code=code, load_code=load_code, written=written).but(**settings)
+    row = CustomFunction(code=code, load_code=load_code, written=written, takes_table=takes_table)
+    return row.but(**settings)
 
 
 def _keywords(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:

@@ -13,14 +13,16 @@ from numpy.typing import NDArray
 from gele_ray.common.errors import InputError
 from gele_ray.models.callers_process import generators_restored
 from gele_ray.models.classifier import slices
+from gele_ray.models.columns import data_frame
 from gele_ray.models.contract import Checked
 from gele_ray.models.source.definitions import is_tensor
+from gele_ray.task.inputs import Inputs
 from gele_ray.task.tasks import Scores, Task
 
 TEXTS_AT_ONCE = 512
 SUM_TOLERANCE = 0.02  # bfloat16's probabilities miss 1 by up to about 0.01
 
-Predict = Callable[[list[str]], Any]
+Predict = Callable[[Any], Any]  # from a list of texts, or a frame
 
 
 @dataclass
@@ -36,6 +38,7 @@ class TrainingRun:
     _check: Callable[[Predict, float], Checked] = field(repr=False)
     scores: list[float] = field(default_factory=list)  # on validation, at each check so far
     is_best: bool = False  # whether the last check beat all earlier ones
+    _table: Any = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         import torch
@@ -44,6 +47,13 @@ class TrainingRun:
         self.labels = self.labels.astype(np.int64 if self.labels.ndim == 1 else np.float32)
         for set_seed in (torch.manual_seed, np.random.seed, random.seed):
             set_seed(self.seed)
+
+    @property
+    def table(self) -> Any:
+        """The training rows' texts and columns, as a pandas frame."""
+        if self._table is None:
+            raise InputError("For run.table, give from_function table=True.")
+        return self._table
 
     def check(self, predict: Predict, loss: SupportsFloat = math.nan) -> bool:
         """Scores `predict` on validation, and returns False when the run should stop.
@@ -68,6 +78,7 @@ class Reader:
     predict: Predict
     task: Task
     title: str
+    table_of: Inputs | None  # whose fields it takes as a frame, in place of a list of texts
     gives_logits: bool | None = None
     first_texts: list[str] = field(default_factory=list)
 
@@ -103,7 +114,7 @@ class Reader:
 
     def _array(self, texts: list[str]) -> Scores:
         shape = len(texts), self.task.classes
-        given = self.predict(texts)
+        given = self.predict(data_frame(self.table_of, texts) if self.table_of else texts)
         values: Any = getattr(given, "logits", given)  # as in transformers' outputs
         values = values.detach().float().cpu() if is_tensor(values) else values
         try:

@@ -88,11 +88,12 @@ class CombinedCell(DerivedCell):
         if not members:
             return replace(blank, status="diverged", cause="All of its members diverged."), {}
         task, labels = self._labels("validation").task, self._labels("validation").labels
-        validation = list(map(self._on_validation, members))
+        validation, learnt = list(map(self._on_validation, members)), self._learnt(blank)
 
         def held_out_scores(held_out: Targets) -> Scores:
             used, fitted = self._fit([s[~held_out] for s in validation], labels[~held_out], task)
-            return self.row.scores([validation[place][held_out] for place in used], fitted, task)
+            parts = [validation[place][held_out] for place in used]
+            return self._scores(parts, fitted | learnt, "validation", held_out)
 
         used, fitted = self._fit(validation, labels, task)
         if alone := self._alone(used):
@@ -100,9 +101,9 @@ class CombinedCell(DerivedCell):
         else:
             on_validation = cross_fitted(len(labels), held_out_scores)
         predicting = [members[place] for place in used]
-        run, files = self._predicted(blank, predicting, fitted, on_validation)
+        run, files = self._predicted(blank, predicting, fitted | learnt, on_validation)
         if all(WEIGHTS in member.files for member in predicting):
-            files[WEIGHTS] = to_safetensors(fitted)
+            files[WEIGHTS] = to_safetensors(fitted | learnt)
         return run, files
 
     def entry(self) -> CellEntry:
@@ -151,7 +152,16 @@ class CombinedCell(DerivedCell):
         fitted = self._alone(members) or self.row.fit(
             scores, validation.labels, validation.task, self._validation_metric
         )
+        fitted |= self._learnt(blank, with_validation=True)
         return self._predicted(blank, predicting, fitted, self._on_validation(final))
+
+    def _learnt(self, blank: Run, with_validation: bool = False) -> Arrays:
+        """Returns the part of a run's fit that comes from the training rows."""
+        return {}
+
+    def _scores(self, members: list[Scores], fitted: Arrays, split: str, rows: Any) -> Scores:
+        """Combines the members' scores of these rows of a split."""
+        return self.row.scores(members, fitted, self.corpus.splits["train"].task)
 
     def _alone(self, used: Sized) -> Arrays | None:
         """A combination of one member is that member, and must not seem to differ from it."""
@@ -171,7 +181,7 @@ class CombinedCell(DerivedCell):
             tables = [self._rows(run, split) for run in members]
             for first in range(0, len(tables[0]), size):
                 parts = [class_scores(table.slice(first, size)) for table in tables]
-                yield self.row.scores(parts, fitted, task)
+                yield self._scores(parts, fitted, split, slice(first, first + size))
 
         found = FinalPredictions.of(splits, scores_on, self.metric)
         details = {"members": [run.run_id for run in members], "shares": self.row.shares(fitted)}

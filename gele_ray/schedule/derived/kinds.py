@@ -7,12 +7,15 @@ from gele_ray.common import paths
 from gele_ray.common.errors import InputError
 from gele_ray.data.corpus import Corpus
 from gele_ray.inference.export import Export
+from gele_ray.models.columns import NO_COLUMNS
 from gele_ray.models.derived import Combination, Exported, Predictions
+from gele_ray.models.trees.model import Stack
 from gele_ray.schedule.cell import Cell
 from gele_ray.schedule.derived.answered import ExportedCell, ImportedCell, check_fit
 from gele_ray.schedule.derived.answers import read_answers
 from gele_ray.schedule.derived.cell import DerivedCell
 from gele_ray.schedule.derived.combined import CombinedCell
+from gele_ray.schedule.derived.stacked import StackedCell
 from gele_ray.stats.metrics import AnyMetric, metric_of
 from gele_ray.store.index import CellKey
 from gele_ray.store.runs import Runs
@@ -41,6 +44,8 @@ def derived_cells(
         (answers := read_answers(row.file)).check(corpus)
     elif isinstance(row, Exported):
         check_fit(name, export := Export.open(row.folder, row.trust_code), corpus)
+    elif isinstance(row, Stack) and not corpus.splits["train"].inputs.columns:
+        raise InputError(f"There can be no {name} on {dataset}: {NO_COLUMNS}.")
     members, by_key = study.members_of(name), {cell.spec.key: cell for cell in trained}
     searches = sorted({k.search for k in by_key if k.model in members})
     for fold, part in corpus.by_fold().items():
@@ -53,13 +58,12 @@ def derived_cells(
         elif isinstance(row, Combination):
             shared |= {"row": row, "awaits_more": any(member in awaited for member in members)}
             firsts = [first for m in members if (first := key._replace(model=m)) in by_key]
+            kind = StackedCell if isinstance(row, Stack) else CombinedCell
             for search in searches:
                 found = [
                     by_key.get(first._replace(search=search), by_key[first]) for first in firsts
                 ]
-                cells.append(
-                    CombinedCell(key=key._replace(search=search), candidates=found, **shared)
-                )
+                cells.append(kind(key=key._replace(search=search), candidates=found, **shared))
     return cells
 
 
