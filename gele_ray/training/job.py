@@ -80,7 +80,7 @@ class Job:
             "adapted": self.adaptation
             and [self.adaptation.method, self.adaptation.texts.fingerprint],
             "out_of_fold": self.out_of_fold,
-            "folds": [[split.grouping, split.marking] for split in self.folded],
+            "groups": [split.grouping for split in self.folded],
         }
         identity = self.model.identity() | {name: part for name, part in parts.items() if part}
         return run_id(identity, self.stage, self.seed, self.metric, self.splits)
@@ -103,7 +103,7 @@ class Job:
     def cached_tables(self) -> list[str]:
         """What the worker's node must hold, besides the model's pretrained files."""
         labels = [split.labels_file for split in self.splits.values()]
-        folded = [name for s in self.folded for name in (s.texts_file, s.groups_file, s.marks_file)]
+        folded = [name for s in self.folded for name in (s.texts_file, s.groups_file)]
         features = [name for names in self.features.values() for name in names]
         return [*labels, *filter(None, folded), *features]
 

@@ -10,6 +10,7 @@ from gele_ray.common import cache
 from gele_ray.common.hardware import Hardware
 from gele_ray.common.hashing import digest, text_keys
 from gele_ray.data.corpus import Split
+from gele_ray.data.near_copies import with_near_keys
 from gele_ray.data.splits import copy_keys, fold_numbers, kept_together
 from gele_ray.models.classifier import Arrays
 from gele_ray.models.columns import Columns
@@ -27,21 +28,16 @@ def inner_folds(split: Split) -> NDArray[np.int64]:
     """Returns each row's fold. Copies and groups stay together, as they do in the splits."""
 
     def dealt() -> pa.Table:
-        rows = split.keyed()
-        if (
-            split.marks_file
-            and "near_key" in (marks := cache.read_table(split.marks_file)).schema.names
-        ):
-            rows = rows.append_column("near_key", marks["near_key"])
+        rows = with_near_keys(split.keyed(), [])
         if split.groups_file:
             groups = pa.array(text_keys(rows["group"].cast(pa.string()).to_pylist()))
-            rows = rows.drop_columns("group").append_column("group", groups)
+            rows = rows.set_column(rows.column_names.index("group"), "group", groups)
         for together in (kept_together(rows, len(rows) // INNER_FOLDS)[0], copy_keys(rows)):
             if (count := min(len(np.unique(together)), INNER_FOLDS)) > 2:  # else groups give way
                 return pa.table({"fold": fold_numbers(rows, together, count)})
         return pa.table({"fold": np.unique(together, return_inverse=True)[1]})
 
-    key = digest(INNER_FOLDS, split.fingerprint, split.grouping, split.marking)
+    key = digest(INNER_FOLDS, split.fingerprint, split.grouping)
     return np.asarray(cache.table(f"splits/{key}.folds.arrow", dealt)["fold"].to_numpy())
 
 

@@ -110,7 +110,9 @@ class TorchModule(OwnTraining, Custom):
     optimizer_code: Code | None = field(default=None, repr=False)
     schedule_code: Code | None = field(default=None, repr=False)
     asks_for: tuple[str, ...] | None = field(default=None, repr=False)  # its arguments' names
-    needs: tuple[str, ...] | None = field(default=None, repr=False)  # `second` and `columns`
+    needs: tuple[str, ...] | None = field(
+        default=None, repr=False
+    )  # by its forward, beside the ids
 
     @property
     def fields_read(self) -> tuple[bool, bool]:
@@ -122,8 +124,8 @@ class TorchModule(OwnTraining, Custom):
         return Reading(self.inputs, self.needs or ())
 
     def for_inputs(self, inputs: Inputs) -> Self:
-        if "second" in (self.needs or ()) and not inputs.is_pair:
-            raise InputError(f"{self.owner}.forward needs `second`, and the data has no --pair")
+        for name in set(self.needs or ()) - {"columns"} if not inputs.is_pair else ():
+            raise InputError(f"{self.owner}.forward needs `{name}`, and the data has no --pair")
         if self.reads_columns and not inputs.columns:
             raise InputError(f"{self.owner}.forward needs `columns`, and {NO_COLUMNS}")
         return super().for_inputs(inputs)
@@ -311,7 +313,7 @@ class TokenModule(FineTuning, TorchModule):
 
     def featurizer(self) -> Featurizer:
         tokens = super().featurizer()
-        return _TokensAndInput(**vars(tokens), inputs=self.inputs) if self.needs else tokens
+        return _TokensAndInput(**vars(tokens), inputs=self.inputs) if self.reads_columns else tokens
 
     def onnx_graph(self, classifier: Classifier) -> Graph:
         if self.needs:
@@ -448,7 +450,7 @@ def from_torch(module: type, *, revision: object = None, **settings: Any) -> Mod
 def _over_tokens(
     module: type, parameters: list[inspect.Parameter], revision: object, settings: dict[str, Any]
 ) -> Model:
-    needs = _needed_fields(module, "columns")
+    needs = _needed_fields(module, "token_type_ids", "columns")
     error = _cannot_take(module, "ids", "mask", **needs)
     if error and _cannot_take(module, input_ids="ids", attention_mask="mask", **needs):
         raise InputError(

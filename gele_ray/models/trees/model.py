@@ -54,7 +54,7 @@ class Trees(Boosting, Model):
     family = "trees"
     revision = 1
     method = "gradient boosting of regression trees (Pedregosa et al. 2011) on the columns"
-    reads_columns = True
+    reads_pairs = reads_columns = True  # a pair is no obstacle, as it reads neither side
 
     class_weight: ClassWeight = None
 
