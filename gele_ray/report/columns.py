@@ -36,4 +36,7 @@ def _sentence(study: Comparisons, finding: Finding, added: str, matter: str, oth
         return f"It is better to leave out {added}: {gap}."
     if verdict.word == "no evidence":
         return f"There is no evidence that {added} {matter} beside {other}: {gap}."
+    chance = study.chance[finding.dataset]
+    if chance.has_failed(alone) and chance.has_learnt(both):
+        return f"{added.capitalize()} {matter}: {gap}, by always answering one class."
     return f"There is no verdict on {added}, as {finding.reason}: {gap}."

@@ -11,7 +11,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from torch import nn
 
-from gele_ray import InputError, Study, labelled_texts, load_model, read_results
+from gele_ray import InputError, Study, load_model, read_results
+from gele_ray.data import labelled_texts
 from gele_ray.models import from_function, from_sklearn, from_torch
 from tests.support import numbered, sweep_here
 
@@ -34,8 +35,8 @@ def pipeline():
 
 
 def on_the_table(run):
-    assert list(run.table) == ["a", "b", "size"]
-    assert run.texts == list(run.table["a"] + " " + run.table["b"])
+    np.testing.assert_equal(list(run.table), ["a", "b", "size"])  # pytest rewrites an `assert`
+    np.testing.assert_equal(run.texts, list(run.table["a"] + " " + run.table["b"]))
     return load(run.folder)
 
 

@@ -7,8 +7,9 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from gele_ray import InputError, Study, labelled_texts, load_model, read_results
+from gele_ray import InputError, Study, load_model, read_results
 from gele_ray.api.compare_rows import input_comparisons, offered_rows
+from gele_ray.data import labelled_texts
 from gele_ray.data.corpus import load_corpus
 from gele_ray.features.languages import Languages
 from gele_ray.models import Blend, LinearSvm, NaiveBayes, Stack, Trees

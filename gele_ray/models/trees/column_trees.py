@@ -7,7 +7,7 @@ Shapes: n rows, k classes, c categories of one column.
 """
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,14 +15,15 @@ from numpy.typing import NDArray
 from gele_ray.models.classifier import Arrays
 from gele_ray.models.columns import Columns, commonest
 from gele_ray.models.trees.boosting import Design, Forest, Recipe, boosted
-from gele_ray.stats.metrics import Floats
 from gele_ray.task.tasks import Targets, Task
+
+Floats = NDArray[Any]
 
 # All of these decide results.
 MOST_ROWS, MOST_SCORES = 200_000, 1 << 22  # that are fitted to; scores are rows times classes
 PRIOR_ROWS = 10  # of no class in particular, which each category is taken to have besides its own
 LEAST_RANKED_ROWS = 10
-SPLIT_CLASSES = 12  # of more logits, the trees see only the highest and its class
+SPLIT_CLASSES = 12  # of more logits, the trees see only the highest
 LEAST_EVIDENCE = 3  # in held-out log-likelihood; luck gives that less than one time in twenty
 TEXT_BOUNDS, CATEGORY_BOUNDS = (-1, 0.5), (0, 2)  # of a guide's weight; the text starts at 1 more
 
@@ -112,9 +113,7 @@ def _design(
 
 
 def _for_splits(logits: Floats) -> Floats:
-    if logits.shape[1] > SPLIT_CLASSES:
-        return np.c_[logits.argmax(axis=1), logits.max(axis=1)]
-    return logits
+    return logits.max(axis=1) if logits.shape[1] > SPLIT_CLASSES else logits
 
 
 def _places(known: NDArray[np.uint64], keys: NDArray[np.uint64]) -> NDArray[np.int64]:
@@ -126,7 +125,7 @@ def _places(known: NDArray[np.uint64], keys: NDArray[np.uint64]) -> NDArray[np.i
 def _ranks(places: NDArray[np.int64]) -> Floats:
     counts = np.bincount(places)
     ranks = np.argsort(np.argsort(-counts, kind="stable"))
-    return np.r_[np.where(counts < LEAST_RANKED_ROWS, len(counts), ranks), len(counts)]
+    return np.append(np.where(counts < LEAST_RANKED_ROWS, len(counts), ranks), len(counts))
 
 
 def _category_logits(

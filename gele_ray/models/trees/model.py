@@ -1,7 +1,7 @@
 """The rows that read the columns: `Trees` alone, and `Stack` beside the text models' scores."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -134,6 +134,9 @@ class Stack(Boosting, Blend):
 
     family = "stack"
     revision = 1
+
+    _: KW_ONLY
+    depth: int = setting(4, least=1)  # a column that changes what the text means takes a level more
 
     def fit_of_one(self) -> None:
         """The trees need calibrated logits, of a lone member too."""
