@@ -72,9 +72,10 @@ def test_columns_of_noise_cost_under_a_point(tmp_path):
 
 def test_both_together_are_exported_refitted_and_explained(tmp_path):
     rows = claims(lambda angry, amount: "large" if amount > 700 else "angry" if angry else "calm")
-    outcome = swept(rows, out := tmp_path / "results")
+    models = {"MNB": NaiveBayes(), "Columns": Trees(rounds=30), "Both": Stack(rounds=30)}
+    outcome = swept(rows, out := tmp_path / "results", models)
     scores, results = on_test(out), read_results(out)
-    assert scores["Both"] > max(scores["Blend"], scores["Columns"]) + 0.1
+    assert scores["Both"] > max(scores["MNB"], scores["Columns"]) + 0.1
     assert results.recommendation["test_refitted"].drop_nulls().item() > scores["Both"] - 0.03
 
     results.export(tmp_path / "tested", refit=False)
@@ -93,7 +94,7 @@ def test_both_together_are_exported_refitted_and_explained(tmp_path):
     assert not np.array_equal(trees[0]["trees.logits0"], trees[1]["trees.logits0"])
     new = {"text": "awful w1", "amount": 950, "country": "nowhere", "day": None}
     assert load_model(tmp_path / "all").predict([new, new | {"amount": 5}]) == ["large", "angry"]
-    assert tested.explain(new).phrases[0][0] == "amount: 950"
+    assert tested.explain(new).columns[0][0] == "amount: 950"
     assert json.loads(outcome.results.finals("texts", "Both")["details"][0])["trees"] > 0
 
 
@@ -108,6 +109,16 @@ def test_no_label_reaches_the_text_score_of_its_own_row_or_group(tmp_path):
     stored = from_safetensors(outcome.schedule.runs.file(cell.final_results()[0], OUT_OF_FOLD))
     train = cell.spec.corpus.splits["train"].examples()["label"].to_numpy()[stored["rows"]]
     assert len(train) > 250 and np.mean(stored["scores"].argmax(axis=1) == (train == "b")) < 0.62
+
+
+def test_a_network_takes_part_in_the_blend_on_each_seed(tmp_path):
+    rows = claims(lambda angry, amount: str(amount > 500), 200)
+    data = labelled_texts(rows, text="text", label="label", columns=COLUMNS)
+    models = {"MNB": NaiveBayes(), "CNN": TINY, "Both": Stack(rounds=10)}
+    outcome = sweep_here(Study(datasets=[data], models=models, seeds=2), tmp_path)
+    assert [job.model.family for job in outcome.trained if job.out_of_fold] == ["naive_bayes"]
+    assert outcome.results.cell("texts", "Both").members.keys() == {"MNB", "CNN"}
+    assert len(outcome.results.finals("texts", "Both")) == 2 and on_test(tmp_path)["Both"] > 0.9
 
 
 def test_copies_share_a_fold():
