@@ -52,7 +52,8 @@ def comparison_of(data: dict[str, Any], flags: CompareFlags, options: Options) -
     )
     named = [name for name in options.models or [] if name.rstrip("/") not in exports]
     class_sizes, languages = list(train.labels.values()), Languages.of(corpus)
-    rows = exports | compare_rows.offered_rows(named, class_sizes, languages, flags.quick)
+    columns = bool(train.inputs.columns)
+    rows = exports | compare_rows.offered_rows(named, class_sizes, languages, flags.quick, columns)
     rows |= {name: Predictions(file) for name, file in flags.prediction_files(rows).items()}
     if (baseline := flags.baseline or next(iter(rows))) not in rows:
         raise unknown("baseline", baseline, rows)
@@ -69,6 +70,9 @@ def comparison_of(data: dict[str, Any], flags: CompareFlags, options: Options) -
         comparisons = comparisons or [(row, baseline) for row in rows if row != baseline]
         rows, twins = compare_rows.with_twins(rows, flags.adapt_by or "self-training")
         comparisons += twins
+    if columns:
+        comparisons = comparisons or [(row, baseline) for row in rows if row != baseline]
+        comparisons = compare_rows.input_comparisons(rows, comparisons)
 
     is_split_fixed = flags.no_folds or options.folds or options.scale or sizes or flags.predictions
     if not is_split_fixed and _suits_folds(dataset, corpus, rows, Folder(options.out)):

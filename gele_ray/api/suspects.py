@@ -11,11 +11,12 @@ import polars as pl
 from gele_ray.common.errors import SweepError
 from gele_ray.common.terminal import say
 from gele_ray.common.units import listed, plural
+from gele_ray.data.dataset import inputs_of
 from gele_ray.data.labelled import labelled_texts
 from gele_ray.data.study_rows import InputRows
 from gele_ray.export.choice import chosen_run
 from gele_ray.export.outputs import output_file
-from gele_ray.models import Blend, NaiveBayes, NgramSvm, saved
+from gele_ray.models import Blend, NaiveBayes, NgramSvm, Stack, saved
 from gele_ray.models.contract import LearnsNothing, Model
 from gele_ray.report.formats import inert
 from gele_ray.results.comparisons import Comparisons
@@ -68,7 +69,7 @@ def _judges(results: StudyResults, dataset: str) -> dict[str, Model]:
         if run := chosen_run(results, dataset, name):
             model = saved.from_json(Runs(results.folder).model(run)).but(pinned=None)
             is_new = model not in judges.values() and not isinstance(model, LearnsNothing)
-            if is_new and model.schedule().is_one_step:
+            if is_new and model.schedule().is_one_step and not model.reads_columns:
                 judges[name] = model
     for name, model in {"NGRAM": NgramSvm(), "MNB": NaiveBayes()}.items():
         if len(judges) < 2:
@@ -82,7 +83,8 @@ def _out_of_fold(rows: InputRows, judges: dict[str, Model], options: Options) ->
     reading = {"exact_labels": True, "label_separator": None if is_multi else "none"}
     data = labelled_texts(rows.labelled, text="text", label="label", name="all rows", **reading)
     metric = "micro_f1" if is_multi else "accuracy"
-    models: dict[str, Model | Blend] = {**judges, _BLEND: Blend()}
+    blend = Stack() if inputs_of(rows.labelled).columns else Blend()
+    models: dict[str, Model | Blend] = {**judges, _BLEND: blend}
     study = Study(datasets=[data], models=models, metric=metric, seeds=1, folds=FOLDS)
     with tempfile.TemporaryDirectory() as scratch:
         options = replace(options, out=scratch, keep_weights="none", no_texts=True)

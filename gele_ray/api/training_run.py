@@ -8,6 +8,7 @@ from pathlib import Path
 from gele_ray.common.errors import InputError
 from gele_ray.data.corpus import load_corpus
 from gele_ray.data.dataset import Dataset
+from gele_ray.models.columns import data_frame, plain_texts
 from gele_ray.models.contract import Checked
 from gele_ray.models.function.run import Predict, Reader, TrainingRun
 from gele_ray.models.source.code import Code
@@ -26,9 +27,13 @@ def training_run(
     *,
     metric: str | MetricFunction | None = None,
     data_folder: str | os.PathLike[str] | None = None,
+    table: bool = False,
 ) -> TrainingRun:
     """Returns the `run` that a study of the dataset gives a function under this seed, and seeds
-    this process. Its checks are scored and never stop it, and its folder is left to you."""
+    this process. Its checks are scored and never stop it, and its folder is left to you.
+
+    `table` is as for `from_function`.
+    """
     if not isinstance(dataset, Dataset):
         raise InputError(
             f"training_run takes a dataset such as labelled_texts(FILE), not {dataset!r:.80}."
@@ -43,18 +48,21 @@ def training_run(
 
     def check(predict: Predict, loss: float) -> Checked:
         texts = splits["validation"].examples()["text"].to_pylist()
-        scores = Reader(predict, train.task, "the function").scores(texts)
+        reader = Reader(predict, train.task, "the function", train.inputs if table else None)
+        scores = reader.scores(texts if table else plain_texts(train.inputs, texts))
         answered = held_out.held_out_answers([scores], scored_by)
         score = held_out.metrics(answered, scored_by)[str(scored_by)]
         return Checked(score, score > max(run.scores, default=-math.inf), goes_on=True)
 
+    rows = train.examples()["text"].to_pylist()
     run = TrainingRun(
-        texts=train.examples()["text"].to_pylist(),
+        texts=plain_texts(train.inputs, rows),
         labels=SplitLabels.of(train, train).labels,
         classes=list(train.labels),
         seed=seed,
         device="cuda" if this_machine().nodes[0].gpus else "cpu",
         folder=Path(tempfile.mkdtemp(prefix="gele-ray-run-")),
         _check=check,
+        _table=data_frame(train.inputs, rows) if table else None,
     )
     return run

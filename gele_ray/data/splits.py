@@ -218,7 +218,7 @@ def _fill(weights: NDArray[Any], quota: int) -> list[int]:
 def fold_splits(rows: pa.Table, count: int, notes: list[Note]) -> list[Splits]:
     """Returns each fold's train, validation and test rows. Every row is in one fold's test."""
     together, crossing = kept_together(rows, len(rows) // count)
-    fold_of, keys = _fold_numbers(rows, together, count), copy_keys(rows)
+    fold_of, keys = fold_numbers(rows, together, count), copy_keys(rows)
     folds, own_notes = [], list[Note]()
     for fold in range(count):
         test = rows.filter(fold_of == fold)
@@ -232,7 +232,7 @@ def fold_splits(rows: pa.Table, count: int, notes: list[Note]) -> list[Splits]:
     return folds
 
 
-def _fold_numbers(rows: pa.Table, together: NDArray[Any], count: int) -> NDArray[np.int64]:
+def fold_numbers(rows: pa.Table, together: NDArray[Any], count: int) -> NDArray[np.int64]:
     groups = Groups.of(rows, together, _FOLD_SALT)
     if len(groups.ranks) < max(count, 3):
         kind = "group" if "group" in rows.column_names else "distinct text"

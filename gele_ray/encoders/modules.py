@@ -7,14 +7,14 @@ from typing import Any
 from torch import Tensor, nn
 
 
-def called_with_tokens(network: nn.Module, ids: Tensor, mask: Tensor) -> Any:
+def called_with_tokens(network: nn.Module, ids: Tensor, mask: Tensor, **more: Tensor) -> Any:
     """Gives them by transformers' names, or in this order if `forward` has other names."""
     named = {"input_ids": ids, "attention_mask": mask}
     try:
-        inspect.signature(network.forward).bind(**named)
+        inspect.signature(network.forward).bind(**named, **more)
     except TypeError:
-        return network(ids, mask)
-    return network(**named)
+        return network(ids, mask, **more)
+    return network(**named, **more)
 
 
 def logits_and_loss(output: Any) -> tuple[Any, Any]:

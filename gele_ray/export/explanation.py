@@ -72,6 +72,13 @@ class Explanation:
         found = weights.tolist()
         return cls(predicted, confidence, reasons.method, words, found, reasons.attention, phrases)
 
+    @property
+    def columns(self) -> list[tuple[str, float]]:
+        """Each column, as `name: value`, with its push towards the class; the strongest first."""
+        marked = zip(self.words, self.words[1:], self.weights[1:], strict=False)
+        found = [(word, push) for mark, word, push in marked if mark == COLUMN_MARK and ":" in word]
+        return sorted(found, key=lambda column: -column[1])
+
     def highlight(self) -> Highlight:
         """Attention is marked only where it is well above an even spread."""
         pushes, attention = _relative(self.weights), self.attention or [0.0] * len(self.words)
@@ -87,7 +94,8 @@ class Explanation:
         legend = f"{marks[0].format('decided')} by {self.method}"
         if self.attention is not None:
             legend += f"; {marks[1].format('attended to')} by Encoder1"
-        phrases = [f"  {push:+.2f}  {one_line(phrase)}" for phrase, push in self.phrases]
+        pushes = dict(self.phrases) | dict(self.columns)
+        phrases = [f"  {push:+.2f}  {one_line(phrase)}" for phrase, push in pushes.items()]
         heading = one_line(self._label()) + self._certainty()
         lines = [heading, "", marked.render(one_line, *marks), "", *phrases, "", legend]
         return "\n\n".join(["\n".join(lines), *(o.to_terminal(colour) for o in self.others)])

@@ -38,6 +38,7 @@ from gele_ray.models.classifier import Arrays
 from gele_ray.models.contract import HasOnnxGraph, Model
 from gele_ray.models.derived import COMBINATIONS
 from gele_ray.models.saved import with_its_files
+from gele_ray.models.trees.model import Stack
 from gele_ray.results.decisions import LEAST_TEXTS, decided_runs
 from gele_ray.results.stored import StudyResults
 from gele_ray.store.arrays import from_safetensors, to_safetensors
@@ -103,11 +104,14 @@ def export(
         with _naming_the_way_out(model, is_asked_for=bool(refit)):
             _check_refits(runs, trained, is_adapted, trust_code)
             again = Refit.of_study(results, dataset, data)
-        trained = {name: again.of(stored_run, name) for name, stored_run in trained.items()}
+        row = COMBINATIONS[run.family](**run.settings) if is_combined else None
+        trained = {name: again.of(r, name, isinstance(row, Stack)) for name, r in trained.items()}
         places, seen = again.places_among(classes), [again.labelled.rows]
         origin |= {"refit_rows": again.labelled.rows.rows, "refit_changes": again.changes(classes)}
-        if is_combined:
-            fitted = COMBINATIONS[run.family](**run.settings).for_classes(fitted, places)
+        if isinstance(row, Stack):
+            fitted = again.with_new_trees(row, fitted, trained.values(), classes)
+        if row:
+            fitted = row.for_classes(fitted, places)
         decision, classes = decision.for_classes(places), again.classes
         label_type = again.labelled.label_type
     parts = [_trained_model(runs, member, data) for member in trained.values()]

@@ -12,7 +12,7 @@ import pyarrow as pa
 from gele_ray.common.hardware import CALLERS_CPU, Hardware, callers_hardware
 from gele_ray.common.terminal import say
 from gele_ray.data.readers.text_columns import texts_of
-from gele_ray.export.explanation import Explanation
+from gele_ray.export.explanation import Explanation, omissions
 from gele_ray.export.familiarity import Familiarity
 from gele_ray.features.tokenizers import split_words
 from gele_ray.inference.export import FAMILIARITY, Export
@@ -23,7 +23,6 @@ from gele_ray.task.inputs import ONE_TEXT, Inputs
 from gele_ray.task.labels import LabelType, label_values
 from gele_ray.task.tasks import Scores
 
-OMITTED_WORDS = 300  # explaining by leaving words out costs one prediction each
 OMISSION = "leaving out one word at a time"
 
 
@@ -163,16 +162,16 @@ class Predictor:
     def _by_omission(self, text: str, labels: list[int]) -> dict[int, Attribution]:
         if not labels:
             return {}
-        words = split_words(text)
-        shown = range(min(len(words), OMITTED_WORDS))
-        versions = [words, *(words[:i] + words[i + 1 :] for i in shown)]
-        scores, found = self._scorer.scores([" ".join(version) for version in versions]), {}
+        words, whole, without = omissions(text, self.inputs)
+        scores, found = self._scorer.scores([whole, *without.values()]), {}
+        if (of_trees := self._scorer.without_each_column(whole)) is not None:
+            scores[-len(of_trees) :] = of_trees
         for label in labels:
             odds = self._decision.task.log_odds(scores, label)
             if calibration := self._decision.calibration:
                 odds /= calibration.temperature
-            spans = {(i, i + 1): float(odds[0] - odds[i + 1]) for i in shown}
-            found[label] = Attribution(OMISSION, words[: len(shown)], spans, None)
+            spans = {(i, i + 1): float(odds[0] - odds[n]) for n, i in enumerate(without, 1)}
+            found[label] = Attribution(OMISSION, words, spans, None)
         return found
 
 

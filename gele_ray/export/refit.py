@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from gele_ray.common.errors import SweepError
+from gele_ray.common.errors import InputError, SweepError
 from gele_ray.common.hardware import Hardware
 from gele_ray.common.terminal import ProgressBar
 from gele_ray.common.units import some
@@ -16,13 +16,17 @@ from gele_ray.data.study_rows import AllRows, all_rows
 from gele_ray.features.featurizer import Featurizer
 from gele_ray.models import saved
 from gele_ray.models.callers_process import settings_restored
+from gele_ray.models.classifier import Arrays
 from gele_ray.models.saved import with_its_files
+from gele_ray.models.trees.model import Stack
 from gele_ray.results.stored import StudyResults
 from gele_ray.schedule.cost.resources import this_machine
+from gele_ray.store.arrays import from_safetensors
 from gele_ray.store.migrations.code import allow_old_imports
 from gele_ray.store.runs import WEIGHTS, Run, Runs
 from gele_ray.training.feature_files import FeatureFiles, compute_here, missing_among
 from gele_ray.training.job import Job, StoppingRule
+from gele_ray.training.out_of_fold import OUT_OF_FOLD, stacked_trees
 from gele_ray.training.pruning import stored_result
 from gele_ray.training.run import execute
 
@@ -67,7 +71,18 @@ class Refit:
             found.append(f"No row has {some(gone)} any more, so it never answers that.")
         return found
 
-    def of(self, run: Run, title: str) -> Run:
+    def with_new_trees(
+        self, row: Stack, fitted: Arrays, members: Collection[Run], studied: list[str]
+    ) -> Arrays:
+        """Returns a stack's fit with its trees fitted to all rows, by its refitted members. If all
+        of those are networks, which give no out-of-fold scores, the study's trees stay."""
+        files = [self.runs.file(run, OUT_OF_FOLD) for run in members if OUT_OF_FOLD in run.files]
+        if not files and self.classes != studied:
+            raise InputError("The classes have changed since the study. Run the study again.")
+        trees = stacked_trees(row, self.labelled.rows, list(map(from_safetensors, files)))
+        return row.with_trees(fitted, trees) if files else fitted
+
+    def of(self, run: Run, title: str, is_stacked: bool = False) -> Run:
         """Returns the new run. It is stored like any other, and so is never trained twice."""
         allow_old_imports()
         model = with_its_files(saved.from_json(self.runs.model(run)), self.data)
@@ -84,6 +99,7 @@ class Refit:
             metric="accuracy",
             splits={"train": rows, "validation": save_split(sample(rows.keyed(), CHECKED_ROWS))},
             stop=StoppingRule(steps=steps),
+            out_of_fold=is_stacked and OUT_OF_FOLD in run.files,
             keep_weights=True,
         )
         refitted = stored_result(self.runs, job) or self._trained(job, title)

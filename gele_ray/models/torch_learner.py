@@ -90,9 +90,12 @@ class WordClassifier(TorchClassifier):
     @abstractmethod
     def logits(self, texts: WordIds, rows: NDArray[np.int64]) -> Tensor: ...
 
+    def encoded(self, features: Features) -> WordIds:
+        return self.vocabulary.encode(features, self.max_length)
+
     @torch.no_grad()
     def probabilities(self, features: Features) -> NDArray[np.float32]:
-        texts, rows = self.vocabulary.encode(features, self.max_length), np.arange(len(features))
+        texts, rows = self.encoded(features), np.arange(len(features))
         self.network.eval()
         batches = np.split(rows, range(self.batch_size, len(rows), self.batch_size))
         return self.task.probabilities(torch.cat([self.logits(texts, batch) for batch in batches]))

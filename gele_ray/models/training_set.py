@@ -10,6 +10,8 @@ from gele_ray.stats.metrics import is_right
 from gele_ray.task.labels import strata
 from gele_ray.task.tasks import ClassWeight, Targets, Task
 
+INNER_FOLDS = 4
+
 
 @dataclass(frozen=True)
 class TrainingSet:
@@ -18,6 +20,14 @@ class TrainingSet:
     features: Features
     labels: Targets
     task: Task
+    folds: NDArray[np.int64] | None = None  # which keep copies and groups together
+
+    @property
+    def inner_folds(self) -> NDArray[np.int64]:
+        """Each row's fold, for a fit that cross-validates within these rows."""
+        if self.folds is None or not np.ptp(self.folds):
+            return np.arange(len(self.labels)) % INNER_FOLDS
+        return self.folds
 
     @classmethod
     def joined(cls, splits: list[tuple[Features, Targets]], task: Task) -> "TrainingSet":
@@ -35,8 +45,11 @@ class TrainingSet:
         return replace(self, task=self.task.weighted(class_weight, self.labels))
 
     def sampled(self, size: int, seed: int) -> "TrainingSet":
-        rows = nested_sample(strata(self.labels), size, seed)
-        return TrainingSet(self.features.take(rows), self.labels[rows], self.task)
+        return self.take(nested_sample(strata(self.labels), size, seed))
+
+    def take(self, rows: NDArray[np.int64]) -> "TrainingSet":
+        folds = None if self.folds is None else self.folds[rows]
+        return TrainingSet(self.features.take(rows), self.labels[rows], self.task, folds)
 
     def errors_in(self, predicted: Targets) -> float:
         """Counts the rows that are predicted wrongly: the loss of a model fitted in one step."""

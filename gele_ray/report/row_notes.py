@@ -110,6 +110,12 @@ def _combined(results: StudyResults, dataset: str, model: str) -> list[str]:
         f"{'' if is_alone else ' in its first run'}. Its weights come from validation, where its "
         "own score is cross-fitted."
     ]
+    if (trees := results.detail(dataset, model, "trees")) is not None:
+        notes.append(
+            f"{model} corrects that blend with trees on the columns, fitted to out-of-fold scores."
+            if trees
+            else f"{model} is only that blend, as the columns did not help it on the train split."
+        )
     if more := results.members_with_validation(dataset, model):
         notes.append(
             f"Within {model}, {listed(more)} also trained on the validation rows, so it is not "

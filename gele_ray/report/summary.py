@@ -4,6 +4,7 @@ import os
 from itertools import groupby
 
 from gele_ray.common.units import listed
+from gele_ray.report.columns import input_sentences
 from gele_ray.report.notes import rescoring_notes
 from gele_ray.report.outlook import outlook_sentences
 from gele_ray.report.recommendation import (
@@ -58,6 +59,7 @@ def statements(
 ) -> list[tuple[str, list[str]]]:
     """Returns headings with their sentences. A sentence that stands above is not repeated."""
     found = [("recommendation", against_the_leader(study, dataset))]
+    found.append(("text and columns", input_sentences(study, dataset)))
     found.append(("with validation", with_validation(study, dataset)))
     if with_warnings:
         found.append(("unfinished", pause_notes(study.results)))

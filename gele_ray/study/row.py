@@ -74,6 +74,11 @@ class Row:
     def is_one_step(self) -> bool:
         return self.model.resolved({}).schedule().is_one_step
 
+    @property
+    def can_be_stacked(self) -> bool:
+        """Whether it gives out-of-fold scores of the whole train split in a few short fits."""
+        return self.is_one_step and not (self.train_rows or self.adapt)
+
     def data_settings(self) -> dict[str, Any]:
         """Its ablations of the data, as settings; None where it has none."""
         code = self.ablated.preprocess_code

@@ -15,6 +15,7 @@ from gele_ray.models.derived import Combination, Derived
 from gele_ray.models.source.code import Code
 from gele_ray.models.source.contents import Contents, pickled
 from gele_ray.models.spaces import Space, read_space
+from gele_ray.models.trees.model import Stack
 from gele_ray.stats.function_metric import MetricFunction
 from gele_ray.stats.metrics import check_metric
 from gele_ray.study.designs import Levels, declared_grid, designed_grid, designs_of
@@ -148,7 +149,16 @@ class Study:
         row = self.models[name]
         if not isinstance(row, Combination):
             return []
-        return list(dict.fromkeys(row.rows or [n for n, r in self.rows.items() if not r.adapt]))
+        usual = [name for name, other in self.rows.items() if not other.adapt]
+        if isinstance(row, Stack):  # whose trees read the columns
+            usual = [name for name in usual if not self.rows[name].model.reads_columns]
+        return list(dict.fromkeys(row.rows or usual))
+
+    @property
+    def stacked_rows(self) -> set[str]:
+        """The rows that give some `Stack` their out-of-fold scores."""
+        stacks = (name for name, row in self.models.items() if isinstance(row, Stack))
+        return {m for name in stacks for m in self.members_of(name) if self.rows[m].can_be_stacked}
 
     def needed_rows(self, names: Collection[str]) -> dict[str, Row]:
         """The trained rows that have these names, or are members of a row that has."""
@@ -219,7 +229,13 @@ class Study:
                 )
             for member in set(self.members_of(name)) - self.rows.keys():
                 raise unknown("trained row", member, self.rows, f"the rows of {name!r}")
-            if isinstance(row, Combination) and len(set(self.members_of(name))) < 2:
+            if isinstance(row, Stack):
+                if not any(self.rows[member].can_be_stacked for member in self.members_of(name)):
+                    raise InputError(
+                        f"{name!r} needs a row on the text that is fitted in one step to all "
+                        "training rows, such as NgramSvm() or Embeddings(). Add one."
+                    )
+            elif isinstance(row, Combination) and len(set(self.members_of(name))) < 2:
                 raise InputError(f"{name!r} needs two or more trained rows to combine.")
         # Functions that were made in a loop all see its variable's last value.
         rows = {name: row for name, row in self.rows.items() if row.preprocess}
