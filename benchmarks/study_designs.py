@@ -109,6 +109,21 @@ def classes(shares, rows, seeds, rng):
         yield weight, Predictions(labels, scores.argmax(axis=2), names, seeds == 1, scores)
 
 
+def ratings(shares, rows, seeds, far_misses, rng):
+    """Ordered classes. Most answers are near the label, and a share of them is anywhere."""
+    level, names = rng.standard_normal(rows), list(map(str, range(len(shares))))
+    cuts, shared = ndtri(np.cumsum(shares)[:-1]), 0.8 * level + 0.45 * rng.standard_normal(rows)
+    labels = np.digitize(level, cuts)
+    for weight in (1, -1):
+        bias = 0.1 * (seeds > 1) * rng.standard_normal((seeds, 1))
+        own = shared + 0.3 * rng.standard_normal(rows) + bias
+        near = np.digitize(own + 0.2 * rng.standard_normal((seeds, rows)), cuts)
+        predicted = np.where(
+            rng.random(rows) < far_misses, rng.integers(len(names), size=rows), near
+        )
+        yield weight, Predictions(labels, predicted, names, seeds == 1)
+
+
 def several_labels(rates, rows, seeds, rng):
     """Multi-label predictions. A text's labels are correlated, and so are its errors."""
     topic, hard = rng.standard_normal((2, rows, 1))
@@ -152,6 +167,7 @@ def _settings(design, metrics, *levels):
 NEW_METRICS = ["micro_f1", "weighted_f1", "balanced_accuracy", "mcc", "roc_auc"]
 LABEL_METRICS = ["recall:1", "precision:1", "f2:1", "average_precision"]
 SHARES = [(0.5, 0.5), (0.95, 0.05), (0.6, 0.2, 0.1, 0.07, 0.03)]
+RATINGS = [(0.2,) * 5, (0.01, 0.05, 0.3, 0.4, 0.22, 0.02), (0.2, *[0.05] * 7, 0.15, 0.3)]
 RATES = [(0.4, 0.2, 0.1), (0.3, 0.1, 0.05, 0.03, 0.02, 0.01, 0.01, 0.005)]
 DESIGNS = {
     "searches": _settings(searches, ["accuracy"], [3, 5], [1, 3], [0.03, 0.1], [0.003, 0.01]),
@@ -161,6 +177,7 @@ DESIGNS = {
     + _settings(folds, ["accuracy"], [5], [200], ["tree"], [3]),
     "metrics": _settings(classes, NEW_METRICS, SHARES, [300, 2000], [1, 3]),
     "label metrics": _settings(classes, LABEL_METRICS, SHARES, [300, 2000], [1, 3]),
+    "ordered": _settings(ratings, ["kappa", "mean_distance"], RATINGS, [150, 2000], [1, 3], [0.02]),
     "multi-label": _settings(
         several_labels, ["micro_f1", "macro_f1", "accuracy"], RATES, [300, 2000], [1, 3]
     ),

@@ -141,12 +141,12 @@ def of_metric(metric: AnyMetric, model: Predictions) -> ModelScores:
 def of_drop(metric: AnyMetric, test: Predictions, cross: Predictions) -> ModelScores | None:
     """Scores Drop, (test - cross) / |test|, for each replicate.
 
-    None if a test score is 0. Only a function's may be lower, as a negative cost is.
+    None if a test score is 0. Only one with a unit of its own may be lower, as a negated cost is.
     """
     metric = metric_of(metric, test.classes)
     on_test, test_influence = test.linearised(metric)
     on_cross, cross_influence = cross.linearised(metric)
-    if (on_test == 0 if metric.is_function else on_test <= 0).any():
+    if (on_test == 0 if metric.has_own_unit else on_test <= 0).any():
         return None
     sign = np.sign(on_test)
     by_test, by_cross = sign * on_cross / on_test**2, -sign / on_test  # Drop's derivatives
@@ -159,7 +159,7 @@ def of_drop(metric: AnyMetric, test: Predictions, cross: Predictions) -> ModelSc
 
 def _span(metric: Metric, model: Predictions) -> float:
     lowest, highest = metric.bounds(model.labels)
-    return (highest - lowest or 1.0) if metric.is_function else 1.0
+    return (highest - lowest or 1.0) if metric.has_own_unit else 1.0
 
 
 def _sample(metric: Metric, influence: Floats, model: Predictions, slopes: Floats) -> Sample:

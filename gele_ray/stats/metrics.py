@@ -3,14 +3,14 @@
 With one label to a text, `labels` and `predicted` are (examples,) positions in `classes`. With
 several, they are (examples, classes) booleans. For a metric that ranks, `predicted` holds the class
 scores. A macro average is over the classes that occur in `labels`, so every model is scored on the
-same ones. scikit-learn's default also counts a class that is only predicted.
+same ones. scikit-learn's default also counts a class that is only predicted. A distance is negated.
 """
 
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +24,7 @@ FUNCTION = "function:"  # begins the name under which a user's function is store
 Floats = NDArray[np.float64]
 Numbers = NDArray[Any]
 Linearised = tuple[float, Floats]  # a score, and each example's influence on it
+OrderRule = Literal["likeliest", "spread", "shares", "mean", "median"]
 
 
 class Counts(NamedTuple):
@@ -63,14 +64,18 @@ class Metric:
     needs_scores: bool = False  # it ranks class scores, where the others count predictions
     is_for_one_label: bool = False  # to a text
     is_share_of: Literal["true", "predicted"] | None = None  # that one of its label's `Counts`
+    needs_order: bool = False  # of the classes
+    has_own_unit: bool = False  # its values are no shares, and may all be negative
     lowest: float = 0
     when_diverged: float = 0.0  # what a search is told of such a run
     # The rules that may suit it, of which validation picks one: see blend.py and thresholds.py.
     rarity_powers: tuple[float, ...] = (0,)
     threshold_betas: tuple[float | None, ...] = (1,)
+    order_rules: tuple[OrderRule, ...] = ("likeliest",)
 
     name: str = ""
     classes: Sequence[str] = ()
+    order: Sequence[str] = ()  # from the lowest class to the highest; by default, `classes`
 
     def __str__(self) -> str:
         return self.name
@@ -94,8 +99,8 @@ class Metric:
 
     @property
     def heading(self) -> str:
-        """Its title above scores in points. A function's values need be no shares."""
-        return self.title if self.is_function else f"{self.title} (%)"
+        """Its title above scores in points."""
+        return self.title if self.has_own_unit else f"{self.title} (%)"
 
     def check_applies(self, owner: str) -> None:
         if self.label is not None and self.label not in self.classes:
@@ -116,7 +121,16 @@ class Metric:
 
     def bounds(self, labels: Numbers) -> tuple[float, float]:
         """Returns the scores of the worst and of the best answers to these labels."""
+        if self.has_own_unit:  # a distance
+            return 1 - len(self.order or self.classes), 0
         return self.lowest, 1
+
+    def places(self, labels: Numbers, predicted: Numbers) -> tuple[Floats, Floats]:
+        """Returns both as places in the order. An answer that is no class is as far off as any."""
+        order = {name: place for place, name in enumerate(self.order or self.classes)}
+        places, top = np.array([order.get(name, np.nan) for name in self.classes]), len(order) - 1
+        true, given = places[labels] * 1.0, places[predicted]
+        return true, np.where(np.isnan(given), top * (2 * true < top), given)
 
     def score(self, labels: Numbers, predicted: Numbers) -> float:
         return self.linearised(labels, predicted)[0]
@@ -204,6 +218,25 @@ def _mcc(counts: Counts, weights: Floats) -> tuple[float, Counts]:
     return float(value), Counts(n * ones / scale, by_true, by_predicted)
 
 
+def _kappa(metric: Metric, labels: Numbers, predicted: Numbers) -> Linearised:
+    """Cohen's, with quadratic weights: 1 less the squared distance over that of chance."""
+    true, given = metric.places(labels, predicted)
+    if not (by_chance := true.var() + given.var() + (true.mean() - given.mean()) ** 2):
+        return 0.0, np.zeros(len(labels))
+    squares, of_chance = (
+        (true - given) ** 2,
+        (true - given.mean()) ** 2 + (given - true.mean()) ** 2,
+    )
+    ratio = squares.mean() / by_chance
+    terms = (ratio * of_chance - squares) / by_chance
+    return float(1 - ratio), terms - terms.mean()
+
+
+def _mean_distance(metric: Metric, labels: Numbers, predicted: Numbers) -> Linearised:
+    terms = 0.0 - np.abs(np.subtract(*metric.places(labels, predicted)))
+    return float(terms.mean()), terms - terms.mean()
+
+
 def _roc_auc(metric: Metric, labels: Numbers, scores: Numbers) -> Linearised:
     """The mean of each class's area against the rest, with DeLong's terms as the influences."""
     areas, influence = [], np.zeros(len(labels))
@@ -250,15 +283,31 @@ def _has_class(labels: Numbers, number: int) -> NDArray[np.bool_]:
 _F1, _RECALL = partial(_of_counts, _f_score), partial(_of_counts, _recall)
 _F2, _PRECISION = (partial(_of_counts, partial(_f_score, beta=beta)) for beta in (2, 0))
 _of_label = partial(Metric, weighs="one label")
+_of_order = partial(Metric, weighs="examples", is_for_one_label=True, needs_order=True)
+_FOR_RARE_CLASSES: tuple[OrderRule, ...] = ("likeliest", "shares")
 METRICS = {
     "accuracy": Metric("accuracy", _accuracy, "examples", threshold_betas=(None,)),
-    "macro_f1": Metric("macro-F1", _F1, rarity_powers=(0.5,)),
+    "macro_f1": Metric("macro-F1", _F1, rarity_powers=(0.5,), order_rules=_FOR_RARE_CLASSES),
     "micro_f1": Metric("micro-F1", partial(_of_counts, _micro_f1), "examples"),
     "weighted_f1": Metric("weighted F1", partial(_of_counts, _weighted_f1), "class sizes"),
     "balanced_accuracy": Metric(
-        "balanced accuracy", _RECALL, is_for_one_label=True, rarity_powers=(1,)
+        "balanced accuracy",
+        _RECALL,
+        is_for_one_label=True,
+        rarity_powers=(1,),
+        order_rules=_FOR_RARE_CLASSES,
     ),
     "mcc": Metric("MCC", partial(_of_counts, _mcc), is_for_one_label=True, lowest=-1),
+    "kappa": _of_order(
+        "quadratic kappa", _kappa, lowest=-1, when_diverged=-1, order_rules=("spread", "shares")
+    ),
+    "mean_distance": _of_order(
+        "\N{MINUS SIGN}100 \N{MULTIPLICATION SIGN} mean distance",
+        _mean_distance,
+        has_own_unit=True,
+        when_diverged=-math.inf,
+        order_rules=("mean", "median"),
+    ),
     "roc_auc": Metric("ROC AUC", _roc_auc, needs_scores=True),
     "average_precision": Metric("average precision", _average_precision, needs_scores=True),
     "f1:<label>": _of_label("F1 of {}", _F1, rarity_powers=(0.5,)),
@@ -274,10 +323,12 @@ METRICS = {
 # Nothing is known of a user's function, so it is treated with the care that macro-F1 needs.
 _ANY_FUNCTION = Metric(
     "100 \N{MULTIPLICATION SIGN} {}",
+    has_own_unit=True,
     lowest=-math.inf,
     when_diverged=-math.inf,
     rarity_powers=(0, 0.5, 1),
     threshold_betas=(1, None, 2, 0.5),
+    order_rules=get_args(OrderRule),
 )
 
 
