@@ -10,7 +10,6 @@ from gele_ray.stats.metrics import ALL_SCORES_UP_TO_CLASSES, HIGHEST_SCORES, Any
 from gele_ray.task.calibration import Calibration, fit_temperature
 from gele_ray.task.class_shares import share_ratios
 from gele_ray.task.tasks import Scores, Targets, Task
-from gele_ray.task.thresholds import fit_thresholds
 
 CROSS_FITS = 5
 CALIBRATED_AT_ONCE = 1 << 18  # scores, each of which takes several float64 on the way
@@ -29,10 +28,10 @@ class Decision:
     @classmethod
     def fitted(cls, task: Task, scores: Scores, labels: Targets, metric: AnyMetric) -> Self:
         """Returns the decision that does best by the metric on these validation scores."""
-        thresholds = fit_thresholds(scores, labels, metric)
-        return cls(task, tuple(thresholds.tolist()))
+        thresholds = task.thresholds(scores, labels, metric)
+        return cls(task, None if thresholds is None else tuple(thresholds.tolist()))
 
-    def for_classes(self, places: Sequence[int]) -> Self:
+    def for_classes(self, names: Sequence[str], places: Sequence[int]) -> Self:
         """Returns it for other classes, each of which is treated as the one at its place."""
 
         def taken(values: tuple[float, ...] | None) -> tuple[float, ...] | None:
@@ -41,8 +40,8 @@ class Decision:
         fitted = self.calibration
         return replace(
             self,
-            task=replace(self.task, classes=len(places)),
-            thresholds=taken(self.thresholds),
+            task=self.task.with_classes(names),
+            thresholds=self.thresholds if self.task.order else taken(self.thresholds),
             calibration=fitted and replace(fitted, class_biases=taken(fitted.class_biases)),
             shift=taken(self.shift),
         )

@@ -1,7 +1,7 @@
 """The kinds of label, and all that follows from each: the loss, the scores and the answers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
@@ -14,11 +14,14 @@ from numpy.typing import NDArray
 from gele_ray.common.errors import InputError, unknown
 from gele_ray.stats.metrics import (
     ALL_SCORES_UP_TO_CLASSES,
+    AnyMetric,
     Floats,
+    Metric,
     Numbers,
     metric_of,
 )
-from gele_ray.task.labels import LIST_TYPE, is_list, label_values, type_of_labels
+from gele_ray.task.labels import LIST_TYPE, in_class_order, is_list, label_values, type_of_labels
+from gele_ray.task.thresholds import fit_thresholds, order_cuts
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -32,6 +35,7 @@ LEAST_SCORE, MOST_SCORE = 1e-38, 1 - 1e-7  # what float32 can tell from 0 and 1
 UNBALANCED = 2  # times as many rows in the largest class as in the smallest
 # These decide run ids. Scores are training rows times classes.
 MANY_CLASSES, MANY_SCORES, VERY_MANY_SCORES = 100, 1_000_000, 50_000_000
+DISTANCE_WEIGHT = 50  # in the loss, on the square of a distance as a share of the whole order
 
 
 @dataclass(frozen=True)
@@ -42,12 +46,33 @@ class Task(ABC):
     fits_thresholds: ClassVar[bool]  # its answers depend on a fit to validation
     label_type: ClassVar[pa.DataType]
     metrics: ClassVar[tuple[str, ...]]  # stored for every run, beside the study's own
-    stored: ClassVar[dict[str, Any]]  # what `task_of` tells it by
     answer_in_words: ClassVar[str]
 
     classes: int
     class_weights: tuple[float, ...] | None = None  # in the loss
     names: tuple[str, ...] = field(default=(), compare=False, repr=False)  # of the classes
+    order: tuple[str, ...] = ()  # from the lowest to the highest, with any that train lacks
+
+    @property
+    def stored(self) -> dict[str, Any]:
+        """What `task_of` tells it by."""
+        order = {"order": list(self.order)} if self.order else {}
+        return {"multi_label": not self.classes_compete, **order}
+
+    @property
+    def places(self) -> Floats:
+        """Each class's place in the `order`, from 0."""
+        return np.array(list(map(self.order.index, self.names)), np.float64)
+
+    def in_order(self, names: Iterable[str]) -> list[str]:
+        return sorted(names, key=self.order.index) if self.order else in_class_order(names)
+
+    def with_classes(self, names: Sequence[str]) -> Self:
+        return replace(self, classes=len(names), names=tuple(names))
+
+    def metric(self, metric: AnyMetric, classes: Sequence[str] | None = None) -> Metric:
+        """Returns the metric, ready to score this task's labels as positions in `classes`."""
+        return replace(metric_of(metric, classes), order=self.order)
 
     @property
     @abstractmethod
@@ -57,6 +82,11 @@ class Task(ABC):
     def default_metric(self, class_sizes: Collection[int]) -> str: ...
 
     def check_metric(self, metric: str, classes: Sequence[str], owner: str) -> None:
+        if metric_of(metric).needs_order and not self.order:
+            raise InputError(
+                f"{metric} is for classes that have an order, and {owner} was read without one. "
+                "Give --ordered (ordered=), or choose another metric."
+            )
         metric_of(metric, classes).check_applies(owner)
 
     @abstractmethod
@@ -119,6 +149,10 @@ class Task(ABC):
         """Fills in the low scores, which a run of very many classes stores as 0."""
         return stored
 
+    def thresholds(self, scores: Scores, labels: Targets, metric: AnyMetric) -> Floats | None:
+        """Returns those with which its answers to these texts do best by the metric, if any."""
+        return None
+
     @abstractmethod
     def answers(self, scores: Scores, thresholds: Sequence[float] | None) -> Targets: ...
 
@@ -138,7 +172,6 @@ class SingleLabel(Task):
     classes_compete, fits_thresholds = True, False
     label_type = pa.string()
     metrics = ("accuracy", "macro_f1")
-    stored: ClassVar[dict[str, Any]] = {"multi_label": False}
     answer_in_words = "one label"
 
     @property
@@ -216,13 +249,70 @@ class SingleLabel(Task):
 
 
 @dataclass(frozen=True)
+class Ordered(SingleLabel):
+    """The classes have an order, so a wrong answer may be near or far.
+
+    An answer follows from a text's expected place. Its thresholds lie between all places of the
+    `order`, and so also serve a model that was trained on more of them, or on fewer.
+    """
+
+    fits_thresholds = True
+
+    @property
+    def classes_in_words(self) -> str:
+        return f"{self.classes:,} classes, in order from {self.names[0]} to {self.names[-1]}"
+
+    def default_metric(self, class_sizes: Collection[int]) -> str:
+        return "kappa"
+
+    def loss(self, logits: "Tensor", targets: "Tensor", reduction: str = "sum") -> "Tensor":
+        """Adds the squared distance from the expected place to the label's. Both parts are least
+        for the true probabilities."""
+        places = _as_tensor(tuple(self._scaled_places.tolist()), logits.device, logits.dtype)
+        squares = ((logits.softmax(dim=1) * places).sum(dim=1) - places[targets]) ** 2
+        if self.class_weights:
+            squares = squares * _as_tensor(self.class_weights, logits.device, logits.dtype)[targets]
+        added = squares.mean() if reduction == "mean" else squares.sum()
+        return super().loss(logits, targets, reduction) + added
+
+    def loss_and_slopes(self, logits: Floats, targets: Targets) -> tuple[float, Floats]:
+        loss, slopes = super().loss_and_slopes(logits, targets)
+        places, shares = self._scaled_places, self.from_logits(logits)
+        costs = np.array(self.class_weights or np.ones(self.classes))[targets]
+        distances = (expected := shares @ places) - places[targets]
+        slopes += (2 * costs * distances)[:, None] * shares * (places - expected[:, None])
+        return loss + float(costs @ distances**2), slopes
+
+    @property
+    def _scaled_places(self) -> Floats:
+        return np.asarray(DISTANCE_WEIGHT**0.5 * self.places / np.ptp(self.places))
+
+    def thresholds(self, scores: Scores, labels: Targets, metric: AnyMetric) -> Floats | None:
+        metric = self.metric(metric)
+        about = scores @ self.places, metric.places(labels, labels)[0], len(self.order)
+        found = [order_cuts(rule, *about) for rule in metric.order_rules]
+        if len(found) == 1 or not len(labels):
+            return found[0]
+        return max(found, key=lambda cuts: metric.score(labels, self.answers(scores, cuts)))
+
+    def class_cuts(self, thresholds: Sequence[float] | Floats) -> Floats:
+        """The expected place above which each class but the first is answered."""
+        between = (self.places[1:] + self.places[:-1]) / 2
+        return np.interp(between, np.arange(len(thresholds)) + 0.5, thresholds)
+
+    def answers(self, scores: Scores, thresholds: Sequence[float] | Floats | None) -> Targets:
+        if thresholds is None:
+            return super().answers(scores, None)
+        return np.searchsorted(self.class_cuts(thresholds), scores @ self.places)
+
+
+@dataclass(frozen=True)
 class MultiLabel(Task):
     """A text has any number of labels. Targets are booleans, (texts, labels)."""
 
     classes_compete, fits_thresholds = False, True
     label_type = LIST_TYPE
     metrics = ("accuracy", "macro_f1", "micro_f1")
-    stored: ClassVar[dict[str, Any]] = {"multi_label": True}
     answer_in_words = "several labels"
 
     @property
@@ -287,6 +377,9 @@ class MultiLabel(Task):
         scores = probabilities[:, label].astype(np.float64).clip(1e-30, 1 - 1e-8)
         return np.asarray(np.log(scores / (1 - scores)))
 
+    def thresholds(self, scores: Scores, labels: Targets, metric: AnyMetric) -> Floats:
+        return fit_thresholds(scores, labels, metric)
+
     def answers(self, scores: Scores, thresholds: Sequence[float] | None) -> Targets:
         return np.asarray(scores > np.array(thresholds or 0.5))
 
@@ -332,8 +425,9 @@ def _label_named(key: str, names: Collection[str]) -> str | None:
 
 def task_of(classes: Collection[str], stored: Mapping[str, Any]) -> Task:
     """Returns the task that a stored record names, such as a split or an export's model.json."""
-    kind = MultiLabel if stored["multi_label"] else SingleLabel
-    return kind(len(classes), names=tuple(classes))
+    order = tuple(stored.get("order") or ())
+    kind = MultiLabel if stored["multi_label"] else Ordered if order else SingleLabel
+    return kind(len(classes), names=tuple(classes), order=order)
 
 
 def task_of_column(labels: pa.ChunkedArray, classes: Collection[str] = ()) -> Task:

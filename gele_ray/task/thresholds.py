@@ -1,10 +1,12 @@
-"""Chooses the score above which each label of a multi-label task is predicted."""
+"""Chooses the score above which each label of a multi-label task is predicted, and for ordered
+classes the expected place above which each is."""
 
 import numpy as np
 
-from gele_ray.stats.metrics import AnyMetric, Floats, Numbers, metric_of
+from gele_ray.stats.metrics import AnyMetric, Floats, Numbers, OrderRule, metric_of
 
 LEAST_POSITIVES = 10  # a label with fewer on validation takes the threshold that all labels share
+LEAST_CORRELATION = 0.05
 
 
 def fit_thresholds(scores: Numbers, labels: Numbers, metric: AnyMetric) -> Floats:
@@ -20,6 +22,33 @@ def fit_thresholds(scores: Numbers, labels: Numbers, metric: AnyMetric) -> Float
         return found[0]
     is_its_label = metric.class_weights(labels)[: scores.shape[1]] > 0
     return np.where(is_its_label, found[0], _thresholds(scores, known, 1))
+
+
+def order_cuts(rule: OrderRule, expected: Floats, true: Floats, places: int) -> Floats | None:
+    """Returns the expected place at which an answer passes from each place to the next, or None
+    for the likeliest class. `expected` and `true` are the texts' places in the order.
+
+    Expected places keep to the middle, and kappa is highest once they are stretched to the labels'
+    `spread`. With `shares`, each class is answered as often as it occurs, which also suits scores
+    that are far from probabilities. The `mean` and the `median` are those of like texts' labels.
+    """
+    between = np.arange(places - 1) + 0.5
+    if rule == "likeliest":
+        return None
+    if len(values := np.unique(expected)) < 2 or not true.std():
+        return between
+    if rule in ("spread", "mean"):
+        scale = expected.std() / true.std()
+        scale /= max(np.corrcoef(expected, true)[0, 1], LEAST_CORRELATION) if rule == "mean" else 1
+        return np.asarray(expected.mean() + scale * (between - true.mean()))
+    # A cut lies midway between two texts, so that rounding cannot flip either.
+    cuts = np.r_[-1, (values[1:] + values[:-1]) / 2, places]
+    below, found = np.searchsorted(np.sort(expected), cuts), []
+    for is_lower in true < between[:, None]:
+        lower_below = np.searchsorted(np.sort(expected[is_lower]), cuts)
+        cost = below - 2 * lower_below if rule == "median" else abs(below - is_lower.sum())
+        found.append(cuts[cost.argmin()])
+    return np.sort(found)
 
 
 def _thresholds(scores: Numbers, labels: Numbers, beta: float | None) -> Floats:
