@@ -52,9 +52,10 @@ def _entry(value: Any) -> Entry:
 
 
 def _classes(errors: ErrorAnalysis, model: str) -> Table:
-    frame, caption = errors.classes(model), f"{model} on each label (%), weakest first."
+    first = "lowest" if errors.has_order else "weakest"
+    frame, caption = errors.classes(model), f"{model} on each label (%), {first} first."
     titles = {name: name.capitalize() for name in frame.columns}
-    cut = f"These are the weakest {MOST_CLASSES} of {len(frame):,}."
+    cut = f"These are the {first} {MOST_CLASSES} of {len(frame):,}."
     notes = [cut] if len(frame) > MOST_CLASSES else []
     return _table(caption, frame.head(MOST_CLASSES), titles, *notes)
 

@@ -100,7 +100,14 @@ def _data(results: StudyResults, dataset: str) -> str:
     others = [f"{name} ({rows[name]} texts)" for name in results.test_splits(dataset)[1:]]
     extra = f" The models were also tested on {listed(others)}." if others else ""
     extra += _how_split(about)
-    if about.task.fits_thresholds and results.trained(dataset):
+    if about.task.order and results.trained(dataset):
+        extra += (
+            " To use the order, ridge regression took the place of any classifier on character "
+            "n-grams or on a text's frozen vector, and the networks' usual loss also had the "
+            "squared distance from the expected class to the label. The rule that turns a model's "
+            "probabilities into a class was chosen on validation."
+        )
+    elif about.task.fits_thresholds and results.trained(dataset):
         extra += " The labels' thresholds were chosen on validation."
     cited = f" ({about.citation})" if about.citation else ""
     return f"{about.title}{cited} has {about.task.classes_in_words}; {sizes}.{extra}"

@@ -17,6 +17,10 @@ from gele_ray.store.index import CellEntry, Confirmation
 DASH_NOTE = "A dash marks a model that was not run on that data."
 _LIMITS = {"train": "training row", "test": "validation or test row", "epochs": "epoch"}
 
+DISTANCE_NOTE = (
+    "The distance is negated, so that higher is better: -40 is 0.4 places off on average."
+)
+
 
 def table_notes(
     results: StudyResults, places: Iterable[Place] | None = None, with_budget: bool = True
@@ -27,6 +31,7 @@ def table_notes(
     trained = [place for place in shown if place[1] in results.of_kind("trained")]
     return [
         *(_budget(results, trained) if with_budget else []),
+        *([DISTANCE_NOTE] if results.metric == "mean_distance" else []),
         *derived_notes(results, shown),
         *_adapted(results, shown),
         *halving_notes(results, shown),

@@ -12,7 +12,7 @@ from gele_ray.results.comparisons import Comparisons
 from gele_ray.results.errors import ErrorAnalysis
 from gele_ray.results.stored import StudyResults
 from gele_ray.stats.shortcuts import shares_differ
-from gele_ray.task.labels import in_class_order
+from gele_ray.task.order import as_flag, likely_order
 
 ERRORS = (0.01, 0.02, 0.05, 0.1, 0.2)
 USEFUL_COVERAGE, LEAST_ANSWERS = 0.5, 20
@@ -25,6 +25,9 @@ def outlook_sentences(study: Comparisons, dataset: str) -> dict[str, list[str]]:
     leader, test = results.leader(dataset) or "", analyses.get("test")
     copied = [errors for errors in analyses.values() if errors.has_copies]
     return {
+        "order": _how_far_off(test, leader)
+        if test and test.has_order
+        else _ratings(results, dataset),
         "near-copies": [_without_copies(errors, leader) for errors in copied],
         "shortcuts": [
             *map(str, results.index.datasets[dataset].shortcuts),
@@ -33,6 +36,33 @@ def outlook_sentences(study: Comparisons, dataset: str) -> dict[str, list[str]]:
         ],
         "when not to answer": _when_not_to_answer(test, leader) if test else [],
     }
+
+
+def _how_far_off(errors: ErrorAnalysis, model: str) -> list[str]:
+    distances = errors.distances(model)
+    return [
+        f"On test, the mean distance from the answer of {model} to the label is "
+        f"{distances.mean():.2f} places. It is right on {np.mean(distances == 0):.0%} of the "
+        f"texts, and at most one place off on {np.mean(distances <= 1):.0%}."
+    ]
+
+
+def _ratings(results: StudyResults, dataset: str) -> list[str]:
+    """Names --ordered where a user's own labels look as if they had an order."""
+    about = results.index.datasets[dataset]
+    if (
+        about.published_rows
+        or about.synthetic
+        or about.task.order
+        or not about.task.classes_compete
+    ):
+        return []
+    if not (order := likely_order(set[str]().union(*about.labels.values()))):
+        return []
+    return [
+        f"The labels look like ratings, from {order[0]!r} to {order[-1]!r}, but a far miss counted "
+        f"the same as a near one. If they have that order, give {as_flag(order)}."
+    ]
 
 
 def _without_copies(errors: ErrorAnalysis, model: str) -> str:
@@ -59,7 +89,7 @@ def _shifted_shares(results: StudyResults, dataset: str) -> list[str]:
     splits, found = results.index.datasets[dataset].splits, []
     for name in results.test_splits(dataset):
         pair = splits["train"], splits[name]
-        classes = in_class_order({*pair[0].labels, *pair[1].labels})
+        classes = pair[0].task.in_order({*pair[0].labels, *pair[1].labels})
         counts = [np.array([split.labels.get(label, 0) for label in classes]) for split in pair]
         if shares_differ(*counts):
             before, after = (count / split.rows for count, split in zip(counts, pair, strict=True))

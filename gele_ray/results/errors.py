@@ -65,6 +65,10 @@ class ErrorAnalysis:
         return [m for m in self.results.scored(self.dataset) if self.split in self.load(m)]
 
     @property
+    def has_order(self) -> bool:
+        return bool(self.results.index.datasets[self.dataset].task.order)
+
+    @property
     def has_dates(self) -> bool:
         """Whether the split's rows have several dates, so that a score over time exists."""
         return self.stored["date"].drop_nulls().n_unique() > 1
@@ -124,7 +128,7 @@ class ErrorAnalysis:
 
     @cached_method
     def classes(self, model: str) -> pl.DataFrame:
-        """Precision, recall and F1 for each class or label."""
+        """Precision, recall and F1 for each class or label: in order, or the weakest first."""
         predictions = self.load(model)[self.split]
         runs = [
             Counts.of(predictions.labels, run, len(predictions.classes))
@@ -137,7 +141,14 @@ class ErrorAnalysis:
             "recall": np.mean([run.hits / np.maximum(run.true, 1) for run in runs], axis=0),
             "f1": np.mean([run.f1 for run in runs], axis=0),
         }
-        return pl.DataFrame(columns).filter(pl.col("examples") > 0).sort("f1", maintain_order=True)
+        found = pl.DataFrame(columns).filter(pl.col("examples") > 0)
+        return found if self.has_order else found.sort("f1", maintain_order=True)
+
+    def distances(self, model: str) -> Floats:
+        """How many places of the order each run's answers are off, (runs, examples)."""
+        found = self.load(model)[self.split]
+        metric = self.results.index.datasets[self.dataset].task.metric("kappa", found.classes)
+        return np.asarray(np.abs(np.subtract(*metric.places(found.labels, found.predicted))))
 
     def confusions(self, model: str) -> pl.DataFrame:
         """Counts each true label and the wrong one given in its place, with a short example."""

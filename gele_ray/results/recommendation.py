@@ -177,8 +177,8 @@ def _finals_with_refits(
 
 
 def _refit_answers(results: StudyResults, dataset: str, final: Run, refit: Run) -> pa.Table:
-    """With several labels it answers by the final run's thresholds, as an export does. Its own
-    were fitted to rows that it knows by heart."""
+    """Where answers take thresholds, they are the final run's, as in an export. Its own were fitted
+    to rows that it knows by heart."""
     table = results.table(refit, PREDICTIONS)
     if not (task := results.index.datasets[dataset].task).fits_thresholds:
         return table

@@ -20,11 +20,12 @@ from gele_ray.data.readers.predictions import read_predictions
 from gele_ray.data.spellings import folded, normalised_label, respellings
 from gele_ray.results.findings import IN_DOMAIN, DatasetTests, Finding, Measure, Question
 from gele_ray.stats.evidence import Predictions
-from gele_ray.stats.metrics import Numbers, check_metric, metric_of
+from gele_ray.stats.metrics import Metric, Numbers, check_metric, metric_of
 from gele_ray.stats.support import support_warning
 from gele_ray.stats.verdicts import DEFAULT_DIFFERENCE
 from gele_ray.task.labels import in_class_order, label_numbers
-from gele_ray.task.tasks import task_of_column
+from gele_ray.task.order import by_value
+from gele_ray.task.tasks import task_of, task_of_column
 
 _SCHEMA = {
     **dict.fromkeys(("dataset", "split", "model", "baseline", "metric"), pl.String),
@@ -101,9 +102,9 @@ def compare_predictions(
     findings, tests, notes = [], {}, []
     for (dataset,), rows in frame.partition_by("dataset", as_dict=True).items():
         table = OutsidePredictions(rows, fixed, exact_labels)
-        table.task.check_metric(base_metric, table.classes, dataset or "this table")
+        scored_by = table.metric(base_metric, dataset or "this table")
         notes += [f"On {dataset}: {note}" if dataset else note for note in table.warnings]
-        tests[dataset] = DatasetTests(dataset, base_metric, table.of)
+        tests[dataset] = DatasetTests(dataset, scored_by, table.of)
         questions = [Question.pair(model, baseline) for model in table.models if model != baseline]
         for measure in _measures(table.splits, drop):
             findings += tests[dataset].findings(questions, measure, difference, margin)
@@ -176,6 +177,7 @@ class OutsidePredictions:
         rows = _respelt(rows, names) if names else rows
         self.classes = _classes(rows, exact_labels)
         self.task = task_of_column(rows["label"].head(0).to_arrow(), self.classes)
+        self.true_classes = set(_each(rows, "label")["label"].unique())
         self.deterministic, self.warnings = deterministic, _warnings(rows)
         if names:
             self.warnings.append(
@@ -199,6 +201,20 @@ class OutsidePredictions:
         for model, splits in self.runs.items():
             if len({frozenset(seeds) for seeds in splits.values()}) > 1:
                 raise InputError(f"Model {model!r} has other seeds on one split than on another.")
+
+    def metric(self, name: str, owner: str) -> Metric:
+        """Checks that the metric applies. Only numbers tell their order."""
+        task = self.task
+        if metric_of(name).needs_order and task.classes_compete:
+            numbers = [one for one in self.classes if one in self.true_classes or by_value([one])]
+            if not (order := by_value(numbers)):
+                raise InputError(
+                    f"{name} needs the classes' order, and {owner} has labels that are no numbers. "
+                    "Write them as numbers, or give the file to compare --ordered as --predictions."
+                )
+            task = task_of(order, task.stored | {"order": order})
+        task.check_metric(name, self.classes, owner)
+        return task.metric(name)
 
     def _numbers(self, run: pl.DataFrame, column: str) -> Numbers:
         return label_numbers(run.select(column).to_arrow()[column], self.classes)

@@ -31,7 +31,6 @@ from gele_ray.store.migrations.macro_f1 import corrected_checks
 from gele_ray.store.run_table import read_run_table
 from gele_ray.store.runs import EPOCHS, PREDICTIONS, Run, Runs
 from gele_ray.store.studies import read_study, study_names
-from gele_ray.task.labels import in_class_order
 from gele_ray.training.own_metric import function_metric
 
 Place = tuple[str, str]  # dataset, model
@@ -91,10 +90,10 @@ class StudyResults:
     @cached_method
     def metric_on(self, dataset: str) -> Metric:
         """Returns what scores answers on the dataset, where `metric` is only its name."""
+        about = self.index.datasets[dataset]
         if self.rescored_by or not (code := self.index.metric_code):
-            return metric_of(self.metric)
-        corpus = self.index.datasets[dataset].corpus
-        return function_metric(self.metric, code, corpus, self.function, self.computed)
+            return about.task.metric(self.metric)
+        return function_metric(self.metric, code, about.corpus, self.function, self.computed)
 
     @property
     def models(self) -> list[str]:
@@ -135,7 +134,7 @@ class StudyResults:
         known = set[str]().union(
             *about.labels.values(), *(fold["train"].labels for fold in about.folds)
         )
-        return [*in_class_order(known), *([NO_CLASS] if self.of_kind("imported") else [])]
+        return [*about.task.in_order(known), *([NO_CLASS] if self.of_kind("imported") else [])]
 
     def support_warnings(self, dataset: str) -> list[str]:
         return support_warnings(self.index.datasets[dataset].labels)
@@ -315,7 +314,7 @@ class StudyResults:
     def drop(self, dataset: str, model: str, split: str = "cross") -> Score | None:
         """Returns Drop: the percentage of the test score lost on another domain, seed by seed."""
         test, cross = pl.col("test_score"), pl.col(f"{split}_score")
-        size = test.abs() if metric_of(self.metric).is_function else test
+        size = test.abs() if metric_of(self.metric).has_own_unit else test
         return self._over_seeds(dataset, model, pl.when(size > 0).then(100 * (test - cross) / size))
 
     def _over_seeds(self, dataset: str, model: str, per_seed: pl.Expr) -> Score | None:
