@@ -179,7 +179,7 @@ def _sample(metric: Metric, influence: Floats, model: Predictions, slopes: Float
         texts,
         FOLD_INFLATION if model.cross_validated else 1.0,
         has_rare_class=bool((rows < RARE_CLASS_ROWS).any()),
-        step=scale * float(steps.max()),
+        step=scale * float(steps.max()) * metric.worst_miss(model.labels),
         class_share=scale * float(shares[steps.argmax()]),
     )
     if not metric.is_function:

@@ -24,7 +24,7 @@ FUNCTION = "function:"  # begins the name under which a user's function is store
 Floats = NDArray[np.float64]
 Numbers = NDArray[Any]
 Linearised = tuple[float, Floats]  # a score, and each example's influence on it
-OrderRule = Literal["likeliest", "spread", "shares", "mean", "median"]
+OrderRule = Literal["likeliest", "spread", "shares", "mean"]
 
 
 class Counts(NamedTuple):
@@ -131,6 +131,13 @@ class Metric:
         places, top = np.array([order.get(name, np.nan) for name in self.classes]), len(order) - 1
         true, given = places[labels] * 1.0, places[predicted]
         return true, np.where(np.isnan(given), top * (2 * true < top), given)
+
+    def worst_miss(self, labels: Numbers) -> float:
+        """What the worst answer to a typical example costs, where 1 is its share of the scale."""
+        if self.kind != "kappa":
+            return 1.0
+        true, top = self.places(labels, labels)[0], len(self.order or self.classes) - 1
+        return float(np.mean(np.maximum(true, top - true) ** 2) / (2 * true.var() or 1))
 
     def score(self, labels: Numbers, predicted: Numbers) -> float:
         return self.linearised(labels, predicted)[0]
@@ -306,7 +313,7 @@ METRICS = {
         _mean_distance,
         has_own_unit=True,
         when_diverged=-math.inf,
-        order_rules=("mean", "median"),
+        order_rules=("mean", "spread", "shares"),
     ),
     "roc_auc": Metric("ROC AUC", _roc_auc, needs_scores=True),
     "average_precision": Metric("average precision", _average_precision, needs_scores=True),

@@ -30,25 +30,21 @@ def order_cuts(rule: OrderRule, expected: Floats, true: Floats, places: int) -> 
 
     Expected places keep to the middle, and kappa is highest once they are stretched to the labels'
     `spread`. With `shares`, each class is answered as often as it occurs, which also suits scores
-    that are far from probabilities. The `mean` and the `median` are those of like texts' labels.
+    that are far from probabilities. With `mean`, it is the mean label of like texts.
     """
     between = np.arange(places - 1) + 0.5
     if rule == "likeliest":
         return None
     if len(values := np.unique(expected)) < 2 or not true.std():
-        return between
+        return np.asarray(between)
     if rule in ("spread", "mean"):
         scale = expected.std() / true.std()
         scale /= max(np.corrcoef(expected, true)[0, 1], LEAST_CORRELATION) if rule == "mean" else 1
         return np.asarray(expected.mean() + scale * (between - true.mean()))
     # A cut lies midway between two texts, so that rounding cannot flip either.
     cuts = np.r_[-1, (values[1:] + values[:-1]) / 2, places]
-    below, found = np.searchsorted(np.sort(expected), cuts), []
-    for is_lower in true < between[:, None]:
-        lower_below = np.searchsorted(np.sort(expected[is_lower]), cuts)
-        cost = below - 2 * lower_below if rule == "median" else abs(below - is_lower.sum())
-        found.append(cuts[cost.argmin()])
-    return np.sort(found)
+    below, wanted = (np.searchsorted(np.sort(a), b) for a, b in ((expected, cuts), (true, between)))
+    return np.asarray(cuts[np.abs(below - wanted[:, None]).argmin(axis=1)])
 
 
 def _thresholds(scores: Numbers, labels: Numbers, beta: float | None) -> Floats:

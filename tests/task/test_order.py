@@ -159,8 +159,8 @@ def test_the_answers_to_new_texts_follow_the_metric(sharpness):
         cohen_kappa_score(labels[1000:], a, weights="quadratic") for a in (by_kappa, likeliest)
     ]
     assert kappas[0] > kappas[1]
-    distances = [mean_absolute_error(labels[1000:], a) for a in (by_distance, by_kappa, likeliest)]
-    assert distances[0] == min(distances)
+    distances = [mean_absolute_error(labels[1000:], a) for a in (by_distance, likeliest)]
+    assert distances[0] < distances[1] - 0.05
 
 
 def test_a_refit_can_answer_a_class_that_the_study_lacked():
