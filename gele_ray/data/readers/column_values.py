@@ -6,6 +6,7 @@ over a thousand. What it leaves open follows the user's flags, then the train fi
 
 import math
 import re
+import reprlib
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -22,6 +23,7 @@ from gele_ray.task.inputs import ColumnField, ColumnKind, as_text
 NO_VALUE = NO_DATE | {"--", "\N{EN DASH}", "\N{EM DASH}", ".", "<na>", "\\n", "n.a.", "missing"}
 _CATEGORIES_TOO = {"none", "unknown", "missing"}
 JUDGED_VALUES = 200  # so many different values decide a column's type
+LONGEST_VALUE = 80  # characters of a number or a date
 _PLAIN_SIGNS = str.maketrans("\u00a0\u202f\u2009\u2212\u2019", "   -'")
 _UNIT = "%|[A-Z]{0,2}[$\u00a2-\u00a5\u20a0-\u20bf]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|PLN"
 _NUMBER = re.compile(
@@ -34,6 +36,7 @@ _DIGITS = {  # by the decimal mark. Thousands stand in threes, or as in India
     for mark, other in (".,", ",.")
 }
 _CODE = re.compile(r"0\d+|\d{16,}")  # no amount starts so, and a float holds no more digits
+_FRACTION = re.compile(r"\d[.,]0*[1-9]")
 _NAMES_CODE = re.compile(r"(^|_)(id|zip|plz|phone|sku|(zip|post|postal)_?code)$")
 _NAMES_DAY = re.compile(r"(^|_)(date|datetime|timestamp|created|posted)(_|$)|_at$")
 
@@ -41,11 +44,12 @@ _NAMES_DAY = re.compile(r"(^|_)(date|datetime|timestamp|created|posted)(_|$)|_at
 class Cell(NamedTuple):
     text: str
     is_number: bool = False  # in a file with types, so its point is a decimal point
+    is_nested: bool = False
 
     @classmethod
     def of(cls, value: Any) -> "Cell":
-        if isinstance(value, list) and not value:
-            return cls("")
+        if isinstance(value, list | dict):  # a nested field that a row lacks is an empty list
+            return cls(reprlib.repr(value), is_nested=True) if value else cls("")
         return cls(as_text(value), isinstance(value, float | Decimal))
 
 
@@ -81,6 +85,9 @@ class ColumnCells:
         return self._read(field, is_train=False)[1]
 
     def _read(self, field: ColumnField, is_train: bool) -> tuple[dict[str, str], Spellings]:
+        for cell in self.places:
+            if cell.is_nested or (len(cell.text) > LONGEST_VALUE and field.kind != "category"):
+                raise self._refusal(cell, f"is not one {field.kind}")
         read = {"number": self._numbers, "date": self._dates, "category": self._categories}
         habits, spellings = read[field.kind](None if is_train else field.habits)
         return habits, dict.fromkeys(self.places, "") | spellings
@@ -95,12 +102,13 @@ class ColumnCells:
         title = re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", "_", self.name).lower()
         if _NAMES_DAY.search(title) and all(len(text) > 4 and is_date(text) for text in some):
             return "date"
-        if _NAMES_CODE.search(title) or any(map(_CODE.fullmatch, texts)):
+        has_codes = any(map(_CODE.fullmatch, texts)) and not any(map(_FRACTION.search, some))
+        if has_codes or _NAMES_CODE.search(title):
             return "category"
         others = [text for text in some if not _meanings(Cell(text))[1]]
         if 2 * len(others) < len(some):
             return "number"
-        dates = sum(len(text) <= 60 and is_date(text) for text in others)
+        dates = sum(len(text) <= LONGEST_VALUE and is_date(text) for text in others)
         return "date" if 2 * dates > len(some) else "category"
 
     def _refusal(self, cell: Cell, problem: str) -> InputError:
