@@ -37,6 +37,9 @@ class DataFlags(Flags):
         "ORDER", "dmy, mdy or ymd, where dates such as 03/04/21 leave it open"
     )
     cross: Any = flag("[NAME=]FILE", "another domain; may be repeated", action="append")
+    ordered: Any = flag(
+        "LOW,...,HIGH", "the classes have this order; numbers need no list", nargs="?", const=True
+    )
 
     text: list[Column] | None = flag(
         "COL",
@@ -100,7 +103,7 @@ class CompareFlags(Flags):
 
     baseline: str | None = flag("NAME", "default: the first model")
     metric: str | Callable[..., Any] | None = flag(
-        "M", "default: accuracy; macro_f1 if unbalanced; micro_f1 if multi-label"
+        "M", "default: accuracy; macro_f1 if unbalanced; micro_f1 if multi-label; kappa if ordered"
     )
     train_sizes: list[int] | None = flag("A,B,C", "draw a learning curve", type=_sizes)
     predictions: list[str] | dict[str, str] | None = flag(

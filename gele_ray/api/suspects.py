@@ -41,7 +41,7 @@ def find_suspects(results: StudyResults, dataset: str, options: Options) -> pl.D
         rows = InputRows.of_splits((about.folds or [about.splits])[0])
     judges, count = _judges(results, dataset), plural(len(rows.places), "row")
     say(f"Scoring {count} in {FOLDS} folds, with a blend of {listed(judges)}.")
-    answers = _out_of_fold(rows, judges, options)
+    answers = _out_of_fold(rows, judges, options, about.task.order)
     order = answers["example"].to_list()
 
     def column(cells: list[dict[str, str]], title: str) -> list[str]:
@@ -76,10 +76,13 @@ def _judges(results: StudyResults, dataset: str) -> dict[str, Model]:
     return judges
 
 
-def _out_of_fold(rows: InputRows, judges: dict[str, Model], options: Options) -> pl.DataFrame:
+def _out_of_fold(
+    rows: InputRows, judges: dict[str, Model], options: Options, ordered: Any
+) -> pl.DataFrame:
     """Returns each row's `example`, `predicted` and `doubt`, the likeliest label error first."""
     is_multi = not task_of_column(rows.labelled["label"]).classes_compete
     reading = {"exact_labels": True, "label_separator": None if is_multi else "none"}
+    reading["ordered"] = ordered or False
     data = labelled_texts(rows.labelled, text="text", label="label", name="all rows", **reading)
     metric = "micro_f1" if is_multi else "accuracy"
     models: dict[str, Model | Blend] = {**judges, _BLEND: Blend()}

@@ -1,7 +1,8 @@
 """What the commands share: adding one to the parser, and the flags that name their input."""
 
 import argparse
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Sequence
 
 from gele_ray.api.flags import DataFlags
 
@@ -14,6 +15,18 @@ def add_command(
     parser = add_parser(name, help=about, description=about, allow_abbrev=False)
     parser.set_defaults(run=run)
     return parser
+
+
+def with_order_told_apart(arguments: Sequence[str]) -> list[str]:
+    """argparse would take a FILE after --ordered for its list, and -1,0,1 for another flag."""
+    found = list(arguments)
+    if "--ordered" in found[:-1]:
+        after = found[(place := found.index("--ordered")) + 1]
+        if os.path.lexists(after):
+            found[place : place + 2] = [after, "--ordered"]
+        elif "," in after and not after.startswith("--"):
+            found[place : place + 2] = [f"--ordered={after}"]
+    return found
 
 
 def add_results_flags(parser: argparse.ArgumentParser) -> None:

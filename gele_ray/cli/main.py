@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 
 from gele_ray import __version__
 from gele_ray.cli import data, export, monitor, predict, report, sweep
+from gele_ray.cli.command import with_order_told_apart
 from gele_ray.common.errors import (
     InputError,
     PredictionError,
@@ -33,7 +34,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for command in COMMANDS:
         command.register(commands.add_parser)
-    given = parser.parse_args(arguments)
+    given = parser.parse_args(
+        with_order_told_apart(sys.argv[1:] if arguments is None else arguments)
+    )
     return guarded(lambda: given.run(given), resumes=given.run in (sweep.compare, sweep.sweep_file))
 
 

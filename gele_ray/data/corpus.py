@@ -1,5 +1,6 @@
 """A dataset once it is read: its splits in the cache, with their fingerprints and statistics."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -47,6 +48,7 @@ class Split:
     multi_label: bool = False  # as it is stored; ask `task`
     marking: str | None = None  # of the rows' `MARKS`, if they have any
     input_fields: dict[str, Any] | None = None  # as they are stored; ask `inputs`
+    order: list[str] | None = None  # of all the dataset's classes, if they have one
 
     @property
     def inputs(self) -> Inputs:
@@ -56,6 +58,12 @@ class Split:
     def task(self) -> Task:
         """Of a model that is trained on this split."""
         return task_of(self.labels, vars(self))
+
+    def in_order(self, order: Sequence[str] | None) -> "Split":
+        if not order:
+            return self
+        labels = {name: self.labels[name] for name in order if name in self.labels}
+        return replace(self, labels=labels, order=list(order))
 
     @property
     def texts_file(self) -> str:
@@ -170,6 +178,7 @@ def load_corpus(
         _check_classes(whole, dataset.name, max_train)
         used.append({name: sample(r, limits.get(name, max_test)) for name, r in whole.items()})
         saved.append({name: save_split(rows, len(whole[name])) for name, rows in used[-1].items()})
+    saved = [{name: split.in_order(given.order) for name, split in fold.items()} for fold in saved]
     notes += inspection.warnings(used[0]) + inspection.shared_sides(used)
     corpus = Corpus(
         saved[0],
@@ -183,7 +192,9 @@ def load_corpus(
     if folds:
         tested = pa.concat_tables(fold["test"] for fold in used)
         pooled = save_split(tested, sum(len(whole["test"]) for whole in wholes))
-        corpus = replace(corpus, splits={**saved[0], "test": pooled}, folds=saved)
+        corpus = replace(
+            corpus, splits={**saved[0], "test": pooled.in_order(given.order)}, folds=saved
+        )
     cache.write_json(memo, asdict(corpus))
     return corpus
 

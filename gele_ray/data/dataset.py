@@ -55,6 +55,7 @@ class Given:
     text_columns: list[str] = field(default_factory=list)
     shortcuts: list[Note] = field(default_factory=list)
     label_type: LabelType = "text"
+    order: Sequence[str] = ()  # of the classes, if they have one
 
 
 class Dataset(ABC):

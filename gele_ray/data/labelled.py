@@ -19,15 +19,16 @@ from gele_ray.data.overlap import without_overlap
 from gele_ray.data.readers import frames
 from gele_ray.data.readers.sheet import Reading
 from gele_ray.data.source import Source, read_source, read_unlabelled
-from gele_ray.data.spellings import respellings, respelt
+from gele_ray.data.spellings import class_finder, respellings, respelt
 from gele_ray.data.splits import fold_splits, held_out_size, hold_out
 from gele_ray.task.labels import LabelType, label_counts, type_of_labels
+from gele_ray.task.order import order_of, widest_gap
 
 OWN_SPLITS = ("train", "validation", "test")
 
 Column = str | int
 _ROLES = ("train", "validation", "test", "cross")
-_LATER_OPTIONS = ("pair", "columns", "decimal")  # unless set, they change no stored signature
+_LATER_OPTIONS = ("pair", "columns", "decimal", "ordered")  # unset, they change no signature
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,13 @@ class LabelledTexts(Dataset):
         sources = self.read_sources()
         notes += [note for source in sources.values() for note in (source.described, *source.notes)]
         sets, train = {split: source.rows for split, source in sources.items()}, sources["train"]
-        return Given(sets, train.inputs.text_names, train.shortcuts, label_type_of(sources))
+        return Given(
+            sets,
+            train.inputs.text_names,
+            train.shortcuts,
+            label_type_of(sources),
+            order=train.order,
+        )
 
     def split(self, given: Given, folds: int | None, notes: list[Note]) -> list[Splits]:
         if not folds:
@@ -96,7 +103,8 @@ class LabelledTexts(Dataset):
             split: train if split == "train" else read_source(given, self.reading, train)
             for split, given in self.sources.items()
         }
-        return sources if self.reading.exact_labels else _spelt_alike(sources)
+        sources = sources if self.reading.exact_labels else _spelt_alike(sources)
+        return _with_order(sources, self.reading.ordered) if self.reading.ordered else sources
 
 
 def label_type_of(sources: Mapping[str, Source]) -> LabelType:
@@ -125,6 +133,25 @@ def _spelt_alike(sources: dict[str, Source]) -> dict[str, Source]:
             notes = [*source.notes, Note.of("respelt", file=source.name, spellings=changed)]
             alike[split] = replace(source, rows=respelt(source.rows, changed), notes=notes)
     return alike
+
+
+def _with_order(sources: dict[str, Source], ordered: bool | Sequence[str]) -> dict[str, Source]:
+    """Gives train the order of all the files' classes."""
+    if not (train := sources["train"]).task.classes_compete:
+        raise InputError(
+            f"--ordered is for one label to a text, and {train.name} has several. Leave it out, or "
+            "keep each cell whole with --label-separator none."
+        )
+    classes = {
+        name: 0 for source in sources.values() for name in label_counts(source.rows["label"])
+    }
+    listed = train.order if isinstance(ordered, bool) else ordered
+    order, notes = order_of(classes, listed, class_finder(classes)), list(train.notes)
+    if unused := [name for name in order if name not in classes]:
+        notes.append(Note.of("empty_places", labels=unused))
+    if not listed and (gap := widest_gap(order)):
+        notes.append(Note.of("uneven_numbers", low=gap[0], high=gap[1]))
+    return sources | {"train": replace(train, order=order, notes=notes)}
 
 
 def with_held_out(given: Splits, notes: list[Note]) -> Splits:
@@ -182,6 +209,9 @@ def labelled_texts(
     `reading` overrides what is detected: `format`, `encoding`, `separator`, `quote`, `header`,
     `sheet`, `label_separator`, `date_order`, `decimal`. With
     `exact_labels=True`, `Positive` and `positive` are two classes.
+
+    `ordered` lists the classes from the lowest to the highest. For numbers, an Enum or an ordered
+    Categorical it may be True.
     """
     overrides = [item.name for item in fields(Reading) if item.name != "classes"]
     for argument in reading.keys() - overrides:

@@ -59,6 +59,10 @@ WORDING = {
     "incomplete_rows": "{file}: left out {rows:row(s)} with no {missing} ({places:places}).",
     "no_label_applies": "{file}: kept {rows:row(s)} to which no label applies ({places:places}).",
     "respelt": "{file}: {spellings:respellings}",
+    "empty_places": "No row has {labels:some}. Each keeps its place in the order, and so counts in "
+    "distances.",
+    "uneven_numbers": "No label lies between {low} and {high}, so they count as neighbours, as in "
+    "scikit-learn. To keep the places between them, list every value, as in --ordered 1,...,10.",
     "no_groups": "{file} has no column {column!r}, so its rows count as independent, and its "
     "groups cannot be kept out of train.",
     "date_column": "The column {column!r} holds dates. To train on the past and test on the "

@@ -18,6 +18,7 @@ from gele_ray.data.readers.columns import Columns, choose_columns
 from gele_ray.data.readers.dates import holds_dates, read_dates
 from gele_ray.data.readers.detect import open_sheet
 from gele_ray.data.readers.fields import with_types
+from gele_ray.data.readers.frames import ordered_categories
 from gele_ray.data.readers.label_forms import (
     LabelForm,
     SeveralLabelsError,
@@ -53,6 +54,7 @@ class Source:
     shortcuts: list[Note]
     date_columns: list[str]  # that could be given as --date
     flags_to_try: list[Note]  # of a train file
+    order: Sequence[str] = ()  # of the classes: first by its column's type, then by all the files
 
     @property
     def task(self) -> Task:
@@ -194,6 +196,7 @@ def _read(
         shortcuts=others.shortcuts(),
         date_columns=others.with_dates(),
         flags_to_try=others.flags_to_try() if is_train else [],
+        order=ordered_categories(sheet, columns.label) if reading.ordered is True else (),
     )
 
 

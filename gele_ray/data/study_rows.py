@@ -39,6 +39,7 @@ def all_rows(about: DatasetInfo, study: Corpus) -> AllRows:
     sources = files_of_study(about).read_sources()
     train, table = sources["train"], joined(source.rows for source in sources.values())
     rows, then = save_split(table), study.splits["train"]
+    rows = rows.in_order(train.order)
     if study.text_columns not in ([], train.inputs.text_names):
         raise InputError(
             f"The study read the text from {some(study.text_columns)}, and {train.name} now has it "
@@ -49,7 +50,7 @@ def all_rows(about: DatasetInfo, study: Corpus) -> AllRows:
             f"The study read {then.inputs}, and {train.name} now has {rows.inputs}. Run the study "
             "again."
         )
-    if type(rows.task) is not type(then.task) or len(rows.labels.keys() & then.labels) < 2:
+    if rows.task.stored != then.task.stored or len(rows.labels.keys() & then.labels) < 2:
         raise InputError(
             f"The labels in {train.name} are no longer those of the study: it has "
             f"{some(list(rows.labels))}, and had {some(list(then.labels))}. Run the study again."
@@ -80,7 +81,8 @@ def _cached_rows(about: DatasetInfo, study: Corpus) -> Split:
             "The study's texts are not in this machine's cache. Run the study's command here with "
             "--dry-run, which reads them."
         )
-    return save_split(joined(split.keyed() for split in splits.values()))
+    rows = save_split(joined(split.keyed() for split in splits.values()))
+    return rows.in_order(study.splits["train"].order)
 
 
 def _changes(then: Split | None, now: Split) -> list[str]:

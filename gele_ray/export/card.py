@@ -62,6 +62,10 @@ def predict(texts, batch_size=32):
 print(predict(["a text", "another"]))
 """
 _ONE_LABEL = 'about["classes"][(row * about["weights"]).argmax()]'
+_IN_ORDER = (
+    'about["classes"][np.searchsorted(about["cuts"], np.average(about["places"], '
+    'weights=(row * about["weights"]) ** about["temperature"]))]'
+)
 _SEVERAL_LABELS = '[about["classes"][i] for i in np.flatnonzero(row > about["thresholds"])]'
 
 
@@ -78,6 +82,8 @@ def model_card(description: dict[str, Any], train_rows: int, onnx_files: list[st
         *origin["warnings"],
         _confidence(description["calibration"]),
     ]
+    if description["thresholds"] and not several:
+        facts.append("Its answer follows the labels' order, and need not be the likeliest one.")
     if promise := description.get("promise"):
         facts.append(promise_text(promise))
         facts.append(
@@ -101,7 +107,8 @@ def model_card(description: dict[str, Any], train_rows: int, onnx_files: list[st
         facts.append(f"Its family is {description['family']}, and its settings are: {settings}.")
     if onnx_files:
         needs = f"onnxruntime, tokenizers and numpy, with {listed(onnx_files)} in one folder"
-        snippet = _ONNX.format(answer=_SEVERAL_LABELS if several else _ONE_LABEL)
+        one = _IN_ORDER if description["thresholds"] else _ONE_LABEL
+        snippet = _ONNX.format(answer=_SEVERAL_LABELS if several else one)
     else:
         needs = "gele-ray"
         trust = ", trust_code=True" if has_code(description) else ""

@@ -108,7 +108,7 @@ def export(
         origin |= {"refit_rows": again.labelled.rows.rows, "refit_changes": again.changes(classes)}
         if is_combined:
             fitted = COMBINATIONS[run.family](**run.settings).for_classes(fitted, places)
-        decision, classes = decision.for_classes(places), again.classes
+        decision, classes = decision.for_classes(again.classes, places), again.classes
         label_type = again.labelled.label_type
     parts = [_trained_model(runs, member, data) for member in trained.values()]
     stored, files = _combined_model(run, fitted, parts) if is_combined else parts[0]

@@ -17,7 +17,7 @@ from gele_ray.models.classifier import Classifier
 from gele_ray.models.contract import HasOnnxGraph, Model
 from gele_ray.task.calibration import Calibration
 from gele_ray.task.decision import Decision
-from gele_ray.task.tasks import LEAST_SCORE, MOST_SCORE, MultiLabel
+from gele_ray.task.tasks import LEAST_SCORE, MOST_SCORE, MultiLabel, Ordered
 
 _SAMPLES = [
     "A short text.",
@@ -94,8 +94,11 @@ def write_onnx(
     scores: nn.Module = _Scores(graph.module, calibration, decision.shift or (0.0,))
     # Times these, the probabilities are in the order of the scores before calibration.
     weights = np.exp(calibration.biases.min() - calibration.biases) * np.ones(len(classes))
-    answering = {"thresholds": None, "weights": weights.tolist()}
-    if classifier.task.fits_thresholds:
+    answering: dict[str, Any] = {"thresholds": None, "weights": weights.tolist()}
+    if isinstance(task := decision.task, Ordered) and decision.thresholds:
+        cuts, places = task.class_cuts(decision.thresholds).tolist(), task.places.tolist()
+        answering |= {"cuts": cuts, "places": places, "temperature": calibration.temperature}
+    elif not task.classes_compete:
         scores = _LabelScores(graph.module, calibration, decision.thresholds or ())
         answering = {"thresholds": scores.cuts.tolist()}
     write_graph(scores, inputs(_SAMPLES[:2]), "probabilities", home / "model.onnx")

@@ -103,6 +103,7 @@ def describe_study(scope: Scope, inputs: Inputs, old: StudyIndex | None) -> Stud
             folds = [[split.fingerprint for split in fold.values()] for fold in corpus.folds]
             classes = list(corpus.splits["train"].labels)
             order = [] if classes == sorted(classes) else [classes]  # so that stored keys stay
+            order += filter(None, [corpus.splits["train"].order])
             entry = replace(
                 entry,
                 **vars(corpus),

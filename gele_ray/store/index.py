@@ -223,6 +223,7 @@ class StudyIndex:
             "adapted rows": any(row.adapt for row in self.models.values()),
             "multi-label": any(isinstance(d.task, MultiLabel) for d in datasets if d.splits),
             "pairs or columns": any(s.input_fields for d in datasets for s in d.splits.values()),
+            "ordered classes": any(d.task.order for d in datasets if d.splits),
             "further metrics": self.metric.startswith(_FURTHER_METRICS),
         }
         return [feature for feature, is_used in used.items() if is_used]

@@ -77,7 +77,7 @@ class Run:
 
     def decision(self, task: Task) -> Decision:
         """How this final run turned its scores into answers."""
-        return Decision.from_json(replace(task, classes=len(self.classes)), self.details)
+        return Decision.from_json(task.with_classes(self.classes), self.details)
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,7 @@ KNOWN_REQUIREMENTS = frozenset(
         "combined rows",
         "adapted rows",
         "further metrics",
+        "ordered classes",
     }
 )
 

@@ -114,4 +114,6 @@ def run_id(
         metric = "macro_f1:true classes"
     if (classes := list(splits["train"].labels)) != sorted(classes):  # it numbers the outputs
         identity = identity | {"classes": classes}
+    if order := splits["train"].order:
+        identity = identity | {"order": order}
     return digest(LOOP_REVISION, identity, stage, seed, metric, data)

@@ -59,7 +59,7 @@ class SplitLabels:
             if metric.needs_scores:
                 scores.append(part)
         for name in dict.fromkeys([*self.task.metrics, metric.name]):
-            own = metric_of(metric if name == metric.name else name, self.names)
+            own = self.task.metric(metric if name == metric.name else name, self.names)
             answers = np.concatenate(scores if own.needs_scores else predicted)
             if answers.ndim == 2:  # a class that train lacks has no column
                 answers = np.pad(answers, [(0, 0), (0, len(self.names) - answers.shape[1])])

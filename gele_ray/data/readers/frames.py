@@ -64,6 +64,20 @@ def to_arrow(frame: Any) -> pa.Table:
         ) from None
 
 
+def ordered_categories(sheet: Sheet, place: int) -> list[str]:
+    """The categories of a column that is polars' Enum or pandas' ordered Categorical."""
+    if not (sheet.schema and sheet.batches):
+        return []
+    if not (pa.types.is_dictionary(kind := sheet.schema.types[place]) and kind.ordered):
+        return []
+    import polars as pl
+
+    first = pa.table(next(iter(sheet.batches())).select([place]))
+    if isinstance(enum := pl.DataFrame(first.slice(0, 0)).dtypes[0], pl.Enum):
+        return list(map(as_text, enum.categories))  # which Parquet keeps beside its dictionary
+    return list(map(as_text, first.column(0).chunk(0).dictionary.to_pylist()))
+
+
 def _spell_numbers(value: Any) -> Any:
     return as_text(value) if isinstance(value, int | float) else value
 

@@ -11,6 +11,7 @@ from gele_ray.common.errors import InputError, unknown
 from gele_ray.common.units import place_name
 from gele_ray.data.notes import Note
 from gele_ray.task.inputs import ColumnKind, is_blank
+from gele_ray.task.order import as_given
 
 FORMATS = ("delimited", "json", "fasttext", "label-text", "lines")
 DATE_ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
@@ -38,6 +39,7 @@ class Reading:
     label: str | None = None
     label_separator: str | None = None  # between a cell's labels; "none" keeps every cell whole
     exact_labels: bool = False  # `Positive` and `positive` are two classes
+    ordered: bool | Sequence[str] = False  # the classes from the lowest, or whether they tell it
     group: str | None = None
     date: str | None = None
     date_order: str | None = None  # where a date is three numbers: dmy, mdy or ymd
@@ -69,6 +71,7 @@ class Reading:
             )
         if self.label_separator == "":
             raise InputError("The label separator is empty. Give one such as , or | or space.")
+        object.__setattr__(self, "ordered", as_given(self.ordered))
         if self.date_order not in (None, *DATE_ORDERS):
             raise unknown("date order", self.date_order, DATE_ORDERS)
         if self.quote not in (None, "double", "single", "none"):

@@ -13,6 +13,7 @@ from gele_ray.encoders.sentences import piece_vectors_of
 from gele_ray.features.featurizer import Features
 from gele_ray.models.classifier import SCORES_AT_ONCE, Arrays, slices
 from gele_ray.models.linear.base import LinearClassifier, weights_of
+from gele_ray.models.ordered_head import fit_ordered
 from gele_ray.models.training_set import TrainingSet
 from gele_ray.task.tasks import ClassWeight, Task, WeightByNumber
 
@@ -110,6 +111,8 @@ class LogisticClassifier(VectorClassifier):
         from sklearn.linear_model import LogisticRegression
 
         labels, C, weight = train.labels, self.C, train.task.by_number(self.class_weight)
+        if self.task.order:  # the log loss bends about a fifth as much as squares do
+            return fit_ordered(inputs, train, 5 / C, self.class_weight)
         if not self.task.classes_compete:
             return fit_each_label(inputs, labels, C, weight, MAX_ITERATIONS)
         if len(inputs) * self.task.classes > SCIKIT_LEARN_UP_TO:

@@ -4,7 +4,7 @@ The kernel is taken with a fixed number of centres (Nyström's method), so the f
 in the rows and its memory constant. Shapes: n texts, d inputs, m centres, k classes.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,10 +15,11 @@ from gele_ray.common.hashing import digest_numbers
 from gele_ray.features.featurizer import Features
 from gele_ray.models.classifier import Arrays, slices
 from gele_ray.models.embeddings.classifiers import Floats, VectorClassifier
+from gele_ray.models.ordered_head import ordered_logits
 from gele_ray.models.training_set import TrainingSet
 from gele_ray.task.decision import Decision
 from gele_ray.task.labels import strata
-from gele_ray.task.tasks import Scores, Targets, Task
+from gele_ray.task.tasks import Scores, Targets
 
 # All of these decide results. The inputs have a mean square length of 1.
 GAMMA = 0.5
@@ -70,17 +71,17 @@ class KernelClassifier(VectorClassifier):
         labels, kept = found.left_out_labels, (1 - leverages.sum(axis=0)).clip(min=1e-3)
         marks = self.task.marks(labels)
         outputs = marks - (marks - found.left_out @ weights) / kept[:, None]  # (n, k)
-        scale, bias = _logit_scale(outputs, labels, self.task)
+        scaled, bias = (ordered_logits if self.task.order else _logit_scale)(outputs, labels, train)
         # Weighting a class's loss shifts its logit by so much, where the model is right.
         shift = np.log(train.weighted(self.class_weight).task.class_weights or 1)
 
         width = len(found.arrays["centre"])
         linear, kernel, intercepts = weights[:width], weights[width:-1], weights[-1]
         coefficients = np.r_[LINEAR_WEIGHT * linear, found.whitening @ kernel]
-        intercepts = scale * (intercepts - found.mean @ kernel) + bias + shift
+        intercepts = scaled(intercepts - found.mean @ kernel) + bias + shift
         self.arrays = dict(found.arrays)
-        self.keep_linear({"coefficients": scale * coefficients.T, "intercepts": intercepts})
-        answers = Decision(self.task).answers(self.task.probabilities(scale * outputs + bias))
+        self.keep_linear({"coefficients": scaled(coefficients).T, "intercepts": intercepts})
+        answers = Decision(self.task).answers(self.task.probabilities(scaled(outputs) + bias))
         return TrainingSet(train.features, labels, self.task).errors_in(answers) / len(labels)
 
     def probabilities(self, features: Features) -> Scores:
@@ -153,14 +154,16 @@ def _centres(inputs: Floats, classes: Targets, rng: np.random.RandomState) -> Fl
     return np.concatenate(found)
 
 
-def _logit_scale(outputs: Floats, labels: Targets, task: Task) -> tuple[float, float]:
-    """Returns the scale and the bias of least loss. The scale stays where answers keep their order
-    and no score underflows."""
+def _logit_scale(
+    outputs: Floats, labels: Targets, train: TrainingSet
+) -> tuple[Callable[[Floats], Floats], float]:
+    """Returns the scaling and the bias of least loss. The scale stays where answers keep their
+    order and no score underflows."""
     from scipy.optimize import minimize
 
     def loss_and_gradient(point: Floats) -> tuple[float, Floats]:
-        loss, slopes = task.loss_and_slopes(point[0] * outputs + point[1], labels)
+        loss, slopes = train.task.loss_and_slopes(point[0] * outputs + point[1], labels)
         return loss, np.array([(slopes * outputs).sum(), slopes.sum()])
 
     found = minimize(loss_and_gradient, [5.0, 0.0], jac=True, bounds=[(1, 30), (-15, 15)])
-    return float(found.x[0]), float(found.x[1])
+    return lambda values: float(found.x[0]) * values, float(found.x[1])

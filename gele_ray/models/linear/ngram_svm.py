@@ -14,6 +14,7 @@ from gele_ray.models.classifier import slices
 from gele_ray.models.contract import Model
 from gele_ray.models.linear.base import LinearClassifier
 from gele_ray.models.linear.svm import Svm
+from gele_ray.models.ordered_head import fit_ordered
 from gele_ray.models.settings import setting
 from gele_ray.models.spaces import Choice, Space
 from gele_ray.models.training_set import TrainingSet
@@ -92,6 +93,11 @@ class NgramClassifier(LinearClassifier):
             starts += (part.indptr[1:].astype(np.int64) + span.start).tolist()
         pa.default_memory_pool().release_unused()
         inputs = csr_matrix((values, columns, starts), (rows, len(ngrams)))
+        if train.task.order:  # with the penalty that C gives an SVM's squared loss
+            self.keep_linear(
+                fit_ordered(inputs, train, 0.5 / self.model.C, self.model.class_weight)
+            )
+            return inputs
         weights = train.task.by_number(self.model.class_weight)
         settings = {"C": self.model.C, "tol": TOLERANCE, "dual": True}
         self.keep_linear(self.model.fit_svm(inputs, train.labels, weights, **settings))

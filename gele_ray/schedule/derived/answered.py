@@ -23,7 +23,6 @@ from gele_ray.inference.scorers import CHUNK_ROWS
 from gele_ray.models.derived import NO_CLASS, Derived, Exported, Predictions
 from gele_ray.schedule.derived.answers import Answer, Answers, labels_in
 from gele_ray.schedule.derived.cell import Computed, DerivedCell, DerivedJob
-from gele_ray.stats.metrics import score
 from gele_ray.store.files import to_parquet
 from gele_ray.store.folder import Folder
 from gele_ray.store.migrations.text_hashes import SEEN_TEXTS, without_words
@@ -82,7 +81,7 @@ class AnsweredCell(DerivedCell):
             true = label_numbers(examples["label"], names)
             guess = label_numbers(pa.chunked_array([predicted], task.label_type), names)
             metrics = (*task.metrics, self.metric)
-            scores[name] = {str(metric): score(metric, true, guess, names) for metric in metrics}
+            scores[name] = {str(m): task.metric(m, names).score(true, guess) for m in metrics}
             tables.append(prediction_rows(task, name, examples, label_names(guess, names), None))
         details = {
             "no_class": strays.total(),
