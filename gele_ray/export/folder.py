@@ -112,7 +112,7 @@ def export(
             fitted = again.with_new_trees(row, fitted, trained.values(), classes)
         if row:
             fitted = row.for_classes(fitted, places)
-        decision, classes = decision.for_classes(places), again.classes
+        decision, classes = decision.for_classes(again.classes, places), again.classes
         label_type = again.labelled.label_type
     parts = [_trained_model(runs, member, data) for member in trained.values()]
     stored, files = _combined_model(run, fitted, parts) if is_combined else parts[0]
