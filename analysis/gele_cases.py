@@ -5,12 +5,12 @@ import polars as pl
 from analysis.gele_tables import title
 from analysis.layout import Layout, Studies
 from gele_ray.common.terminal import say
-from gele_ray.export.choice import chosen_run
 from gele_ray.export.predictor import Predictor
 from gele_ray.inference.scorers import TrainedScorer
 from gele_ray.models import saved
 from gele_ray.report.notes import data_notes
 from gele_ray.report.table import Column, Entry, Table
+from gele_ray.results.decisions import chosen_run
 from gele_ray.results.stored import StudyResults
 from gele_ray.store.runs import WEIGHTS, Runs
 from gele_ray.task.tasks import SingleLabel

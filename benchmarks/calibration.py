@@ -27,7 +27,15 @@ import polars as pl
 from joblib import cpu_count
 from scipy import optimize, special, stats
 
-from benchmarks import confirmation, failing_seeds, importance, intervals, own_metric, selection
+from benchmarks import (
+    confirmation,
+    failing_seeds,
+    importance,
+    intervals,
+    own_metric,
+    selection,
+    thresholds,
+)
 from benchmarks.design_rates import design_rates
 from benchmarks.study_designs import DESIGNS
 from gele_ray.stats.contrast import ALPHA, Contrast, holm
@@ -49,6 +57,7 @@ RULES = {
     "intervals": intervals,
     "importance": importance,
     "metric functions": own_metric,
+    "thresholds": thresholds,
 }
 
 

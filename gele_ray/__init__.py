@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from gele_ray.common.errors import InputError, SweepError
 
 if TYPE_CHECKING:
+    from gele_ray.api.estimator import TextClassifier
     from gele_ray.api.results import Results, read_results
     from gele_ray.api.studies import compare, run_study
     from gele_ray.api.training_run import training_run
@@ -27,6 +28,7 @@ __all__ = [
     "Search",
     "Study",
     "SweepError",
+    "TextClassifier",
     "compare",
     "grid",
     "leave_one_out",
@@ -43,6 +45,7 @@ _NAMES_IN = {
     "study.row": ("Row",),
     "study.study": ("Search", "Study"),
     "api.studies": ("compare", "run_study"),
+    "api.estimator": ("TextClassifier",),
     "api.training_run": ("training_run",),
     "api.results": ("Results", "read_results"),
 }

@@ -51,6 +51,12 @@ def no_timing(monkeypatch):
     monkeypatch.setattr("gele_ray.sweep.driver.measure_speeds", lambda *_: False)
 
 
+@pytest.fixture
+def no_figures(monkeypatch):
+    """Leaves out the rendering of figures, which takes most of a report's time."""
+    monkeypatch.setattr("gele_ray.report.canvas.render", lambda figure, form: b"figure")
+
+
 @pytest.fixture(scope="session")
 def tiny_bert(tmp_path_factory):
     from tests.tiny import write_bert

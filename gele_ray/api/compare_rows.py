@@ -34,6 +34,7 @@ _FEW_TRIALS: dict[str, Space] = {"top": {}, "lora": {"lr": Choice([5e-4, 1e-3, 2
 _SUFFIXES: dict[str, Callable[[str], Model]] = {
     "": models.Embeddings,
     "layers": partial(models.Embeddings, layers=4, head="kernel"),
+    "int8": partial(models.Embeddings, layers=4, head="kernel", int8=True),
     "ft": models.FineTuned,
     "lora": partial(models.FineTuned, lora=8),
     "top": models.TunedEmbeddings,
@@ -63,6 +64,7 @@ def offered_rows(
     languages: Languages,
     quick: bool = False,
     has_columns: bool = False,
+    with_int8: bool = False,
 ) -> Rows:
     """The rows that were named, or else the default ones. With `quick`, names add to its rows."""
     english = languages.mostly_english
@@ -73,22 +75,23 @@ def offered_rows(
         if len(class_sizes) * sum(class_sizes) > VERY_MANY_SCORES:
             menu["NGRAM"] = Row(models.NgramSvm(), {"C": Choice([0.3, 1.0])})
     if quick:
-        wanted = [*_quick_rows(languages), *(names or []), BLEND_ROW]
+        wanted = [*_quick_rows(languages, with_int8), *(names or []), BLEND_ROW]
     elif names:
         wanted = names
     else:
-        wanted = [*_quick_rows(languages), *_ladder(languages, class_sizes), BLEND_ROW]
+        wanted = [*_quick_rows(languages, with_int8), *_ladder(languages, class_sizes), BLEND_ROW]
     chosen = {name: menu.get(name) or _encoder_row(name, menu, english) for name in wanted}
     for name, row in chosen.items():
         if quick and not is_quick(row):
             raise InputError(f"{name} trains a network, so it is not quick. Leave out --quick.")
         if not names and trains(row) and (suffix := name.partition(":")[2]) in _FEW_TRIALS:
             chosen[name] = replace(row, space=_FEW_TRIALS[suffix])  # for an early answer
-    return _with_columns(chosen, menu) if has_columns else chosen
+    return with_columns(chosen) if has_columns else chosen
 
 
-def _with_columns(rows: Rows, menu: Rows) -> Rows:
+def with_columns(rows: Rows) -> Rows:
     """Adds what is missing of the text alone, the columns alone, and both."""
+    menu = _menu(0, english=True) | rows
     text = {name: row for name, row in rows.items() if isinstance(row, Row) and name != COLUMNS_ROW}
     if not any(row.can_be_stacked for row in text.values()):
         text["NGRAM"] = cast(Row, menu["NGRAM"])
@@ -105,8 +108,9 @@ def input_comparisons(rows: Rows, pairs: list[tuple[str, str]]) -> list[tuple[st
     return [pair for pair in pairs if pair[::-1] not in own] + [p for p in own if p not in pairs]
 
 
-def _quick_rows(languages: Languages) -> list[str]:
-    frozen = [name + suffix for name in _small_encoders(languages) for suffix in ("", ":layers")]
+def _quick_rows(languages: Languages, with_int8: bool) -> list[str]:
+    suffixes = ["", ":layers", *([":int8"] if with_int8 else [])]
+    frozen = [name + suffix for name in _small_encoders(languages) for suffix in suffixes]
     return ["LSVM", "MNB", "NGRAM", *frozen]
 
 

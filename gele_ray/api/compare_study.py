@@ -6,6 +6,7 @@ from typing import Any, Literal
 from gele_ray.api import compare_rows
 from gele_ray.api.compare_rows import Rows
 from gele_ray.api.flags import CompareFlags
+from gele_ray.api.update import Update, has_few_new_rows
 from gele_ray.common.errors import InputError, unknown
 from gele_ray.common.terminal import say
 from gele_ray.data.corpus import Corpus, load_corpus
@@ -53,11 +54,27 @@ def comparison_of(data: dict[str, Any], flags: CompareFlags, options: Options) -
     named = [name for name in options.models or [] if name.rstrip("/") not in exports]
     class_sizes, languages = list(train.labels.values()), Languages.of(corpus)
     columns = bool(train.inputs.columns)
-    rows = exports | compare_rows.offered_rows(named, class_sizes, languages, flags.quick, columns)
+    update = Update.of(exports) if data.get("also") is not None else None
+    is_default = not (named or flags.quick)
+    repeats_the_export = bool(
+        update and is_default and options.trials is None and has_few_new_rows(corpus)
+    )
+    if update and is_default:
+        fresh = compare_rows.with_columns(update.own_rows()) if columns else update.own_rows()
+        fresh = update.with_its_weights(fresh) if repeats_the_export else fresh
+    else:
+        about = class_sizes, languages, flags.quick, columns, bool(flags.max_latency)
+        fresh = compare_rows.offered_rows(named, *about)
+        fresh = update.with_its_settings(fresh) if update else fresh
+    if clash := exports.keys() & fresh.keys():
+        raise InputError(
+            f"An export and a model are both named {min(clash)!r}. Write ./{min(clash)}."
+        )
+    rows = exports | fresh
     rows |= {name: Predictions(file) for name, file in flags.prediction_files(rows).items()}
     if (baseline := flags.baseline or next(iter(rows))) not in rows:
         raise unknown("baseline", baseline, rows)
-    metric = flags.metric or default_metric([train])
+    metric = flags.metric_for(train.labels) or (update and update.metric) or default_metric([train])
     if isinstance(metric, str):  # the schedule tries a function
         check_metric(metric)
         train.task.check_metric(metric, list(train.labels), dataset.name)
@@ -78,16 +95,26 @@ def comparison_of(data: dict[str, Any], flags: CompareFlags, options: Options) -
     if not is_split_fixed and _suits_folds(dataset, corpus, rows, Folder(options.out)):
         options = replace(options, folds=FOLDS)
         say("The file is small, so it is cross-validated. --no-folds keeps one split.")
-    is_default = not (named or flags.quick)
-    if is_default and not options.time:
+    if (
+        is_default
+        and not options.time
+        and not (update and all(map(compare_rows.is_quick, rows.values())))
+    ):
         options = replace(options, time=flags.default_time)
     # Rows that were asked for are never dropped, nor trials that were asked for cut short.
     halving: bool | Literal["trials"] = "trials" if options.trials is None else False
     if flags.quick:
         halving = False
-    elif is_default and not sizes:
+    elif is_default and not (sizes or update):
         halving = True
     trials = TRIALS if options.trials is None else options.trials
+    leader = None
+    if update and repeats_the_export:
+        trials, halving, leader = 1, False, update.counterpart(fresh)
+        say(
+            "The new rows are too few to choose a model by, so the export's is trained again with "
+            "its settings. --trials or --quick searches anew."
+        )
     study = Study(
         datasets=[dataset],
         models=rows,
@@ -99,6 +126,8 @@ def comparison_of(data: dict[str, Any], flags: CompareFlags, options: Options) -
         folds=options.folds,
         margin=options.margin,
         confirm=not options.no_confirm,
+        max_latency=flags.max_latency,
+        leader=leader,
     )
     return Comparison(study, name, replace(options, models=None), data)
 

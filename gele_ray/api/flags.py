@@ -13,7 +13,7 @@ from typing import Any, Literal
 from gele_ray.common import paths
 from gele_ray.common.errors import InputError, require_count
 from gele_ray.common.flags import Flags, flag, names, switch
-from gele_ray.common.time_limit import TimeLimit
+from gele_ray.common.time_limit import TimeLimit, latency_seconds
 
 DEFAULT_TIME = "10m"  # unless the rows are named
 # Those that apply to a file without labels.
@@ -21,6 +21,8 @@ TEXT_FLAGS = (
     *("text", "pair", "columns", "decimal", "date_order"),
     *("format", "encoding", "separator", "quote", "header", "sheet"),
 )
+
+_WITH_AMOUNTS = ("min_recall", "min_precision", "cost")
 
 Column = str | int
 
@@ -31,6 +33,12 @@ class DataFlags(Flags):
 
     validation: Any = flag("FILE", "by default taken out of FILE")
     test: Any = flag("FILE", "by default taken out of FILE")
+    also: Any = flag(
+        "FILE", "more labelled rows, only to train on; may be repeated", action="append"
+    )
+    slice: list[Column] | None = flag(
+        "COL", "show the score on each of its values; may be repeated", action="append"
+    )
     group: Column | None = flag("COL", "rows with the same value stay in one split")
     date: Column | None = flag("COL", "train on the past, and test on the latest rows")
     date_order: str | None = flag(
@@ -105,6 +113,22 @@ class CompareFlags(Flags):
     metric: str | Callable[..., Any] | None = flag(
         "M", "default: accuracy; macro_f1 if unbalanced; micro_f1 if multi-label; kappa if ordered"
     )
+    min_recall: list[str] | dict[Any, float] | None = flag(
+        "LABEL=0.95",
+        "promise to find that share of the label, and compare by precision",
+        action="append",
+    )
+    min_precision: list[str] | dict[Any, float] | None = flag(
+        "LABEL=0.9", "promise that precision for the label, and compare by recall", action="append"
+    )
+    cost: list[str] | dict[Any, float] | None = flag(
+        "LABEL=10",
+        "of missing the label, where any other error costs 1; may be repeated",
+        action="append",
+    )
+    max_latency: str | float | None = flag(
+        "T", "such as 5ms: recommend only what answers one text in that time, on one core"
+    )
     train_sizes: list[int] | None = flag("A,B,C", "draw a learning curve", type=_sizes)
     predictions: list[str] | dict[str, str] | None = flag(
         "NAME=FILE",
@@ -131,6 +155,22 @@ class CompareFlags(Flags):
         super().__post_init__()
         for size in self.train_sizes or ():
             require_count("Each value in train_sizes", size, 2)
+        latency_seconds(self.max_latency)
+        if len(given := [name for name in ("metric", *_WITH_AMOUNTS) if getattr(self, name)]) > 1:
+            first, second = (f"--{name.replace('_', '-')}" for name in given[:2])
+            raise InputError(f"{first} and {second} each set the study's metric. Give one of them.")
+
+    def metric_for(self, classes: Collection[str]) -> str | Callable[..., Any] | None:
+        """The metric that was named, or the one of a promise or of costs."""
+        from gele_ray.task.tasks import label_named
+
+        for kind in _WITH_AMOUNTS:
+            if not (given := getattr(self, kind)):
+                continue
+            if isinstance(given, dict):
+                given = [f"{label_named(str(k), classes) or k}={v:.12g}" for k, v in given.items()]
+            return f"{kind}:{','.join(given)}"
+        return self.metric
 
     @property
     def has_unlabelled(self) -> bool:

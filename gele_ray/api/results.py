@@ -120,7 +120,8 @@ class Results:
 
         `kind` is "examples" (those that it gets wrong, the likeliest label errors first),
         "suspects" (those that every model gets wrong), "classes", "confusions", "changes" (against
-        its baseline), "lengths", "dates", "copies" (of training texts), "coverage" or "shortcuts".
+        its baseline), "lengths", "dates", "copies" (of training texts), "coverage", "slices" or
+        "shortcuts".
         """
         stored, parts = self._stored, list[pl.DataFrame]()
         if kind not in KINDS:

@@ -18,6 +18,11 @@ from gele_ray.study.options import Options
 from gele_ray.study.study import Study
 from gele_ray.study.study_file import find_study, load_study
 
+_KINDS = DataFlags, CompareFlags, Options
+COMPARE_KEYWORDS = {  # each with its flag's name
+    "data_folder" if name == "data" else name: name for kind in _KINDS for name in kind.declared()
+}
+
 
 def compare(data: Any, **flags: Any) -> Results:
     """Tunes and compares models on labelled texts, as `gele-ray compare` does.
@@ -27,19 +32,20 @@ def compare(data: Any, **flags: Any) -> Results:
     `models=["LSVM", "E5"]`, `time="5m"` or `out="results"`; `--data` is `data_folder`. Without
     `models`, `quick` or `time`, it pauses after ten minutes, and the same call goes on from there.
     """
-    kinds = DataFlags, CompareFlags, Options
-    known = {name: name for kind in kinds for name in kind.declared()}
-    known["data_folder"] = known.pop("data")
-    for name in flags.keys() - known:
-        raise unknown("option", name, known, "compare")
-    reading, choosing, running = (
-        {known[name]: value for name, value in flags.items() if known[name] in kind.declared()}
-        for kind in kinds
-    )
-    options = _options(running, "compare")
-    arguments = DataFlags.from_keywords(reading).with_train(data)
-    comparison = comparison_of(arguments, CompareFlags.from_keywords(choosing), options)
+    reading, choosing, options = compare_flags(flags, "compare")
+    comparison = comparison_of(reading.with_train(data), choosing, options)
     return _results(comparison.study, comparison.name, comparison.options)
+
+
+def compare_flags(flags: dict[str, Any], caller: str) -> tuple[DataFlags, CompareFlags, Options]:
+    for name in flags.keys() - COMPARE_KEYWORDS:
+        raise unknown("option", name, COMPARE_KEYWORDS, caller)
+    named = {COMPARE_KEYWORDS[name]: value for name, value in flags.items()}
+    reading, choosing, running = (
+        {name: value for name, value in named.items() if name in kind.declared()} for kind in _KINDS
+    )
+    options = _options(running, caller)
+    return DataFlags.from_keywords(reading), CompareFlags.from_keywords(choosing), options
 
 
 def run_study(study: Study | str | os.PathLike[str], **flags: Any) -> Results:
@@ -69,18 +75,26 @@ def _options(flags: dict[str, Any], caller: str) -> Options:
 
 
 def _results(study: Study | Path, name: str, options: Options) -> Results:
-    folder_name, failed = in_driver_process(partial(_sweep, study, name), options)
-    if failed:
-        warnings.warn(f"{failed} run(s) failed: see `cause` in the runs.", stacklevel=3)
+    folder_name, failed = in_driver_process(partial(sweep_here, study, name), options)
+    warn_of_failures(failed, stacklevel=4)
     return Results(StudyResults.read(Folder(options.out), folder_name))
 
 
-def _sweep(study: Study | Path, name: str, options: Options) -> tuple[str, int]:
+def warn_of_failures(failed: int, stacklevel: int = 3) -> None:
+    if failed:
+        warnings.warn(f"{failed} run(s) failed: see `cause` in the runs.", stacklevel=stacklevel)
+
+
+def sweep_here(
+    study: Study | Path, name: str, options: Options, with_report: bool = True
+) -> tuple[str, int]:
     """Returns the study's folder name and the number of failed runs."""
     from gele_ray.report.files import refresh_report
     from gele_ray.sweep.driver import sweep
 
     loaded = load_study(study) if isinstance(study, Path) else study
-    swept = sweep(loaded, name, options, with_page=True)
-    refresh_report(Comparisons(StudyResults.read(swept.runs.folder, swept.folder_name)).titled())
+    swept = sweep(loaded, name, options, with_page=with_report)
+    if with_report:
+        results = StudyResults.read(swept.runs.folder, swept.folder_name)
+        refresh_report(Comparisons(results).titled())
     return swept.folder_name, len(swept.failures)

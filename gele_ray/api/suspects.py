@@ -14,12 +14,12 @@ from gele_ray.common.units import listed, plural
 from gele_ray.data.dataset import inputs_of
 from gele_ray.data.labelled import labelled_texts
 from gele_ray.data.study_rows import InputRows
-from gele_ray.export.choice import chosen_run
 from gele_ray.export.outputs import output_file
 from gele_ray.models import Blend, NaiveBayes, NgramSvm, Stack, saved
 from gele_ray.models.contract import LearnsNothing, Model
 from gele_ray.report.formats import inert
 from gele_ray.results.comparisons import Comparisons
+from gele_ray.results.decisions import chosen_run
 from gele_ray.results.stored import StudyResults
 from gele_ray.store.runs import Runs
 from gele_ray.study.options import Options

@@ -49,7 +49,7 @@ def register(add_parser: AddParser) -> None:
 
 def export(given: argparse.Namespace) -> int:
     from gele_ray.export import folder
-    from gele_ray.export.card import calibration_text, promise_text, scores_text
+    from gele_ray.export.card import calibration_text, promise_text, scores_text, threshold_facts
     from gele_ray.inference.export import has_code
     from gele_ray.results.decisions import LEAST_TEXTS
     from gele_ray.results.lookup import find_study, open_results
@@ -73,7 +73,7 @@ def export(given: argparse.Namespace) -> int:
         )
     for change in origin["refit_changes"]:
         print(printable(change))
-    if given.model is None:
+    if given.model is None and not (results.index.leader or results.index.max_latency):
         as_reported = not given.metric and origin["metric"] != results.metric
         whose = ", the metric of the latest report" if as_reported else ""
         passed_over = results.of_kind("imported") or (given.onnx and results.of_kind("combined"))
@@ -83,6 +83,8 @@ def export(given: argparse.Namespace) -> int:
         print(printable(calibration_text(fitted)))
     elif given.calibrate is None:
         print(f"It gives no confidence, as calibrating takes {LEAST_TEXTS} validation texts.")
+    for fact in threshold_facts(description):
+        print(printable(fact))
     if promise := description.get("promise"):
         print(promise_text(promise))
     if has_code(description):

@@ -26,7 +26,7 @@ def register(add_parser: AddParser) -> None:
         parser,
         models=f"default: the quick rows, their Blend, and what else {DEFAULT_TIME} or --time "
         "allows. Names such as NGRAM, E5, CNN or Blend; any Hugging Face name or folder, alone "
-        "or with :layers, :top, :lora, :ft, :setfit or :zero-shot; or an export's "
+        "or with :layers, :int8, :top, :lora, :ft, :setfit or :zero-shot; or an export's "
         "folder, to learn whether to keep or replace it",
     )
 

@@ -21,7 +21,8 @@ REHASH_BELOW_BYTES = 32 << 20
 _WAY_OUT = "Or set GELE_RAY_CACHE to another folder."
 # Only these are ever deleted, as GELE_RAY_CACHE may name a folder that holds other things too.
 _LISTED_BY_CHILD = ("features", "downloads", "exports")
-_LISTED_WHOLE = ("splits", "words", "indexes", "pretrained", "digests")
+_LISTED_WHOLE = ("splits", "words", "indexes", "pretrained", "engines", "digests")
+_OF_ENCODERS = ("downloads", "pretrained", "engines", "digests")  # which hold nothing of the data
 # Nor may a folder of the user's with such a name lose its files. Ours are named by a hash.
 _OUR_FILE = re.compile(r"[0-9a-f]{24}|^features/[^/]+/about\.txt$|^downloads/")
 
@@ -30,6 +31,25 @@ def root() -> Path:
     if chosen := os.environ.get("GELE_RAY_CACHE"):
         return Path(chosen).expanduser().absolute()
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "gele-ray"
+
+
+@contextmanager
+def temporary(folder: Path) -> Iterator[None]:
+    """Has this process and its children keep all that comes of the data in that folder, unless the
+    user has named a cache. What comes of pretrained files stays in any usual one."""
+    if os.environ.get("GELE_RAY_CACHE"):
+        yield
+        return
+    folder.mkdir()
+    for name in _OF_ENCODERS if root().is_dir() else ():
+        with suppress(OSError):  # it only saves time
+            (root() / name).mkdir(exist_ok=True)
+            (folder / name).symlink_to(root() / name)
+    os.environ["GELE_RAY_CACHE"] = str(folder)
+    try:
+        yield
+    finally:
+        del os.environ["GELE_RAY_CACHE"]
 
 
 def explained(error: OSError) -> StorageError:

@@ -1,4 +1,5 @@
-"""A command's limit of wall-clock time. Whoever waits for workers checks it, and ends them."""
+"""A command's limit of wall-clock time, and a model's for one answer. Whoever waits for workers
+checks the first, and ends them."""
 
 import math
 import re
@@ -55,3 +56,16 @@ class TimeLimit:
 
 
 NO_LIMIT = TimeLimit(math.inf)
+
+
+def latency_seconds(given: str | float | None) -> float | None:
+    """Reads a time such as "5ms". A bare number is in seconds, and from 1 on it is refused, as it
+    may have been meant in milliseconds."""
+    if given is None or (isinstance(given, float) and 0 < given < 1):
+        return given
+    found = re.fullmatch(r"(\d+\.?\d*|\.\d+) *(us|ms|s)", str(given).strip().lower())
+    if not (found and float(found[1])):
+        raise InputError(
+            f"--max-latency takes a time with its unit, such as 500us, 5ms or 1s, not {given!r}."
+        )
+    return float(found[1]) / {"us": 1e6, "ms": 1e3, "s": 1}[found[2]]

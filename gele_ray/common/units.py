@@ -17,6 +17,10 @@ def duration(seconds: float) -> str:
     return f"{seconds:.{1 if 0 < seconds < 1 else 0}f} s"
 
 
+def milliseconds(seconds: float) -> str:
+    return f"{float(f'{1000 * seconds:.3g}'):,g} ms"
+
+
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

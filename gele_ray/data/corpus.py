@@ -15,6 +15,7 @@ from gele_ray.common.hashing import digest, digest_numbers, text_keys
 from gele_ray.data import inspection
 from gele_ray.data.dataset import (
     SCHEMA,
+    SLICE,
     UNLABELLED,
     Dataset,
     Splits,
@@ -268,11 +269,14 @@ def save_split(rows: pa.Table, source_rows: int | None = None) -> Split:
 
 def _marks(rows: pa.Table) -> dict[str, pa.ChunkedArray]:
     """The rows' marks, less those that say nothing."""
-    marks = {name: rows[name] for name in MARKS if name in rows.column_names}
+    names = [*MARKS, *(name for name in rows.column_names if name.startswith(SLICE))]
+    marks = {name: rows[name] for name in names if name in rows.column_names}
     if "near_key" in marks and marks["near_key"].equals(rows["key"]):
         del marks["near_key"]
     return {name: column for name, column in marks.items() if _as_numbers(column).any()}
 
 
 def _as_numbers(column: pa.ChunkedArray) -> NDArray[np.int64]:
+    if column.type == pa.string():
+        return text_keys(column.fill_null("").to_pylist()).view(np.int64)
     return np.asarray(column.cast(pa.int64(), safe=False).fill_null(0))

@@ -19,6 +19,8 @@ from gele_ray.task.labels import LIST_TYPE, LabelType
 
 MAX_CLASSES = 10_000
 UNLABELLED = "(unlabelled)"  # the name of such texts among the splits, and the label of each
+ALSO = "(also "  # begins the name of a set that is only trained on
+SLICE = "slice:"  # begins the name of a column by whose values the scores are shown
 SCHEMA = pa.schema(
     [
         ("text", pa.large_string()),

@@ -11,7 +11,8 @@ import pyarrow as pa
 
 from gele_ray.common import cache, paths
 from gele_ray.common.errors import InputError, require_extra, unknown
-from gele_ray.data.dataset import UNLABELLED, Dataset, DatasetInfo, Given, Splits
+from gele_ray.data.added_rows import with_also, without_also
+from gele_ray.data.dataset import ALSO, UNLABELLED, Dataset, DatasetInfo, Given, Splits
 from gele_ray.data.date_splits import split_by_date
 from gele_ray.data.near_copies import with_copies_marked, with_near_keys
 from gele_ray.data.notes import Note
@@ -28,7 +29,7 @@ OWN_SPLITS = ("train", "validation", "test")
 
 Column = str | int
 _ROLES = ("train", "validation", "test", "cross")
-_LATER_OPTIONS = ("pair", "columns", "decimal", "ordered")  # unset, they change no signature
+_LATER_OPTIONS = ("pair", "columns", "decimal", "ordered", "slice")  # unset, in no signature
 
 
 @dataclass(frozen=True)
@@ -74,10 +75,15 @@ class LabelledTexts(Dataset):
     def split(self, given: Given, folds: int | None, notes: list[Note]) -> list[Splits]:
         if not folds:
             return [with_held_out(given.sets, notes)]
-        with without_overlap(given.sets, notes) as others:
+        sets, also = without_also(given.sets)
+        with without_overlap(sets, notes) as others:
             train = with_near_keys(others.pop("train"), notes)
             others = _tested(others, [train], notes)
-            return [{**fold, **others} for fold in fold_splits(train, folds, notes)]
+            found = [{**fold, **others} for fold in fold_splits(train, folds, notes)]
+        return [
+            fold | {"train": with_also(fold, also, [] if number else notes)}
+            for number, fold in enumerate(found)
+        ]
 
     def read_unlabelled(self, notes: list[Note]) -> pa.Table | None:
         if self.unlabelled is None:
@@ -93,14 +99,16 @@ class LabelledTexts(Dataset):
         return super().not_foldable()
 
     def read_sources(self) -> dict[str, Source]:
-        train = read_source(self.sources["train"], self.reading)
+        train = read_source(self.sources["train"], self.reading, None, "test" not in self.sources)
         if columns := train.column_facts():
             train.notes.insert(0, Note.of("read_columns", types=columns))
         train.notes.extend([*self.notes, *train.flags_to_try])
         if train.date_columns and not self.reading.date and "test" not in self.sources:
             train.notes.append(Note.of("date_column", column=train.date_columns[0]))
         sources = {
-            split: train if split == "train" else read_source(given, self.reading, train)
+            split: train
+            if split == "train"
+            else read_source(given, self.reading, train, split == "test")
             for split, given in self.sources.items()
         }
         sources = sources if self.reading.exact_labels else _spelt_alike(sources)
@@ -156,6 +164,7 @@ def _with_order(sources: dict[str, Source], ordered: bool | Sequence[str]) -> di
 
 def with_held_out(given: Splits, notes: list[Note]) -> Splits:
     """Keeps the given sets apart, and takes any missing validation or test set out of train."""
+    given, also = without_also(given)
     with without_overlap(given, notes) as kept:
         splits: Splits = {
             split: kept.pop(split) for split in ("train", "validation") if split in kept
@@ -167,6 +176,7 @@ def with_held_out(given: Splits, notes: list[Note]) -> Splits:
             else:
                 splits |= hold_out(train, dict.fromkeys(missing, held_out_size(len(train))), notes)
         splits |= _tested(kept, [splits["train"], splits["validation"]], notes)
+    splits["train"] = with_also(splits, also, notes)
     return {split: splits[split] for split in dict.fromkeys([*OWN_SPLITS, *splits])}
 
 
@@ -185,6 +195,7 @@ def labelled_texts(
     validation: Any = None,
     test: Any = None,
     cross: Any = None,
+    also: Any = None,
     unlabelled: Any = None,
     text: Column | Sequence[Column] | None = None,
     pair: Column | Sequence[Column] | None = None,
@@ -192,6 +203,7 @@ def labelled_texts(
     label: Column | Sequence[Column] | None = None,
     group: Column | None = None,
     date: Column | None = None,
+    slice: Column | Sequence[Column] | None = None,
     name: str | None = None,
     **reading: Any,
 ) -> LabelledTexts:
@@ -199,12 +211,14 @@ def labelled_texts(
 
     Validation and test sets that are not given are taken out of `train`, and so are the texts and
     groups of those that are. `cross` is a test set from another domain, or a dict of several by
-    name. Adapted rows see the `unlabelled` texts, or else those of `cross`.
+    name. Adapted rows see the `unlabelled` texts, or else those of `cross`. The rows of `also`, or
+    of each in a list, are only trained on.
 
     A column is a name or a number from 1. Several `text` columns are joined, and the two of a
     `pair` are kept apart. `columns` are numbers, categories and dates beside the text; one such as
     "floor:category" is given its type. Several `label` columns hold a 0 or 1 for each label. Rows
     with the same `group` stay in one split. With a `date` column, the latest rows are held out.
+    The scores are also shown for each value of a `slice` column.
 
     `reading` overrides what is detected: `format`, `encoding`, `separator`, `quote`, `header`,
     `sheet`, `label_separator`, `date_order`, `decimal`. With
@@ -219,9 +233,18 @@ def labelled_texts(
     is_named = isinstance(cross, Mapping) and not any(map(_is_column, cross.values()))
     others = dict(cross) if is_named else {"cross": cross}
     for split in others:
-        if not isinstance(split, str) or not split.strip() or split in (*OWN_SPLITS, UNLABELLED):
+        if (
+            not isinstance(split, str)
+            or not split.strip()
+            or split in (*OWN_SPLITS, UNLABELLED)
+            or split.startswith(ALSO)
+        ):
             raise InputError(f"A cross-domain set cannot be named {split!r}. Choose another name.")
     given = {"train": train, "validation": validation, "test": test, **others}
+    is_several = isinstance(also, list | tuple) and not any(
+        isinstance(row, Mapping) for row in also
+    )
+    given |= {f"{ALSO}{n})": rows for n, rows in enumerate(also if is_several else [also], 1)}
     sources = {
         split: _path_or_table(source)
         for split, source in given.items()
@@ -230,6 +253,7 @@ def labelled_texts(
     if text and pair:
         raise InputError("--pair names the two texts. Leave out --text.")
     reading |= {"text": _names(text), "pair": _names(pair), "columns": _names(columns)}
+    reading["slice"] = _names(slice)
     if isinstance(label, Sequence) and not isinstance(label, str):
         label = ",".join(map(str, label))
     label, group, date = (None if c is None else str(c) for c in (label, group, date))

@@ -84,6 +84,9 @@ WORDING = {
     "hashes_without_words": "The hashes of {export} are from an earlier release, and show no "
     "edited copy of a text that it was trained on. Run its study's command again, and export it "
     "anew.",
+    "also_added": "Train has {rows:row(s)} from --also."
+    "{leaking:if: Left out {leaking:,} as copies of held-out texts, rows of their groups, or later "
+    "than they are.}{repeated:if: Left out {repeated:,} whose text it has already.}",
     "near_copies": "Near-copies that are never in another split than their original: "
     "{texts:text(s)}.",
     "near_copies_tested": "Near-copies of texts that models train on: {copies:,} of the "

@@ -12,7 +12,15 @@ import pyarrow as pa
 from gele_ray.common.errors import InputError
 from gele_ray.common.hashing import text_keys
 from gele_ray.common.units import place_name
-from gele_ray.data.dataset import MAX_CLASSES, UNLABELLED, Record, collect, inputs_of, with_inputs
+from gele_ray.data.dataset import (
+    MAX_CLASSES,
+    SLICE,
+    UNLABELLED,
+    Record,
+    collect,
+    inputs_of,
+    with_inputs,
+)
 from gele_ray.data.notes import Note
 from gele_ray.data.readers.columns import Columns, choose_columns
 from gele_ray.data.readers.dates import holds_dates, read_dates
@@ -77,9 +85,11 @@ class Source:
         ]
 
 
-def read_source(given: Path | pa.Table, reading: Reading, train: Source | None = None) -> Source:
+def read_source(
+    given: Path | pa.Table, reading: Reading, train: Source | None = None, is_tested: bool = False
+) -> Source:
     """Reads a source. One that goes with `train` has its kind of labels; it may lack groups
-    and dates."""
+    and dates. Only the one that `is_tested` must have the columns to slice by."""
     task = train.task if train else None
     with open_sheet(given, reading, task) as sheet:
         if reading.group and train and not sheet.has_column(reading.group):
@@ -87,6 +97,13 @@ def read_source(given: Path | pa.Table, reading: Reading, train: Source | None =
             reading = replace(reading, group=None)
         if reading.date and train and not sheet.has_column(reading.date):
             reading = replace(reading, date=None)
+        if not is_tested:
+            names = (
+                part
+                for name in reading.slice
+                for part in ([name] if sheet.has_column(name) else name.split(","))
+            )
+            reading = replace(reading, slice=tuple(filter(sheet.has_column, names)))
         known = train.inputs if train else None
         columns = with_types(sheet, choose_columns(sheet, reading), reading, known)
         assert columns.label is not None
@@ -116,6 +133,7 @@ def _read(
     places: list[str] = []  # with groups, where each row is
     dates: list[str] = []
     date_lines: dict[str, int | str] = {}  # where each value first stands
+    slices: dict[int, list[bytes]] = {place: [] for place in columns.slices}
     others = _OtherColumns(sheet, columns)
     empty: list[int | str] = []  # the rows to which no label applies
     count, unspilled_labels = 0, set[str]()
@@ -148,6 +166,8 @@ def _read(
             if columns.date is not None:
                 dates.append(as_text(row[columns.date]) if is_kept else "")
                 date_lines.setdefault(dates[-1], where)
+            for place, own in slices.items():
+                own.append(as_text(row[place])[:LONGEST_TEXT].encode(errors="backslashreplace"))
             if is_kept:
                 others.add(row, labels)
             if columns.spill and columns.spills(row):
@@ -183,6 +203,9 @@ def _read(
         time_of = read_dates(date_lines, reading.date_order, sheet.name)
         times = pa.array([time_of[date] for date in dates], pa.timestamp("us"))
         rows = rows.append_column("date", times.take(rows["example"]))
+    for place, own in slices.items():
+        values = pa.array(own, pa.string()).take(rows["example"])
+        rows = rows.append_column(SLICE + sheet.columns[place], values)
     return Source(
         name=sheet.name,
         format=sheet.format,

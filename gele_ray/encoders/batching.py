@@ -25,6 +25,7 @@ class Budget(NamedTuple):
 ON_A_CPU = {"sentences": Budget(768), "states": Budget(1024), "fine-tuning": Budget(2048, 64)}
 ON_A_GPU = {"sentences": Budget(16_384), "states": Budget(8192), "fine-tuning": Budget(8192, 8192)}
 CONVERTED = Budget(768, 12)  # for an encoder in ONNX
+ONE_BY_ONE = Budget(1)
 
 
 def budget_for(work: Work, device_type: str) -> Budget:

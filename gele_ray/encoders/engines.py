@@ -22,11 +22,20 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from gele_ray.common import cache
+from gele_ray.common.errors import InputError
 from gele_ray.common.hardware import Hardware
 from gele_ray.common.loaded import loaded_once
 from gele_ray.common.terminal import log
 from gele_ray.encoders import runtimes
-from gele_ray.encoders.batching import CONVERTED, Encoded, Rows, in_batches, lengths_of, padded
+from gele_ray.encoders.batching import (
+    CONVERTED,
+    ONE_BY_ONE,
+    Encoded,
+    Rows,
+    in_batches,
+    lengths_of,
+    padded,
+)
 from gele_ray.encoders.outputs import VECTOR, Output
 from gele_ray.encoders.tokens import padding_id, start_of
 from gele_ray.features.pretrained import Pinned
@@ -62,6 +71,7 @@ class Encoding:
     pinned: Pinned
     prefix: str
     max_length: int | None  # None for an encoder that has no limit
+    int8: bool = False  # it changes the vectors, so it is a setting, and always runs on the CPU
 
 
 class Engine(Protocol):
@@ -92,6 +102,7 @@ class OnnxEngine:
         threads = threads or _callers_threads()
         self.run = runtime(row["graph"].as_py(), threads if is_shared else 1)
         self.pool = None if is_shared or threads == 1 else ThreadPoolExecutor(threads)
+        self.budget = ONE_BY_ONE if runtime is runtimes.in_int8 else CONVERTED
         self.tokenizer = Tokenizer.from_str(row["tokenizer"].as_py())
         self.tokenizer.no_padding()
         self.encoding, self.padding = encoding, row["padding"].as_py()
@@ -108,7 +119,7 @@ class OnnxEngine:
             mask = inputs["attention_mask"]
             return [output.of(found, mask, np) for output in outputs], mask
 
-        found = in_batches(encoded, lengths_of(ids).clip(min=1), CONVERTED, self.pool)
+        found = in_batches(encoded, lengths_of(ids).clip(min=1), self.budget, self.pool)
         return dict(zip(outputs, found, strict=True))
 
     def gives(self, texts: list[str], expected: NDArray[Any], tolerance: float) -> bool:
@@ -126,8 +137,15 @@ def engine_for(encoding: Encoding, hardware: Hardware, kept_in: Path) -> Engine:
 
     `kept_in` is the conversion's place in the cache.
     """
-    may_convert = encoding.max_length and not hardware.gpu
-    if may_convert and (conversion := _conversion(encoding, hardware, kept_in)):
+    may_convert = encoding.max_length and (encoding.int8 or not hardware.gpu)
+    conversion = _conversion(encoding, hardware, kept_in) if may_convert else None
+    if encoding.int8:
+        if not conversion:
+            raise InputError(
+                f"{encoding.pinned.origin} does not convert to ONNX, which int8 needs."
+            )
+        return OnnxEngine(conversion, encoding, hardware.threads, runtimes.in_int8)
+    if conversion:
         halved = _in_bf16(conversion, encoding, hardware)
         return halved or OnnxEngine(conversion, encoding, hardware.threads)
     from gele_ray.encoders.sentence_network import TorchEngine, load_encoder

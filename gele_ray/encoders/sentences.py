@@ -45,9 +45,13 @@ class SentenceVectors(EncoderPass):
     prefix: str
     max_length: int | None  # None for an encoder that has no limit
     outputs: frozenset[Output] = field(default=frozenset({VECTOR}), kw_only=True)
+    int8: bool = field(default=False, kw_only=True)
 
     def key(self) -> str:
-        return f"sentences-{digest(REVISION, self.pinned.key, self.prefix, self.max_length)}"
+        rounded = ["int8"] if self.int8 else []
+        return (
+            f"sentences-{digest(REVISION, self.pinned.key, self.prefix, self.max_length, *rounded)}"
+        )
 
     def columns(self) -> frozenset[str]:
         return frozenset(output.name for output in self.outputs)
@@ -57,11 +61,12 @@ class SentenceVectors(EncoderPass):
 
     def about(self) -> str:
         part = f"first {self.max_length} tokens" if self.max_length else "whole texts"
-        return f"{part}, from {self.pinned.origin}"
+        return f"{part}, from {self.pinned.origin}{' in int8' if self.int8 else ''}"
 
     def engine(self, hardware: Hardware) -> Engine:
-        kept_in = cache.root() / "features" / SentenceVectors.key(self) / "onnx.arrow"
-        return engine_for(Encoding(self.pinned, self.prefix, self.max_length), hardware, kept_in)
+        plain = SentenceVectors(self.pinned, self.prefix, self.max_length)
+        encoding = Encoding(self.pinned, self.prefix, self.max_length, self.int8)
+        return engine_for(encoding, hardware, cache.root() / "engines" / f"{plain.key()}.arrow")
 
     def compute(self, texts: list[str], hardware: Hardware) -> pa.Table:
         found = self.engine(hardware).encode(texts, sorted(self.outputs))

@@ -7,10 +7,11 @@ from typing import Any
 from gele_ray.common.units import listed, plural
 from gele_ray.inference.export import has_code
 from gele_ray.report.formats import escape_markdown
+from gele_ray.report.requirements import costs_text, promised_text
 from gele_ray.report.row_notes import with_shares
 from gele_ray.report.table import interval_text, points
 from gele_ray.results.decisions import LEAST_TEXTS
-from gele_ray.stats.metrics import metric_title
+from gele_ray.stats.metrics import metric_of, metric_title
 from gele_ray.task.inputs import Inputs
 from gele_ray.task.tasks import task_of
 
@@ -84,6 +85,7 @@ def model_card(description: dict[str, Any], train_rows: int, onnx_files: list[st
     ]
     if description["thresholds"] and not several:
         facts.append("Its answer follows the labels' order, and need not be the likeliest one.")
+    facts += threshold_facts(description)
     if promise := description.get("promise"):
         facts.append(promise_text(promise))
         facts.append(
@@ -144,6 +146,16 @@ def calibration_text(facts: dict[str, Any]) -> str:
         f"answers have a mean confidence of {worst['confidence']:.0%}, and {worst['right']:.0%} "
         "are right."
     )
+
+
+def threshold_facts(description: dict[str, Any]) -> list[str]:
+    """Says why an answer need not be the likeliest label, where a metric decides that."""
+    if promised := description.get("promised"):
+        return [promised_text("It", promised)]
+    if "metric" in description and (costs := metric_of(description["metric"]).amounts):
+        return [f"Its answers have the least expected cost, where {costs_text(costs)}."]
+    tuned = "Its threshold was tuned on validation, so its answer need not be the likeliest label."
+    return [tuned] if description["biases"] else []
 
 
 def promise_text(promise: dict[str, Any]) -> str:

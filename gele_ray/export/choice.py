@@ -5,47 +5,21 @@ from dataclasses import replace
 from typing import Any
 
 from gele_ray.common.errors import InputError
+from gele_ray.common.units import milliseconds
+from gele_ray.results.decisions import chosen_run
 from gele_ray.results.lookup import find_dataset
-from gele_ray.results.pooling import StoredRun, pool, with_clusters
+from gele_ray.results.pooling import with_clusters
 from gele_ray.results.row_titles import row_named
 from gele_ray.results.stored import StudyResults
 from gele_ray.stats.chance import mean_score
 from gele_ray.stats.intervals import score_interval
-from gele_ray.store.files import from_parquet
-from gele_ray.store.runs import PREDICTIONS, WEIGHTS, Run, Runs
+from gele_ray.store.runs import Run, Runs
 from gele_ray.store.studies import read_report_metric
 
 
 def as_reported(results: StudyResults, metric: str | None) -> StudyResults:
     """Returns the results scored by this metric, or else by that of their latest report."""
     return results.rescored(metric or read_report_metric(results.folder, results.name))
-
-
-def _run_scores(results: StudyResults, dataset: str, run: Run) -> dict[str, float]:
-    """Returns one run's score on each split, by the results' metric."""
-    if results.rescored_by is None:
-        return {split: scores[run.metric] for split, scores in run.scores.items()}
-    predictions = from_parquet(Runs(results.folder).file(run, PREDICTIONS))
-    stored = [StoredRun(run.seed, run.classes, predictions)]
-    return {
-        split: float(pooled.predictions.replicate_scores(results.metric)[0])
-        for split, pooled in pool(stored, list(run.scores), results.classes(dataset)).items()
-    }
-
-
-def chosen_run(results: StudyResults, dataset: str, model: str) -> Run | None:
-    """Returns the best run on validation among those with weights, in the first fold with any."""
-    runs = Runs(results.folder)
-    finals = results.finals(dataset, model)["fold", "path"].rows()
-    kept = [
-        (fold or 0, run) for fold, path in finals if WEIGHTS in (run := runs.attempt(path)).files
-    ]
-    first_fold = min((fold for fold, _ in kept), default=0)
-    return max(
-        (run for fold, run in kept if fold == first_fold),
-        key=lambda run: _run_scores(results, dataset, run)["validation"],
-        default=None,
-    )
 
 
 def trained_runs(results: StudyResults, dataset: str, model: str, run: Run) -> dict[str, Run]:
@@ -69,7 +43,13 @@ def choose(
     dataset = find_dataset(results, dataset)
     combined = results.of_kind("combined") if may_be_combined else []
     offered = [m for m in results.scored(dataset) if m in (*results.of_kind("trained"), *combined)]
+    is_named = model is not None
     model = results.best(dataset, offered) if model is None else row_named(results, model)
+    if model and not (is_named or results.is_fast_enough(dataset, model)):
+        raise InputError(
+            f"No model answers one text within {milliseconds(results.index.max_latency or 0)}. To "
+            "export one all the same, name it with --model."
+        )
     if model in results.of_kind("imported"):
         raise InputError(f"{model} was not trained here, so there is no model to export.")
     if model is None or model not in results.scored(dataset):

@@ -23,7 +23,7 @@ from gele_ray.models import saved
 from gele_ray.models.derived import COMBINATIONS
 from gele_ray.models.saved import with_its_files
 from gele_ray.results.decisions import DecidedRun
-from gele_ray.results.pooling import FIRST_COPY
+from gele_ray.results.pooling import independent_rows
 from gele_ray.stats.abstention import Marks, errors_by_threshold, least_answers, promised_threshold
 from gele_ray.stats.metrics import Floats, Numbers
 from gele_ray.store.arrays import from_safetensors
@@ -82,14 +82,10 @@ def abstaining(
     """
     if isinstance(points, bool) or not 0 < points < 100:
         raise InputError(f"--max-error is in points, above 0 and below 100, not {points}.")
-    about = examples.filter(split="test").select("example", "group", text=FIRST_COPY)
-    is_first = pl.coalesce("text", "example").is_first_distinct() & (
-        pl.col("group").is_null() | pl.col("group").is_first_distinct()
-    )
-    tested = _outcomes(folds, "test").join(about, "example", "left", maintain_order="left")
+    tested = independent_rows(_outcomes(folds, "test"), examples)
     held_out, guide = (
         (rows["certainty"].to_numpy(), rows["is_wrong"].to_numpy())
-        for rows in (tested.filter(is_first), _outcomes(folds, "validation"))
+        for rows in (tested, _outcomes(folds, "validation"))
     )
     if (threshold := promised_threshold(held_out, guide, points / 100)) is None:
         raise InputError(_why_not(held_out, guide, points))

@@ -4,6 +4,7 @@ import math
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -25,8 +26,8 @@ from gele_ray.export.origin import members_origin, origin_of
 from gele_ray.export.refit import Refit
 from gele_ray.inference.export import (
     FAMILIARITY,
-    FORMAT,
     check_inside,
+    format_for,
     members_of,
     pretrained_files,
     pretrained_holders,
@@ -40,7 +41,9 @@ from gele_ray.models.derived import COMBINATIONS
 from gele_ray.models.saved import with_its_files
 from gele_ray.models.trees.model import Stack
 from gele_ray.results.decisions import LEAST_TEXTS, decided_runs
+from gele_ray.results.promises import Promise
 from gele_ray.results.stored import StudyResults
+from gele_ray.stats.metrics import metric_of
 from gele_ray.store.arrays import from_safetensors, to_safetensors
 from gele_ray.store.predictions import class_scores, rows_of_split
 from gele_ray.store.runs import MODEL, WEIGHTS, Run, Runs
@@ -85,9 +88,9 @@ def export(
             model, None if is_combined else saved.from_json(runs.model(run)), trust_code
         )
     is_adapted = any(results.index.models[name].adapt for name in trained)
-    abstains = max_error is not None
-    refits = bool(about.folds and not abstains) if refit is None else refit
-    _check_flags(refits, onnx, abstains)
+    abstains, promised = max_error is not None, metric_of(run.metric).promises
+    refits = bool(about.folds and not (abstains or promised)) if refit is None else refit
+    _check_flags(refits, onnx, abstains, promised)
     least_texts = {None: LEAST_TEXTS, True: 1, False: math.inf}[calibrate]
     folds = decided_runs(results, dataset, model, run.seed, least_texts)
     decision, classes, label_type = folds[run.path].decision, run.classes, about.label_type
@@ -96,6 +99,10 @@ def export(
     splits, promise = (about.folds or [about.splits])[origin["fold"] or 0], None
     seen = [splits["train"], splits["validation"]] if not origin["fold"] else [about.splits["test"]]
     seen += [about.unlabelled.texts] if is_adapted and about.unlabelled else []
+    kept = Promise.of(results, dataset, model, run) if promised else None
+    if kept:
+        decision = decision.with_threshold(classes.index(kept.metric.label or ""), kept.threshold)
+        folds[run.path] = replace(folds[run.path], decision=decision)
     if max_error is not None:
         examples = results.examples(dataset)
         decision, promise = abstaining(decision, folds.values(), examples, max_error)
@@ -123,7 +130,7 @@ def export(
         files[FAMILIARITY] = to_safetensors(familiarity.arrays)
     origin |= members_origin(results, run, list(trained)) if is_combined else {}
     description = {
-        "format": FORMAT,
+        "format": format_for(decision, splits["train"].inputs),
         "classes": classes,
         "label_type": label_type,
         **about.task.stored,
@@ -133,6 +140,8 @@ def export(
         "origin": origin,
         "seen_texts": _seen_texts(results, seen),
         **({"promise": promise} if promise else {}),
+        **({"promised": kept.to_json()} if kept else {}),
+        **({"metric": run.metric} if metric_of(run.metric).amounts else {}),
         **stored,
     }
     if decision.calibration:
@@ -180,7 +189,13 @@ def _check_refits(runs: Runs, trained: dict[str, Run], is_adapted: bool, trust_c
         )
 
 
-def _check_flags(refits: bool, onnx: bool, abstains: bool) -> None:
+def _check_flags(refits: bool, onnx: bool, abstains: bool, promised: str | None) -> None:
+    if promised and (refits or abstains):
+        flag, change = ("--refit", "another model") if refits else ("--max-error", "other answers")
+        raise InputError(
+            f"The study promises the {promised} of a model that it tested, and {flag} would give "
+            f"{change}. Leave it out."
+        )
     if abstains and refits:
         raise InputError(
             "--max-error is a promise about a model that was tested, and --refit trains another. "
@@ -199,6 +214,8 @@ def _check_converts(name: str, model: Model | None, trust_code: bool) -> None:
             f"tokenizer, without preprocessing, and {name} is not one. Leave out --onnx, or choose "
             "another --model."
         )
+    if model.inputs.is_pair:
+        raise InputError(f"--onnx is for models of one text, and {name} reads pairs. Leave it out.")
     if "code" in model.codes() and not trust_code:  # a module's; a loss is not run
         raise InputError(
             "--onnx would run the Python code that the results folder holds. If you trust the "

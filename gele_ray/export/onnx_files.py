@@ -82,10 +82,6 @@ def write_onnx(
     import onnxruntime
 
     assert isinstance(model, HasOnnxGraph)
-    if model.inputs.is_pair:
-        raise InputError(
-            "--onnx is for models of one text, and this one reads pairs. Leave it out."
-        )
     graph, calibration = model.onnx_graph(classifier), decision.calibration or Calibration()
     if not hasattr(graph.tokenizer, "backend_tokenizer"):
         raise InputError("This encoder's tokenizer has no tokenizer.json. Leave out --onnx.")
@@ -96,8 +92,9 @@ def write_onnx(
         return graph_inputs(tokenizer, [graph.prefix + text for text in texts])
 
     scores: nn.Module = _Scores(graph.module, calibration, decision.shift or (0.0,))
-    # Times these, the probabilities are in the order of the scores before calibration.
-    weights = np.exp(calibration.biases.min() - calibration.biases) * np.ones(len(classes))
+    # Times these, the probabilities are in the order in which the decision has the classes.
+    biases = np.divide(decision.biases or (0.0,), calibration.temperature) - calibration.biases
+    weights = np.exp(biases - biases.max()) * np.ones(len(classes))
     answering: dict[str, Any] = {"thresholds": None, "weights": weights.tolist()}
     if isinstance(task := decision.task, Ordered) and decision.thresholds:
         cuts, places = task.class_cuts(decision.thresholds).tolist(), task.places.tolist()

@@ -4,7 +4,7 @@ from itertools import repeat
 from typing import Any
 
 from gele_ray import __version__
-from gele_ray.common.units import listed
+from gele_ray.common.units import listed, milliseconds
 from gele_ray.export.choice import stated_scores
 from gele_ray.results.comparisons import Comparisons
 from gele_ray.results.row_titles import resolved_row
@@ -27,6 +27,7 @@ def origin_of(results: StudyResults, dataset: str, model: str, run: Run) -> dict
         **stated_scores(results, dataset, model, row["seed"]),
         "warnings": [
             *_unlearnt(results, dataset, model),
+            *_too_slow(results, dataset, model),
             *results.support_warnings(dataset),
             *_with_validation(results, dataset, model),
         ],
@@ -51,6 +52,12 @@ def members_origin(results: StudyResults, run: Run, names: list[str]) -> dict[st
 def _with_validation(results: StudyResults, dataset: str, model: str) -> list[str]:
     members = results.cells_by_place[dataset, model][0].members_with_validation
     return [f"In the study, {listed(members)} trained on validation too."] if members else []
+
+
+def _too_slow(results: StudyResults, dataset: str, model: str) -> list[str]:
+    if results.is_fast_enough(dataset, model):
+        return []
+    return [f"{model} does not answer within {milliseconds(results.index.max_latency or 0)}."]
 
 
 def _unlearnt(results: StudyResults, dataset: str, model: str) -> list[str]:

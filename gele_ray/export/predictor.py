@@ -3,11 +3,12 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from gele_ray.common.hardware import CALLERS_CPU, Hardware, callers_hardware
 from gele_ray.common.terminal import say
@@ -21,7 +22,7 @@ from gele_ray.models.classifier import Attribution
 from gele_ray.task.decision import Decision
 from gele_ray.task.inputs import ONE_TEXT, Inputs
 from gele_ray.task.labels import LabelType, label_values
-from gele_ray.task.tasks import Scores
+from gele_ray.task.tasks import Scores, Targets
 
 OMISSION = "leaving out one word at a time"
 
@@ -82,6 +83,19 @@ class Predictor:
             self._decision.confidences(self._scorer.scores(chunk)) for chunk in self._chunks(texts)
         ]
         return np.concatenate([np.empty((0, len(self.classes)), dtype=np.float32), *parts])
+
+    predict_proba = probabilities  # as scikit-learn calls it
+
+    @property
+    def classes_(self) -> NDArray[Any]:
+        return np.array(self.classes)
+
+    def answer_numbers(self, texts: Iterable[Any]) -> Targets:
+        """Returns each text's answer as a place in `classes`, or from a multi-label model as marks,
+        (texts, classes). A missing text counts as an empty one, and the model never abstains."""
+        scores = map(self._scorer.scores, self._chunks(texts))
+        none = np.empty((0, len(self.classes)), dtype=np.float32)
+        return np.concatenate(list(map(self._decision.answers, chain([none], scores))))
 
     def predict(self, texts: Iterable[Any]) -> list[Any]:
         """Returns each text's label, or from a multi-label model its list of labels. Where there

@@ -31,7 +31,7 @@ from gele_ray.task.inputs import Inputs
 from gele_ray.task.labels import label_values
 from gele_ray.task.tasks import task_of
 
-FORMAT = 2
+FORMAT = 3
 FAMILIARITY = "familiarity.safetensors"
 _READ_BY_LOADING = [
     f"{place}{files}"
@@ -124,6 +124,12 @@ class Export:
             self.home / place: _model(self.home / place, about, self.home / holders[place])
             for place, about in described.items()
         }
+
+
+def format_for(decision: Decision, inputs: Inputs) -> int:
+    """The oldest format whose readers give this export's answers."""
+    is_new = decision.biases or decision.task.order or not inputs.is_one_text
+    return FORMAT if is_new else 2
 
 
 def pretrained_holders(models: dict[str, dict[str, Any]]) -> dict[str, str]:

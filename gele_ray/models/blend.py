@@ -5,8 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gele_ray.common.errors import InputError
 from gele_ray.models.classifier import SCORES_AT_ONCE, Arrays
 from gele_ray.models.derived import Combination
+from gele_ray.models.settings import setting
 from gele_ray.stats.metrics import (
     ALL_SCORES_UP_TO_CLASSES,
     HIGHEST_SCORES,
@@ -24,16 +26,32 @@ LEAST_SHARE = 0.02  # a member with less is not worth its time and size
 
 @dataclass(frozen=True)
 class Blend(Combination):
-    """Adds up the rows' logits, with the non-negative weights of least log loss on validation."""
+    """Adds up the rows' logits, with the non-negative weights of least log loss on validation.
+
+    `weights`, one for each of the `rows`, and the classes' `biases` take the place of that fit,
+    unless a row is missing.
+    """
 
     family = "blend"
     revision = 2
+
+    weights: tuple[float, ...] | None = setting(None, above=0, added_later=True)
+    biases: dict[str, float] | None = setting(None, added_later=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (self.weights or self.biases) and len(self.weights or ()) != len(self.rows or [None]):
+            raise InputError("A Blend with weights needs its rows, and one weight for each.")
 
     def fit(
         self, members: Sequence[Scores], labels: Targets, task: Task, metric: AnyMetric
     ) -> Arrays:
         from scipy.optimize import minimize
 
+        if self.weights and len(self.weights) == len(members):
+            given = self.biases or {}
+            bias = [given.get(name, max(given.values(), default=0)) for name in task.names]
+            return _fitted(np.array(self.weights), np.ones(len(members)), np.array(bias))
         is_new = np.array(  # a member that repeats an earlier one adds nothing
             [
                 not any(np.array_equal(m, other) for other in members[:n])
@@ -60,7 +78,7 @@ class Blend(Combination):
         found = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", bounds=bounds).x
         # Where no member helps, all weights are 0, and an even blend is as good as any.
         weights = found[:-1] if found[:-1].any() else 1e-3 * is_new
-        if task.fits_thresholds:  # which follow the metric
+        if task.fits_decision(metric):  # which follows the metric
             return _fitted(weights, spreads, found[-1])
         # The likeliest class is seldom a rare one. Where the metric weighs all classes alike, each
         # class's probability is divided by a power of its frequency.
@@ -79,7 +97,7 @@ class Blend(Combination):
         return fitted | {"bias": bias if len(bias) == 1 else bias[list(places)]}
 
     def shares(self, fitted: Arrays) -> list[float]:
-        least = min(LEAST_SHARE, fitted["shares"].max())
+        least = min(0 if self.weights else LEAST_SHARE, fitted["shares"].max())
         return [share if share >= least else 0 for share in fitted["shares"].tolist()]
 
     def scores(self, members: Sequence[Scores], fitted: Arrays, task: Task) -> Scores:

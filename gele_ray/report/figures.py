@@ -11,15 +11,18 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter, NullLocator
 
+from gele_ray.common.errors import InputError
 from gele_ray.common.hashing import digest
 from gele_ray.report import canvas
 from gele_ray.report.errors import Confusion, has_a_matrix
+from gele_ray.report.requirements import leaders_promise
 from gele_ray.report.selection import Selection
 from gele_ray.results.comparisons import Comparisons
 from gele_ray.results.errors import ErrorAnalysis
 from gele_ray.results.findings import Finding
 from gele_ray.results.stored import StudyResults
 from gele_ray.results.trials import RowSearch
+from gele_ray.stats.metrics import metric_of
 from gele_ray.stats.tuning import expected_best
 from gele_ray.store.runs import EPOCHS
 from gele_ray.store.studies import safe_study_name
@@ -50,6 +53,7 @@ def drawings(study: Comparisons) -> dict[str, Callable[[], Figure | None]]:
         "differences": partial(differences, results, study.verdicts),
         "effects": partial(differences, results, study.effects),
         "coverage": partial(coverage, study),
+        "precision_recall": partial(precision_recall, study),
         "over_time": partial(over_time, study),
         "domains": partial(domains, results),
         "learning_curves": partial(learning_curves, results),
@@ -210,6 +214,30 @@ def coverage(study: Comparisons) -> Figure | None:
             shown = curve.gather_every(1 + len(curve) // POINTS).select("answered", "error")
             lines.setdefault(errors.dataset, {})[model] = shown * 100
     return _line_figure(study, lines, "test texts answered (%)", "error on those (%)", marker="")
+
+
+def precision_recall(study: Comparisons) -> Figure | None:
+    """The curves of the label that the metric is about, with the point at which the leader is."""
+    if (label := metric_of(study.results.metric).main_label) is None:
+        return None
+    lines: Lines = {}
+    for errors, model in _best_models(study):
+        if len(curve := errors.precision_recall(model, label)) > 1:
+            shown = curve.reverse().gather_every(1 + len(curve) // (2 * POINTS))
+            lines.setdefault(errors.dataset, {})[model] = shown * 100
+    axes = (f"{share} of {canvas.short(label, 30)} (%)" for share in ("recall", "precision"))
+    figure = _line_figure(study, lines, *axes, marker="")
+    for panel, dataset in zip(figure.axes if figure else (), lines, strict=False):
+        leader = study.results.leader(dataset) or ""
+        point = study.errors(dataset, "test").classes(leader).filter(label=label)
+        shares = point["recall", "precision"].rows()
+        if kept := leaders_promise(study, dataset):
+            shares = [] if isinstance(kept, InputError) else [kept.recall_and_precision]
+        for recall, precision in shares:
+            panel.plot(
+                100 * recall, 100 * precision, "o", color=canvas.INK, markersize=6, mec="white"
+            )
+    return figure
 
 
 def over_time(study: Comparisons) -> Figure | None:

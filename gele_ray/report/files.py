@@ -28,7 +28,7 @@ from gele_ray.report.verdict_tables import (
 from gele_ray.results.comparisons import Comparisons
 from gele_ray.store.folder import write_files
 
-REVISION = 6  # raise it when the same runs would give another report
+REVISION = 7  # raise it when the same runs would give another report
 CONTENTS = "report.json"  # which runs the report shows, and the checksums of its files
 
 Files = dict[str, bytes | None]

@@ -7,6 +7,7 @@ import polars as pl
 
 from gele_ray import __version__
 from gele_ray.common.units import duration, listed, plural
+from gele_ray.data.dataset import ALSO
 from gele_ray.models.contract import FAMILIES, HasOwnLoop, LearnsNothing, Model
 from gele_ray.models.spaces import in_words
 from gele_ray.report.notes import table_notes
@@ -109,6 +110,8 @@ def _data(results: StudyResults, dataset: str) -> str:
         )
     elif about.task.fits_thresholds and results.trained(dataset):
         extra += " The labels' thresholds were chosen on validation."
+    elif any('"biases"' in details for details in results.runs["details"].drop_nulls()):
+        extra += " The threshold of each model's answers was chosen on validation."
     cited = f" ({about.citation})" if about.citation else ""
     return f"{about.title}{cited} has {about.task.classes_in_words}; {sizes}.{extra}"
 
@@ -126,6 +129,8 @@ def _how_split(about: DatasetEntry) -> str:
             f" The {listed(made)} texts were drawn by their hashes, stratified by label, with "
             f"{together} kept in one split."
         )
+    if any(name.startswith(ALSO) for name in about.files):
+        said += " Further labelled texts were added to the training split alone."
     return said
 
 

@@ -8,6 +8,7 @@ import polars as pl
 
 from gele_ray.common.units import plural
 from gele_ray.data.notes import NAMING_A_FLAG
+from gele_ray.report.slices import slice_sentences, slice_table
 from gele_ray.report.table import Column, Table, number_columns, percent, points
 from gele_ray.results.comparisons import Comparisons
 from gele_ray.results.errors import ErrorAnalysis
@@ -30,6 +31,7 @@ def outlook_sentences(study: Comparisons, dataset: str) -> dict[str, list[str]]:
         "order": _how_far_off(test, leader)
         if test and test.has_order
         else _ratings(results, dataset),
+        "slices": [s for errors in analyses.values() for s in slice_sentences(errors, leader)],
         "near-copies": [_without_copies(errors, leader) for errors in copied],
         "shortcuts": [
             *map(str, results.index.datasets[dataset].shortcuts),
@@ -129,6 +131,9 @@ def outlook_tables(analyses: dict[str, ErrorAnalysis]) -> dict[str, Table]:
     """Returns the tables about a dataset's test splits, by their headings."""
     found = {"Error against coverage": _coverage(analyses["test"])} if "test" in analyses else {}
     for split, errors in analyses.items():
+        found[f"By slice, on {split}"] = slice_table(
+            errors, errors.results.leader(errors.dataset) or ""
+        )
         if errors.has_copies:
             found[f"With and without near-copies, on {split}"] = _copies(errors)
         if errors.has_dates:

@@ -6,8 +6,10 @@ from collections.abc import Callable
 from itertools import count
 
 from gele_ray.common import units
+from gele_ray.common.errors import InputError
 from gele_ray.common.units import listed, plural, some
 from gele_ray.data.study_rows import why_not_all_rows
+from gele_ray.report.requirements import leaders_promise, nothing_fits
 from gele_ray.report.table import (
     Column,
     Entry,
@@ -27,6 +29,7 @@ from gele_ray.results.frames import recommendation_frame
 from gele_ray.results.recommendation import Recommendation
 from gele_ray.results.stored import StudyResults
 from gele_ray.stats.contrast import ALPHA
+from gele_ray.stats.metrics import metric_of
 from gele_ray.store.runs import WEIGHTS, Run
 
 NAMED_UP_TO = 8  # rows in one sentence; the table has them all
@@ -38,15 +41,23 @@ NOTES = [
     "The leader is the best row on validation. A row is ruled out if another beats it on test, "
     "one-sided at 0.05 divided by the number of other rows.",
     "Within is the largest gap from the leader, either way, that the data still allow.",
-    "Speed is from raw text, encoder included, on one CPU thread; size is that of an export.",
+    "Speed is from raw text, encoder included, on one CPU thread: for many texts at once, and as "
+    "the median latency of one alone. Size is that of an export.",
 ]
-_STANDINGS = {"leader": "leader", "worse": "ruled out", "no verdict": "not tested"}
+_STANDINGS = {
+    "leader": "leader",
+    "worse": "ruled out",
+    "no verdict": "not tested",
+    "too slow": "too slow",
+}
 
 
 def headline(study: Comparisons, dataset: str) -> str:
     results = study.results
     if (found := study.recommendation(dataset)) is None:
         return "No model has a validation score yet."
+    if found.leader in found.too_slow and not found.kept:
+        return nothing_fits(study, dataset)
     if found.exports:
         return " ".join(_keep_or_replace(study, found, export) for export in found.exports)
     if not found.has_learnt:
@@ -57,7 +68,13 @@ def headline(study: Comparisons, dataset: str) -> str:
         if (score := results.score(dataset, found.leader, split))
         and (interval := study.interval(dataset, found.leader, split))
     ]
-    leads = f"leads on validation. Its {results.metric_title} is {listed(shown)}."
+    among = " among the models that are fast enough" if found.too_slow else ""
+    reason = (
+        "was chosen beforehand"
+        if results.index.leader == found.leader
+        else f"leads on validation{among}"
+    )
+    leads = f"{reason}. Its {results.metric_title} is {listed(shown)}."
     tested = not _untested(study, found) or any(not f.obstacle for f in found.on().values())
     opening = f"Use {found.leader}, which {leads}" if tested else f"{found.leader} {leads}"
     return " ".join([opening, *_disagreements(study, found)])
@@ -74,8 +91,10 @@ def _keep_or_replace(study: Comparisons, found: Recommendation, export: str) -> 
         low, high = signed(-verdict.high, 1), signed(-verdict.low, 1)
         scores += f" (95% interval of the gain: {low} to {high})"
     if export not in found.kept:
-        return f"Replace {export} with {leader}. {scores}."
-    if not found.has_learnt:
+        return f"Replace {export} with {leader}{_why_replace(study, found, export)}. {scores}."
+    if found.leader in found.too_slow:
+        reason = "no fresh model is fast enough"
+    elif not found.has_learnt:
         reason = "no fresh model is shown to beat guessing"
     elif verdict.word == "better":
         reason = f"it is better than {leader}, the best fresh model on validation"
@@ -84,6 +103,26 @@ def _keep_or_replace(study: Comparisons, found: Recommendation, export: str) -> 
     else:
         reason = f"there is no evidence that {leader}, the best fresh model, is better"
     return f"Keep {export}: {reason}. {scores}."
+
+
+def _why_replace(study: Comparisons, found: Recommendation, export: str) -> str:
+    """Gives the reason where it is not the scores."""
+    if export in found.too_slow:
+        return (
+            f": it takes over {units.milliseconds(study.results.index.max_latency or 0)} for a text"
+        )
+    if not (lacked := found.lacked[export]):
+        return ""
+    reason = f": {export} cannot answer {some(lacked)}, which the new rows have"
+    has_old_rows = any(
+        note.kind == "also_added" for note in study.results.index.datasets[found.dataset].notes
+    )
+    if has_old_rows:
+        return reason
+    return (
+        f"{reason}. {found.leader} has learnt from those alone, so first compare again with "
+        "--also and the earlier rows"
+    )
 
 
 def _nothing_learnt(study: Comparisons, found: Recommendation) -> str:
@@ -146,7 +185,8 @@ def _disagreements(study: Comparisons, found: Recommendation) -> list[str]:
 
 def against_the_leader(study: Comparisons, dataset: str) -> list[str]:
     """Says which rows could be the best, which are ruled out, and which are cheap."""
-    if (found := study.recommendation(dataset)) is None or not found.has_learnt:
+    found = study.recommendation(dataset)
+    if found is None or not found.has_learnt or found.leader in found.too_slow:
         return []
     sentences = [QUESTION] if found.findings else []
     for split in study.results.test_splits(dataset):
@@ -190,7 +230,9 @@ def _cheapest(found: Recommendation) -> list[str]:
 
 
 def _speed(found: Recommendation, model: str) -> str:
-    return f"{_rate(found.speeds[model].texts_per_second)} texts a second on one core"
+    speed = found.speeds[model]
+    alone = f" (one alone in {units.milliseconds(speed.latency)})" if speed.latency else ""
+    return f"{_rate(speed.texts_per_second)} texts a second on one core{alone}"
 
 
 def _possible_losses(found: Recommendation) -> list[str]:
@@ -239,6 +281,7 @@ def recommendation_table(study: Comparisons) -> Table | None:
                 signed(entry["difference"]) or "",
                 f"{100 * entry['largest_gap']:.1f}" if entry["verdict"] == "no evidence" else "",
                 entry["texts_per_second"] and _rate(entry["texts_per_second"]),
+                entry["latency_ms"] and units.milliseconds(entry["latency_ms"] / 1000),
                 entry["bytes"] and units.size(entry["bytes"]),
                 f"{word} by {entry['ruled_out_by']}" if word == "ruled out" else word,
             ]
@@ -246,7 +289,7 @@ def recommendation_table(study: Comparisons) -> Table | None:
     columns = [
         *map(Column, ("Dataset", "Model")),
         *number_columns("Validation", "Test", "95% interval", "Difference", "Within"),
-        *number_columns("Texts a second", "Size"),
+        *number_columns("Texts a second", "One text", "Size"),
         Column("Standing", verdicts=True),
     ]
     caption = f"Every row against the leader: {results.metric_heading}, speed and size."
@@ -263,10 +306,13 @@ def export_command(
     results, model = study.results, _recommended(study, dataset)
     if model is None or _export_obstacle(results, dataset, model):
         return None
+    if isinstance(leaders_promise(study, dataset), InputError):
+        return None
     members = _members(results, dataset, _with_weights(results, dataset, model))
     rows = [results.index.models[name] for name in (model, *filter(None, members))]
     about = results.index.datasets[dataset]
     can_refit = not (any(row.adapt for row in rows) or why_not_all_rows(about, about.corpus))
+    can_refit &= not metric_of(results.index.metric).promises
     names = (f"model{number if number > 1 else ''}" for number in count(1))
     words = [
         *("gele-ray", "export", f"./{folder}" if folder.startswith("-") else folder),

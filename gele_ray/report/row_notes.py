@@ -105,6 +105,8 @@ def _combined(results: StudyResults, dataset: str, model: str) -> list[str]:
     is_alone = len(cells) == 1 and len(set(cells[0].finals)) == 1
     if None in members.values():
         return [f"{model} combines {with_shares(members)}{results.where(dataset)}."]
+    if results.index.models[model].settings.get("weights"):
+        return [f"{model} combines {listed(members)}{results.where(dataset)}, with given weights."]
     notes = [
         f"{model} combines {with_shares(members)}{results.where(dataset)}"
         f"{'' if is_alone else ' in its first run'}. Its weights come from validation, where its "

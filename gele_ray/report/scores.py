@@ -4,7 +4,7 @@ the number of training rows."""
 from collections.abc import Sequence
 from itertools import product
 
-from gele_ray.common.units import listed, some
+from gele_ray.common.units import listed, milliseconds, some
 from gele_ray.report.notes import table_notes
 from gele_ray.report.row_notes import why_no_score
 from gele_ray.report.selection import EVERYTHING, VALIDATION, Selection
@@ -19,7 +19,7 @@ from gele_ray.report.table import (
     percent,
     signed,
 )
-from gele_ray.report.verdict_notes import chance_notes, failures, marking_rule
+from gele_ray.report.verdict_notes import chance_notes, failures, guess_word, marking_rule
 from gele_ray.results.comparisons import Comparisons
 from gele_ray.results.frames import ranks_frame
 from gele_ray.results.row_titles import confound_warnings, trained_settings
@@ -27,7 +27,6 @@ from gele_ray.results.score import Score
 from gele_ray.results.stored import StudyResults
 from gele_ray.stats.factors import OFF_LEVELS
 
-COMMONEST_ROW = "(commonest class)"
 DROP_NOTE = "Drop is the share of the test score lost on the other domain, per seed, then averaged."
 SIZES_NOTE = (
     "Low and High are the 95% interval over seeds and test examples. Each seed draws its own "
@@ -39,7 +38,7 @@ def score_table(study: Comparisons, selection: Selection = EVERYTHING) -> Table:
     results, models, datasets = study.results, selection.rows(study), selection.places(study)
     columns = [Column("Model")]
     rows: list[list[Entry]] = [[model] for model in models]
-    commonest: list[Entry] = [COMMONEST_ROW]
+    commonest: list[Entry] = [f"({guess_word(results)} class)"]
     drops = 0
     for dataset in datasets:
         measures = selection.measures(study, dataset)
@@ -55,7 +54,7 @@ def score_table(study: Comparisons, selection: Selection = EVERYTHING) -> Table:
             commonest.append(None if guessed is None else Score(100 * guessed, None, 1, 1))
     caption = f"{results.index.name}: {results.metric_heading}."
     notes = [*selection.notes(study), *table_notes(results, list(product(datasets, models)))]
-    notes += [*([DROP_NOTE] if drops else []), *_bold_rule(rows), *marking_rule(study)]
+    notes += [*([DROP_NOTE] if drops else []), *_bold_rule(results, rows), *marking_rule(study)]
     if not any(commonest[1:]):
         return Table(caption, columns, rows, notes)
     notes = [*_commonest_row_notes(study), *notes]
@@ -63,17 +62,23 @@ def score_table(study: Comparisons, selection: Selection = EVERYTHING) -> Table:
 
 
 def _commonest_row_notes(study: Comparisons) -> list[str]:
-    results, answer = study.results, "the commonest class of each train split"
+    results, word = study.results, guess_word(study.results)
+    answer = f"the {word} class of each train split"
     if len(results.datasets) == 1:
-        answer = f"{some([study.chance[results.datasets[0]].answer])}, the commonest in train"
+        answer = f"{some([study.chance[results.datasets[0]].answer])}, the {word} in train"
     failed = [note for d in results.datasets for note in failures(study, d, results.where(d))]
-    return [f"{COMMONEST_ROW} always answers {answer}.", *failed]
+    return [f"({word} class) always answers {answer}.", *failed]
 
 
-def _bold_rule(rows: Sequence[Sequence[Entry]]) -> list[str]:
+def _bold_rule(results: StudyResults, rows: Sequence[Sequence[Entry]]) -> list[str]:
     """Returns the note that explains bold, if some score in these rows is."""
     has_bold = any(isinstance(entry, Score) and entry.bold for row in rows for entry in row)
-    return [BoldNote("the best score on validation.")] if has_bold else []
+    meaning = "the best score on validation"
+    if results.index.leader:
+        meaning = "the model that was chosen before this study"
+    if limit := results.index.max_latency:
+        meaning += f", of those that answer within {milliseconds(limit)}"
+    return [BoldNote(f"{meaning}.")] if has_bold else []
 
 
 def ablation_table(study: Comparisons, selection: Selection = EVERYTHING) -> Table | None:
@@ -103,7 +108,7 @@ def ablation_table(study: Comparisons, selection: Selection = EVERYTHING) -> Tab
         *confound_warnings(results),
         *selection.notes(study),
         *table_notes(results, places),
-        *_bold_rule(rows),
+        *_bold_rule(results, rows),
         *marking_rule(study),
     ]
     return Table(f"Ablation: {results.metric_heading}.", columns, rows, notes)

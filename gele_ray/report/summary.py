@@ -14,6 +14,7 @@ from gele_ray.report.recommendation import (
     why_no_export,
     with_validation,
 )
+from gele_ray.report.requirements import latency_sentences, threshold_sentences
 from gele_ray.report.row_notes import pause_notes
 from gele_ray.report.table import in_points
 from gele_ray.report.tuning import tuning_sentences
@@ -59,6 +60,8 @@ def statements(
 ) -> list[tuple[str, list[str]]]:
     """Returns headings with their sentences. A sentence that stands above is not repeated."""
     found = [("recommendation", against_the_leader(study, dataset))]
+    found.append(("threshold", threshold_sentences(study, dataset)))
+    found.append(("latency", latency_sentences(study, dataset)))
     found.append(("text and columns", input_sentences(study, dataset)))
     found.append(("with validation", with_validation(study, dataset)))
     if with_warnings:

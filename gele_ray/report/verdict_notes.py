@@ -5,8 +5,10 @@ from gele_ray.common.units import listed, some
 from gele_ray.report.table import MARKS, percent
 from gele_ray.results.comparisons import Comparisons
 from gele_ray.results.findings import Unequal
+from gele_ray.results.stored import StudyResults
 from gele_ray.results.trials import by_search, searched_once
 from gele_ray.stats.evidence import FOLD_INFLATION
+from gele_ray.stats.metrics import metric_of
 
 QUESTION = "A verdict is about the method, tuned and trained anew, and not about one trained model."
 AS_TUNED = (
@@ -73,6 +75,11 @@ def marking_rule(study: Comparisons) -> list[str]:
     ]
 
 
+def guess_word(results: StudyResults) -> str:
+    """Says which class is the best guess without the texts."""
+    return "safest" if metric_of(results.metric).kind == "cost" else "commonest"
+
+
 def chance_notes(study: Comparisons, datasets: list[str] | None = None) -> list[str]:
     """The notes of a table that has no row for the commonest class."""
     results, guesses, failed = study.results, [], []
@@ -82,7 +89,7 @@ def chance_notes(study: Comparisons, datasets: list[str] | None = None) -> list[
         splits = [split for split in chance.scores if split != "validation"]
         if scores := listed(f"{percent(chance.scores[split])} on {split}" for split in splits):
             where = f" of {results.title(dataset)}" if len(results.datasets) > 1 else ""
-            guess = f"the commonest class{where}, {some([chance.answer])}"
+            guess = f"the {guess_word(study.results)} class{where}, {some([chance.answer])}"
             guesses.append(f"Always answering {guess}, scores {scores}.")
         failed += failures(study, dataset, results.where(dataset))
     return guesses + failed

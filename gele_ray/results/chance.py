@@ -19,7 +19,11 @@ class Chance:
     ) -> None:
         self.results, self.dataset, self.load = results, dataset, load
         self.metric = results.metric_on(dataset)
-        self.answer = commonest_class(results.index.datasets[dataset].splits["train"])
+        train = results.index.datasets[dataset].splits["train"]
+        self.answer = commonest_class(train)
+        if self.metric.kind == "cost":  # the best guess is the class whose misses would cost most
+            costs = self.metric.amounts
+            self.answer = max(train.labels, key=lambda c: train.labels[c] * costs.get(c, 1))
 
     @cached_property
     def scores(self) -> dict[str, float]:

@@ -1,5 +1,5 @@
-"""Each final run's `Decision`, calibrated. An export and `Results` take their scores from these,
-and so give the same probabilities."""
+"""The run that an export takes, and each final run's `Decision`, calibrated. An export and
+`Results` take their scores from these, and so give the same probabilities."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -8,10 +8,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
+from gele_ray.results.pooling import StoredRun, pool
 from gele_ray.results.stored import StudyResults
+from gele_ray.store.files import from_parquet
 from gele_ray.store.predictions import class_scores, rows_of_split, with_scores
-from gele_ray.store.runs import PREDICTIONS, Run
-from gele_ray.task.calibration import fit_calibration
+from gele_ray.store.runs import PREDICTIONS, WEIGHTS, Run, Runs
+from gele_ray.task.calibration import fit_calibration, fitted_part
 from gele_ray.task.decision import Decision
 from gele_ray.task.labels import label_counts, label_numbers
 from gele_ray.task.tasks import Scores, Targets
@@ -19,7 +21,6 @@ from gele_ray.task.tasks import Scores, Targets
 # With so many validation texts, nine splits in ten give confidences within 9 points of the truth.
 # See benchmarks/confidence.py.
 LEAST_TEXTS = 40
-MOST_SCORES = 2_000_000  # beyond so many, a sample of a thousand texts or more is fitted
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,33 @@ class DecidedRun:
 
     def _own_scores(self, rows: pa.Table) -> Scores:
         return self.decision.task.restored_scores(class_scores(rows))
+
+
+def _run_scores(results: StudyResults, dataset: str, run: Run) -> dict[str, float]:
+    """Returns one run's score on each split, by the results' metric."""
+    if results.rescored_by is None:
+        return {split: scores[run.metric] for split, scores in run.scores.items()}
+    predictions = from_parquet(Runs(results.folder).file(run, PREDICTIONS))
+    stored = [StoredRun(run.seed, run.classes, predictions)]
+    return {
+        split: float(pooled.predictions.replicate_scores(results.metric)[0])
+        for split, pooled in pool(stored, list(run.scores), results.classes(dataset)).items()
+    }
+
+
+def chosen_run(results: StudyResults, dataset: str, model: str) -> Run | None:
+    """Returns the best run on validation among those with weights, in the first fold with any."""
+    runs = Runs(results.folder)
+    finals = results.finals(dataset, model)["fold", "path"].rows()
+    kept = [
+        (fold or 0, run) for fold, path in finals if WEIGHTS in (run := runs.attempt(path)).files
+    ]
+    first_fold = min((fold for fold, _ in kept), default=0)
+    return max(
+        (run for fold, run in kept if fold == first_fold),
+        key=lambda run: _run_scores(results, dataset, run)["validation"],
+        default=None,
+    )
 
 
 def decided_runs(
@@ -65,9 +93,9 @@ def decided_runs(
         scores, labels = map(np.concatenate, zip(*parts, strict=True))
         known, labels = folds[0].decision.task.known(labels)  # only those have scores
         scores = scores[known]
-        calibration, every = None, max(min(scores.size // MOST_SCORES, len(labels) // 1000), 1)
+        calibration, part = None, fitted_part(scores)
         if len(labels) >= least_texts:
-            calibration = fit_calibration(scores[::every], labels[::every])
+            calibration = fit_calibration(scores[part], labels[part])
         for fold in folds:
             decision = replace(fold.decision, calibration=calibration)
             found[fold.run.path] = replace(fold, decision=decision)

@@ -4,20 +4,24 @@ Frames about single examples use each model's first seed that did not diverge. S
 its seeds.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from itertools import islice
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 from numpy.typing import NDArray
 
+from gele_ray.data.dataset import SLICE
 from gele_ray.results.cached import cached_method
 from gele_ray.results.decisions import calibrated_predictions
+from gele_ray.results.slices import slice_scores
 from gele_ray.results.stored import StudyResults
 from gele_ray.stats.abstention import errors_by_threshold
 from gele_ray.stats.evidence import Predictions
 from gele_ray.stats.metrics import Counts, Floats, Numbers, metric_of
+from gele_ray.stats.promises import Curve, evidence_for
 from gele_ray.stats.shortcuts import LEAST_SHARE_OF_ROWS, gives_label_away
 from gele_ray.store.predictions import class_scores, rows_of_split
 from gele_ray.task.decision import certainty_of
@@ -33,6 +37,7 @@ KINDS = (
     "dates",
     "copies",
     "coverage",
+    "slices",
     "shortcuts",
 )
 BINS = 5
@@ -81,13 +86,8 @@ class ErrorAnalysis:
     @cached_method
     def answers(self, model: str) -> pl.DataFrame:
         """One seed's answers in the order of the verdicts' examples, fold after fold."""
-        about, parts = self.results.index.datasets[self.dataset], []
-        folds = about.folds if self.split == "test" and about.folds else [about.splits]
-        finals = self.results.finals(self.dataset, model)
-        is_sound = finals.select((pl.col("status") == "done").all().over("seed")).to_series()
-        tables = calibrated_predictions(self.results, self.dataset, model)
-        for splits, table in zip(folds, islice(tables, is_sound.arg_max(), None), strict=False):
-            rows, trained = rows_of_split(table, self.split), splits["train"].labels
+        parts = []
+        for rows, trained in self._first_seed(model):
             frame = pl.DataFrame(rows.select(["example", "label", "predicted"]))
             confidence = doubt = None
             if not rows["scores"].null_count:
@@ -103,6 +103,16 @@ class ErrorAnalysis:
                 )
             )
         return pl.concat(parts)
+
+    def _first_seed(self, model: str) -> Iterator[tuple[pa.Table, list[str]]]:
+        """Yields its predictions in each fold, with the classes that their scores are for."""
+        about = self.results.index.datasets[self.dataset]
+        folds = about.folds if self.split == "test" and about.folds else [about.splits]
+        finals = self.results.finals(self.dataset, model)
+        is_sound = finals.select((pl.col("status") == "done").all().over("seed")).to_series()
+        tables = calibrated_predictions(self.results, self.dataset, model)
+        for splits, table in zip(folds, islice(tables, is_sound.arg_max(), None), strict=False):
+            yield rows_of_split(table, self.split), list(splits["train"].labels)
 
     def examples(self, model: str) -> pl.DataFrame:
         """The examples that the model gets wrong, with the likeliest label errors first.
@@ -206,6 +216,30 @@ class ErrorAnalysis:
         answered, errors = errors_by_threshold(certainty, ~known["right"].to_numpy(), thresholds)
         shares = {"answered": answered / len(known), "error": errors / answered}
         return pl.DataFrame({"confidence": thresholds, **shares})
+
+    def precision_recall(self, model: str, label: str) -> pl.DataFrame:
+        """One label's `recall` and `precision` at every threshold; empty without class scores."""
+        about = self.results.index.datasets[self.dataset]
+        evidence, has = [], []
+        for rows, trained in self._first_seed(model):
+            if label in trained and not rows["scores"].null_count:
+                scores, competes = class_scores(rows), about.task.classes_compete
+                evidence.append(evidence_for(trained.index(label), scores, competes))
+                names = list(dict.fromkeys([label, *self.results.classes(self.dataset)]))
+                has.append(about.task.marks(label_numbers(rows["label"], names))[:, 0])
+        if not any(part.any() for part in has):
+            return pl.DataFrame(schema={"recall": pl.Float64, "precision": pl.Float64})
+        _, hits, answered = Curve.of(np.concatenate(evidence), np.concatenate(has))
+        return pl.DataFrame({"recall": hits[1:] / hits[-1], "precision": hits[1:] / answered[1:]})
+
+    @cached_method
+    def slices(self, model: str) -> pl.DataFrame:
+        """The score on each value of the columns to slice by, and whether it is `worse`."""
+        names = [n for n in self.stored.columns if n.startswith(SLICE) and self.stored[n].count()]
+        values = pl.DataFrame([self._column(model, name) for name in names])
+        return slice_scores(
+            self.results.metric_on(self.dataset), self.load(model)[self.split], values
+        )
 
     @cached_method
     def shortcuts(self, model: str) -> pl.DataFrame:

@@ -18,7 +18,7 @@ _RECOMMENDATION = {
     **dict.fromkeys(("validation", "test", "low", "high", "test_refitted"), pl.Float64),
     **dict.fromkeys(("difference", "p_holm", "largest_gap"), pl.Float64),
     **dict.fromkeys(("within_margin", "action"), pl.String),
-    "texts_per_second": pl.Float64,
+    **dict.fromkeys(("texts_per_second", "latency_ms"), pl.Float64),
     "bytes": pl.Int64,
     **dict.fromkeys(("leader", "recommended", "contender", "fastest", "smallest"), pl.Boolean),
 }
@@ -48,6 +48,7 @@ def _standings(study: Comparisons, found: Recommendation) -> Iterator[dict[str, 
     for model in (found.leader, *others):
         row: dict[str, Any] = dict(vars(others[model].verdict)) if model in others else {}
         row |= vars(found.speeds[model]) if model in found.speeds else {}
+        row["latency_ms"] = row.get("latency") and 1000 * row["latency"]
         for split in ("validation", IN_DOMAIN):
             if (mean := study.results.mean(dataset, model, split)) is not None:
                 row[split] = mean / 100

@@ -52,7 +52,7 @@ def _ask_everything(study: Comparisons, dataset: str, model: str) -> None:
         study.tests[dataset].evidence(model, Measure(split))
         Unstable.of(metric, replace(runs, deterministic=False))
         errors = study.errors(dataset, split)
-        for by_part in (errors.lengths, errors.dates, errors.copies):
+        for by_part in (errors.lengths, errors.dates, errors.copies, errors.slices):
             by_part(model)
         if split == IN_DOMAIN:
             chance.has_learnt(model)

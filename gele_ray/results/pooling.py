@@ -122,5 +122,14 @@ def with_clusters(model: Predictions, examples: Numbers, stored: pl.DataFrame) -
     return replace(model, groups=_numbered(groups))
 
 
+def independent_rows(rows: pl.DataFrame, stored: pl.DataFrame) -> pl.DataFrame:
+    """Keeps the first of a group's rows of test and of a text's copies, as a bound needs."""
+    about = stored.filter(split="test").select("example", "group", text=FIRST_COPY)
+    is_first = pl.coalesce("text", "example").is_first_distinct() & (
+        pl.col("group").is_null() | pl.col("group").is_first_distinct()
+    )
+    return rows.join(about, "example", "left", maintain_order="left").filter(is_first)
+
+
 def _numbered(values: pl.Series) -> Numbers:
     return np.asarray(values.rank("dense").to_numpy().astype(np.int64) - 1)

@@ -3,6 +3,7 @@
 It is about the models as they were trained, so only the test examples' luck counts.
 """
 
+import json
 from dataclasses import dataclass
 from typing import Self
 
@@ -20,6 +21,7 @@ from gele_ray.store.runs import PREDICTIONS, Run
 from gele_ray.task.labels import label_names
 
 CLEARLY_FASTER = 2  # times; timings of one model on one machine differ by less
+LEAST_ROWS_OF_A_NEW_CLASS = 10  # labelled ones, from which an export that lacks it is outdated
 
 
 @dataclass(frozen=True)
@@ -31,16 +33,21 @@ class Recommendation:
     speeds: dict[str, SpeedEntry]
     has_learnt: bool  # the leader beats guessing; if not, nothing is recommended
     exports: list[str]  # models in use, which the leader must beat to replace them
+    too_slow: list[str]  # the rows that are not known to keep a limit of latency
+    lacked: dict[str, list[str]]  # for each export, the new classes that it cannot answer
 
     @property
     def kept(self) -> list[str]:
-        """The exports that the leader is not shown to beat, the highest score first."""
-        return [row for row in self.on() if row in self.exports and not self.beaten_by[row]]
+        """The exports that the leader is not shown to beat and that can do the job, the highest
+        score first."""
+        unbeaten = (row for row in self.on() if row in self.exports and not self.beaten_by[row])
+        return [row for row in unbeaten if not (self.lacked[row] or row in self.too_slow)]
 
     @property
     def recommended(self) -> str | None:
-        """The export to keep, or else the leader, if it has learnt."""
-        return next(iter(self.kept), self.leader if self.has_learnt else None)
+        """The export to keep, or else the leader, if it has learnt and is fast enough."""
+        is_fit = self.has_learnt and self.leader not in self.too_slow
+        return next(iter(self.kept), self.leader if is_fit else None)
 
     def on(self, split: str = IN_DOMAIN) -> dict[str, Finding]:
         """The other rows' findings on a split, the highest score first."""
@@ -51,9 +58,12 @@ class Recommendation:
     @property
     def contenders(self) -> list[str]:
         """The rows that could be the best."""
-        return [row for row in (self.leader, *self.on()) if self.beaten_by.get(row) == []]
+        unbeaten = (row for row in (self.leader, *self.on()) if self.beaten_by.get(row) == [])
+        return [row for row in unbeaten if row not in self.too_slow]
 
     def word(self, model: str) -> str:
+        if model in self.too_slow:
+            return "too slow"
         if model == self.leader:
             return "leader"
         if self.beaten_by.get(model):
@@ -122,15 +132,25 @@ def recommend(
     # Keep or replace is a question of its own, so the number of fresh rows costs it no power.
     findings += against_the_leader(exports, len(rivals) * len(exports))
     speeds, has_learnt = results.speeds(dataset), chance.has_learnt(leader)
-    beaten_by = tests.beaten_by([model for model in models if model not in exports])
+    too_slow = [model for model in models if not results.is_fast_enough(dataset, model)]
+    beaten_by = tests.beaten_by([model for model in models if model not in exports + too_slow])
     for finding in findings:
         export, word = finding.question.subject, finding.verdict.word
         if export in exports and finding.measure.split == IN_DOMAIN:
             is_beaten = has_learnt and (word == "worse" or chance.has_failed(export))
             beaten_by[export] = [leader] if is_beaten else []
-            if word == "better":
+            if word == "better" and export not in too_slow:
                 beaten_by[leader] = [export, *beaten_by.get(leader, [])]
-    return Recommendation(dataset, leader, findings, beaten_by, speeds, has_learnt, exports)
+    lacked = {row: _new_classes(results, dataset, row) if has_learnt else [] for row in exports}
+    standings = beaten_by, speeds, has_learnt, exports, too_slow, lacked
+    return Recommendation(dataset, leader, findings, *standings)
+
+
+def _new_classes(results: StudyResults, dataset: str, export: str) -> list[str]:
+    about = results.index.datasets[dataset]
+    rows = (about.labelled or about.splits["train"]).labels
+    lacked = json.loads(results.finals(dataset, export)["details"][0])["lacked_classes"]
+    return [name for name in lacked if rows[name] >= LEAST_ROWS_OF_A_NEW_CLASS]
 
 
 @dataclass(frozen=True)
@@ -180,7 +200,7 @@ def _refit_answers(results: StudyResults, dataset: str, final: Run, refit: Run) 
     """Where answers take thresholds, they are the final run's, as in an export. Its own were fitted
     to rows that it knows by heart."""
     table = results.table(refit, PREDICTIONS)
-    if not (task := results.index.datasets[dataset].task).fits_thresholds:
+    if not (task := results.index.datasets[dataset].task).fits_decision(final.metric):
         return table
     answers = final.decision(task).answers(class_scores(table))
     place = table.column_names.index("predicted")

@@ -44,6 +44,7 @@ def titled(results: StudyResults) -> StudyResults:
         index,
         models={titles[name]: row for name, row in index.models.items()},
         comparisons=[(titles[model], titles[baseline]) for model, baseline in index.comparisons],
+        leader=index.leader and titles[index.leader],
         factors=replace(index.factors, levels=levels),
         cells=list(map(titled_cell, index.cells)),
         unfinished=list(map(titled_cell, index.unfinished)),

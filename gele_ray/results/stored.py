@@ -67,6 +67,11 @@ class StudyResults:
         if metric is None or metric == self.index.metric:
             return self
         check_metric(metric)
+        if metric_of(metric).amounts:
+            raise InputError(
+                f"{metric} decides a model's answers, so stored runs cannot be scored by it. Give "
+                "it to the study."
+            )
         if metric_of(metric).needs_scores and (imported := self.of_kind("imported")):
             raise InputError(f"{metric} needs class scores, which {imported[0]} lacks.")
         for dataset in self.datasets:
@@ -335,7 +340,16 @@ class StudyResults:
         return self.best(dataset, self.models)
 
     def best(self, dataset: str, models: Iterable[str]) -> str | None:
-        return next(iter(self.ranked(dataset, models)), None)
+        """Returns the first of them on validation that is fast enough, if any is. A leader that
+        was chosen beforehand comes before all."""
+        ranked = self.ranked(dataset, models)
+        ranked = [model for model in ranked if self.is_fast_enough(dataset, model)] or ranked
+        return self.index.leader if self.index.leader in ranked else next(iter(ranked), None)
+
+    def is_fast_enough(self, dataset: str, model: str) -> bool:
+        """Whether it is known to keep the study's limit of latency, or there is none."""
+        limit, speed = self.index.max_latency, self.speed(dataset, model)
+        return not limit or bool(speed and speed.latency and speed.latency <= limit)
 
     def ranked(self, dataset: str, models: Iterable[str]) -> list[str]:
         """Lists those of the models that have a score on validation, from the best to the worst.

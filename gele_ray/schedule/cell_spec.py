@@ -15,7 +15,7 @@ from gele_ray.models.spaces import Space, describe, settings_in_words
 from gele_ray.models.training_set import INNER_FOLDS
 from gele_ray.schedule.cost import flops
 from gele_ray.schedule.scope import Budget, Plugin, Scope
-from gele_ray.stats.metrics import AnyMetric
+from gele_ray.stats.metrics import AnyMetric, metric_of
 from gele_ray.store.index import (
     SEEDS_PER_SEARCH,
     BudgetEntry,
@@ -184,6 +184,8 @@ def fold_specs(
     for value in searched.extremes() if searched else [getattr(model, "class_weight", None)]:
         check_weighted_labels(value, labels, title)
     can_refit = _can_refit(row, _for_data(model, train, title), corpus)
+    # A promise is about the model that was tested, and a leader is fixed where validation is tiny.
+    can_refit &= not (metric_of(metric).promises or scope.study.leader)
     return [
         CellSpec(
             key=CellKey(dataset.name, name, fold),

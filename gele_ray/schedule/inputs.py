@@ -9,6 +9,7 @@ from gele_ray.data.corpus import Corpus, Split, load_corpus
 from gele_ray.data.dataset import Dataset
 from gele_ray.data.download import Fetchable
 from gele_ray.models.contract import Model
+from gele_ray.results.promises import check_rows_for_promise
 from gele_ray.schedule.derived.answered import seen_by_exports
 from gele_ray.schedule.scope import Scope
 from gele_ray.stats.function_metric import FunctionMetric
@@ -106,6 +107,7 @@ class Inputs:
         for name, corpus in self.corpora.items():
             train = corpus.splits["train"]
             train.task.check_metric(metric, list(train.labels), name)
+            check_rows_for_promise(metric, corpus.splits["test"].labels, bool(corpus.folds), name)
         return metric
 
     def _train_split(self, dataset: Dataset) -> Split | None:

@@ -18,7 +18,7 @@ from gele_ray.schedule.scope import Scope
 from gele_ray.schedule.study_index import stored_index, update_index
 from gele_ray.store.files import DamagedError
 from gele_ray.store.folder import OUTAGE_SECONDS, Folder
-from gele_ray.store.index import Confirmation, Params
+from gele_ray.store.index import Confirmation, Params, SpeedEntry
 from gele_ray.store.runs import Run, Runs
 from gele_ray.store.studies import prefetched
 from gele_ray.study.options import Options
@@ -165,8 +165,12 @@ class Schedule:
                     about = name, dataset.name, corpus, cells, awaited, self.runs
                     self.derived_cells += derived_cells(scope.study, metric, *about)
             self._halve()
+            speeds = self._stored_speeds()
+            for cell in self.cells:
+                cell.speed = cell.speed or _among(speeds, cell.final_results())
             self.derived_jobs()  # which finds the stored runs
-        self._restore_speeds()
+            for derived in self.derived_cells:
+                derived.speed = _among(speeds, derived.finals)
         for cell in self.cells if self.may_pause else ():  # any row may lead by then
             cell.refit()
 
@@ -189,12 +193,9 @@ class Schedule:
             for spec, search in product(folds, range(max(planned, further.searches)))
         ]
 
-    def _restore_speeds(self) -> None:
+    def _stored_speeds(self) -> dict[str, SpeedEntry]:
         earlier = self.earlier.cells + self.earlier.unfinished if self.earlier else []
-        speeds = {cell.speed.run_id: cell.speed for cell in earlier if cell.speed}
-        for cell in self.cells:
-            known = (speeds[run.run_id] for run in cell.final_results() if run.run_id in speeds)
-            cell.speed = cell.speed or next(known, None)
+        return {cell.speed.run_id: cell.speed for cell in earlier if cell.speed}
 
     def _recorded_trials(self) -> dict[str, list[Params]]:
         """Returns each search's longest list of trials, except for enumerated searches."""
@@ -204,3 +205,7 @@ class Schedule:
             for cell in sorted(cells, key=lambda cell: len(cell.trials))
             if not cell.enumerated
         }
+
+
+def _among(speeds: Mapping[str, SpeedEntry], runs: list[Run]) -> SpeedEntry | None:
+    return next((speeds[run.run_id] for run in runs if run.run_id in speeds), None)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
 from gele_ray.common.errors import InputError, unknown
-from gele_ray.common.time_limit import NO_LIMIT
+from gele_ray.common.time_limit import NO_LIMIT, latency_seconds
 from gele_ray.models.source.contents import Contents
 from gele_ray.models.spaces import Space, size
 from gele_ray.search.samplers import seeded
@@ -88,6 +88,9 @@ class Scope:
             )
         self.confirms = study.confirm and not options.no_confirm
         self.fixes_searches = bool(options.searches or search.repeats)
+        self.max_latency = latency_seconds(study.max_latency)
+        if self.max_latency and options.keep_weights == "none":
+            raise InputError("--max-latency times each model's weights. Leave out --keep-weights.")
         self.limit = options.time or NO_LIMIT
         # Whether one row is finished before the next, so that a pause leaves whole rows.
         self.row_by_row = bool(options.time) or search.halving is True

@@ -126,6 +126,8 @@ def describe_study(scope: Scope, inputs: Inputs, old: StudyIndex | None) -> Stud
         models=models,
         datasets=datasets,
         margin=margin and margin / 100,
+        max_latency=scope.max_latency,
+        leader=study.leader,
         has_texts=not options.no_texts,
     )
 

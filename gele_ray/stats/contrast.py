@@ -79,7 +79,7 @@ class Contrast:
                 counted += weight**2 * sample.noise / len(model.scores)
                 differs |= sample.consensus != first.consensus
             spread = float(paired @ paired) / max(clusters - 1, 1) - counted
-            variance += first.inflation * spread / clusters
+            variance += first.inflation * spread / clusters + first.unseen_variance
             disputed += first.clusters_among(differs)
             freedom = min(freedom, first.group_freedom)
             if any(sample.has_rare_class for sample in own) and paired.any():

@@ -101,6 +101,7 @@ class Sample:
     has_rare_class: bool
     step: float  # about the most that one example's answer can move the score
     class_share: float  # of the class that gives that step, in the score
+    unseen_variance: float = 0.0  # of one more costly miss than the examples show
     # For a metric function: the same with the bootstrap's terms, and whether only those will do.
     resampled: Callable[[], "Sample"] | None = None
     needs_bootstrap: bool = False
@@ -181,6 +182,7 @@ def _sample(metric: Metric, influence: Floats, model: Predictions, slopes: Float
         has_rare_class=bool((rows < RARE_CLASS_ROWS).any()),
         step=scale * float(steps.max()) * metric.worst_miss(model.labels),
         class_share=scale * float(shares[steps.argmax()]),
+        unseen_variance=float(slopes.mean() * metric.rare_miss / texts) ** 2,
     )
     if not metric.is_function:
         return sample

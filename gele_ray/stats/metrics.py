@@ -3,10 +3,12 @@
 With one label to a text, `labels` and `predicted` are (examples,) positions in `classes`. With
 several, they are (examples, classes) booleans. For a metric that ranks, `predicted` holds the class
 scores. A macro average is over the classes that occur in `labels`, so every model is scored on the
-same ones. scikit-learn's default also counts a class that is only predicted. A distance is negated.
+same ones. scikit-learn's default also counts a class that is only predicted. A distance or
+a cost is negated.
 """
 
 import math
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -16,10 +18,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gele_ray.common.errors import InputError, unknown
+from gele_ray.stats.promises import evidence_for, precision_at, recall_at
 
 ALL_SCORES_UP_TO_CLASSES = 256  # a run stores every class's score, which ROC AUC needs, up to here
 HIGHEST_SCORES = 32  # with more classes, a text's other scores are stored as 0 and pack away
 FUNCTION = "function:"  # begins the name under which a user's function is stored
+LEAST_COST, MOST_COST = 1e-6, 1e6
+_AMOUNT = re.compile(r"(.+?)=([-+.\deE]+)(?:,|$)", re.DOTALL)  # as in cost:spam=10,abuse=3
 
 Floats = NDArray[np.float64]
 Numbers = NDArray[Any]
@@ -66,6 +71,8 @@ class Metric:
     is_share_of: Literal["true", "predicted"] | None = None  # that one of its label's `Counts`
     needs_order: bool = False  # of the classes
     has_own_unit: bool = False  # its values are no shares, and may all be negative
+    promises: Literal["recall", "precision"] | None = None  # of its label; the other is scored
+    moves_threshold: bool = False  # the likeliest class is not the best answer by it
     lowest: float = 0
     when_diverged: float = 0.0  # what a search is told of such a run
     # The rules that may suit it, of which validation picks one: see blend.py and thresholds.py.
@@ -91,7 +98,29 @@ class Metric:
 
     @property
     def label(self) -> str | None:
-        return self.name.partition(":")[2] if self.weighs == "one label" else None
+        if self.weighs != "one label":
+            return None
+        return next(iter(self.amounts)) if self.promises else self.name.partition(":")[2]
+
+    @property
+    def amounts(self) -> dict[str, float]:
+        """The number that its name gives each of some labels: a cost, or a promised share."""
+        return _amounts(self.name) if self.promises or self.kind == "cost" else {}
+
+    @property
+    def promised(self) -> float:
+        return next(iter(self.amounts.values()))
+
+    @property
+    def costs(self) -> Floats:
+        """What it costs to miss each class."""
+        amounts = self.amounts
+        return np.array([amounts.get(name, 1.0) for name in self.classes])
+
+    @property
+    def main_label(self) -> str | None:
+        """The label that it is about, or whose miss costs most."""
+        return self.label or max(self.amounts, key=self.amounts.__getitem__, default=None)
 
     @property
     def is_function(self) -> bool:
@@ -103,8 +132,8 @@ class Metric:
         return self.title if self.has_own_unit else f"{self.title} (%)"
 
     def check_applies(self, owner: str) -> None:
-        if self.label is not None and self.label not in self.classes:
-            raise unknown("label", self.label, self.classes, f"metric {self} on {owner}")
+        for label in {self.label, *self.amounts} - {None, *self.classes}:
+            raise unknown("label", label, self.classes, f"metric {self} on {owner}")
         if self.needs_scores and len(self.classes) > ALL_SCORES_UP_TO_CLASSES:
             raise InputError(
                 f"{self} needs every class's score, which is stored for up to "
@@ -121,6 +150,8 @@ class Metric:
 
     def bounds(self, labels: Numbers) -> tuple[float, float]:
         """Returns the scores of the worst and of the best answers to these labels."""
+        if self.kind == "cost":
+            return self.score(labels, ~labels if labels.ndim == 2 else labels + 1), 0
         if self.has_own_unit:  # a distance
             return 1 - len(self.order or self.classes), 0
         return self.lowest, 1
@@ -134,10 +165,17 @@ class Metric:
 
     def worst_miss(self, labels: Numbers) -> float:
         """What the worst answer to a typical example costs, where 1 is its share of the scale."""
+        if self.kind == "cost":
+            return float(self.costs.max()) / -self.bounds(labels)[0]
         if self.kind != "kappa":
             return 1.0
         true, top = self.places(labels, labels)[0], len(self.order or self.classes) - 1
         return float(np.mean(np.maximum(true, top - true) ** 2) / (2 * true.var() or 1))
+
+    @property
+    def rare_miss(self) -> float:
+        """What the dearest miss costs beyond any other error. A sample may hold none of those."""
+        return max(float(self.costs.max()) - 1, 0) if self.kind == "cost" else 0.0
 
     def score(self, labels: Numbers, predicted: Numbers) -> float:
         return self.linearised(labels, predicted)[0]
@@ -244,6 +282,25 @@ def _mean_distance(metric: Metric, labels: Numbers, predicted: Numbers) -> Linea
     return float(terms.mean()), terms - terms.mean()
 
 
+def _cost(metric: Metric, labels: Numbers, predicted: Numbers) -> Linearised:
+    if labels.ndim == 2:
+        terms = 0.0 - (labels & ~predicted) @ metric.costs - (predicted & ~labels).sum(axis=1)
+    else:
+        terms = 0.0 - metric.costs[labels] * (labels != predicted)
+    return float(terms.mean()), terms - terms.mean()
+
+
+def _beside_the_promise(metric: Metric, labels: Numbers, scores: Numbers) -> Linearised:
+    """Each model gets the threshold that just keeps the promise on these texts. At thresholds from
+    validation, luck would make one of two equal models more precise, and the other find more."""
+    number = list(metric.classes).index(metric.label or "")
+    other = precision_at if metric.promises == "recall" else recall_at
+    if number >= scores.shape[1]:  # a fold's train split lacks it
+        return 0.0, np.zeros(len(labels))
+    evidence = evidence_for(number, scores, labels.ndim == 1)
+    return other(metric.promised, evidence, _has_class(labels, number))
+
+
 def _roc_auc(metric: Metric, labels: Numbers, scores: Numbers) -> Linearised:
     """The mean of each class's area against the rest, with DeLong's terms as the influences."""
     areas, influence = [], np.zeros(len(labels))
@@ -291,6 +348,9 @@ _F1, _RECALL = partial(_of_counts, _f_score), partial(_of_counts, _recall)
 _F2, _PRECISION = (partial(_of_counts, partial(_f_score, beta=beta)) for beta in (2, 0))
 _of_label = partial(Metric, weighs="one label")
 _of_order = partial(Metric, weighs="examples", is_for_one_label=True, needs_order=True)
+_of_promise = partial(
+    _of_label, formula=_beside_the_promise, needs_scores=True, moves_threshold=True
+)
 _FOR_RARE_CLASSES: tuple[OrderRule, ...] = ("likeliest", "shares")
 METRICS = {
     "accuracy": Metric("accuracy", _accuracy, "examples", threshold_betas=(None,)),
@@ -317,14 +377,28 @@ METRICS = {
     ),
     "roc_auc": Metric("ROC AUC", _roc_auc, needs_scores=True),
     "average_precision": Metric("average precision", _average_precision, needs_scores=True),
-    "f1:<label>": _of_label("F1 of {}", _F1, rarity_powers=(0.5,)),
+    "f1:<label>": _of_label("F1 of {}", _F1, moves_threshold=True),
     "f2:<label>": _of_label(
-        "F2 of {}", _F2, is_share_of="true", rarity_powers=(0.5,), threshold_betas=(2,)
+        "F2 of {}", _F2, is_share_of="true", moves_threshold=True, threshold_betas=(2,)
     ),
     "recall:<label>": _of_label("recall of {}", _RECALL, is_share_of="true"),
     "precision:<label>": _of_label("precision of {}", _PRECISION, is_share_of="predicted"),
     "average_precision:<label>": _of_label(
         "average precision of {}", _average_precision, needs_scores=True, is_share_of="true"
+    ),
+    "min_recall:<label>=<share>": _of_promise(
+        "precision of {} at {}% recall", promises="recall", is_share_of="predicted"
+    ),
+    "min_precision:<label>=<share>": _of_promise(
+        "recall of {} at {}% precision", promises="precision", is_share_of="true"
+    ),
+    "cost:<label>=<cost>": Metric(
+        "negated cost per 100 texts",
+        _cost,
+        "examples",
+        has_own_unit=True,
+        moves_threshold=True,
+        when_diverged=-math.inf,
     ),
 }
 # Nothing is known of a user's function, so it is treated with the care that macro-F1 needs.
@@ -343,13 +417,28 @@ def check_metric(name: object) -> None:
     """Refuses what is not the name of one of `METRICS`."""
     if not isinstance(name, str) or _listed_as(name) not in METRICS:
         raise unknown("metric", name, METRICS)
+    metric = metric_of(name)
+    if metric.promises and not (len(metric.amounts) == 1 and 0 < metric.promised < 1):
+        raise InputError(
+            f"A promised {metric.promises} is for one label, and lies above 0 and below 1, as in "
+            f"spam=0.95. It cannot be {name.partition(':')[2]}."
+        )
+    for label, cost in metric.amounts.items():
+        if not (metric.promises or LEAST_COST <= cost <= MOST_COST):
+            raise InputError(
+                f"The cost of missing {label!r} must be from {LEAST_COST:f} to {MOST_COST:,.0f}, "
+                f"not {cost:g}."
+            )
 
 
 def metric_of(metric: AnyMetric, classes: Sequence[str] | None = None) -> Metric:
     """Returns the metric, ready to score labels that are positions in `classes`."""
     if isinstance(metric, str):
         kind = _ANY_FUNCTION if metric.startswith(FUNCTION) else METRICS[_listed_as(metric)]
-        metric = replace(kind, name=metric, title=kind.title.format(metric.partition(":")[2]))
+        metric = replace(kind, name=metric)
+        share = f"{100 * metric.promised:g}" if metric.promises else None
+        about = metric.label or metric.name.partition(":")[2]
+        metric = replace(metric, title=kind.title.format(about, share))
     return metric if classes is None else replace(metric, classes=classes)
 
 
@@ -369,4 +458,18 @@ def linearised(
 
 def _listed_as(name: str) -> str:
     kind, _, label = name.partition(":")
-    return f"{kind}:<label>" if label else name
+    return next((key for key in METRICS if label and key.startswith(f"{kind}:")), name)
+
+
+def _amounts(name: str) -> dict[str, float]:
+    given = name.partition(":")[2]
+    try:
+        pairs = [(label, float(number)) for label, number in _AMOUNT.findall(given)]
+    except ValueError:
+        pairs = []
+    if not pairs or _AMOUNT.sub("", given) or len(dict(pairs)) < len(pairs):
+        raise InputError(
+            f"{name.partition(':')[0]} takes each label once, with its number, as in spam=0.95 or "
+            f"spam=10. It cannot be {given!r}."
+        )
+    return dict(pairs)

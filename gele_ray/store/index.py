@@ -19,7 +19,15 @@ SEEDS_PER_SEARCH = 100_000  # search n tunes with n times this seed, and its fin
 # Notes are stored twice: as sentences, for people and for other tools, and as records.
 RECORDS_OF = {"notes": "note_records", "shortcuts": "shortcut_records"}
 # An earlier release would take these for an F1.
-_FURTHER_METRICS = ("function:", "f2:", "recall:", "precision:", "average_precision")
+_FURTHER_METRICS = (
+    "function:",
+    "f2:",
+    "recall:",
+    "precision:",
+    "average_precision",
+    "min_",
+    "cost:",
+)
 RANDOM_TRIALS = 4  # scored before TPE takes over; Optuna's ten would leave most searches random
 
 
@@ -63,6 +71,8 @@ class SpeedEntry:
     texts_per_second: float  # from raw text, on one CPU thread of the sweep's driver
     bytes: int  # of an export: the weights and any pretrained files
     passes: int = 1  # of which that is the fastest; a single one is too rough to rank rows by
+    latency: float | None = None  # the median seconds for one text by itself
+    feature_latency: float = 0.0  # the part of that which models on one encoder share
 
 
 @dataclass(frozen=True)
@@ -197,6 +207,8 @@ class StudyIndex:
     models: dict[str, RowEntry]
     datasets: dict[str, DatasetEntry]
     margin: float | None = None  # from 0 to 1
+    max_latency: float | None = None  # in seconds
+    leader: str | None = None  # if it was chosen before the study
     has_texts: bool = False  # whether `examples/` holds every test text
     paused_after: float | None = None  # the time limit in seconds, if the last sweep reached it
     cells: list[CellEntry] = field(default_factory=list)  # the finished and the dropped ones
@@ -224,6 +236,10 @@ class StudyIndex:
             "multi-label": any(isinstance(d.task, MultiLabel) for d in datasets if d.splits),
             "pairs or columns": any(s.input_fields for d in datasets for s in d.splits.values()),
             "ordered classes": any(d.task.order for d in datasets if d.splits),
+            "tuned thresholds": self.metric.startswith(("f1:", "f2:"))
+            and any(d.task.classes_compete for d in datasets if d.splits),
+            "latency limit": self.max_latency,
+            "fixed leader": self.leader,
             "further metrics": self.metric.startswith(_FURTHER_METRICS),
         }
         return [feature for feature, is_used in used.items() if is_used]

@@ -8,6 +8,7 @@ from itertools import combinations
 from typing import Any, Literal
 
 from gele_ray.common.errors import InputError, require_count, unknown
+from gele_ray.common.time_limit import latency_seconds
 from gele_ray.data.corpus import Split
 from gele_ray.data.dataset import Dataset
 from gele_ray.models.contract import Model
@@ -88,6 +89,10 @@ class Study:
     `folds` cross-validates. With a `margin`, in points, verdicts also say "no worse" or
     "equivalent". Unless `confirm` is False, rows that seem to differ get the searches and seeds
     that a verdict needs. `callbacks` are Ray Tune's, and hear of every run that is trained.
+
+    Under `max_latency`, such as "5ms", only a model that answers one text in that time can lead or
+    join a blend. `leader` names a model that was chosen on other rows, and leads whatever
+    validation says.
     """
 
     datasets: Sequence[Dataset]
@@ -102,6 +107,8 @@ class Study:
     margin: float | None = None
     confirm: bool = True
     callbacks: Sequence[Any] = ()
+    max_latency: str | float | None = None
+    leader: str | None = None
     # A metric function with its copy. As a field it outlives `replace`, also in another process.
     _copied: tuple[object, Code] | None = field(default=None, repr=False, compare=False)
 
@@ -123,6 +130,9 @@ class Study:
         self._check_rows()
         if self.baseline is not None and self.baseline not in self.models:
             raise unknown("baseline", self.baseline, self.models)
+        if self.leader is not None and self.leader not in self.models:
+            raise unknown("leader", self.leader, self.models)
+        latency_seconds(self.max_latency)
         self._check_comparisons()
         self._check_factors()
 

@@ -18,7 +18,7 @@ from gele_ray.sweep.executors import Executors, Machines, found_machines
 from gele_ray.sweep.heartbeat import Heartbeat, started_heartbeat
 from gele_ray.sweep.plan_text import describe_plan
 from gele_ray.sweep.progress import Progress
-from gele_ray.sweep.speed import measure_speeds
+from gele_ray.sweep.speed import measure_speeds, time_exports
 
 Show = Callable[[str], None]
 LONG_STAGE_SECONDS = 120  # before such a stage, the rows so far are blended for the page
@@ -143,7 +143,11 @@ def _open_folder(schedule: Schedule) -> None:
 
 def _store(schedule: Schedule) -> None:
     """Does the jobs that need no worker, and brings the study's index up to date."""
+    if has_limit := schedule.scope.max_latency:  # which decides a blend's members
+        measure_speeds(schedule.cells, schedule.runs)
     while jobs := schedule.derived_jobs():
         for job in jobs:
             job.execute(schedule.runs)
+    if has_limit:
+        time_exports(schedule.derived_cells)
     schedule.record()

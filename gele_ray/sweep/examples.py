@@ -1,4 +1,4 @@
-"""Stores the test examples beside a study: their texts, lengths, groups, copies and dates."""
+"""Stores a study's test examples: their texts, lengths, groups, copies, dates and slices."""
 
 from collections.abc import Iterable, Mapping
 
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from gele_ray.common import cache
 from gele_ray.data.corpus import Corpus, Split
+from gele_ray.data.dataset import SLICE
 from gele_ray.data.inspection import word_counts
 from gele_ray.results.pooling import FIRST_COPY
 from gele_ray.store.examples import is_large, read_examples, write_examples
@@ -18,6 +19,8 @@ from gele_ray.store.index import StudyIndex
 from gele_ray.store.migrations import records
 from gele_ray.store.sweeps import SweepFiles, sweeps_in
 from gele_ray.store.text_hashes import remove_text_hashes, write_text_hashes
+
+LEAST_QUOTED = 20  # distinct texts or groups, from which a slice's value is no secret of one
 
 
 def record_examples(
@@ -52,7 +55,7 @@ def _rows(name: str, split: Split) -> pa.Table:
     rows = rows.append_column("split", pa.repeat(name, split.rows))
     rows = rows.append_column("words", pa.array(word_counts(split.inputs.words(rows["text"]))))
     marks = cache.read_table(split.marks_file) if split.marks_file else pa.table({})
-    for mark in (mark for mark in ("copied", "date") if mark in marks.column_names):
+    for mark in (mark for mark in marks.column_names if mark != "near_key"):
         rows = rows.append_column(mark, marks[mark])
     keys = marks["near_key"].to_numpy() if "near_key" in marks.column_names else split.text_keys()
     return rows.append_column("copy_of", _copy_of(rows["example"].to_numpy(), keys))
@@ -66,9 +69,15 @@ def _copy_of(examples: NDArray[np.int64], text_keys: NDArray[np.uint64]) -> pa.A
 
 
 def _without_texts(parts: list[pa.Table]) -> list[pa.Table]:
-    """Drops the texts, and numbers the groups in order: a group may be named by a text, as the
-    paraphrases of one sentence are."""
+    """Drops the texts and the slices' rare values, and numbers the groups in order: a group may be
+    named by a text, as the paraphrases of one sentence are."""
     rows = pa.concat_tables([p.drop_columns("text") for p in parts], promote_options="permissive")
+    source = pl.col("group") if "group" in rows.column_names else pl.coalesce("copy_of", "example")
+    for place, name in enumerate(rows.column_names):
+        if name.startswith(SLICE):
+            is_common = source.n_unique().over("split", pl.nth(place)) >= LEAST_QUOTED
+            values = pl.DataFrame(rows).select(pl.when(is_common).then(pl.nth(place))).to_series()
+            rows = rows.set_column(place, name, values.to_arrow().cast(pa.string()))
     if "group" not in rows.column_names:
         return [rows]
     names = rows["group"].drop_null().unique().sort()

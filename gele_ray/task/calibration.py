@@ -9,6 +9,7 @@ from gele_ray.stats.metrics import ALL_SCORES_UP_TO_CLASSES, Floats, Numbers
 from gele_ray.task.tasks import MultiLabel, SingleLabel, Task
 
 BINS = 15
+MOST_SCORES = 2_000_000  # beyond so many, a sample of a thousand texts or more is fitted
 _LOG_TEMPERATURES = (-4, 4)
 # With several labels, the fit is on the highest scores: so many for each label that applies.
 # The mass of labels that nobody would predict must not decide the confidence in those that are.
@@ -38,6 +39,11 @@ class Calibration:
     def biases(self) -> Floats:
         """All that is added to each class's logit, or one value for all."""
         return np.asarray(np.add(self.class_biases or (0.0,), self.bias))
+
+
+def fitted_part(scores: Numbers) -> slice:
+    """Which of these texts are enough for `fit_calibration`."""
+    return slice(None, None, max(min(scores.size // MOST_SCORES, len(scores) // 1000), 1))
 
 
 def fit_calibration(scores: Numbers, labels: Numbers) -> Calibration:

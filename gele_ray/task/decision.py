@@ -2,13 +2,22 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from statistics import median_low
 from typing import Any, Self
 
 import numpy as np
 
-from gele_ray.stats.metrics import ALL_SCORES_UP_TO_CLASSES, HIGHEST_SCORES, AnyMetric, Floats
+from gele_ray.stats.metrics import (
+    ALL_SCORES_UP_TO_CLASSES,
+    HIGHEST_SCORES,
+    AnyMetric,
+    Floats,
+    metric_of,
+)
+from gele_ray.stats.promises import evidence_for
 from gele_ray.task.calibration import Calibration, fit_temperature
 from gele_ray.task.class_shares import share_ratios
+from gele_ray.task.operating_point import best_threshold, least_cost_biases
 from gele_ray.task.tasks import Scores, Targets, Task
 
 CROSS_FITS = 5
@@ -24,12 +33,40 @@ class Decision:
     calibration: Calibration | None = None
     shift: tuple[float, ...] | None = None  # added to the logits, for other shares of the classes
     least_certainty: float | None = None  # below it, an export gives no answer
+    biases: tuple[float, ...] | None = None  # added to the logits of which the highest is answered
 
     @classmethod
     def fitted(cls, task: Task, scores: Scores, labels: Targets, metric: AnyMetric) -> Self:
         """Returns the decision that does best by the metric on these validation scores."""
+        metric = metric_of(metric)
+        if metric.kind == "cost":
+            biases = least_cost_biases(task, scores, labels, metric)
+            if task.classes_compete:
+                return cls(task, biases=tuple(biases.tolist()))
+            return cls(task, tuple(task.from_logits(-biases).tolist()))
         thresholds = task.thresholds(scores, labels, metric)
-        return cls(task, None if thresholds is None else tuple(thresholds.tolist()))
+        decision = cls(task, None if thresholds is None else tuple(thresholds.tolist()))
+        is_open = metric.promises or (metric.moves_threshold and task.classes_compete)
+        if not is_open or metric.label not in task.names or not len(labels):
+            return decision
+        label = task.names.index(metric.label)
+        outcomes = decision.evidence(scores, label), task.marks(labels)[:, label]
+        threshold = best_threshold(outcomes, metric)
+        return decision if threshold is None else decision.with_threshold(label, threshold)
+
+    def evidence(self, scores: Scores, label: int) -> Floats:
+        """Each text's log-odds of the label, to which `with_threshold` applies."""
+        return evidence_for(label, self._with_shift(scores), self.task.classes_compete)
+
+    def with_threshold(self, label: int, threshold: float) -> Self:
+        """Returns it so that it answers this label exactly where the evidence is above that."""
+        is_its = np.arange(self.task.classes) == label
+        if self.task.classes_compete:
+            return replace(self, biases=tuple(np.where(is_its, -threshold, 0).tolist()))
+        own = self.task.from_logits(np.array(threshold))
+        return replace(
+            self, thresholds=tuple(np.where(is_its, own, self.thresholds or 0.5).tolist())
+        )
 
     def for_classes(self, names: Sequence[str], places: Sequence[int]) -> Self:
         """Returns it for other classes, each of which is treated as the one at its place."""
@@ -37,13 +74,18 @@ class Decision:
         def taken(values: tuple[float, ...] | None) -> tuple[float, ...] | None:
             return values and tuple(values[place] for place in places)
 
-        fitted = self.calibration
+        fitted, biases = self.calibration, taken(self.biases)
+        if biases and self.biases:  # what one label was given, a new one must not inherit
+            usual = median_low(self.biases)
+            pairs = zip(names, biases, strict=True)
+            biases = tuple(own if name in self.task.names else usual for name, own in pairs)
         return replace(
             self,
             task=self.task.with_classes(names),
             thresholds=self.thresholds if self.task.order else taken(self.thresholds),
             calibration=fitted and replace(fitted, class_biases=taken(fitted.class_biases)),
             shift=taken(self.shift),
+            biases=biases,
         )
 
     def shifted(self, scores: Scores, labels: Targets, target: Scores) -> Self:
@@ -54,7 +96,10 @@ class Decision:
         return replace(self, shift=tuple((calibration.temperature * np.log(ratios)).tolist()))
 
     def answers(self, scores: Scores) -> Targets:
-        return self.task.answers(self._with_shift(scores), self.thresholds)
+        scores = self._with_shift(scores)
+        if self.biases:
+            return np.asarray((self.task.logits(scores) + self.biases).argmax(axis=1))
+        return self.task.answers(scores, self.thresholds)
 
     def confidences(self, scores: Scores) -> Scores:
         """Returns the scores as probabilities, or as they are if it is not calibrated."""
@@ -103,6 +148,7 @@ class Decision:
             Calibration(fitted["temperature"], fitted["bias"], biases) if fitted else None,
             tuple(stored["shift"]) if stored.get("shift") else None,
             stored.get("least_certainty"),
+            tuple(stored["biases"]) if stored.get("biases") else None,
         )
 
 

@@ -43,7 +43,7 @@ class Task(ABC):
     """A kind of label. `classes` counts those of the train split."""
 
     classes_compete: ClassVar[bool]  # a text has exactly one, so its probabilities add up to 1
-    fits_thresholds: ClassVar[bool]  # its answers depend on a fit to validation
+    fits_thresholds: ClassVar[bool]  # by any metric, its answers depend on a fit to validation
     label_type: ClassVar[pa.DataType]
     metrics: ClassVar[tuple[str, ...]]  # stored for every run, beside the study's own
     answer_in_words: ClassVar[str]
@@ -73,6 +73,10 @@ class Task(ABC):
     def metric(self, metric: AnyMetric, classes: Sequence[str] | None = None) -> Metric:
         """Returns the metric, ready to score this task's labels as positions in `classes`."""
         return replace(metric_of(metric, classes), order=self.order)
+
+    def fits_decision(self, metric: AnyMetric) -> bool:
+        """Whether its answers under this metric depend on a fit to validation."""
+        return self.fits_thresholds or metric_of(metric).moves_threshold
 
     @property
     @abstractmethod
@@ -106,7 +110,7 @@ class Task(ABC):
         """Gives every class a weight. A label that these rows lack, as a refit's may, is left."""
         if not isinstance(class_weight, dict):
             return class_weight
-        named = {_label_named(key, self.names): weight for key, weight in class_weight.items()}
+        named = {label_named(key, self.names): weight for key, weight in class_weight.items()}
         return {number: named.get(name, 1.0) for number, name in enumerate(self.names)}
 
     def weighted(self, class_weight: ClassWeight, targets: Targets) -> Self:
@@ -406,13 +410,13 @@ def check_weighted_labels(class_weight: object, names: Collection[str], owner: s
     """Refuses a dict of class weights unless each key is another of these labels."""
     keys: dict[str, str] = {}
     for key in class_weight if isinstance(class_weight, dict) else ():
-        if (name := _label_named(key, names)) is None:
+        if (name := label_named(key, names)) is None:
             raise unknown("label", key, names, f"the class_weight of {owner}")
         if keys.setdefault(name, key) != key:
             raise InputError(f"The class_weight of {owner} has the label {name!r} twice. Keep one.")
 
 
-def _label_named(key: str, names: Collection[str]) -> str | None:
+def label_named(key: str, names: Collection[str]) -> str | None:
     """Numbers and booleans count by their value: 1 is the label `1.0`, and True is `true`."""
     if key in names:
         return key

@@ -120,6 +120,8 @@ def run_id(
     if stage == "final":  # its predictions carry the rows' numbers
         for name in data.keys() - {"train"}:
             data[name].append(splits[name].numbering)
+    if metric_of(metric).moves_threshold and splits["train"].task.classes_compete:
+        identity = identity | {"threshold": "tuned"}
     metric = metric_of(metric).key
     # Only where validation lacks a class does it matter which classes macro-F1 is averaged over.
     if metric == "macro_f1" and splits["train"].labels.keys() - splits["validation"].labels:

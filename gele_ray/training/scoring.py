@@ -40,7 +40,7 @@ class SplitLabels:
         self, parts: Iterable[Scores], metric: AnyMetric
     ) -> Iterator[tuple[Scores, Targets]]:
         """Yields the scores and the answers on the split to which decisions are fitted."""
-        if not self.task.fits_thresholds:
+        if not self.task.fits_decision(metric):
             yield from ((part, Decision(self.task).answers(part)) for part in parts)
             return
         scores, metric = np.concatenate(list(parts)), metric_of(metric, self.names)
@@ -85,7 +85,7 @@ class FinalPredictions:
         for the classes' shares in the unlabelled texts."""
         validation, metrics = splits["validation"], {}
         decision, metric = Decision(task := validation.task), metric_of(metric, validation.names)
-        if task.fits_thresholds:
+        if task.fits_decision(metric):
             whole = np.concatenate(list(scorer("validation")))
             decision = Decision.fitted(task, whole, validation.labels, metric)
         if shifted:
@@ -96,7 +96,7 @@ class FinalPredictions:
 
         def tables() -> Iterator[pa.Table]:
             for name, split in splits.items():
-                if name == "validation" and task.fits_thresholds:
+                if name == "validation" and task.fits_decision(metric):
                     answered = split.held_out_answers(scorer(name), metric)
                 else:
                     answered = ((part, decision.answers(part)) for part in scorer(name))

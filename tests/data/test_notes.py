@@ -64,9 +64,10 @@ def test_a_note_counts_all_its_rows_and_keeps_only_the_first_places():
 @pytest.mark.parametrize("kind", WORDING)
 def test_every_kind_can_be_worded(kind):
     names = ["sentence", "file", "folder", "format", "form", "encoding", "name", "noun", "remark"]
-    names += ["missing", "column", "label", "split", "other", "export"]
+    names += ["missing", "column", "label", "split", "other", "export", "low", "high"]
     counts = ["files", "line", "lines", "rows", "entries", "taken", "texts", "copies", "repeated"]
     counts += ["conflicting", "share", "precision", "has_others", "divides_a_date"]
+    counts += ["leaking"]
     note = Note.of(
         kind,
         **dict.fromkeys(names, "x"),

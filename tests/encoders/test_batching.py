@@ -3,12 +3,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gele_ray.encoders.batching import ON_A_CPU, ON_ONNX_RUNTIME, Budget, batches, in_batches
+from gele_ray.encoders.batching import CONVERTED, ON_A_CPU, Budget, batches, in_batches
 
 LENGTHS = st.lists(st.integers(1, 600), min_size=1, max_size=70).map(np.array)
 
 
-@pytest.mark.parametrize("budget", [*ON_A_CPU.values(), ON_ONNX_RUNTIME])
+@pytest.mark.parametrize("budget", [*ON_A_CPU.values(), CONVERTED])
 @given(LENGTHS)
 def test_the_batches_hold_every_text_once_within_the_limit(budget, lengths):
     found = batches(lengths, budget)
@@ -18,8 +18,8 @@ def test_the_batches_hold_every_text_once_within_the_limit(budget, lengths):
 
 @given(LENGTHS)
 def test_results_come_back_in_the_texts_own_order(lengths):
-    found = in_batches(lambda batch: batch, lengths, ON_ONNX_RUNTIME)
-    assert found.tolist() == list(range(len(lengths)))
+    (found,) = in_batches(lambda batch: ([batch[:, None]], None), lengths, CONVERTED)
+    assert found[:, 0].tolist() == list(range(len(lengths)))
 
 
 @pytest.mark.parametrize(

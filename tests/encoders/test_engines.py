@@ -129,7 +129,7 @@ def test_that_an_encoder_does_not_convert_holds_until_a_library_changes(
 
 def test_a_failure_that_an_earlier_release_cached_is_tried_again(tiny_bert):
     key = Embeddings(tiny_bert).located(None).resolved({}).featurizer().key()
-    cache.write_table(name := f"features/{key}/onnx.arrow", pa.table({"graph": []}))
+    cache.write_table(name := f"engines/{key}.arrow", pa.table({"graph": []}))
     in_a_new_process(Embeddings(tiny_bert))
     assert len(cache.read_table(name)) == 1
 
@@ -155,9 +155,9 @@ def test_an_export_that_claims_another_encoders_key_stays_out_of_the_cache(
     honest = Embeddings(tiny_bert).located(None).resolved({}).featurizer()
     claimed = replace(honest.pinned, key="0" * 24, home=str(honest.pinned.folder))
     replace(honest, pinned=claimed).compute(["so good"], Hardware())
-    assert not list(private_cache.rglob("onnx.arrow"))
+    assert not list(private_cache.glob("engines/*.arrow"))
     replace(honest, pinned=replace(claimed, key=honest.pinned.key)).compute(["so good"], Hardware())
-    assert list(private_cache.rglob("onnx.arrow"))
+    assert list(private_cache.glob("engines/*.arrow"))
 
 
 @pytest.mark.parametrize("converts", [True, False])

@@ -55,7 +55,7 @@ def test_calibrating_lowers_the_error_and_changes_no_prediction(tmp_path, capsys
     card = (tmp_path / "m/README.md").read_text()
     assert card.startswith(r"# a \<b\>") and f"to {after} points" in card
     assert main(["export", str(tmp_path / "out"), "--onnx", "--to", str(tmp_path / "o")]) == 2
-    assert "--onnx is for Embeddings and FineTuned" in capsys.readouterr().err
+    assert "--onnx is for Embeddings, TunedEmbeddings and FineTuned" in capsys.readouterr().err
 
     (tmp_path / "in.csv").write_text("id,text\n1,good film\n2,\n3,bad film\n")
     assert (

@@ -72,7 +72,7 @@ def test_the_models_cover_every_family_that_uses_a_gpu(tmp_path):
     names = {title.partition(":")[0] for title in TITLES}
     covered = {families.named(name, tmp_path, full_width=False).family for name in names}
     ours = {name for name, kind in FAMILIES.items() if kind.__module__.startswith("gele_ray")}
-    on_the_cpu = {"linear_svm", "naive_bayes", "ngram_svm", "ngram_svm_symbols", "sklearn"}
+    on_the_cpu = {"linear_svm", "naive_bayes", "ngram_svm", "ngram_svm_symbols", "sklearn", "trees"}
     assert ours - covered == on_the_cpu | {"function"}  # all of whose GPU code is the user's
 
 

@@ -14,7 +14,7 @@ from gele_ray.encoders.tokens import Pieces, both_ends_of, start_of, token_ids
 from gele_ray.encoders.transformer import load_tokenizer
 from gele_ray.features.featurizer import Features
 from gele_ray.models import Embeddings, FineTuned
-from gele_ray.models.embeddings.classifiers import SHARPNESS, LogisticClassifier
+from gele_ray.models.embeddings.classifiers import SHARPNESS, PiecesClassifier
 from gele_ray.models.training_set import TrainingSet
 from gele_ray.task.tasks import MultiLabel, SingleLabel
 from tests.support import Listed, sweep_here
@@ -60,9 +60,7 @@ def test_the_fit_is_a_minimum_of_the_plain_torch_loss(task):
     )
     column = pa.array([text.tolist() for text in texts], pa.large_list(pa.list_(pa.float32(), 4)))
     features = Features.of_table(pa.table({"pieces": column}))
-    (model := LogisticClassifier(task, 1.0, "balanced", in_pieces=True)).fit(
-        TrainingSet(features, labels, task)
-    )
+    (model := PiecesClassifier(task, 1.0, "balanced")).fit(TrainingSet(features, labels, task))
     found = {name: torch.tensor(array, requires_grad=True) for name, array in model.arrays.items()}
     weights = found["coefficients"]
     each = [(torch.tensor(text) - found["centre"]) / found["scale"] @ weights for text in texts]

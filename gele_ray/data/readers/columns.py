@@ -52,6 +52,7 @@ class Columns:
     spill: list[int]  # unnamed columns on the right, which few rows reach
     joiner: str | None  # what stood between a text and its spill, where they are neighbours
     spelt: Callable[[int, Any], str] = lambda number, cell: as_text(cell)  # see `with_types`
+    slices: Sequence[int] = ()
 
     def values(self, row: Sequence[Any]) -> list[str]:
         """Returns the value of each field. A text that spilled over is made whole again."""
@@ -96,18 +97,19 @@ def choose_columns(sheet: Sheet, reading: Reading) -> Columns:
     label = max(labels, default=None)
     group = None if reading.group is None else chooser.named(reading.group, "--group")[0]
     date = None if reading.date is None else chooser.named(reading.date, "--date")[0]
+    slices = [p for given in reading.slice for p in chooser.named(given, "--slice", several=True)]
     if both := set(labels) & set(text):
         raise InputError(
             f"Column {sheet.columns[min(both)]!r} cannot be both the text and a label."
         )
     spill = [] if sheet.separator is None else chooser.sparse_tail(len(sample))
-    text = text or [chooser.text({*labels, group, date, *spill, *beside})]
+    text = text or [chooser.text({*labels, group, date, *spill, *beside, *slices})]
     for place in text:
         # What a model is asked about is a text, whatever it spells.
         chooser.refuse_objects(place, spelt=reading.classes is None or not reading.text)
     if label is None and reading.classes is None:
         plain = [p for p in beside if plain_name(sheet.columns[p]) in ("label", "labels")]
-        label = plain[0] if plain else chooser.label({*text, group, date, *beside}, spill)
+        label = plain[0] if plain else chooser.label({*text, group, date, *beside, *slices}, spill)
     for place in beside.keys() & {*labels, label, *text}:
         role = "text" if place in text else "label"
         raise InputError(
@@ -116,7 +118,7 @@ def choose_columns(sheet: Sheet, reading: Reading) -> Columns:
     if label is not None and sheet.label is None and are_spelt_objects(chooser.values[label]):
         problem = f"has objects in {sheet.columns[label]!r}, which are no labels"
         raise chooser.ask(problem, "--label FIELD")
-    last = max(*text, *beside, label or 0, group or 0, date or 0)
+    last = max(*text, *beside, *slices, label or 0, group or 0, date or 0)
     spill = [place for place in spill if place > last]
     follows_text = spill and spill[0] == text[-1] + 1
     joiner = f"{sheet.separator} " if follows_text else None
@@ -124,7 +126,9 @@ def choose_columns(sheet: Sheet, reading: Reading) -> Columns:
     untyped = tuple(ColumnField(sheet.columns[place], "category") for place in beside)
     inputs = Inputs(texts, bool(reading.pair), untyped)
     indicators = labels if len(labels) > 1 else ()
-    return Columns(inputs, text, beside, label, indicators, group, date, spill, joiner)
+    return Columns(
+        inputs, text, beside, label, indicators, group, date, spill, joiner, slices=slices
+    )
 
 
 @dataclass(frozen=True)

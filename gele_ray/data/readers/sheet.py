@@ -41,6 +41,7 @@ class Reading:
     exact_labels: bool = False  # `Positive` and `positive` are two classes
     ordered: bool | Sequence[str] = False  # the classes from the lowest, or whether they tell it
     group: str | None = None
+    slice: Sequence[str] = ()  # the columns by whose values the scores are shown
     date: str | None = None
     date_order: str | None = None  # where a date is three numbers: dmy, mdy or ymd
     format: str | None = None

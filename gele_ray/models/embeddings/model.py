@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -125,6 +125,7 @@ class Embeddings(SentenceEncoder, LinearModel, FittedPerClass, HasOnnxGraph, Ada
 
     It reads the encoder's own vector, or else so many evenly spaced `layers`, by their `pooling`.
     With `max_words`, it reads so many in pieces. Long texts get that unless `max_length` is given.
+    With `int8`, the encoder's products are rounded, which answers one text sooner.
     """
 
     family = "embeddings"
@@ -136,6 +137,7 @@ class Embeddings(SentenceEncoder, LinearModel, FittedPerClass, HasOnnxGraph, Ada
         "layers",
         "pooling",
         "head",
+        "int8",
     )
 
     C: float = setting(3.0, above=0)
@@ -145,6 +147,7 @@ class Embeddings(SentenceEncoder, LinearModel, FittedPerClass, HasOnnxGraph, Ada
     layers: int | None = setting(None, least=1, added_later=True)
     pooling: Literal["mean", "max", "both"] = setting("mean", added_later=True)
     head: Literal["linear", "kernel"] = setting("linear", added_later=True)
+    int8: bool = setting(False, added_later=True)
 
     @classmethod
     def method_with(cls, settings: Mapping[str, Any]) -> str:
@@ -154,7 +157,7 @@ class Embeddings(SentenceEncoder, LinearModel, FittedPerClass, HasOnnxGraph, Ada
         if layers := settings.get("layers"):
             pooled = " and ".join(_POOLED[settings.get("pooling", "mean")])
             read = f"the tokens' {pooled} in {layers} layers of {read}"
-        return f"{head} on {read}"
+        return f"{head} on {read}{', quantized to int8' if settings.get('int8') else ''}"
 
     def resolved(self, defaults: Mapping[str, Any]) -> Self:
         if self.pinned and self.layers and self.layers > (depth := self.depth_for("layers")):
@@ -182,7 +185,7 @@ class Embeddings(SentenceEncoder, LinearModel, FittedPerClass, HasOnnxGraph, Ada
         return Pieces(self.piece_words, self.max_words or 0)
 
     def featurizer(self) -> Featurizer:
-        whole = self.sentence_vectors(self.outputs)
+        whole = replace(self.sentence_vectors(self.outputs), int8=self.int8)
         return PieceVectors(**vars(whole), pieces=self.pieces) if self.max_words else whole
 
     def reading_limit(self) -> tuple[str, int] | None:
@@ -213,6 +216,10 @@ class Embeddings(SentenceEncoder, LinearModel, FittedPerClass, HasOnnxGraph, Ada
         assert self.pinned
         if self.max_length is None:
             raise InputError("--onnx is for encoders that are transformers. Leave it out.")
+        if self.int8:
+            raise InputError(
+                "--onnx writes float32, and this model is in int8. Choose another --model."
+            )
         if self.max_words:
             raise InputError(
                 "--onnx cannot read a long text in pieces. Leave it out, or give the row a "

@@ -21,6 +21,7 @@ from gele_ray.report.recommendation import (
     why_no_export,
     with_validation,
 )
+from gele_ray.report.requirements import latency_sentences, threshold_sentences
 from gele_ray.report.row_notes import why_no_score
 from gele_ray.report.selection import Selection
 from gele_ray.report.summary import over_datasets, statements
@@ -135,7 +136,9 @@ class Answer:
     rows: list[Standing]
     rest: str  # about the rows that are not shown
     command: str | None
-    remarks: list[str]  # the leader's score with validation, and why there is no command
+    remarks: list[
+        str
+    ]  # what was asked of the leader, its score with validation, and why there is no command
 
     @classmethod
     def of(cls, study: Comparisons, dataset: str) -> "Answer":
@@ -164,7 +167,8 @@ class Answer:
         # A shared page gives no path, and is the same wherever it is built.
         exports = [results.index.models[name].pretrained_name for name in results.exports]
         command = export_command(study, dataset, "RESULTS_FOLDER", exports.__contains__)
-        remarks = [*with_validation(study, dataset), *why_no_export(study, dataset)]
+        about = threshold_sentences, latency_sentences, with_validation, why_no_export
+        remarks = [remark for sentences in about for remark in sentences(study, dataset)]
         return cls(headline(study, dataset), splits, rows, rest, command, remarks)
 
 

@@ -5,10 +5,11 @@ import re
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from gele_ray.common.errors import InputError
@@ -23,6 +24,7 @@ from gele_ray.inference.scorers import CHUNK_ROWS
 from gele_ray.models.derived import NO_CLASS, Derived, Exported, Predictions
 from gele_ray.schedule.derived.answers import Answer, Answers, labels_in
 from gele_ray.schedule.derived.cell import Computed, DerivedCell, DerivedJob
+from gele_ray.stats.metrics import metric_of
 from gele_ray.store.files import to_parquet
 from gele_ray.store.folder import Folder
 from gele_ray.store.migrations.text_hashes import SEEN_TEXTS, without_words
@@ -31,6 +33,7 @@ from gele_ray.store.runs import PREDICTIONS, Run
 from gele_ray.store.text_hashes import read_text_hashes, remembered_folder
 from gele_ray.task.inputs import Inputs
 from gele_ray.task.labels import in_class_order, label_names, label_numbers
+from gele_ray.task.tasks import Scores
 
 NAMED_ANSWERS = 10  # of those that are no class
 LONGEST_QUOTED = 40  # characters of such an answer; a longer one may retell its text
@@ -47,6 +50,10 @@ class AnsweredCell(DerivedCell):
     @abstractmethod
     def answers_for(self, seed: int, split: str, examples: pa.Table) -> list[Answer] | None:
         """Returns an answer for each of the examples, or None if the row has none on this split."""
+
+    def scores_for(self, split: str) -> Scores | None:
+        """Returns its scores for the train split's classes, if the metric needs them."""
+        return None
 
     def advance(self) -> list[DerivedJob]:
         if self.finals:
@@ -81,9 +88,15 @@ class AnsweredCell(DerivedCell):
                     predicted.append([known(one, row, text) for one in labels_in(row["predicted"])])
             true = label_numbers(examples["label"], names)
             guess = label_numbers(pa.chunked_array([predicted], task.label_type), names)
-            metrics = (*task.metrics, self.metric)
-            scores[name] = {str(m): task.metric(m, names).score(true, guess) for m in metrics}
-            tables.append(prediction_rows(task, name, examples, label_names(guess, names), None))
+            scores[name] = {m: task.metric(m, names).score(true, guess) for m in task.metrics}
+            metric, own = task.metric(self.metric, names), self.scores_for(name)
+            if own is None:
+                scores[name][metric.name] = metric.score(true, guess)
+            else:
+                by_name = np.zeros((len(own), len(names)), np.float32)
+                by_name[:, list(map(names.index, task.names))] = own
+                scores[name][metric.name] = metric.score(true, by_name)
+            tables.append(prediction_rows(task, name, examples, label_names(guess, names), own))
         details = {
             "no_class": strays.total(),
             "no_class_answers": [shown[answer] for answer, _ in strays.most_common(NAMED_ANSWERS)],
@@ -122,6 +135,7 @@ class ExportedCell(AnsweredCell):
     and has no score on validation, whose texts it may know."""
 
     export: Export
+    scored: dict[str, list[Scores]] = field(default_factory=dict)  # by split, in parts
 
     def identities(self) -> list[dict[str, Any]]:
         return [{"features": WholeText().key(), "settings": {}, "pretrained": self.export.key}]
@@ -140,11 +154,26 @@ class ExportedCell(AnsweredCell):
         with ProgressBar(f"Testing {self.key.model}", len(examples)) as bar:
             for first in range(0, len(examples), CHUNK_ROWS):
                 texts = list(map(as_read, examples["text"][first : first + CHUNK_ROWS].to_pylist()))
-                answers = decision.answers(scorer.scores(texts))
+                answers = decision.answers(scores := scorer.scores(texts))
+                if metric_of(self.metric).needs_scores:
+                    self.scored.setdefault(split, []).append(scores)
                 found += label_names(answers, self.export.class_names).to_pylist()
                 bar.update(len(texts))
         spelt = (answer if isinstance(answer, str) else json.dumps(answer) for answer in found)
         return [{"predicted": answer, "place": "the export's classes"} for answer in spelt]
+
+    def scores_for(self, split: str) -> Scores | None:
+        if split not in self.scored:
+            return None
+        own, classes = (
+            np.concatenate(self.scored.pop(split)),
+            list(self.corpus.splits["train"].labels),
+        )
+        found = np.zeros((len(own), len(classes)), np.float32)
+        for column, name in enumerate(map(class_finder(classes), self.export.class_names)):
+            if name:
+                found[:, classes.index(name)] += own[:, column]
+        return found
 
 
 def check_fit(name: str, export: Export, corpus: Corpus) -> None:

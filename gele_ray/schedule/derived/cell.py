@@ -11,7 +11,7 @@ from gele_ray.models.derived import Derived
 from gele_ray.schedule.cell import Cell
 from gele_ray.stats.metrics import AnyMetric
 from gele_ray.store.folder import FORMAT
-from gele_ray.store.index import BudgetEntry, CellEntry, CellKey
+from gele_ray.store.index import BudgetEntry, CellEntry, CellKey, SpeedEntry
 from gele_ray.store.runs import Run, Runs
 from gele_ray.training.job import run_id
 from gele_ray.training.run import new_run
@@ -41,6 +41,7 @@ class DerivedCell(ABC):
     metric: AnyMetric
     runs: Runs
     finals: list[Run] = field(default_factory=list)  # one for each seed
+    speed: SpeedEntry | None = None  # if it was timed by itself
 
     @abstractmethod
     def advance(self) -> list[DerivedJob]:
@@ -83,4 +84,5 @@ class DerivedCell(ABC):
             chosen={},
             finals=[run.run_id for run in self.finals],
             failures=[],
+            speed=self.speed,
         )

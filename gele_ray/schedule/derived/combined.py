@@ -1,7 +1,8 @@
 """Combines the stored class scores of other rows into a run like any other."""
 
-from collections.abc import Iterator, Sequence, Sized
+from collections.abc import Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass, field, replace
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,8 @@ from gele_ray.task.decision import cross_fitted
 from gele_ray.task.tasks import Scores, Targets, Task
 from gele_ray.training.scoring import FinalPredictions, SplitLabels
 
+LATENCY_SHARE = 0.9  # of a limit, that several members may fill, as their sum is only an estimate
+
 
 @dataclass(frozen=True)
 class Member:
@@ -39,6 +42,8 @@ class CombinedCell(DerivedCell):
     row: Combination
     candidates: Sequence[Cell]
     awaits_more: bool  # some member has no cell until its weights are downloaded
+    max_latency: float | None = None
+    timed: Mapping[str, Cell] = field(default_factory=dict)  # by row, the cell that has its speed
     combined: list[Cell] = field(default_factory=list)  # those that `finals` were made of
     is_whole: bool = False  # and whether any more could have joined them
     refits: list[Run] = field(default_factory=list)  # the finals, from their members' refits
@@ -53,6 +58,8 @@ class CombinedCell(DerivedCell):
         is_whole = all(_seeds(c) == c.spec.budget.seeds or c.dropped for c in self.candidates)
         self.finals, self.refits, self.is_whole = [], [], is_whole and not self.awaits_more
         self.combined = [cell for cell in ready if _seeds(cell) >= seeds]
+        if self.max_latency:
+            self.combined = self._within(self.max_latency)
         is_worth_a_run = self.is_whole or (len(self.combined) > 1 and not self.key.search)
         if not (self.combined and is_worth_a_run):
             return []
@@ -79,6 +86,29 @@ class CombinedCell(DerivedCell):
                 left.remove(member.run.run_id)
                 used.append(member)
         return used
+
+    def _within(self, limit: float) -> list[Cell]:
+        """Returns the members that keep the limit together. The best on validation are taken first.
+        If none keeps it, that is the fastest alone."""
+        timed = [cell for cell in self.combined if self._latency([cell])]
+        ranked = sorted(timed, key=lambda c: -fmean(r.validation_score for r in c.final_results()))
+        chosen: list[Cell] = []
+        for cell in ranked:
+            if (self._latency([*chosen, cell]) or 0) <= limit * (LATENCY_SHARE if chosen else 1):
+                chosen.append(cell)
+        fastest = sorted(timed, key=lambda cell: self._latency([cell]) or 0)[:1]
+        return [cell for cell in timed if cell in chosen] or fastest
+
+    def _latency(self, members: list[Cell]) -> float | None:
+        """The seconds for one text: each member's own part, and each encoder's pass once."""
+        passes, heads = dict[str, float](), 0.0
+        for cell in (self.timed.get(member.spec.key.model, member) for member in members):
+            if not (cell.speed and cell.speed.latency):
+                return None
+            shared = _pass_of(cell)
+            passes[shared] = max(passes.get(shared, 0), cell.speed.feature_latency)
+            heads += cell.speed.latency - cell.speed.feature_latency
+        return heads + sum(passes.values())
 
     def _final_job(self, seed: int) -> DerivedJob:
         members = [member.run for member in self.members(seed)]
@@ -221,15 +251,19 @@ class CombinedCell(DerivedCell):
         for cell in members:
             if (speed := cell.speed) is None:
                 return None
-            model = cell.spec.with_params(cell.chosen or {})
-            featurizer = model.text_featurizer()
-            shared = featurizer.key() if featurizer.gpu_share else cell.spec.key.model
+            model, shared = cell.spec.with_params(cell.chosen or {}), _pass_of(cell)
             seconds[shared] = max(seconds.get(shared, 0), 1 / speed.texts_per_second)
             pretrained[model.pinned.key if model.pinned else ""] = model.pretrained_bytes()
             size += speed.bytes - model.pretrained_bytes()
             passes.append(speed.passes)
         rate, size = 1 / sum(seconds.values()), size + sum(pretrained.values())
-        return SpeedEntry(self.finals[0].run_id, rate, size, min(passes))
+        return SpeedEntry(self.finals[0].run_id, rate, size, min(passes), self._latency(members))
+
+
+def _pass_of(member: Cell) -> str:
+    """A name that is equal for the members that share an encoder's pass."""
+    featurizer = member.spec.with_params(member.chosen or {}).text_featurizer()
+    return featurizer.key() if featurizer.gpu_share else member.spec.key.model
 
 
 def _seeds(member: Cell) -> int:

@@ -5,6 +5,7 @@ from typing import Any
 
 from gele_ray.common import paths
 from gele_ray.common.errors import InputError
+from gele_ray.common.time_limit import latency_seconds
 from gele_ray.data.corpus import Corpus
 from gele_ray.inference.export import Export
 from gele_ray.models.columns import NO_COLUMNS
@@ -38,7 +39,7 @@ def derived_cells(
     weights are downloaded.
     """
     row, cells = study.derived[name], list[DerivedCell]()
-    if row.kind == "imported" and metric_of(metric).needs_scores:
+    if isinstance(row, Predictions) and metric_of(metric).needs_scores:
         raise InputError(f"{metric} needs class scores, and {name} has only predictions.")
     if isinstance(row, Predictions):
         (answers := read_answers(row.file, corpus.splits["train"].inputs)).check(corpus)
@@ -57,6 +58,8 @@ def derived_cells(
             cells.append(ExportedCell(key=key, row=row, export=export, whole=corpus, **shared))
         elif isinstance(row, Combination):
             shared |= {"row": row, "awaits_more": any(member in awaited for member in members)}
+            shared["max_latency"] = latency_seconds(study.max_latency)
+            shared["timed"] = {k.model: c for k, c in by_key.items() if not (k.fold or k.search)}
             firsts = [first for m in members if (first := key._replace(model=m)) in by_key]
             kind = StackedCell if isinstance(row, Stack) else CombinedCell
             for search in searches:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from statistics import median
 from typing import Any
 
 from gele_ray.common.hashing import digest
@@ -18,7 +19,7 @@ from gele_ray.store.runs import Run
 from gele_ray.task.tasks import Scores
 from gele_ray.training.out_of_fold import OUT_OF_FOLD, stacked_trees
 
-TIMED_ROWS = 512
+TIMED_ROWS, TIMED_ALONE = 512, 5
 
 
 @dataclass(kw_only=True)
@@ -59,12 +60,17 @@ class StackedCell(CombinedCell):
         run, files = super()._predicted(blank, members, fitted, on_validation)
         splits, trees = self.corpus.splits, self.row.trees(fitted)
         texts = splits["validation"].examples()["text"][:TIMED_ROWS].to_pylist()
-        began = time.thread_time()
-        trees.logits(Columns.of(splits["train"].inputs, texts), on_validation[:TIMED_ROWS])
+
+        def seconds(rows: slice) -> float:
+            began = time.thread_time()
+            trees.logits(Columns.of(splits["train"].inputs, texts[rows]), on_validation[rows])
+            return time.thread_time() - began
+
         details = {
             "trees": len(trees.arrays.get("roots", ())),
             "tree_bytes": sum(array.nbytes for array in trees.arrays.values()),
-            "tree_seconds": (time.thread_time() - began) / len(texts),
+            "tree_seconds": seconds(slice(len(texts))) / len(texts),
+            "tree_latency": median(seconds(slice(1)) for _ in range(TIMED_ALONE)),
         }
         return replace(run, details=run.details | details), files
 
@@ -73,4 +79,6 @@ class StackedCell(CombinedCell):
             return None
         details = self.finals[0].details
         rate = 1 / (1 / speed.texts_per_second + details["tree_seconds"])
-        return replace(speed, texts_per_second=rate, bytes=speed.bytes + details["tree_bytes"])
+        size, latency = speed.bytes + details["tree_bytes"], speed.latency
+        latency = latency and latency + details["tree_latency"]
+        return replace(speed, texts_per_second=rate, bytes=size, latency=latency)
