@@ -7,10 +7,8 @@ from hashlib import sha256
 from gele_ray import __version__
 from gele_ray.common import checksums
 from gele_ray.common.hashing import digest
-from gele_ray.report import canvas
 from gele_ray.report.appendix import appendix
 from gele_ray.report.errors import class_table
-from gele_ray.report.figures import confusion_figures, drawings
 from gele_ray.report.formats import escape_markdown, latex_paragraph, table_files
 from gele_ray.report.methods import methods_paragraph, references_in
 from gele_ray.report.page.build import APPENDIX, PAGE, page_of
@@ -42,6 +40,9 @@ def report_files(
 ) -> Files:
     """Returns the page and the tables by name; with `figure_files`, PDFs and PNGs too. A file that
     this study has no use for is None."""
+    from gele_ray.report import canvas  # matplotlib is slow to import, and writes a cache
+    from gele_ray.report.figures import confusion_figures, drawings
+
     tables, files = report_tables(study, selection, replication), Files()
     for name, table in tables.items():
         files |= table_files(table, name, study.results.name)

@@ -235,7 +235,9 @@ class ErrorAnalysis:
     @cached_method
     def slices(self, model: str) -> pl.DataFrame:
         """The score on each value of the columns to slice by, and whether it is `worse`."""
-        names = [n for n in self.stored.columns if n.startswith(SLICE) and self.stored[n].count()]
+        names = [name for name in self.stored.columns if name.startswith(SLICE)]
+        if self.split != "test":  # whose file may lack the columns
+            names = [name for name in names if self.stored[name].count()]
         values = pl.DataFrame([self._column(model, name) for name in names])
         return slice_scores(
             self.results.metric_on(self.dataset), self.load(model)[self.split], values

@@ -110,7 +110,8 @@ class Schedule:
     def record(self) -> None:
         """Brings the study's index up to date."""
         entries = [cell.entry() for cell in self.cells] + [c.entry() for c in self.derived_cells]
-        state = entries, self.is_paused, list(self.inputs.corpora), list(self.inputs.unavailable)
+        ended = [len(cell.results) for cell in self.cells]  # an entry also lists runs that wait
+        state = entries, ended, self.is_paused, [*self.inputs.corpora], [*self.inputs.unavailable]
         if state != self._recorded:
             update_index(self.runs, self.scope, self.inputs, entries, self.is_paused)
             self._recorded = state

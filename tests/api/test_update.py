@@ -8,11 +8,12 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from gele_ray import compare, load_model, read_results
+from gele_ray import Study, compare, load_model, read_results, run_study
 from gele_ray.cli.main import main
 from gele_ray.data import labelled_texts
 from gele_ray.data.corpus import load_corpus
 from gele_ray.encoders.sentences import SentenceVectors
+from gele_ray.models import NaiveBayes
 from gele_ray.study.study_file import load_study
 from tests.tiny import BAD, FILLER, GOOD
 
@@ -23,7 +24,7 @@ def rows(count, seed, labels=("good", "bad")):
     rng, found = random.Random(seed), []
     for number in range(count):
         label = labels[number % len(labels)]
-        words = rng.choices(WORDS[label], k=3) + rng.choices(GOOD + BAD + FILLER, k=10)
+        words = rng.choices(WORDS[label], k=2) + rng.choices(GOOD + BAD + FILLER, k=10)
         found.append({"text": " ".join(rng.sample(words, len(words))), "label": label})
     return pl.DataFrame(found)
 
@@ -46,7 +47,7 @@ def splits_of(folds=None, **data):
 
 @pytest.mark.parametrize("folds", [None, 3])
 def test_the_added_rows_are_only_trained_on_and_never_copy_a_held_out_text(folds):
-    replies = APRIL.with_columns("Re: " + pl.col("text"))
+    replies = APRIL.with_columns(text="Re: " + pl.col("text"))
     added = [MARCH, pl.concat([replies, APRIL.with_columns(label=pl.lit("bad"))])]
     for plain, fold in zip(
         splits_of(folds, train=APRIL), splits_of(folds, train=APRIL, also=added), strict=True
@@ -80,7 +81,7 @@ def test_an_update_repeats_the_export_encodes_no_old_text_and_learns_the_new_cla
     MARCH.write_csv("march.csv")
     APRIL.write_csv("april.csv")
     usual = ["--no-folds", "--executor", "serial"]
-    models = ["--models", f"MNB,NGRAM,{tiny_bert},Blend", "--trials", "4", "--cost", "bad=2"]
+    models = ["--models", f"LSVM,NGRAM,{tiny_bert},Blend", "--trials", "4", "--cost", "bad=2"]
     assert main(["compare", "march.csv", *models, *usual]) == 0
     assert main(["export", "--model", "Blend", "--to", "march"]) == 0
     old = json.loads(Path("march/model.json").read_text())
@@ -120,11 +121,10 @@ def test_an_update_repeats_the_export_encodes_no_old_text_and_learns_the_new_cla
 
 def test_a_search_begins_with_the_exports_settings_and_a_lacking_class_decides():
     usual = {"executor": "serial", "no_folds": True}
-    first = compare(MARCH, models="MNB", name="march", **usual)
-    first.export("march")
-    chosen = json.loads(Path("march/model.json").read_text())["settings"]["alpha"]
+    study = Study(datasets=[labelled_texts(MARCH)], models={"MNB": NaiveBayes(alpha=0.25)}, seeds=1)
+    run_study(study, executor="serial").export("march")
     again = compare(APRIL, models=["march", "MNB"], also=MARCH, trials=3, name="april", **usual)
-    assert again.trials()["alpha"][0] == chosen != first.trials()["alpha"][0]
+    assert again.trials()["alpha"][0] == 0.25
 
     def action(new_rows):
         data = pl.concat([rows(200, 3), rows(new_rows, 4, ["new"])])

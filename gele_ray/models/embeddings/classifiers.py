@@ -169,9 +169,12 @@ class TextsInPieces:
     def shape(self) -> tuple[int, int]:
         return len(self.bounds) - 1, self.vectors.shape[1]
 
-    def __getitem__(self, texts: slice) -> "TextsInPieces":
-        bounds = self.bounds[texts.start : texts.stop + 1]
-        return TextsInPieces(self.vectors[bounds[0] : bounds[-1]], bounds - bounds[0])
+    def __getitem__(self, texts: slice | NDArray[np.int64]) -> "TextsInPieces":
+        if isinstance(texts, slice):  # which needs no copy
+            bounds = self.bounds[texts.start : texts.stop + 1]
+            return TextsInPieces(self.vectors[bounds[0] : bounds[-1]], bounds - bounds[0])
+        parts = [self.vectors[self.bounds[text] : self.bounds[text + 1]] for text in texts]
+        return TextsInPieces(np.concatenate(parts), np.cumsum([0, *map(len, parts)]))
 
     def parts(self, classes: int) -> Iterator[slice]:
         return slices(self.shape[0], SCORES_AT_ONCE // (classes * int(np.diff(self.bounds).max())))
