@@ -164,8 +164,8 @@ def test_a_changed_or_newer_folder_is_refused(exported, tmp_path):
     source.write_text(source.read_text() + "# edited")
     with pytest.raises(InputError, match=r"part1\.py is missing or changed"):
         load_model(copy)
-    (copy / "model.json").write_text('{"format": 3}')
-    with pytest.raises(InputError, match="export format 3"):
+    (copy / "model.json").write_text('{"format": 4}')
+    with pytest.raises(InputError, match="export format 4"):
         load_model(copy)
 
 

@@ -208,7 +208,7 @@ def test_a_study_encodes_each_side_once_and_its_export_answers_alike(
 
     results.export(tmp_path / "careful", model="vector", max_error=40)
     assert 0 <= load_model(tmp_path / "careful").answers([("it", "")])[0].unfamiliar <= 1
-    with pytest.raises(InputError, match="this one reads pairs"):
+    with pytest.raises(InputError, match="vector reads pairs"):
         results.export(tmp_path / "onnx", model="vector", onnx=True)
     assert not (tmp_path / "onnx").exists()
 

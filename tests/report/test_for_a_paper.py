@@ -45,7 +45,7 @@ def folder(tmp_path_factory):
 
 @pytest.fixture
 def report(folder, monkeypatch):
-    monkeypatch.setattr("gele_ray.report.files.drawings", lambda study: {})
+    monkeypatch.setattr("gele_ray.report.figures.drawings", lambda study: {})
 
     def written(*flags):
         assert main(["report", str(folder), *flags]) == 0

@@ -56,7 +56,11 @@ def test_average_precision_equals_scikit_learns_with_ties(classes, seed, several
     assert score("average_precision:b", labels, scores, names) == pytest.approx(each[1])
 
 
-@pytest.mark.parametrize("metric", [name.replace("<label>", "a") for name in METRICS])
+# A promise's score moves in steps with its threshold, so test_promises.py simulates its variance.
+SMOOTH = [name.replace("<label>", "a").replace("<cost>", "7") for name in METRICS if "<share>" not in name]
+
+
+@pytest.mark.parametrize("metric", SMOOTH)
 def test_an_examples_influence_is_what_leaving_it_out_changes(metric):
     rng = np.random.default_rng(0)
     labels = rng.choice(3, 2000, p=[0.6, 0.15, 0.25])

@@ -136,9 +136,7 @@ class Answer:
     rows: list[Standing]
     rest: str  # about the rows that are not shown
     command: str | None
-    remarks: list[
-        str
-    ]  # what was asked of the leader, its score with validation, and why there is no command
+    remarks: list[str]  # about the leader, and why there is no command
 
     @classmethod
     def of(cls, study: Comparisons, dataset: str) -> "Answer":
