@@ -13,6 +13,7 @@ from gele_ray.report.table import Column, Table, number_columns, percent, points
 from gele_ray.results.comparisons import Comparisons
 from gele_ray.results.errors import ErrorAnalysis
 from gele_ray.results.stored import StudyResults
+from gele_ray.stats.metrics import metric_of
 from gele_ray.stats.shortcuts import shares_differ
 from gele_ray.task.order import as_flag, likely_order
 
@@ -107,6 +108,8 @@ def _shifted_shares(results: StudyResults, dataset: str) -> list[str]:
 
 
 def _when_not_to_answer(errors: ErrorAnalysis, model: str) -> list[str]:
+    if metric_of(errors.results.metric).promises:  # whose export answers every text
+        return []
     reached = _answered(errors, model)
     useful = (error for error, share in reached.items() if share >= USEFUL_COVERAGE)
     if (error := next(useful, None)) is None or reached[error] == 1:

@@ -87,7 +87,8 @@ def _keep_or_replace(study: Comparisons, found: Recommendation, export: str) -> 
     texts = plural(results.index.datasets[found.dataset].splits["test"].rows, "test text")
     scores = f"On {texts} that neither was trained on, {leader} scores {new} and {export} {old}"
     verdict = finding.verdict
-    if verdict.low is not None and verdict.high is not None:
+    # Equal answers give an interval without a width, which few texts cannot vouch for.
+    if verdict.low is not None and verdict.high is not None and verdict.low < verdict.high:
         low, high = signed(-verdict.high, 1), signed(-verdict.low, 1)
         scores += f" (95% interval of the gain: {low} to {high})"
     if export not in found.kept:

@@ -77,7 +77,7 @@ def marking_rule(study: Comparisons) -> list[str]:
 
 def guess_word(results: StudyResults) -> str:
     """Says which class is the best guess without the texts."""
-    return "safest" if metric_of(results.metric).kind == "cost" else "commonest"
+    return "safest" if metric_of(results.metric).amounts else "commonest"
 
 
 def chance_notes(study: Comparisons, datasets: list[str] | None = None) -> list[str]:

@@ -24,6 +24,8 @@ class Chance:
         if self.metric.kind == "cost":  # the best guess is the class whose misses would cost most
             costs = self.metric.amounts
             self.answer = max(train.labels, key=lambda c: train.labels[c] * costs.get(c, 1))
+        elif self.metric.promises and self.metric.label in train.labels:
+            self.answer = self.metric.label
 
     @cached_property
     def scores(self) -> dict[str, float]:

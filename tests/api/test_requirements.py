@@ -59,6 +59,8 @@ def answers(folder, texts=NEW["text"]):
 def test_a_promised_recall_holds_in_predict_in_the_server_and_in_onnx(tiny_bert, monkeypatch):
     results = compared(min_recall={"abuse": 0.95}, models=[*MODELS, str(tiny_bert)])
     assert "finds at least 95% of 'abuse'" in str(results) and "--no-refit" in str(results)
+    assert "(safest class) always answers 'abuse'" in str(results)
+    assert "--max-error" not in str(results)
     results.export("model")
     found = answers("model")
     assert 0.95 <= recall_score(NEW["label"], found, pos_label="abuse") < 1
