@@ -59,11 +59,10 @@ def promised_text(subject: str, promised: Mapping[str, Any]) -> str:
     claim = f"finds at least {share} of {label}"
     if promised["of"] == "precision":
         claim = f"is right in at least {share} of its answers of {label}"
-    who = "it finds" if promised["folds"] == 1 else "it and the other folds' models find"
     hits, positives, answered = (promised[name] for name in ("hits", "positives", "answered"))
     return (
         f"{subject} {claim}, with 95% confidence, on new texts like those of test. At the "
-        f"threshold for that, {who} {hits:,} of the {positives:,} in test "
+        f"threshold for that, it finds {hits:,} of the {positives:,} that it was tested on "
         f"({hits / positives:.1%}), with a precision of {hits / answered:.1%}."
     )
 

@@ -65,7 +65,9 @@ def _commonest_row_notes(study: Comparisons) -> list[str]:
     results, word = study.results, guess_word(study.results)
     answer = f"the {word} class of each train split"
     if len(results.datasets) == 1:
-        why = "the commonest in train" if word == "commonest" else "the best guess without the texts"
+        why = (
+            "the commonest in train" if word == "commonest" else "the best guess without the texts"
+        )
         answer = f"{some([study.chance[results.datasets[0]].answer])}, {why}"
     failed = [note for d in results.datasets for note in failures(study, d, results.where(d))]
     return [f"({word} class) always answers {answer}.", *failed]

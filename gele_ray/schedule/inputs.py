@@ -107,7 +107,7 @@ class Inputs:
         for name, corpus in self.corpora.items():
             train = corpus.splits["train"]
             train.task.check_metric(metric, list(train.labels), name)
-            check_rows_for_promise(metric, corpus.splits["test"].labels, bool(corpus.folds), name)
+            check_rows_for_promise(metric, corpus, name)
         return metric
 
     def _train_split(self, dataset: Dataset) -> Split | None:

@@ -23,16 +23,13 @@ def errors_by_threshold(
     return answered.astype(float), errors.astype(float)
 
 
-def least_answers(max_error: float, risk: float = RISK) -> int:
+def least_answers(max_error: float) -> int:
     """So many held-out answers without an error are the fewest that support the promise."""
-    return math.ceil(math.log(risk) / math.log(1 - max_error))
+    return math.ceil(math.log(RISK) / math.log(1 - max_error))
 
 
 def promised_threshold(
-    held_out: tuple[Floats, Marks],
-    guide: tuple[Floats, Marks],
-    max_error: float,
-    risk: float = RISK,
+    held_out: tuple[Floats, Marks], guide: tuple[Floats, Marks], max_error: float
 ) -> float | None:
     """Returns the lowest certainty that keeps the error within `max_error`, or None. The method is
     Learn-then-Test (Angelopoulos et al. 2021), and each pair holds certainties and errors.
@@ -45,9 +42,9 @@ def promised_threshold(
     thresholds = np.unique([0, *np.quantile(guide[0], np.arange(1, CANDIDATES) / CANDIDATES)])[::-1]
     answered, errors = errors_by_threshold(*held_out, thresholds)
     guide_answered, guide_errors = errors_by_threshold(*guide, thresholds)
-    most_errors = binom.ppf(risk, answered, max_error) - 1
+    most_errors = binom.ppf(RISK, answered, max_error) - 1
     chance = binom.cdf(most_errors, answered, (guide_errors + 0.5) / (guide_answered + 1))
     start = int(np.argmax(chance))
-    passes = binom.cdf(errors, answered, max_error)[start:] <= risk
+    passes = binom.cdf(errors, answered, max_error)[start:] <= RISK
     passed = len(passes) if passes.all() else int(np.argmin(passes))
     return float(thresholds[start + passed - 1]) if passed else None

@@ -43,16 +43,14 @@ def best_threshold(outcomes: Outcomes, metric: Metric) -> float | None:
     return float(curve.thresholds[place])
 
 
-def kept_threshold(
-    held_out: Outcomes, guide: Outcomes, metric: Metric, risk: float = RISK
-) -> float | None:
-    """Returns the threshold that keeps the metric's promise on new texts, but for that `risk`, or
+def kept_threshold(held_out: Outcomes, guide: Outcomes, metric: Metric) -> float | None:
+    """Returns the threshold that keeps the metric's promise on new texts with 95% confidence, or
     None. It is a binomial bound on the `held_out` texts; `guide` only says where to look."""
     from scipy.stats import binom
 
     if metric.promises == "recall":
         positives = int(held_out[1].sum())
-        misses = binom.ppf(risk, positives, 1 - metric.promised) - 1 if positives else -1
+        misses = binom.ppf(RISK, positives, 1 - metric.promised) - 1 if positives else -1
         curve = Curve.of(*held_out)
         return (
             float(curve.thresholds[curve.first_with(positives - misses)]) if misses >= 0 else None
@@ -60,4 +58,4 @@ def kept_threshold(
     # Below these no threshold can have the precision, and a rare label needs fine steps above.
     top = np.argsort(-guide[0])[: max(round(2 * guide[1].sum() / metric.promised), 1)]
     errors = (held_out[0], ~held_out[1]), (guide[0][top], ~guide[1][top])
-    return promised_threshold(*errors, 1 - metric.promised, risk)
+    return promised_threshold(*errors, 1 - metric.promised)

@@ -92,8 +92,10 @@ def test_a_promised_recall_holds_in_predict_in_the_server_and_in_onnx(tiny_bert,
 
 def test_a_promised_precision_holds_after_folds_and_one_out_of_reach_is_refused():
     results = compared(rows(1500, 3), test=None, min_precision="abuse=0.8")
-    assert "other folds' models" in str(results)
     results.export("model")
+    promised = json.loads(Path("model/model.json").read_text())["promised"]
+    stored = results.predictions("MNB").filter(split="test", seed=1, label="abuse")
+    assert promised["positives"] == pytest.approx(len(stored) / 5, abs=2)  # its own fold's alone
     assert precision_score(NEW["label"], answers("model"), pos_label="abuse") >= 0.8
     noise = TRAIN.with_columns(pl.col("label").shuffle(0))
     with pytest.raises(InputError, match="at no threshold"):
@@ -104,7 +106,9 @@ def test_too_few_rows_for_a_promise_are_an_error_that_counts_them(capsys):
     TRAIN.write_csv("texts.csv")
     command = ["compare", "texts.csv", "--models", "MNB", "--label", "label", "--no-folds"]
     assert main([*command, "--min-recall", "abuse=0.95"]) == 2
-    assert re.search(r"at least 59 rows .* tests 3\d.*--folds 5", capsys.readouterr().err)
+    assert re.search(r"at least 59 rows .* tests it on 3\d.*--folds 3", capsys.readouterr().err)
+    assert main([*command[:-1], "--min-recall", "abuse=0.95"]) == 2  # in five folds
+    assert re.search(r"at least 59 rows .* tests it on 4\d", capsys.readouterr().err)
     assert main([*command, "--min-recall", "abuse=0.95", "--cost", "abuse=3"]) == 2
     assert main([*command, "--cost", "abus=3"]) == 2
     assert "'abuse'" in capsys.readouterr().err and not Path("results").exists()

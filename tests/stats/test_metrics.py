@@ -57,7 +57,9 @@ def test_average_precision_equals_scikit_learns_with_ties(classes, seed, several
 
 
 # A promise's score moves in steps with its threshold, so test_promises.py simulates its variance.
-SMOOTH = [name.replace("<label>", "a").replace("<cost>", "7") for name in METRICS if "<share>" not in name]
+SMOOTH = [
+    name.replace("<label>", "a").replace("<cost>", "7") for name in METRICS if "<share>" not in name
+]
 
 
 @pytest.mark.parametrize("metric", SMOOTH)
