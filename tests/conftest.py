@@ -52,6 +52,21 @@ def no_timing(monkeypatch):
 
 
 @pytest.fixture
+def encoded(monkeypatch):
+    """Every text that a sentence encoder is given, in order."""
+    from gele_ray.encoders.sentences import SentenceVectors
+
+    seen, compute = [], SentenceVectors.compute
+
+    def noting(self, texts, hardware):
+        seen.extend(texts)
+        return compute(self, texts, hardware)
+
+    monkeypatch.setattr(SentenceVectors, "compute", noting)
+    return seen
+
+
+@pytest.fixture
 def no_figures(monkeypatch):
     """Leaves out the rendering of figures, which takes most of a report's time."""
     monkeypatch.setattr("gele_ray.report.canvas.render", lambda figure, form: b"figure")

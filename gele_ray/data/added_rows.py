@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from gele_ray.data.dataset import ALSO, Splits, inputs_of, with_inputs
 from gele_ray.data.near_copies import copy_sets_among
 from gele_ray.data.notes import Note
+from gele_ray.data.overlap import has_group_of
 
 
 def without_also(given: Splits) -> tuple[Splits, list[pa.Table]]:
@@ -29,8 +30,7 @@ def with_also(splits: Splits, also: Sequence[pa.Table], notes: list[Note]) -> pa
     own, *theirs, _ = copy_sets_among([added, *held_out])
     leaks = np.isin(own, np.concatenate(theirs))
     for rows in held_out:
-        if "group" in rows.column_names and "group" in added.column_names:
-            leaks |= np.isin(added["group"].to_numpy(), rows["group"].to_numpy())
+        leaks |= has_group_of(added, rows)
     dated = [splits[name] for name in ("validation", "test") if "date" in splits[name].column_names]
     if dated and "date" in added.column_names:
         dates = pa.chunked_array([part for rows in dated for part in rows["date"].chunks])

@@ -60,7 +60,7 @@ def _unshared(name: str, splits: Splits) -> tuple[pa.Table, list[Cause]]:
     says how many went for each cause."""
     rows, causes = splits[name], []
     shared = np.zeros(len(rows), dtype=bool)
-    for kind, find in {"text": _has_text_of, "group": _has_group_of}.items():
+    for kind, find in {"text": _has_text_of, "group": has_group_of}.items():
         for other in (other for other in splits if other not in (name, "train")):
             found = find(rows, splits[other]) & ~shared
             if count := int(found.sum()):
@@ -79,7 +79,7 @@ def _has_text_of(rows: pa.Table, held_out: pa.Table) -> NDArray[np.bool_]:
     return np.isin(rows["key"].to_numpy(), held_out["key"].to_numpy())
 
 
-def _has_group_of(rows: pa.Table, held_out: pa.Table) -> NDArray[np.bool_]:
+def has_group_of(rows: pa.Table, held_out: pa.Table) -> NDArray[np.bool_]:
     if "group" not in rows.column_names or "group" not in held_out.column_names:
         return np.zeros(len(rows), dtype=bool)
     return np.isin(rows["group"].to_numpy(), held_out["group"].to_numpy())

@@ -15,7 +15,6 @@ from gele_ray.common.errors import InputError
 from gele_ray.common.hashing import digest
 from gele_ray.report import canvas
 from gele_ray.report.errors import Confusion, has_a_matrix
-from gele_ray.report.requirements import leaders_promise
 from gele_ray.report.selection import Selection
 from gele_ray.results.comparisons import Comparisons
 from gele_ray.results.errors import ErrorAnalysis
@@ -231,7 +230,7 @@ def precision_recall(study: Comparisons) -> Figure | None:
         leader = study.results.leader(dataset) or ""
         point = study.errors(dataset, "test").classes(leader).filter(label=label)
         shares = point["recall", "precision"].rows()
-        if kept := leaders_promise(study, dataset):
+        if kept := study.promise(dataset):
             shares = [] if isinstance(kept, InputError) else [kept.recall_and_precision]
         for recall, precision in shares:
             panel.plot(

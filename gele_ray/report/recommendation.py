@@ -9,7 +9,7 @@ from gele_ray.common import units
 from gele_ray.common.errors import InputError
 from gele_ray.common.units import listed, plural, some
 from gele_ray.data.study_rows import why_not_all_rows
-from gele_ray.report.requirements import leaders_promise, nothing_fits
+from gele_ray.report.requirements import nothing_fits
 from gele_ray.report.table import (
     Column,
     Entry,
@@ -307,7 +307,7 @@ def export_command(
     results, model = study.results, _recommended(study, dataset)
     if model is None or _export_obstacle(results, dataset, model):
         return None
-    if isinstance(leaders_promise(study, dataset), InputError):
+    if isinstance(study.promise(dataset), InputError):
         return None
     members = _members(results, dataset, _with_weights(results, dataset, model))
     rows = [results.index.models[name] for name in (model, *filter(None, members))]

@@ -9,28 +9,14 @@ from gele_ray.common.errors import InputError
 from gele_ray.common.units import listed, milliseconds, plural
 from gele_ray.report.table import points, signed
 from gele_ray.results.comparisons import Comparisons
-from gele_ray.results.decisions import chosen_run
-from gele_ray.results.promises import Promise
 from gele_ray.stats.metrics import metric_of
-
-
-def leaders_promise(study: Comparisons, dataset: str) -> Promise | InputError | None:
-    """What an export of the leader would promise, or why it could not."""
-    results, leader = study.results, study.results.leader(dataset)
-    if not (leader and metric_of(results.metric).promises):
-        return None
-    try:
-        run = chosen_run(results, dataset, leader)
-        return Promise.of(results, dataset, leader, run) if run else None
-    except InputError as error:
-        return error
 
 
 def threshold_sentences(study: Comparisons, dataset: str) -> list[str]:
     """Says what the leader finds and what it raises falsely, where the metric sets a threshold."""
     results, leader = study.results, study.results.leader(dataset)
     metric, test = metric_of(results.metric), study.analyses(dataset).get("test")
-    if promise := leaders_promise(study, dataset):
+    if promise := study.promise(dataset):
         if isinstance(promise, InputError):
             return [str(promise)]
         return [promised_text(f"An export of {leader}", promise.to_json())]

@@ -7,13 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gele_ray.common.errors import InputError
 from gele_ray.common.hashing import digest
 from gele_ray.common.units import plural
 from gele_ray.results.cached import cached_method
 from gele_ray.results.chance import Chance
+from gele_ray.results.decisions import chosen_run
 from gele_ray.results.errors import ErrorAnalysis
 from gele_ray.results.findings import IN_DOMAIN, DatasetTests, Finding, Measure, Question
 from gele_ray.results.pooling import FIRST_COPY, with_clusters
+from gele_ray.results.promises import Promise
 from gele_ray.results.recommendation import Recommendation, Refitted, recommend
 from gele_ray.results.row_titles import row_titles, titled
 from gele_ray.results.score import Score
@@ -23,7 +26,7 @@ from gele_ray.stats.contrast import Contrast
 from gele_ray.stats.evidence import Predictions
 from gele_ray.stats.factors import Effect, Interaction, effects, interactions
 from gele_ray.stats.intervals import score_interval
-from gele_ray.stats.metrics import Floats
+from gele_ray.stats.metrics import Floats, metric_of
 from gele_ray.stats.ranks import LEAST_DATASETS, Ranking
 from gele_ray.stats.verdicts import DEFAULT_DIFFERENCE, pairs_without_the_leader
 from gele_ray.store.files import DamagedError
@@ -208,6 +211,18 @@ class Comparisons:
     def recommendation(self, dataset: str) -> Recommendation | None:
         tests, chance = self.tests[dataset].as_trained(), self.chance[dataset]
         return recommend(self.results, tests, chance, self.difference, self.margin)
+
+    @cached_method
+    def promise(self, dataset: str) -> Promise | InputError | None:
+        """Returns what an export of the leader would promise, or why it could not."""
+        results, leader = self.results, self.results.leader(dataset)
+        if not (leader and metric_of(results.metric).promises):
+            return None
+        try:
+            run = chosen_run(results, dataset, leader)
+            return Promise.of(results, dataset, leader, run) if run else None
+        except InputError as error:
+            return error
 
     @cached_method
     def refitted(self, dataset: str) -> Refitted | None:

@@ -4,6 +4,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -28,6 +29,12 @@ class DecidedRun:
     run: Run
     decision: Decision
     predictions: pa.Table  # as they are stored
+
+    @classmethod
+    def of(cls, results: StudyResults, dataset: str, run: Run) -> Self:
+        """With the run's own decision, which is not calibrated."""
+        task = results.index.datasets[dataset].task
+        return cls(run, run.decision(task), results.table(run, PREDICTIONS))
 
     def scored(self, split: str) -> tuple[Scores, Targets]:
         """Returns the model's own scores and the labels. Of several, those that train lacks go."""
@@ -80,13 +87,11 @@ def decided_runs(
     """
     if model in results.of_kind("imported"):
         return {}
-    task = results.index.datasets[dataset].task
     alike = defaultdict[object, list[DecidedRun]](list)
     finals = results.finals(dataset, model).filter(status="done", seed=seed)
     for path, params in finals["path", "params"].rows():
         run = results.attempt(path)
-        decided = DecidedRun(run, run.decision(task), results.table(run, PREDICTIONS))
-        alike[params, *run.classes].append(decided)
+        alike[params, *run.classes].append(DecidedRun.of(results, dataset, run))
     found = {}
     for folds in alike.values():
         parts = [fold.scored("validation") for fold in folds]

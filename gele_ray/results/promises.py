@@ -12,7 +12,7 @@ import polars as pl
 
 from gele_ray.common.errors import InputError
 from gele_ray.data.corpus import Corpus
-from gele_ray.results.decisions import DecidedRun, decided_runs
+from gele_ray.results.decisions import DecidedRun
 from gele_ray.results.pooling import independent_rows
 from gele_ray.results.stored import StudyResults
 from gele_ray.stats.abstention import least_answers
@@ -34,7 +34,7 @@ class Promise:
     @classmethod
     def of(cls, results: StudyResults, dataset: str, model: str, run: Run) -> Self:
         metric = metric_of(run.metric)
-        decided = decided_runs(results, dataset, model, run.seed)[run.path]
+        decided = DecidedRun.of(results, dataset, run)
         if metric.label not in run.classes:
             raise InputError(f"{model} was not trained on any row of {metric.label!r}.")
         label = run.classes.index(metric.label)

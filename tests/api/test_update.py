@@ -12,7 +12,6 @@ from gele_ray import Study, compare, load_model, read_results, run_study
 from gele_ray.cli.main import main
 from gele_ray.data import labelled_texts
 from gele_ray.data.corpus import load_corpus
-from gele_ray.encoders.sentences import SentenceVectors
 from gele_ray.models import NaiveBayes
 from gele_ray.study.study_file import load_study
 from tests.tiny import BAD, FILLER, GOOD
@@ -76,7 +75,7 @@ def test_added_rows_of_a_held_out_group_or_a_later_date_are_left_out():
 
 
 def test_an_update_repeats_the_export_encodes_no_old_text_and_learns_the_new_class(
-    tiny_bert, monkeypatch, capsys, no_timing
+    tiny_bert, capsys, no_timing, encoded
 ):
     MARCH.write_csv("march.csv")
     APRIL.write_csv("april.csv")
@@ -87,13 +86,7 @@ def test_an_update_repeats_the_export_encodes_no_old_text_and_learns_the_new_cla
     old = json.loads(Path("march/model.json").read_text())
     assert len(old["members"]) > 1
 
-    encoded, compute = [], SentenceVectors.compute
-
-    def noting(self, texts, hardware):
-        encoded.extend(texts)
-        return compute(self, texts, hardware)
-
-    monkeypatch.setattr(SentenceVectors, "compute", noting)
+    encoded.clear()
     capsys.readouterr()
     assert main(["compare", "april.csv", "--models", "march", "--also", "march.csv", *usual]) == 0
     assert "Replace march with Blend: march cannot answer 'new'" in capsys.readouterr().out

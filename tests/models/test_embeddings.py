@@ -12,7 +12,6 @@ from gele_ray import InputError, Search, Study
 from gele_ray.common.hardware import CALLERS_CPU, Hardware
 from gele_ray.encoders.outputs import VECTOR
 from gele_ray.encoders.sentence_network import TorchEngine, load_encoder
-from gele_ray.encoders.sentences import SentenceVectors
 from gele_ray.features.featurizer import Features
 from gele_ray.models import Embeddings, ZeroShot
 from gele_ray.models.training_set import TrainingSet
@@ -107,14 +106,7 @@ def test_the_scale_of_the_vectors_does_not_move_the_best_c():
 
 
 @pytest.mark.usefixtures("no_timing")
-def test_each_text_is_encoded_once_for_all_rows_and_commands(tmp_path, tiny_bert, monkeypatch):
-    encoded, compute = [], SentenceVectors.compute
-
-    def noting(self, texts, hardware):
-        encoded.extend(texts)
-        return compute(self, texts, hardware)
-
-    monkeypatch.setattr(SentenceVectors, "compute", noting)
+def test_each_text_is_encoded_once_for_all_rows_and_commands(tmp_path, tiny_bert, encoded):
     data = Listed({name: labelled(30, name) for name in ("train", "validation", "test")})
     models = {"head": Embeddings(tiny_bert), "nearest": ZeroShot(tiny_bert, {0: "bad", 1: "good"})}
     for out in ("first", "second"):

@@ -11,7 +11,6 @@ from transformers import AutoModel, AutoTokenizer
 from gele_ray import InputError, Row, Search, Study, load_model, read_results
 from gele_ray.common.hardware import CALLERS_CPU, Hardware
 from gele_ray.encoders import engines
-from gele_ray.encoders.sentences import SentenceVectors
 from gele_ray.features.featurizer import Features, matrix_column
 from gele_ray.models import Blend, Embeddings, TunedEmbeddings
 from gele_ray.models.embeddings import kernel
@@ -183,15 +182,8 @@ def test_one_layer_must_stay_frozen(tiny_bert):
 
 
 def test_models_on_one_encoder_share_its_pass_in_a_study_and_in_an_export(
-    tmp_path, tiny_bert, monkeypatch, no_timing
+    tmp_path, tiny_bert, monkeypatch, no_timing, encoded
 ):
-    encoded, compute = [], SentenceVectors.compute
-
-    def noting(self, texts, hardware):
-        encoded.extend(texts)
-        return compute(self, texts, hardware)
-
-    monkeypatch.setattr(SentenceVectors, "compute", noting)
     monkeypatch.setattr(Blend, "shares", lambda self, fitted: [1 / 3] * 3)
     data = Listed({name: labelled(30, name) for name in ("train", "validation", "test")})
     models = {

@@ -15,7 +15,6 @@ from transformers import AutoTokenizer, BertConfig, BertModel
 from gele_ray import InputError, Row, Search, Study, load_model, read_results
 from gele_ray.common.hardware import CALLERS_CPU
 from gele_ray.data import labelled_texts
-from gele_ray.encoders.sentences import SentenceVectors
 from gele_ray.export.explanation import OMITTED_WORDS, omissions
 from gele_ray.features.featurizer import Features
 from gele_ray.models import (
@@ -173,15 +172,8 @@ def shouted(text):
 
 
 def test_a_study_encodes_each_side_once_and_its_export_answers_alike(
-    tmp_path, tiny_bert, monkeypatch, no_timing
+    tmp_path, tiny_bert, monkeypatch, no_timing, encoded
 ):
-    encoded, compute = [], SentenceVectors.compute
-
-    def noting(self, texts, hardware):
-        encoded.extend(texts)
-        return compute(self, texts, hardware)
-
-    monkeypatch.setattr(SentenceVectors, "compute", noting)
     monkeypatch.setattr(feature_files, "ENCODED_BYTES", 500)
     train, test, new = frame(300, 0), frame(60, 1), frame(30, 2).drop("label")
     data = labelled_texts(train, test=test, unlabelled=new, pair=["a", "b"])

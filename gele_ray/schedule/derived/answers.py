@@ -138,9 +138,8 @@ def _read(path: Path, digest: str, inputs: Inputs) -> Answers:
     ]
     frame = read_predictions(path, ["predicted"], list(dict.fromkeys(optional)))
     frame = frame if inputs.is_one_text else with_joined_inputs(frame, inputs, path.name)
-    if (
-        key := "example" if "example" in frame else "text"
-    ) == "example":  # pandas writes 7.0 in a column with a gap
+    key = "example" if "example" in frame else "text"
+    if key == "example":  # pandas writes 7.0 in a column with a gap
         frame = frame.with_columns(frame[key].str.strip_suffix(".0"))
     return Answers(path.name, key, [{"split": "", "seed": "", **row} for row in frame.to_dicts()])
 
