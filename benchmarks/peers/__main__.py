@@ -1,15 +1,12 @@
-"""`compare --time` against the tools that a user would pick instead, on the same splits and cores.
+"""`compare --time` against the tools that a user would pick instead, on the same rows, cores and
+time.
 
 python -m benchmarks.peers WORK TRAIN... [--time 3m] [--tools gele-ray,fastText]
+    [--pair A,B | --columns A,B,... | --ordered LOW,...,HIGH]
 
 Each TRAIN is a file NAME_train.csv, with NAME_test.csv beside it. WORK keeps each peer's
-environment, and every answer and time, so the command goes on where it stopped. Times are of whole
-processes, from a cold feature cache, with the encoders already downloaded. The metric is the one
-that `compare` would choose.
-
-The peers train on the validation rows too, as their users would. So ours are the leader's answers
-once it has done the same, which `compare` reports as its score "with validation". A leader that is
-too slow for that answers as it was tested. The column "Our row" says which.
+environment, and every answer and time, so the command goes on where it stopped. The section
+"Other tools" of benchmarks/README.md has the method.
 """
 
 import argparse
@@ -25,6 +22,7 @@ import polars as pl
 from joblib import cpu_count
 
 from gele_ray import Study, run_study
+from gele_ray.common.time_limit import TimeLimit
 from gele_ray.data import labelled_texts
 from gele_ray.data.corpus import load_corpus
 from gele_ray.encoders import known_encoders
@@ -40,10 +38,12 @@ OURS, TORCH = "gele-ray", "torch==2.13.0"
 REQUIREMENTS = {
     "script": [TORCH, "sentence-transformers", "scikit-learn"],
     "AutoIntent": [TORCH, "autointent[sentence-transformers]"],
-    "fastText": ["fasttext"],
+    "AutoGluon": [TORCH, "autogluon.multimodal", "autogluon.tabular[lightgbm,catboost,xgboost]"],
     "SetFit": [TORCH, "setfit"],
+    "fastText": ["fasttext"],
 }
 QUIET = {"HF_HUB_DISABLE_TELEMETRY": "1", "WANDB_MODE": "disabled", "DO_NOT_TRACK": "1"}
+DATA_FLAGS = ("pair", "columns", "ordered")
 MARKS = {"better": " ↑", "worse": " ↓"}
 
 
@@ -76,39 +76,53 @@ def hub_home():
 
 
 class LabelledSet:
-    def __init__(self, train, work):
+    def __init__(self, train, work, limit, flags):
         self.name = train.name.removesuffix("_train.csv")
         self.train, self.test = train, train.with_name(f"{self.name}_test.csv")
-        self.work, self.home = work, work / self.name
-        self.dataset = labelled_texts(str(self.train), test=str(self.test))
+        self.work, self.home = work, work / self.name / limit
+        self.limit, self.flags = limit, flags
+        lists = {flag: value.split(",") for flag, value in flags.items()}
+        self.dataset = labelled_texts(str(self.train), test=str(self.test), **lists)
         corpus = load_corpus(self.dataset, None, None, None)
-        self.metric, self.rows = (
-            default_metric([corpus.splits["train"]]),
-            corpus.splits["test"].rows,
-        )
-        is_english = Languages.of(corpus).mostly_english
-        english = [known_encoders.MINILM, known_encoders.E5]
-        self.encoders = english if is_english else [known_encoders.MULTILINGUAL_MINILM]
+        self.metric = default_metric([corpus.splits["train"]])
+        self.n_test = corpus.splits["test"].rows
         if not (self.home / "splits").exists():
             write_splits(corpus, self.home / "splits")
+        is_english = Languages.of(corpus).mostly_english
+        english = [known_encoders.MINILM, known_encoders.E5]
+        columns = pl.read_csv(self.home / "splits/train.csv", infer_schema_length=None).select(
+            lists.get("columns", [])
+        )
+        self.job = {
+            "splits": str(self.home / "splits"),
+            "metric": self.metric,
+            "seconds": TimeLimit.of(limit).seconds,
+            "encoders": english if is_english else [known_encoders.MULTILINGUAL_MINILM],
+            "texts": lists.get("pair", ["text"]),
+            "columns": columns.columns,
+            "numbers": [name for name, kind in columns.schema.items() if kind.is_numeric()],
+            "order": lists.get("ordered"),
+        }
 
-    def run(self, tool, limit):
+    def run(self, tool):
         """Stores the tool's answers on test, and returns its record."""
         record, answers = self.home / f"{tool}.json", self.home / f"{tool}.csv"
         if not record.exists():
             log = self.home / f"{tool}.log"
             if tool == OURS:
-                found = self._run_ours(limit, answers, log)
+                found = self._run_ours(answers, log)
             else:
+                python, job = python_of(tool, self.work), self.home / "job.json"
                 script = Path(__file__).with_name(f"run_{tool.lower()}.py")
-                given = [self.home / "splits", answers, self.metric, *self.encoders]
-                found = {"seconds": timed([python_of(tool, self.work), script, *given], log)}
+                job.write_text(json.dumps(self.job | {"began": time.time()}))
+                found = {"seconds": timed([python, script, job, answers], log)}
             record.write_text(json.dumps(found))
         return json.loads(record.read_text())
 
-    def _run_ours(self, limit, answers, log):
+    def _run_ours(self, answers, log):
         out = self.home / f"results-{time.time_ns()}"  # stored runs would cost no time
-        compare = ["compare", self.train, "--test", self.test, "--time", limit, "--out", out]
+        compare = ["compare", self.train, "--test", self.test, "--time", self.limit, "--out", out]
+        compare += [f"--{flag}={value}" for flag, value in self.flags.items()]
         seconds = timed([sys.executable, "-m", "gele_ray.cli.main", *compare], log)
         results = find_study(open_results(out), None)
         (dataset,) = results.datasets
@@ -131,8 +145,10 @@ class LabelledSet:
             f"{100 * scores[tool]:.1f}{MARKS.get(words.get(tool), '')} ({found['seconds']:.0f} s)"
             for tool, found in records.items()
         ]
+        for tool, found in records.items():
+            (self.home / f"{tool}.json").write_text(json.dumps(found | {"score": scores[tool]}))
         leader = records.get(OURS, {}).get("leader", "")
-        return [self.name, self.metric, f"{self.rows:,}", leader, *cells]
+        return [self.name, self.metric, f"{self.n_test:,}", leader, *cells]
 
 
 def main():
@@ -141,15 +157,18 @@ def main():
     parser.add_argument("train", type=Path, nargs="*")
     parser.add_argument("--time", default="3m")
     parser.add_argument("--tools", default=",".join([OURS, *REQUIREMENTS]))
+    for flag in DATA_FLAGS:
+        parser.add_argument(f"--{flag}")
     args = parser.parse_args()
+    flags = {flag: getattr(args, flag) for flag in DATA_FLAGS if getattr(args, flag)}
     work, tools = args.work.absolute(), args.tools.split(",")
     for tool in filter(REQUIREMENTS.get, tools):
         python_of(tool, work)
     print(f"On {cpu_count()} core(s). ↑ is better and ↓ worse than {tools[0]}.")
-    print(" | ".join(["", "Dataset", "Metric", "Test rows", "Our row", *tools, ""]).strip())
+    print(" | ".join(["", "Dataset", "Metric", "Test rows", "Our model", *tools, ""]).strip())
     for train in args.train:
-        labelled = LabelledSet(train.absolute(), work)
-        records = {tool: labelled.run(tool, args.time) for tool in tools}
+        labelled = LabelledSet(train.absolute(), work, args.time, flags)
+        records = {tool: labelled.run(tool) for tool in tools}
         print(" | ".join(["", *labelled.line(records), ""]).strip(), flush=True)
 
 

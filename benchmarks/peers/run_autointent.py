@@ -2,10 +2,10 @@
 
 from autointent import Dataset, Pipeline
 from autointent.configs import SentenceTransformerEmbeddingConfig
-from files import ENCODERS, prompt_of, texts_and_labels, write_answers
+from files import JOB, prompt_of, texts_and_labels, write_answers
 
 texts, labels = texts_and_labels("train", "validation")
-classes, encoder = sorted(set(labels)), ENCODERS[-1]
+classes, encoder = sorted(set(labels)), JOB.encoders[-1]
 train = [
     {"utterance": text, "label": classes.index(label)}
     for text, label in zip(texts, labels, strict=True)
