@@ -33,10 +33,15 @@ with tempfile.TemporaryDirectory() as scratch:
     else:
         from autogluon.multimodal import MultiModalPredictor
 
-        # Its default batch of 128 would leave a few dozen updates in this time on a CPU.
+        # Its defaults are for a GPU and for hours: with half precision, batches of 128 and a
+        # schedule of 20 epochs, a CPU's minutes end in the warm-up. Its augmentation downloads data.
         settings = {
             "model.hf_text.checkpoint_name": JOB.encoders[-1],
-            "env.batch_size": 32,
+            "model.hf_text.text_trivial_aug_maxscale": 0,
+            "optim.max_epochs": 2,
+            "env.precision": 32,
+            "env.batch_size": 16,
+            "env.per_gpu_batch_size": 16,
             "env.num_workers": 0,
             "env.num_workers_inference": 0,
         }
