@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo gpu-check test test-cluster test-gpu test-hub test-kernel test-install test-macos-wheels test-slurm lint format
+.PHONY: install demo gpu-check test test-cluster test-gpu test-hub test-kernel test-install test-macos-wheels test-slurm lint format reference
 
 install: $(INSTALLED)
 
@@ -66,3 +66,7 @@ lint: $(INSTALLED)
 format: $(INSTALLED)
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
+
+# The manual's pages of flags and settings, from the code's help.
+reference: $(INSTALLED)
+	$(BIN)/python docs/make_reference.py

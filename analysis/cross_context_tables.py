@@ -168,8 +168,8 @@ RANKED = (
     "is no second highest."
 )
 AVERAGED = (
-    "An encoder's row averages its four variants (PC: at 150 tokens; rows without a length add the "
-    "two frozen ones at 256), and is a dash until all have been run."
+    "An encoder's score averages its four variants (PC: at 150 tokens; those without a length add "
+    "the two frozen ones at 256), and is a dash until all have been run."
 )
 _BUILDERS: dict[int, Callable[[Studies], Table | None]] = {
     3: partial(space, number=3, caption="The neural models' search space."),

@@ -33,7 +33,7 @@ def _case(results: StudyResults, dataset: str) -> tuple[list[list[Entry]], str] 
         return None
     models = [runs.model(run) for run in chosen]
     if any(model["code"] for model in models):  # the folder may be someone else's
-        say(f"Table 6 leaves out {dataset} of {results.name}, whose rows would run stored code.")
+        say(f"Table 6 leaves out {dataset} of {results.name}, whose models would run stored code.")
         return None
     plain, guided = (
         pl.read_parquet(runs.file(run, "predictions.parquet"))

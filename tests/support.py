@@ -196,7 +196,7 @@ def out_of_order(study, out, rng):
 def untimed(printed):
     """What a study prints, less the lines with measured speeds and with its folder."""
     lines = str(printed).splitlines()
-    return [line for line in lines if "texts a second" not in line and "take it away" not in line]
+    return [line for line in lines if "texts a second" not in line and "to export it" not in line]
 
 
 def read_table(path, *keys):

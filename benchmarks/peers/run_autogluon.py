@@ -34,7 +34,7 @@ with tempfile.TemporaryDirectory() as scratch:
         from autogluon.multimodal import MultiModalPredictor
 
         # Its defaults are for a GPU and for hours: with half precision, batches of 128 and a
-        # schedule of 20 epochs, a CPU's minutes end in the warm-up. Its augmentation downloads data.
+        # schedule of 20 epochs, a CPU's minutes end in the warm-up. Augmenting downloads data.
         settings = {
             "model.hf_text.checkpoint_name": JOB.encoders[-1],
             "model.hf_text.text_trivial_aug_maxscale": 0,

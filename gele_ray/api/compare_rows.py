@@ -158,7 +158,7 @@ def with_twins(rows: Rows, method: AdaptationMethod) -> tuple[Rows, list[tuple[s
             pairs.append((twin, name))
     if not pairs:
         raise InputError(
-            "--adapt is for the quick rows, such as NGRAM and E5. Add one to --models."
+            "--adapt is for the quick models, such as NGRAM and E5. Add one to --models."
         )
     return found, pairs
 

@@ -50,7 +50,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     each text, or is a matrix of 0 and 1 with a column for each label.
 
     It keeps the texts and the results on disk only if `out` names a folder for them. Once it is
-    fitted, `model_` is the leader's name, and `recommendation_` has every model's scores.
+    fitted, `model_` names the best model, and `recommendation_` has every model's scores.
     """
 
     def __init__(self, **flags: Any) -> None:

@@ -15,7 +15,7 @@ from gele_ray.common.errors import InputError, require_count
 from gele_ray.common.flags import Flags, flag, names, switch
 from gele_ray.common.time_limit import TimeLimit, latency_seconds
 
-DEFAULT_TIME = "10m"  # unless the rows are named
+DEFAULT_TIME = "10m"  # unless the models are named
 # Those that apply to a file without labels.
 TEXT_FLAGS = (
     *("text", "pair", "columns", "decimal", "date_order"),
@@ -31,56 +31,55 @@ Column = str | int
 class DataFlags(Flags):
     """How labelled texts are read and split: keywords of `labelled_texts`."""
 
-    validation: Any = flag("FILE", "by default taken out of FILE")
-    test: Any = flag("FILE", "by default taken out of FILE")
+    validation: Any = flag("FILE", "the rows to choose by; default: 15%% of the first file")
+    test: Any = flag("FILE", "the rows to score on; default: 15%% of the first file")
+    cross: Any = flag(
+        "[NAME=]FILE", "a test set from another domain; may be repeated", action="append"
+    )
     also: Any = flag(
         "FILE", "more labelled rows, only to train on; may be repeated", action="append"
     )
-    slice: list[Column] | None = flag(
-        "COL", "show the score on each of its values; may be repeated", action="append"
-    )
-    group: Column | None = flag("COL", "rows with the same value stay in one split")
+    group: Column | None = flag("COL", "keep rows with the same value in one split")
     date: Column | None = flag("COL", "train on the past, and test on the latest rows")
-    date_order: str | None = flag(
-        "ORDER", "dmy, mdy or ymd, where dates such as 03/04/21 leave it open"
+    slice: list[Column] | None = flag(
+        "COL", "show the score on each of this column's values; may be repeated", action="append"
     )
-    cross: Any = flag("[NAME=]FILE", "another domain; may be repeated", action="append")
     ordered: Any = flag(
         "LOW,...,HIGH", "the classes have this order; numbers need no list", nargs="?", const=True
+    )
+    pair: list[Column] | None = flag(
+        "A,B", "two text columns whose relation decides the label", action="extend", type=names
+    )
+    columns: list[Column] | None = flag(
+        "A,B,...",
+        "numbers, categories and dates to read beside the text; A:category sets a type",
+        action="extend",
+        type=names,
     )
 
     text: list[Column] | None = flag(
         "COL",
-        "a name or a number from 1; A,B joins two",
+        "the text's column, as a name or a number from 1; A,B joins two",
         action="append",
-        heading="reading (all worked out from the file unless given)",
+        heading="reading the file (worked out from it unless given)",
     )
-    pair: list[Column] | None = flag(
-        "A,B", "two texts whose relation decides the label", action="extend", type=names
-    )
-    columns: list[Column] | None = flag(
-        "A,B,...",
-        "numbers, categories and dates to read beside the text, never read unasked; "
-        "A:category sets a type",
-        action="extend",
-        type=names,
-    )
-    decimal: str | None = flag("MARK", "point or comma, where numbers such as 1.234 leave it open")
     label: Column | list[Column] | None = flag(
-        "COL", "or A,B,C for a 0/1 column per label, or an export's question"
+        "COL", "the label's column; A,B,C for a 0/1 column for each label"
     )
-    label_separator: str | None = flag("S", "between a cell's labels, such as , or space")
-    exact_labels: bool = switch(
-        "keep spellings such as Positive and positive apart, as two classes"
+    label_separator: str | None = flag(
+        "S", "what stands between a text's labels, such as a comma or the word space"
     )
+    exact_labels: bool = switch("keep spellings such as Positive and positive as two classes")
+    date_order: str | None = flag("ORDER", "dmy, mdy or ymd, for dates such as 03/04/21")
+    decimal: str | None = flag("MARK", "point or comma, for numbers such as 1.234")
     format: str | None = flag(help="delimited, json, fasttext, label-text or lines")
-    encoding: str | None = flag(help="such as cp1252")
-    separator: str | None = flag("C", "one character, or tab")
-    quote: str | None = flag(help="double, single or none")
+    encoding: str | None = flag(help="the text encoding, such as cp1252")
+    separator: str | None = flag("C", "the character between columns, or the word tab")
+    quote: str | None = flag(help="the quotes around a value: double, single or none")
     header: bool | None = flag(
-        help="whether a row names the columns", action=argparse.BooleanOptionalAction
+        help="whether the first row names the columns", action=argparse.BooleanOptionalAction
     )
-    sheet: str | None = flag("NAME", "of a spreadsheet")
+    sheet: str | None = flag("NAME", "which sheet of a spreadsheet to read")
 
     def with_train(self, train: Any) -> dict[str, Any]:
         """Returns all arguments of `labelled_texts`."""
@@ -107,11 +106,24 @@ def _sizes(text: str) -> list[int]:
 
 @dataclass(frozen=True, kw_only=True)
 class CompareFlags(Flags):
-    """What decides the rows of the study, and what is compared with what."""
+    """What decides the models of the study, and what is compared with what."""
 
-    baseline: str | None = flag("NAME", "default: the first model")
+    quick: bool = switch("try only the models that train in seconds, and their Blend")
+    no_folds: bool = switch("keep one split; by default up to 3,000 rows are cross-validated")
+    baseline: str | None = flag("NAME", "the model to test the others against; default: the first")
+    train_sizes: list[int] | None = flag(
+        "A,B,C", "also train on so many rows, and draw a learning curve", type=_sizes
+    )
+    predictions: list[str] | dict[str, str] | None = flag(
+        "NAME=FILE",
+        "answers from elsewhere, such as an LLM's, as one more model; may be repeated",
+        action="append",
+    )
+
     metric: str | Callable[..., Any] | None = flag(
-        "M", "default: accuracy; macro_f1 if unbalanced; micro_f1 if multi-label; kappa if ordered"
+        "M",
+        "default: accuracy; macro_f1 if unbalanced; micro_f1 if multi-label; kappa if ordered",
+        heading="what makes a model the best",
     )
     min_recall: list[str] | dict[Any, float] | None = flag(
         "LABEL=0.95",
@@ -123,30 +135,31 @@ class CompareFlags(Flags):
     )
     cost: list[str] | dict[Any, float] | None = flag(
         "LABEL=10",
-        "of missing the label, where any other error costs 1; may be repeated",
+        "what missing the label costs, where any other error costs 1; may be repeated",
         action="append",
     )
     max_latency: str | float | None = flag(
-        "T", "such as 5ms: recommend only what answers one text in that time, on one core"
+        "T", "recommend only a model that answers one text in this time, such as 5ms"
     )
-    train_sizes: list[int] | None = flag("A,B,C", "draw a learning curve", type=_sizes)
-    predictions: list[str] | dict[str, str] | None = flag(
-        "NAME=FILE",
-        "a row of predictions made elsewhere, such as an LLM's; may be repeated",
-        action="append",
+
+    adapt: bool = flag(
+        help="also try each quick model adapted to unlabelled texts",
+        default=False,
+        action="store_true",
+        heading="a new domain",
     )
-    adapt: bool = switch("give each quick row a twin that sees unlabelled texts")
     unlabelled: Any = flag("FILE", "the texts to adapt to; default: those of --cross")
-    adapt_by: Literal["self-training", "class-shares"] | None = flag(help="default: self-training")
-    trust_code: bool = switch("let an export in --models run its own source")
+    adapt_by: Literal["self-training", "class-shares"] | None = flag(
+        help="how to adapt; default: self-training"
+    )
+
     trained_in: str | None = flag(
-        "RESULTS", "the results folder of an export's study, with the hashes of its training texts"
+        "RESULTS",
+        "the results folder of its study, which tells the texts that it was trained on",
+        heading="an export in --models",
     )
-    all_texts_new: bool = switch(
-        "take an export without hashes of its training texts, as it has seen none of these"
-    )
-    no_folds: bool = switch("keep one split, even for a small file")
-    quick: bool = switch("only the rows that train in seconds, and their Blend")
+    all_texts_new: bool = switch("take it without that folder, as it has seen none of these texts")
+    trust_code: bool = switch("let it run its own Python source")
 
     # Its clock starts now, before the slow imports and the reading of the data.
     default_time: TimeLimit = field(default_factory=lambda: TimeLimit.of(DEFAULT_TIME))
@@ -177,13 +190,13 @@ class CompareFlags(Flags):
         return self.unlabelled is not None and not _is_blank(self.unlabelled)
 
     def prediction_files(self, taken: Collection[str]) -> dict[str, str]:
-        """The files of predictions, by the names of their rows."""
-        clash = "Two rows would be named {name!r}. Use --predictions NAME={file}."
+        """The files of predictions, by the names of their models."""
+        clash = "Two models would be named {name!r}. Use --predictions NAME={file}."
         if not isinstance(self.predictions, dict):
             return _by_name(self.predictions or [], taken, clash)
         for name in self.predictions.keys() & taken:
             raise InputError(
-                f"Two rows would be named {name!r}. Give the predictions another name."
+                f"Two models would be named {name!r}. Give the predictions another name."
             )
         return self.predictions
 

@@ -91,17 +91,17 @@ class Results:
 
     @property
     def recommendation(self) -> pl.DataFrame:
-        """Each row's standing, test score with its interval, speed and size; the leader first."""
+        """Each model's standing, test score with its interval, speed and size; the best first."""
         return recommendation_frame(self._compared)
 
     @property
     def ranks(self) -> pl.DataFrame:
-        """Each row's mean rank and mean difference over datasets; empty with fewer than five."""
+        """Each model's mean rank and mean difference over datasets; empty with under five."""
         return ranks_frame(self._compared)
 
     @property
     def importance(self) -> pl.DataFrame:
-        """Each setting's importance in a row's first search, where it had trials enough."""
+        """Each setting's importance in a model's first search, where it had trials enough."""
         return importance_frame(self._stored)
 
     def trials(self, model: str | None = None) -> pl.DataFrame:
@@ -116,7 +116,7 @@ class Results:
         dataset: str | None = None,
         split: str = "test",
     ) -> pl.DataFrame:
-        """Returns a frame of the error analysis, by default about each dataset's leader.
+        """Returns a frame of the error analysis, by default of the best model on validation.
 
         `kind` is "examples" (those that it gets wrong, the likeliest label errors first),
         "suspects" (those that every model gets wrong), "classes", "confusions", "changes" (against

@@ -31,7 +31,8 @@ def with_order_told_apart(arguments: Sequence[str]) -> list[str]:
 
 def add_results_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("results", nargs="?", metavar="RESULTS", help="default: GELE_RAY_RESULTS, else results")
+    about = "the results folder; default: GELE_RAY_RESULTS, else results"
+    add("results", nargs="?", metavar="RESULTS", help=about)
     add("--study", metavar="S", help="only this study: NAME, or NAME@SCALE for one scale")
 
 

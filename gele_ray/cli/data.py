@@ -15,12 +15,13 @@ def register(add_parser: AddParser) -> None:
     actions = add_parser("data", help="work with datasets").add_subparsers(required=True)
     about = "show what would be read from a file, and what to beware of"
     add_data_flags(parser := add_command(actions.add_parser, "inspect", about, inspect))
-    parser.add_argument("--max-length", type=int, default=256, metavar="N", help="default: 256")
-    parser.add_argument("--json", action="store_true")
+    about = "warn of texts that are longer than so many words; default: 256"
+    parser.add_argument("--max-length", type=int, default=256, metavar="N", help=about)
+    parser.add_argument("--json", action="store_true", help="print it as JSON")
 
     about = "write the exact splits that a study would use, for another tool to predict"
     add_data_flags(parser := add_command(actions.add_parser, "split", about, split))
-    parser.add_argument("--to", required=True, type=Path, metavar="DIR")
+    parser.add_argument("--to", required=True, type=Path, metavar="DIR", help="a new folder")
     parser.add_argument("--max-train", type=int, metavar="N", help="as in compare")
     parser.add_argument("--max-test", type=int, metavar="N", help="as in compare")
 
@@ -31,7 +32,7 @@ def register(add_parser: AddParser) -> None:
     parser = add_parser("cache", help="list or clear this machine's cache")
     parser.set_defaults(run=list_cache)
     actions = parser.add_subparsers()
-    actions.add_parser("list", help="what the cache holds").set_defaults(run=list_cache)
+    actions.add_parser("list", help="list what the cache holds").set_defaults(run=list_cache)
     parser = actions.add_parser("clear", help="delete entries; not while a sweep is using them")
     parser.add_argument(
         "names", nargs="*", metavar="NAME", help="as listed; default: all but the downloads"

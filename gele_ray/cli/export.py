@@ -14,9 +14,9 @@ def register(add_parser: AddParser) -> None:
     add_results_flags(parser := add_command(add_parser, "export", about, export))
     add = parser.add_argument
     add("--to", required=True, type=Path, metavar="DIR", help="a new or empty folder")
-    add("--model", metavar="M", help="default: the best on validation")
-    add("--dataset", metavar="D", help="where the study has several")
-    add("--metric", metavar="M", help="to choose by; default: that of the latest report")
+    add("--model", metavar="M", help="the model to export; default: the best on validation")
+    add("--dataset", metavar="D", help="the dataset, if the study has several")
+    add("--metric", metavar="M", help="the metric to choose by; default: that of the latest report")
     calibration = partial(add, dest="calibrate", action="store_const")
     calibration("--calibrate", const=True, help="give confidences even if validation is small")
     calibration("--no-calibrate", const=False, help="keep the raw scores, and give no confidence")
@@ -34,16 +34,16 @@ def register(add_parser: AddParser) -> None:
     add(
         "--trust-code",
         action="store_true",
-        help="let --refit or --max-error run a row's own source",
+        help="let --refit or --max-error run a model's own source",
     )
-    add("--onnx", action="store_true", help="for onnxruntime; only a model on one encoder")
+    add("--onnx", action="store_true", help="write it for ONNX Runtime; needs a single encoder")
     add("--data", metavar="DIR", help="where ELMo's weights lie, if the cache has lost them")
 
     about = "copy each study's runs, settings, curves and report to MLflow; only what is new"
     parser = add_command(add_parser, "track", about, track)
     add_results_flags(parser)
     add = parser.add_argument
-    add("--mlflow", required=True, metavar="URI", help="such as sqlite:///mlflow.db, or a server's")
+    add("--mlflow", required=True, metavar="URI", help="a server, or such as sqlite:///mlflow.db")
     add("--with-texts", action="store_true", help="let the page and errors quote your texts")
 
 
@@ -77,8 +77,10 @@ def export(given: argparse.Namespace) -> int:
         as_reported = not given.metric and origin["metric"] != results.metric
         whose = ", the metric of the latest report" if as_reported else ""
         passed_over = results.of_kind("imported") or (given.onnx and results.of_kind("combined"))
-        rows = "Of the rows trained here, it" if passed_over else "It"
-        print(printable(f"{rows} leads on validation by {metric_title(origin['metric'])}{whose}."))
+        subject = "Of the models trained here, it" if passed_over else "It"
+        print(
+            printable(f"{subject} leads on validation by {metric_title(origin['metric'])}{whose}.")
+        )
     if fitted := description["calibration"]:
         print(printable(calibration_text(fitted)))
     elif given.calibrate is None:

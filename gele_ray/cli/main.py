@@ -23,9 +23,7 @@ from gele_ray.common.terminal import restart_in_utf8, say, stopping_on_signals
 COMMANDS = [sweep, monitor, report, export, predict, data]
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    if arguments is None:
-        restart_in_utf8()
+def command_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="gele-ray",
         description="Which part of a text classifier matters, and is the difference real?",
@@ -34,7 +32,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for command in COMMANDS:
         command.register(commands.add_parser)
-    given = parser.parse_args(
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    if arguments is None:
+        restart_in_utf8()
+    given = command_parser().parse_args(
         with_order_told_apart(sys.argv[1:] if arguments is None else arguments)
     )
     return guarded(lambda: given.run(given), resumes=given.run in (sweep.compare, sweep.sweep_file))

@@ -27,8 +27,8 @@ class Sweep:
 
 def register(add_parser: AddParser) -> None:
     commands = {
-        "status": (status, "how sweeps are going: runs, workers, time left and scores so far"),
-        "logs": (logs, "what a sweep has said; by default the latest"),
+        "status": (status, "show the runs, workers, time left and scores of each study"),
+        "logs": (logs, "print what a sweep has said; by default the latest"),
         "stop": (stop, "stop a running sweep; the same command will go on where it ended"),
     }
     for name, (run, about) in commands.items():

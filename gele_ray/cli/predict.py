@@ -21,7 +21,7 @@ from gele_ray.common.errors import InputError, require_count, require_extra
 from gele_ray.common.hardware import callers_hardware
 from gele_ray.common.terminal import LogStream, printable, say
 from gele_ray.common.units import plural
-from gele_ray.study.options import Options, is_jobs_address
+from gele_ray.study.options import WORKERS_HELP, Options, is_jobs_address
 
 if TYPE_CHECKING:
     from gele_ray.export.predict_file import Answering
@@ -34,20 +34,22 @@ def register(add_parser: AddParser) -> None:
     _add_export_flags(parser := add_command(add_parser, "predict", about, predict))
     add = parser.add_argument
     add("file", metavar="FILE", help="a file or a folder of files, here or at a URI such as s3://")
-    add("--out", required=True, metavar="FILE", help=".csv, .tsv, .jsonl or .parquet")
+    add("--out", required=True, metavar="FILE", help="the output: .csv, .tsv, .jsonl or .parquet")
     add("--gpu", action="store_true", help="use this machine's first GPU, without Ray")
     DataFlags.add_to(parser, only=TEXT_FLAGS)
     add = parser.add_argument_group("on Ray Data").add_argument
     add("--address", metavar="A", help="local for this machine, auto, HOST:PORT or http://...")
     # A second name for each, as messages about workers use the names that `sweep` has.
     share = partial(add, type=float)
-    share("--cpus-per-trial", "--cpus-per-worker", metavar="N", help="default: 1")
-    share("--gpus-per-trial", "--gpus-per-worker", metavar="F", help="default: as in training")
-    add("--max-workers", type=int, metavar="N", help="default: all that there is room for")
+    share("--cpus-per-trial", "--cpus-per-worker", metavar="N", help="cores each; default: 1")
+    share(
+        "--gpus-per-trial", "--gpus-per-worker", metavar="F", help="GPUs each; default: as trained"
+    )
+    add("--max-workers", type=int, metavar="N", help=WORKERS_HELP)
 
     about = "mark the phrases that decide a text's class"
     _add_export_flags(parser := add_command(add_parser, "explain", about, explain))
-    parser.add_argument("text", metavar="TEXT", help="or a pair's first text")
+    parser.add_argument("text", metavar="TEXT", help="the text, or a pair's first")
     parser.add_argument("second", nargs="?", metavar="SECOND", help="a pair's second text")
     about = "a column's value, for a model that reads columns; may be repeated"
     parser.add_argument("--column", action="append", default=[], metavar="NAME=VALUE", help=about)
@@ -65,9 +67,9 @@ def register(add_parser: AddParser) -> None:
         metavar="N",
         help="copies of the model; they share the cores",
     )
-    add("--gpus-per-replica", type=float, default=0, metavar="F", help="a share of one; default: 0")
+    add("--gpus-per-replica", type=float, default=0, metavar="F", help="a GPU's share; default: 0")
     add = parser.add_argument_group("a --host beyond loopback needs one of these").add_argument
-    add("--token-file", metavar="FILE", help=f"holds the callers' token; or set {TOKEN_VARIABLE}")
+    add("--token-file", metavar="FILE", help=f"the callers' token; or set {TOKEN_VARIABLE}")
     add("--no-token", action="store_true", help="answer anyone who can reach the host")
 
 

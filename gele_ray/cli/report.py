@@ -9,7 +9,7 @@ from gele_ray.common.errors import InputError, StorageError, unknown
 from gele_ray.common.flags import names
 from gele_ray.common.terminal import printable, say
 from gele_ray.common.units import plural
-from gele_ray.study.options import Options
+from gele_ray.study.options import MARGIN_HELP, Options
 
 
 def register(add_parser: AddParser) -> None:
@@ -31,11 +31,11 @@ def _add_report(add_parser: AddParser) -> None:
     )
     _add_verdict_flags(parser)
     add = parser.add_argument_group("what the tables show").add_argument
-    add("--models", type=names, default=[], metavar="A,B", help="only these rows, in this order")
-    add("--datasets", type=names, default=[], metavar="A,B")
-    add("--columns", type=names, default=[], metavar="A,B", help="splits, such as test, or Drop")
-    add("--baseline", metavar="NAME", help="compare every row with this one")
-    add("--errors-of", type=names, default=[], metavar="A,B", help="default: the best rows")
+    add("--models", type=names, default=[], metavar="A,B", help="only these models, in this order")
+    add("--datasets", type=names, default=[], metavar="A,B", help="only these datasets")
+    add("--columns", type=names, default=[], metavar="A,B", help="only these, such as test,Drop")
+    add("--baseline", metavar="NAME", help="compare every model with this one")
+    add("--errors-of", type=names, default=[], metavar="A,B", help="whose errors to analyse")
 
 
 def _add_verdict_flags(parser: argparse.ArgumentParser) -> None:
@@ -46,11 +46,9 @@ def _add_verdict_flags(parser: argparse.ArgumentParser) -> None:
         metavar="POINTS",
         help="say how many seeds this true difference would need (default: 1)",
     )
+    parser.add_argument("--margin", type=_points, metavar="POINTS", help=MARGIN_HELP)
     parser.add_argument(
-        "--margin", type=_points, metavar="POINTS", help='also test for "no worse" and "equivalent"'
-    )
-    parser.add_argument(
-        "--replication", action="store_true", help="add the cross-context paper's own test"
+        "--replication", action="store_true", help="add the test of Büyüköz et al. (2020)"
     )
 
 
@@ -77,7 +75,7 @@ def report(given: argparse.Namespace) -> int:
     studies = list(studies_named(folder, given.study))
     if len(studies) > 1 and (asked != Selection() or given.baseline):
         known = ", ".join(results.name for results in studies)
-        raise InputError(f"Rows and columns are chosen for one study. Give --study: {known}.")
+        raise InputError(f"Models and columns are chosen for one study. Give --study: {known}.")
     for results in studies:
         selection = asked.checked(results)
         baseline = given.baseline and row_named(results, given.baseline)
@@ -167,8 +165,8 @@ def significance(given: argparse.Namespace) -> int:
 def _add_suspects(add_parser: AddParser) -> None:
     about = "list a study's labelled rows, the likeliest wrong label first"
     add_results_flags(parser := add_command(add_parser, "suspects", about, suspects))
-    parser.add_argument("--to", required=True, type=Path, metavar="FILE", help="a .csv file")
-    parser.add_argument("--dataset", metavar="D", help="where the study has several")
+    parser.add_argument("--to", required=True, type=Path, metavar="FILE", help="the CSV to write")
+    parser.add_argument("--dataset", metavar="D", help="the dataset, if the study has several")
 
 
 def suspects(given: argparse.Namespace) -> int:

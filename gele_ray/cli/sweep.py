@@ -24,10 +24,10 @@ def register(add_parser: AddParser) -> None:
     CompareFlags.add_to(parser)
     Options.add_to(
         parser,
-        models=f"default: the quick rows, their Blend, and what else {DEFAULT_TIME} or --time "
-        "allows. Names such as NGRAM, E5, CNN or Blend; any Hugging Face name or folder, alone "
-        "or with :layers, :int8, :top, :lora, :ft, :setfit or :zero-shot; or an export's "
-        "folder, to learn whether to keep or replace it",
+        models="the models to compare: names such as NGRAM, E5, CNN or Blend; a Hugging Face name "
+        "or folder, alone or with :layers, :int8, :top, :lora, :ft, :setfit or :zero-shot; or an "
+        f"export's folder. Default: the quick models, and all others that fit in {DEFAULT_TIME} "
+        "or in --time",
     )
 
     about = "tune and train a study's models; stored runs are never trained again"

@@ -337,7 +337,7 @@ BENCHMARKS: dict[str, Dataset] = {
 
 
 def benchmark(name: str) -> Dataset:
-    """Returns a public dataset, from the data folder or a download. docs/data.md lists them."""
+    """Returns a public dataset, such as "ag_news", from the data folder or a download."""
     if name not in BENCHMARKS:
         raise unknown("benchmark", name, BENCHMARKS)
     return BENCHMARKS[name]

@@ -48,7 +48,9 @@ class LabelledTexts(Dataset):
         reading = {
             k: list(v) if isinstance(v, tuple) else v for k, v in asdict(self.reading).items()
         }
-        return DatasetInfo(self.name, foldable=foldable, files=files, reading=reading)
+        # "train" alone would read as the name of a split.
+        title = Path(files["train"]).name if self.name in OWN_SPLITS else self.name
+        return DatasetInfo(title, foldable=foldable, files=files, reading=reading)
 
     def signature(self, folder: Path | None) -> object:
         contents = [[split, _content(source)] for split, source in self.sources.items()]
@@ -207,25 +209,11 @@ def labelled_texts(
     name: str | None = None,
     **reading: Any,
 ) -> LabelledTexts:
-    """Makes a dataset from files, folders or data frames; docs/data.md lists the formats.
+    """Makes a dataset from files, folders or data frames.
 
-    Validation and test sets that are not given are taken out of `train`, and so are the texts and
-    groups of those that are. `cross` is a test set from another domain, or a dict of several by
-    name. Adapted rows see the `unlabelled` texts, or else those of `cross`. The rows of `also`, or
-    of each in a list, are only trained on.
-
-    A column is a name or a number from 1. Several `text` columns are joined, and the two of a
-    `pair` are kept apart. `columns` are numbers, categories and dates beside the text; one such as
-    "floor:category" is given its type. Several `label` columns hold a 0 or 1 for each label. Rows
-    with the same `group` stay in one split. With a `date` column, the latest rows are held out.
-    The scores are also shown for each value of a `slice` column.
-
-    `reading` overrides what is detected: `format`, `encoding`, `separator`, `quote`, `header`,
-    `sheet`, `label_separator`, `date_order`, `decimal`. With
-    `exact_labels=True`, `Positive` and `positive` are two classes.
-
-    `ordered` lists the classes from the lowest to the highest. For numbers, an Enum or an ordered
-    Categorical it may be True.
+    Each argument means what the flag of that name does in `gele-ray compare`, with a list for A,B.
+    `cross` may be a dict of test sets by name. `ordered` may be True for numbers, a polars Enum
+    or an ordered Categorical.
     """
     overrides = [item.name for item in fields(Reading) if item.name != "classes"]
     for argument in reading.keys() - overrides:

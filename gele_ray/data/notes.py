@@ -67,7 +67,7 @@ WORDING = {
     "groups cannot be kept out of train.",
     "date_column": "The column {column!r} holds dates. To train on the past and test on the "
     "latest rows, give --date {column:argument}.",
-    "telling_value": _TELLS + "have one value" + _ARE_LABEL,
+    "telling_value": _TELLS + "share one value" + _ARE_LABEL,
     "telling_blank": _TELLS + "are empty" + _ARE_LABEL,
     "like_a_pair": "The columns {columns:pair} look like a pair. If the label is about how they "
     "relate, give --pair {columns:arguments}, which keeps them apart.",
@@ -87,9 +87,9 @@ WORDING = {
     "also_added": "Train has {rows:row(s)} from --also."
     "{leaking:if: Left out {leaking:,} as copies of held-out texts, rows of their groups, or later "
     "than they are.}{repeated:if: Left out {repeated:,} whose text it has already.}",
-    "near_copies": "Near-copies that are never in another split than their original: "
-    "{texts:text(s)}.",
-    "near_copies_tested": "Near-copies of texts that models train on: {copies:,} of the "
+    "near_copies": "Texts that nearly repeat another, and so are kept in the same split: "
+    "{texts:,}.",
+    "near_copies_tested": "Nearly the same as a training text: {copies:,} of the "
     "{rows:row(s)} in {split}. The report gives the scores with and without them.",
     "small_class": "Class {label!r} is too small to split; it stays in train.",
     "small_classes": "Classes {labels:some} are too small to split; they stay in train.",

@@ -113,9 +113,9 @@ def _why_not(held_out: tuple[Floats, Marks], guide: tuple[Floats, Marks], points
         (p for p in looser if promised_threshold(held_out, guide, p / 100) is not None), None
     )
     return (
-        f"There are too few held-out rows to promise an error of {points:g}%. That takes at least "
-        f"{needed:,} sure answers without an error, and more with some; the study tested "
-        f"{rows:,} independent rows, with {held_out[1].sum():,} errors. Label more rows"
+        f"An error of {points:g}% cannot be promised. The model would have to give at least "
+        f"{needed:,} sure answers on test without an error, or more with a few errors. It was "
+        f"tested on {rows:,} independent rows, and got {held_out[1].sum():,} wrong. Label more rows"
         + (f", or give --max-error {possible}." if possible else ".")
     )
 

@@ -210,7 +210,7 @@ def _check_flags(refits: bool, onnx: bool, abstains: bool, promised: str | None)
 def _check_converts(name: str, model: Model | None, trust_code: bool) -> None:
     if not isinstance(model, HasOnnxGraph) or model.preprocess_code:
         raise InputError(
-            "--onnx is for Embeddings, TunedEmbeddings and FineTuned rows and modules over a "
+            "--onnx is for Embeddings, TunedEmbeddings and FineTuned models and modules over a "
             f"tokenizer, without preprocessing, and {name} is not one. Leave out --onnx, or choose "
             "another --model."
         )

@@ -26,10 +26,11 @@ LEAST_SHARE = 0.02  # a member with less is not worth its time and size
 
 @dataclass(frozen=True)
 class Blend(Combination):
-    """Adds up the rows' logits, with the non-negative weights of least log loss on validation.
+    """Adds up other models' logits, with the non-negative weights of least log loss on validation.
 
-    `weights`, one for each of the `rows`, and the classes' `biases` take the place of that fit,
-    unless a row is missing.
+    Attributes:
+        weights: One for each member, in place of that fit.
+        biases: With `weights`, a dict from classes to what is added to their logits.
     """
 
     family = "blend"
@@ -41,7 +42,9 @@ class Blend(Combination):
     def __post_init__(self) -> None:
         super().__post_init__()
         if (self.weights or self.biases) and len(self.weights or ()) != len(self.rows or [None]):
-            raise InputError("A Blend with weights needs its rows, and one weight for each.")
+            raise InputError(
+                "A Blend with weights needs its models named, and one weight for each."
+            )
 
     def fit(
         self, members: Sequence[Scores], labels: Targets, task: Task, metric: AnyMetric

@@ -59,7 +59,22 @@ FAMILIES: dict[str, type["Model"]] = {}
 
 @dataclass(frozen=True, kw_only=True)
 class Model(Settings, ABC):
-    """The settings of something that trains. A subclass that names a `family` is registered."""
+    """The settings of something that trains. A subclass that names a `family` is registered.
+
+    These mean the same in every family that has them.
+
+    Attributes:
+        lr: The learning rate.
+        batch_size: The texts in a training step.
+        max_epochs: The most passes over the training rows.
+        patience: Training stops after so many checks on validation without a gain.
+        dropout: The dropout rate.
+        weight_decay: The weight decay.
+        clip: The largest norm of a gradient.
+        C: scikit-learn's `C`: smaller regularises more.
+        class_weight: "balanced", or a dict from labels to weights, as in scikit-learn.
+        precision: "float32", or "bf16" to train under autocast.
+    """
 
     # Both are part of run ids. Raise `revision` when the same settings would train differently.
     family: ClassVar[str]

@@ -28,9 +28,12 @@ class Derived(Settings):
 
 @dataclass(frozen=True)
 class Predictions(Derived):
-    """Predictions that were made elsewhere, as a row in the same tables and verdicts.
+    """Answers that were made elsewhere, as a model in the same tables and verdicts.
 
-    `file` has the columns `predicted`, and `example` or `text`; `split` and `seed` are optional.
+    Attributes:
+        file: A table with the columns `predicted`, and `example` or `text` as `data split` wrote
+            them. `seed` tells several runs apart. With a column `split` and answers on
+            validation too, it can be recommended.
     """
 
     kind = "imported"
@@ -48,11 +51,14 @@ class Predictions(Derived):
 
 @dataclass(frozen=True)
 class Exported(Derived):
-    """A model that `gele-ray export` wrote, tested as it is against the rows that are trained now.
+    """A model that `gele-ray export` wrote, tested as it is against the models trained now.
 
-    Texts that it was trained on leave the test splits. Their hashes are in its study's results
-    folder, which `trained_in` names if it is not found. Without them, an export is taken only with
-    `all_texts_new`. `trust_code` is as for `load_model`.
+    Attributes:
+        folder: The export.
+        trust_code: Let it run its own Python source.
+        trained_in: The results folder of its study, if that has moved. It tells which texts the
+            export was trained on, and those leave the test splits.
+        all_texts_new: Take it without that folder, as it has seen none of these texts.
     """
 
     kind = "imported"
@@ -75,8 +81,11 @@ class Exported(Derived):
 
 @dataclass(frozen=True)
 class Combination(Derived, ABC):
-    """A row whose scores come from those of the named `rows`; by default, all that are trained
-    and not adapted."""
+    """A model whose scores come from those of other models.
+
+    Attributes:
+        rows: The names of its members; by default all models that are trained and not adapted.
+    """
 
     kind = "combined"
 

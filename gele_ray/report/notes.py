@@ -17,9 +17,11 @@ from gele_ray.store.index import CellEntry, Confirmation
 DASH_NOTE = "A dash marks a model that was not run on that data."
 _LIMITS = {"train": "training row", "test": "validation or test row", "epochs": "epoch"}
 
-DISTANCE_NOTE = (
-    "The distance is negated, so that higher is better: -40 is 0.4 places off on average."
-)
+_SIGN_NOTES = {
+    "mean_distance": "Distances have a minus sign, so that higher is better: -40 is 0.4 classes "
+    "off on average.",
+    "cost": "Costs have a minus sign, so that higher is better.",
+}
 
 
 def table_notes(
@@ -31,7 +33,7 @@ def table_notes(
     trained = [place for place in shown if place[1] in results.of_kind("trained")]
     return [
         *(_budget(results, trained) if with_budget else []),
-        *([DISTANCE_NOTE] if results.metric == "mean_distance" else []),
+        *filter(None, [_SIGN_NOTES.get(results.metric.partition(":")[0])]),
         *derived_notes(results, shown),
         *_adapted(results, shown),
         *halving_notes(results, shown),
@@ -63,8 +65,8 @@ def _design(results: StudyResults, places: list[Place]) -> list[str]:
     notes += _confirmation(results, cells)
     if folds := max((results.folds(dataset) for dataset, _ in places), default=0):
         notes.append(
-            f"Cross-validated in {folds} folds, each with its own search: a seed's test score is "
-            "over all folds' examples together."
+            f"Cross-validated in {folds} folds, each with its own search. Every row is tested "
+            "once, and a test score is over all of them."
         )
     return notes + rescoring_notes(results)
 
@@ -81,7 +83,7 @@ def _adapted(results: StudyResults, places: list[Place]) -> list[str]:
             seen = plural(unlabelled.texts.rows, "unlabelled text")
             notes.append(f"{listed(names)} saw {seen}{results.where(dataset)}, for {how}.")
             notes += [
-                f"Of those texts, {count:,} stand in {split}, so an adapted row's {split} score is "
+                f"Of those texts, {count:,} are in {split}. So an adapted model's score there is "
                 "about texts that it has seen, without their labels."
                 for split, count in unlabelled.also_in.items()
             ]

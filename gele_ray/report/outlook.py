@@ -1,13 +1,14 @@
 """Whether the scores will hold on new texts: sentences and tables on copies, time, coverage and
 shortcuts."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
-from gele_ray.common.units import plural
-from gele_ray.data.notes import NAMING_A_FLAG
+from gele_ray.common.units import plural, some
+from gele_ray.data.notes import NAMING_A_FLAG, Note
 from gele_ray.report.slices import slice_sentences, slice_table
 from gele_ray.report.table import Column, Table, number_columns, percent, points
 from gele_ray.results.comparisons import Comparisons
@@ -19,7 +20,7 @@ from gele_ray.task.order import as_flag, likely_order
 
 ERRORS = (0.01, 0.02, 0.05, 0.1, 0.2)
 USEFUL_COVERAGE, LEAST_ANSWERS = 0.5, 20
-MOST_WORDS = 5
+MOST_WORDS, MOST_COLUMNS = 5, 2
 
 
 def outlook_sentences(study: Comparisons, dataset: str) -> dict[str, list[str]]:
@@ -35,10 +36,10 @@ def outlook_sentences(study: Comparisons, dataset: str) -> dict[str, list[str]]:
         "slices": [s for errors in analyses.values() for s in slice_sentences(errors, leader)],
         "near-copies": [_without_copies(errors, leader) for errors in copied],
         "shortcuts": [
-            *map(str, results.index.datasets[dataset].shortcuts),
+            *_telling_columns(results.index.datasets[dataset].shortcuts),
             *(_telling_words(test, leader) if test else []),
-            *_shifted_shares(results, dataset),
         ],
+        "class shares": _shifted_shares(results, dataset),
         "flags to try": [str(note) for note in notes if note.kind in NAMING_A_FLAG],
         "when not to answer": _when_not_to_answer(test, leader) if test else [],
     }
@@ -47,9 +48,9 @@ def outlook_sentences(study: Comparisons, dataset: str) -> dict[str, list[str]]:
 def _how_far_off(errors: ErrorAnalysis, model: str) -> list[str]:
     distances = errors.distances(model)
     return [
-        f"On test, the mean distance from the answer of {model} to the label is "
-        f"{distances.mean():.2f} places. It is right on {np.mean(distances == 0):.0%} of the "
-        f"texts, and at most one place off on {np.mean(distances <= 1):.0%}."
+        f"On test, the answer of {model} is {distances.mean():.2f} classes away from the label on "
+        f"average. It is right on {np.mean(distances == 0):.0%} of the texts, and at most one "
+        f"class off on {np.mean(distances <= 1):.0%}."
     ]
 
 
@@ -77,8 +78,16 @@ def _without_copies(errors: ErrorAnalysis, model: str) -> str:
     if False in parts and (score := percent(parts[False][1])):
         metric = errors.results.metric_title
         others = f"Without them, the {metric} of {model} is {score}."
-    rows = plural(parts[True][0], "row") if True in parts else "no row"
-    return f"Models trained on near-copies of {rows} of {errors.split}. {others}"
+    copies = parts[True][0] if True in parts else 0
+    return (
+        f"A training text is nearly repeated by {plural(copies, 'row')} of {errors.split}. {others}"
+    )
+
+
+def _telling_columns(shortcuts: Sequence[Note]) -> list[str]:
+    others = [note.private["column"] for note in shortcuts[MOST_COLUMNS:] if note.private]
+    shown = [str(note) for n, note in enumerate(shortcuts) if n < MOST_COLUMNS or not note.private]
+    return [*shown, f"The same holds for {some(others)}."] if others else shown
 
 
 def _telling_words(errors: ErrorAnalysis, model: str) -> list[str]:
@@ -115,8 +124,8 @@ def _when_not_to_answer(errors: ErrorAnalysis, model: str) -> list[str]:
     if (error := next(useful, None)) is None or reached[error] == 1:
         return []
     return [
-        f"Where it is surest, {model} answers {reached[error]:.0%} of texts at {error:.0%} error. "
-        "To be promised an error, export with --max-error."
+        f"If {model} answers only the {reached[error]:.0%} of texts of which it is surest, "
+        f"{error:.0%} of its answers are wrong. export --max-error sets such a limit for new texts."
     ]
 
 
@@ -132,7 +141,11 @@ def _answered(errors: ErrorAnalysis, model: str) -> dict[float, float]:
 
 def outlook_tables(analyses: dict[str, ErrorAnalysis]) -> dict[str, Table]:
     """Returns the tables about a dataset's test splits, by their headings."""
-    found = {"Error against coverage": _coverage(analyses["test"])} if "test" in analyses else {}
+    found = (
+        {"Error if it answers only its surest texts": _coverage(analyses["test"])}
+        if "test" in analyses
+        else {}
+    )
     for split, errors in analyses.items():
         found[f"By slice, on {split}"] = slice_table(
             errors, errors.results.leader(errors.dataset) or ""

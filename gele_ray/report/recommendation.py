@@ -33,13 +33,12 @@ from gele_ray.stats.metrics import metric_of
 from gele_ray.store.runs import WEIGHTS, Run
 
 NAMED_UP_TO = 8  # rows in one sentence; the table has them all
-QUESTION = (
-    "This is about these trained models on new texts, so only the test examples' luck counts."
-)
+QUESTION = "This compares the models as they were trained here, by their gaps in test score."
 NOTES = [
     QUESTION,
-    "The leader is the best row on validation. A row is ruled out if another beats it on test, "
-    "one-sided at 0.05 divided by the number of other rows.",
+    "The leader is the best model on validation. A model is ruled out if another beats it on test "
+    "by more than luck in the test examples explains (one-sided, at 0.05 divided by the number of "
+    "other models).",
     "Within is the largest gap from the leader, either way, that the data still allow.",
     "Speed is from raw text, encoder included, on one CPU thread: for many texts at once, and as "
     "the median latency of one alone. Size is that of an export.",
@@ -150,7 +149,7 @@ def with_validation(study: Comparisons, dataset: str) -> list[str]:
     scores = listed(f"{percent(score)} on {split}" for split, score in refitted.scores.items())
     sentences = [
         f"Trained once more, with the validation rows too, {found.leader} scores {scores}.",
-        "The tables and verdicts leave that out, so that they compare on equal rows.",
+        "The table leaves that out, so that all its models had the same training rows.",
     ]
     if refitted.unchanged:
         sentences.insert(1, f"That is without training {listed(refitted.unchanged)} again.")
@@ -178,7 +177,7 @@ def _disagreements(study: Comparisons, found: Recommendation) -> list[str]:
         )
     if unvalidated:
         sentences.append(
-            f"Test favours {_with_gaps(unvalidated)}, but a row needs answers on validation to "
+            f"Test favours {_with_gaps(unvalidated)}, but a model needs answers on validation to "
             "be chosen."
         )
     return sentences
@@ -196,12 +195,13 @@ def against_the_leader(study: Comparisons, dataset: str) -> list[str]:
             sentences.append(f"Ahead of {found.leader} on {split}: {_with_gaps(ahead)}.")
     if unclear := found.with_word("no evidence"):
         gaps = (
-            f"{f.question.subject} ({_gap(f)}, within {100 * (f.verdict.largest_gap or 0):.1f})"
+            f"{f.question.subject} ({_gap(f)}; truly at most "
+            f"{100 * (f.verdict.largest_gap or 0):.1f} apart)"
             for f in unclear
         )
         sentences.append(f"Could also be the best: {_few(list(gaps))}.")
     if worse := found.with_word("worse"):
-        sentences.append(f"Ruled out: {_with_gaps(worse)}.")
+        sentences.append(f"Ruled out as the best: {_with_gaps(worse)}.")
     if close := [f.question.subject for f in unclear + worse if f.verdict.within_margin]:
         margin = in_points(study.margin or 0)
         sentences.append(f"Shown to be no worse than {found.leader} by {margin}: {_few(close)}.")
@@ -218,8 +218,8 @@ def _cheapest(found: Recommendation) -> list[str]:
     size = units.size(found.speeds[smallest].bytes)
     if found.timed == [smallest]:
         return [f"{smallest} labels {_speed(found, smallest)}, and takes {size}."]
-    rows = "rows" if found.timed == found.choices else "timed rows"
-    sentences = [f"Of the {rows} that are left, {smallest} is the smallest ({size})."]
+    left = "models" if found.timed == found.choices else "timed models"
+    sentences = [f"Of the {left} that could be the best, {smallest} is the smallest ({size})."]
     if fastest := found.fastest:
         speed = _speed(found, fastest[0])
         if len(fastest) == 1:
@@ -232,7 +232,7 @@ def _cheapest(found: Recommendation) -> list[str]:
 
 def _speed(found: Recommendation, model: str) -> str:
     speed = found.speeds[model]
-    alone = f" (one alone in {units.milliseconds(speed.latency)})" if speed.latency else ""
+    alone = f" (a single text in {units.milliseconds(speed.latency)})" if speed.latency else ""
     return f"{_rate(speed.texts_per_second)} texts a second on one core{alone}"
 
 
@@ -293,7 +293,7 @@ def recommendation_table(study: Comparisons) -> Table | None:
         *number_columns("Texts a second", "One text", "Size"),
         Column("Standing", verdicts=True),
     ]
-    caption = f"Every row against the leader: {results.metric_heading}, speed and size."
+    caption = f"Every model against the leader: {results.metric_heading}, speed and size."
     blocks = block_starts(frame["dataset"].to_list())
     table = Table(caption, columns, rows, [*NOTES, *chance_notes(study)], blocks)
     return table.without("Dataset", when=len(results.datasets) == 1) if rows else None

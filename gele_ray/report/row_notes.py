@@ -30,16 +30,15 @@ def halving_notes(results: StudyResults, places: list[Place]) -> list[str]:
     for dataset, model in places:
         cell = results.cells_by_place[dataset, model][0]
         if cell.dropped:
-            score = f"{percent(cell.dropped.score) or 'no score'} on validation"
-            notes.append(f"{model} was dropped{results.where(dataset)} at {_rung(cell, score)}.")
+            notes.append(f"{model} was dropped{results.where(dataset)}{_why_dropped(cell)}.")
         elif cell.finals and len(cell.trials) > 1 and _starts_on_a_part(results, cell):
             tuned[model] = None
     if notes:
-        notes.append("A dropped row had less training than the others, so it gets no verdict.")
+        notes.append("A dropped model had less training than the others, so it gets no verdict.")
     if tuned:
         notes.append(
-            f"The trials of {listed(tuned)} were compared by successive halving, which starts on "
-            "part of the train split."
+            f"The settings of {listed(tuned)} were chosen by successive halving: all were tried on "
+            "part of the train split, and only the better ones on more."
         )
     return notes
 
@@ -68,11 +67,12 @@ def _is_unfinished(results: StudyResults, dataset: str, model: str) -> bool:
     return any(cell.outcome == "paused" and not cell.failures for cell in cells)
 
 
-def _rung(cell: CellEntry, score: str) -> str:
+def _why_dropped(cell: CellEntry) -> str:
     assert cell.dropped
+    score = f"{percent(cell.dropped.score) or 'no score'} on validation"
     if not (rung := cell.dropped.rung):
-        return f"rung 0: frozen, its encoder has {score}, and only the leading one is tuned"
-    return f"rung {rung}, with {score} from {cell.rungs[rung - 1]:,} training rows"
+        return f": only the best frozen encoder is tuned, and its own had {score}"
+    return f" early, with {score} after a try on {cell.rungs[rung - 1]:,} training rows"
 
 
 def _starts_on_a_part(results: StudyResults, cell: CellEntry) -> bool:
@@ -109,19 +109,19 @@ def _combined(results: StudyResults, dataset: str, model: str) -> list[str]:
         return [f"{model} combines {listed(members)}{results.where(dataset)}, with given weights."]
     notes = [
         f"{model} combines {with_shares(members)}{results.where(dataset)}"
-        f"{'' if is_alone else ' in its first run'}. Its weights come from validation, where its "
-        "own score is cross-fitted."
+        f"{'' if is_alone else ' in its first run'}. Its validation score comes from rows that "
+        "had no say in those weights."
     ]
     if (trees := results.detail(dataset, model, "trees")) is not None:
         notes.append(
-            f"{model} corrects that blend with trees on the columns, fitted to out-of-fold scores."
+            f"{model} corrects that blend with decision trees that read the columns."
             if trees
             else f"{model} is only that blend, as the columns did not help it on the train split."
         )
     if more := results.members_with_validation(dataset, model):
         notes.append(
             f"Within {model}, {listed(more)} also trained on the validation rows, so it is not "
-            "tested against rows that did not. Sweep again to compare them on equal rows."
+            "tested against models that did not. Sweep again to compare them on equal rows."
         )
     return notes + _rarity(results, dataset, model)
 

@@ -107,7 +107,7 @@ def ablation_table(study: Comparisons, selection: Selection = EVERYTHING) -> Tab
                     row.append(signed(finding.verdict.difference if finding else None, 1) or "")
     places = [(dataset, model) for dataset in selection.places(study) for model in models]
     notes = [
-        "Change is in points, from the row's baseline.",
+        "Change is in points, from the model's baseline.",
         *confound_warnings(results),
         *selection.notes(study),
         *table_notes(results, places),
@@ -147,7 +147,7 @@ def ranks_table(study: Comparisons) -> Table | None:
     columns += number_columns("Mean difference", "Low", "High", "Wins")
     test = "The sign test" if len(rows) == 2 else "Friedman's test"
     notes = [
-        "The 95% interval is over datasets, and is not corrected for the number of rows.",
+        "The 95% interval is over datasets, and is not corrected for the number of models.",
         f"{test} of equal ranks gives p {p_text(found.ranking.p)}. Nemenyi's critical difference "
         f"at 0.05 is {found.ranking.critical_difference:.2f}.",
     ]

@@ -77,7 +77,7 @@ class Selection:
         if (shown := len(self.rows(study))) == len(study.results.models):
             return []
         return [
-            f"These are {shown} of the study's {len(study.results.models)} rows. The best on "
+            f"These are {shown} of the study's {len(study.results.models)} models. The best on "
             "validation and the correction of the verdicts are over all of them."
         ]
 

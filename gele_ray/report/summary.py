@@ -5,6 +5,7 @@ from itertools import groupby
 
 from gele_ray.common.units import listed
 from gele_ray.report.columns import input_sentences
+from gele_ray.report.legend import legend
 from gele_ray.report.notes import rescoring_notes
 from gele_ray.report.outlook import outlook_sentences
 from gele_ray.report.recommendation import (
@@ -48,9 +49,9 @@ def summary_text(study: Comparisons, under_table: bool = False) -> str:
     for dataset in study.results.datasets:
         lines.append(f"{study.results.title(dataset)}: {headline(study, dataset)}")
         found = statements(study, dataset, not under_table)
-        lines += [f"  {heading}: {' '.join(said)}" for heading, said in found]
+        lines += [f"  {heading}: " + "\n    ".join(said) for heading, said in found]
         if command := export_command(study, dataset, study.results.folder.shown, os.path.lexists):
-            lines.append(f"  to take it away: {command}")
+            lines.append(f"  to export it: {command}")
     lines += filter(None, [over_datasets(study)])
     return "\n".join(lines if under_table else lines + rescoring_notes(study.results))
 
@@ -60,6 +61,7 @@ def statements(
 ) -> list[tuple[str, list[str]]]:
     """Returns headings with their sentences. A sentence that stands above is not repeated."""
     found = [("recommendation", against_the_leader(study, dataset))]
+    found.append(("the models", legend(study.results, dataset)))
     found.append(("threshold", threshold_sentences(study, dataset)))
     found.append(("latency", latency_sentences(study, dataset)))
     found.append(("text and columns", input_sentences(study, dataset)))
@@ -81,7 +83,7 @@ def statements(
                 found.append((f"{kind}{measure.title}", [s for s in said if s not in found[0][1]]))
     found += outlook_sentences(study, dataset).items()
     found.append(("tuning", tuning_sentences(study.results, dataset, study.searches)))
-    found.append(("to be surer", _advice(study, dataset, stated)))
+    found.append(("to be more certain", _advice(study, dataset, stated)))
     found.append(("warning on the factors", confound_warnings(study.results)))
     found.append(("no export", why_no_export(study, dataset)))
     return [(heading, said) for heading, said in found if said]
@@ -97,9 +99,9 @@ def over_datasets(study: Comparisons) -> str | None:
             f"That takes {LEAST_DATASETS} or more."
         )
     if (found := study.across_datasets) is None:
-        return "No two rows have a score on every dataset, so they cannot be ranked."
+        return "No two models have a score on every dataset, so they cannot be ranked."
     behind = [model for n, model in enumerate(found.models) if found.ranking.differ(0, n)]
-    rest = f"{listed(behind, most=8)} fell" if behind else "No row fell"
+    rest = f"{listed(behind, most=8)} fell" if behind else "No model fell"
     return (
         f"Over {datasets} datasets, {found.models[0]} has the best mean rank, "
         f"{found.ranking.mean_ranks[0]:.2f}. {rest} behind it by more than luck explains."
@@ -154,13 +156,13 @@ def _power(findings: list[Finding], difference: float) -> str:
         what = "any difference" if not sizes else "a difference in some of them"
         return f"The test set is too small to have shown {what}."
     ends = (f"{size:.2g}" if size < 10 else f"{size:.0f}" for size in (min(sizes), max(sizes)))
-    opening = f"This study could have detected {' to '.join(dict.fromkeys(ends))} points"
+    opening = f"This study could have detected a gap of {' to '.join(dict.fromkeys(ends))} points"
     if max(sizes) <= 100 * difference:
         return f"{opening}."
     seeds = [finding.verdict.seeds_needed for finding in findings]
     possible = [count for count in seeds if count is not None]
     if not possible:
-        return f"{opening}; only more test data can show {in_points(difference)}."
+        return f"{opening}; {in_points(difference)} would need more test data."
     repeats = " or ".join(dict.fromkeys(finding.repeats for finding in findings))
     bound = "up to " if len(set(possible)) > 1 else ""
     needed = f"{bound}{max(possible):,} {repeats}"

@@ -88,7 +88,7 @@ def _trial_table(search: RowSearch) -> Table:
     if len(cells) > 1:
         notes.append(f"This is the first of its {len(cells)} searches.")
     if cells[0].rungs:
-        notes.append(f"The trials trained on {cells[0].rungs[0]:,} rows, halving's first rung.")
+        notes.append(f"The trials trained on {cells[0].rungs[0]:,} rows, in halving's first round.")
     metric = metric_of(results.index.metric).heading
     caption = f"The trials of {search.model}{results.where(search.dataset)}: {metric}."
     return Table(caption, columns, rows, notes).without("Best epoch", when=not search.has_epochs)

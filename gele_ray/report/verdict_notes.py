@@ -10,10 +10,10 @@ from gele_ray.results.trials import by_search, searched_once
 from gele_ray.stats.evidence import FOLD_INFLATION
 from gele_ray.stats.metrics import metric_of
 
-QUESTION = "A verdict is about the method, tuned and trained anew, and not about one trained model."
+QUESTION = "A verdict says whether the gap would hold if the models were tuned and trained anew."
 AS_TUNED = (
-    "Where a row had one search, luck in that search is not in the interval, and a difference is "
-    'only "ahead" or "behind as tuned here".'
+    "A model that was tuned only once may have been lucky in that search, so it can only be "
+    '"ahead" or "behind as tuned here".'
 )
 COPIES = "In an interval, a text and its copies count as one example."
 
@@ -26,12 +26,12 @@ def coverage_notes(study: Comparisons) -> list[str]:
     if study.baseline:
         notes.append(
             f"{study.baseline} was made the baseline afterwards, so the correction is for every "
-            "pair of rows."
+            "pair of models."
         )
     if any(searched_once(results, *place) for place in places):
         notes.append(AS_TUNED)
     elif any(by_search(results, *place) for place in places):
-        notes.append("Its interval covers luck in the search too, under this tuning budget.")
+        notes.append("It allows for luck in the search too, under this tuning budget.")
     copies = []
     for dataset in results.datasets:
         where = results.where(dataset)
@@ -49,8 +49,8 @@ def coverage_notes(study: Comparisons) -> list[str]:
         notes.append(" ".join([*copies, COPIES]))
     if any(map(results.folds, results.datasets)):
         notes.append(
-            f"The folds share training rows, so the test examples' variance counts "
-            f"{FOLD_INFLATION:g} times."
+            "The folds share training rows, so the tests allow for more luck "
+            f"({FOLD_INFLATION:g} times the test examples' variance)."
         )
     return notes
 
@@ -69,8 +69,8 @@ def marking_rule(study: Comparisons) -> list[str]:
     named = "; ".join(f"{m} against {first[m]}" for m in study.results.models if m in first)
     whom = against.pop() if len(against) == 1 else f"its baseline ({named})"
     return [
-        f"{MARKS['better']} is better and {MARKS['worse']} worse than {whom}, at 0.05 over seeds "
-        "and test examples, after Holm's correction.",
+        f"{MARKS['better']} is better and {MARKS['worse']} worse than {whom}, by more than luck in "
+        "seeds and test examples explains (p < 0.05 after Holm's correction).",
         *coverage_notes(study),
     ]
 
@@ -100,7 +100,7 @@ def failures(study: Comparisons, dataset: str, where: str = "") -> list[str]:
     chance, models = study.chance[dataset], study.results.scored(dataset)
     sentences = []
     if failed := [model for model in models if chance.has_failed(model)]:
-        rule = "A row that answers one class gets no verdict."
+        rule = "A model that answers one class gets no verdict."
         sentences.append(f"{listed(failed)} failed to learn{where}. {rule}")
     for model in models:
         runs, of = chance.one_answer(model)

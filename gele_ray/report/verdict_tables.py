@@ -25,7 +25,8 @@ from gele_ray.stats.verdicts import Verdict
 
 METHOD = (
     "The 95% interval and p cover both seeds and test examples. The verdict is at 0.05, after "
-    "Holm's correction within a dataset and split."
+    "Holm's correction within a dataset and split. Detectable is the smallest true difference that "
+    "this study would find four times in five."
 )
 REPLICATION = (
     "A replication of the rule of Büyüköz et al. (2020), and no verdict: it counts differences "
@@ -132,7 +133,7 @@ def verdict_table(study: Comparisons, selection: Selection = EVERYTHING) -> Tabl
 
 def effect_table(study: Comparisons, selection: Selection = EVERYTHING) -> Table | None:
     others = confound_warnings(study.results)
-    ending = "." if others else ", over rows that differ in it alone."
+    ending = "." if others else ", over models that differ in it alone."
     caption = "Each factor's effect on {metric}, in points"
     table = _of_study(study, selection, study.effects, caption + ending, "Factor", study.margin)
     return table and replace(table, caption=" ".join([table.caption, *others]))

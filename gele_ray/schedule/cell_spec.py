@@ -97,7 +97,7 @@ class CellSpec:
     def search_job(
         self, params: Params, trial: int = 0, stop: StoppingRule | None = None, rung: int = 0
     ) -> Job:
-        on_rung = f", rung {rung + 1}" if self.rungs else ""
+        on_rung = f", round {rung + 1}" if self.rungs else ""
         settings = f" ({settings_in_words(params)})" if params else ""
         return Job(
             model=self.with_params(params),
@@ -262,4 +262,4 @@ def _for_data(model: Model, train: Split, title: str) -> Model:
         model = model.for_inputs(train.inputs)
         return model.for_data(train) if isinstance(model, AdaptsToData) else model
     except InputError as error:
-        raise InputError(f"There can be no {title}: {error}. Leave that row out.") from None
+        raise InputError(f"There can be no {title}: {error}. Leave that model out.") from None

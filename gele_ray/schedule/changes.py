@@ -66,7 +66,7 @@ def _of_its_key(cell: CellEntry, old: StudyIndex, new: StudyIndex) -> Causes:
         [row.key for row in index.models.values() if row.kind == "trained"] for index in (old, new)
     )
     if cell.members and old_keys != new_keys:
-        return {"the study's trained rows": ""}
+        return {"the study's trained models": ""}
     return {"the way in which it is fitted": ""}
 
 

@@ -139,7 +139,7 @@ class Schedule:
         if not names:
             return ""
         shown = listed(names, most=20)
-        return f"Training the leader once more, with the validation rows too: {shown}."
+        return f"Training the best model once more, with the validation rows too: {shown}."
 
     def _halve(self) -> list[Cell]:
         return [cell for halving in self._halvings for cell in halving.decide()]

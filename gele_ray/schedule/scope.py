@@ -32,7 +32,7 @@ class Plugin:
             return cls(copy := prepare(value), Contents(copy).key)
         except Exception as error:
             name = type(value).__name__
-            raise InputError(f"{name} cannot be copied for each cell: {error}.") from None
+            raise InputError(f"{name} cannot be copied for each search: {error}.") from None
 
     @property
     def name(self) -> str:

@@ -108,7 +108,7 @@ def confounds(grid: Grid, factors: list[str], rows: Mapping[str, ResolvedRow]) -
         found = dict.fromkeys(other for pair in pairs for other in _differences(effect, *pair))
         if found:
             sentences.append(
-                f"The rows for {effect.factor}: {effect.level} against {effect.reference} also "
+                f"The models for {effect.factor}: {effect.level} against {effect.reference} also "
                 f"differ in {', '.join(found)}, so that effect is not {effect.factor}'s alone."
             )
     return sentences

@@ -17,7 +17,7 @@ Levels = dict[str, str]  # by a factor's title, without the factors that the row
 
 
 def grid(base: Model, **levels: Sequence[Any]) -> dict[str, Model | Row]:
-    """Every combination of these settings' values; the first of each is the reference.
+    """Returns a model for every combination of these values. Each first value is the reference.
 
     Combinations that would be the same model, as two modes without an Encoder1, appear once.
     A `Row`'s `preprocess` and `train_rows` count as settings.
@@ -60,7 +60,7 @@ def _told_apart(name: str, values: Sequence[Any]) -> list[Any]:
 
 
 def leave_one_out(full: Model, **without: Any) -> dict[str, Model]:
-    """`full`, and for each setting a row in which it alone has the value that turns it off."""
+    """Returns `full`, and for each setting a model in which it alone has the value given here."""
     full = full.but(from_design=Design(tuple(without)))
     rows = {"full": full}
     for name, value in without.items():

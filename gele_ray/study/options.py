@@ -11,6 +11,8 @@ from gele_ray.common.flags import Flags, flag, names, switch
 from gele_ray.common.time_limit import TimeLimit
 
 MAX_FOLDS, MAX_SEARCHES = 100, 1000
+MARGIN_HELP = 'also test whether a model is "no worse" or "equivalent", within so many points'
+WORKERS_HELP = "at most so many workers; default: all that there is room for"
 
 
 def check_margin(name: str, points: object) -> None:
@@ -24,62 +26,70 @@ def is_jobs_address(address: str | None) -> bool:
 
 @dataclass(frozen=True, kw_only=True)
 class Options(Flags):
-    out: str | None = flag("DIR_OR_URI", "results folder (GELE_RAY_RESULTS, else results)")
-    name: str | None = flag(help="another name for the study in that folder")
-    data: str | None = flag("DIR", "where the benchmarks lie (GELE_RAY_DATA, else download)")
-    no_texts: bool = switch("keep test texts out of the results and the page")
-    dry_run: bool = switch("print the plan and start nothing")
+    out: str | None = flag(
+        "DIR_OR_URI", "the results folder; default: GELE_RAY_RESULTS, else results"
+    )
+    name: str | None = flag(help="the study's name in that folder; default: that of its file")
+    data: str | None = flag(
+        "DIR", "the folder of benchmark datasets; default: GELE_RAY_DATA, else they are downloaded"
+    )
+    no_texts: bool = switch("keep the test texts out of the results and the report")
+    dry_run: bool = switch("print the plan with a forecast of its time, and train nothing")
 
     time: TimeLimit | None = flag(
         "T",
-        "such as 90s, 10m or 2h: pause then, with a report",
+        "pause with a report after this time, such as 90s, 10m or 2h",
         convert=TimeLimit.of,
-        heading="rows and budget",
+        heading="models and budget",
     )
     models: list[str] | None = flag("A,B", "train only these models", type=names)
     datasets: list[str] | None = flag("A,B", "train only on these datasets", type=names)
     trials: int | None = flag(
-        "N", "trials for each model; 0 keeps the settings as written", least=0
+        "N", "how many settings to try for each model; 0 keeps them as written", least=0
     )
-    seeds: int | None = flag("N", "final runs for each model", least=1)
+    seeds: int | None = flag("N", "how often to train each model's best setting", least=1)
 
     searches: int | None = flag(
         "N",
-        "of each model; default: 3 where one finds a gap",
+        "how often to tune each model; default: once, and three times where it seems to differ",
         least=1,
         most=MAX_SEARCHES,
         heading="what a verdict covers",
     )
-    no_confirm: bool = switch("add no searches or seeds to confirm a gap")
+    no_confirm: bool = switch("add no searches or seeds to confirm a difference")
     folds: int | None = flag(
-        "K", "cross-validate, so that every row is tested", least=2, most=MAX_FOLDS
+        "K", "cross-validate in K folds, so that every row is tested", least=2, most=MAX_FOLDS
     )
-    margin: float | None = flag("POINTS", 'also test for "no worse" and "equivalent"')
+    margin: float | None = flag("POINTS", MARGIN_HELP)
 
     max_train: int | None = flag(
         "N",
-        "a fixed stratified sample of the train split",
+        "train on a fixed, stratified sample of N rows",
         least=2,
-        heading="reduced scale (stored apart)",
+        heading="a reduced scale, stored apart as STUDY@SCALE",
     )
-    max_test: int | None = flag("N", "the same for validation and each test set", least=1)
-    max_epochs: int | None = flag("N", least=1)
+    max_test: int | None = flag("N", "use at most N rows of validation and of each test", least=1)
+    max_epochs: int | None = flag("N", "train a network for at most N epochs", least=1)
 
     executor: Literal["auto", "ray", "serial"] = flag(
-        help="serial trains in this process; auto does so where starting Ray would take longer",
+        help="serial trains in this process; auto, the default, starts Ray where that pays",
         default="auto",
         heading="workers",
     )
-    cpus_per_trial: float | None = flag("N", "default: 1")
-    gpus_per_trial: float | None = flag("F", "default: 0.25, or 0.5 to fine-tune")
-    keep_weights: Literal["none", "first", "all"] = flag(
-        help="of which final seeds", default="first"
+    cpus_per_trial: float | None = flag("N", "a worker's cores; default: 1")
+    gpus_per_trial: float | None = flag(
+        "F", "a worker's share of one GPU; default: 0.25, or 0.5 to fine-tune"
     )
-    cuda_graphs: bool = switch("GELE's unmeasured fast path on GPUs")
-    max_workers: int | None = flag("N", "default: all that there is room for", least=1)
+    keep_weights: Literal["none", "first", "all"] = flag(
+        help="which seeds keep their weights, for an export; default: first", default="first"
+    )
+    cuda_graphs: bool = switch("replay GELE's steps as CUDA graphs; this is unmeasured")
+    max_workers: int | None = flag("N", WORKERS_HELP, least=1)
 
     address: str | None = flag(
-        "A", "auto, HOST:PORT, or http://... for a job (RAY_ADDRESS)", heading="cluster"
+        "A",
+        "a Ray cluster: auto, HOST:PORT, or http://... to submit a job; default: RAY_ADDRESS",
+        heading="cluster",
     )
     detach: bool = switch("submit a job, and return once it has started")
 

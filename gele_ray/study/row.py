@@ -24,12 +24,14 @@ LOOP_ADVICE = (
 
 @dataclass(frozen=True)
 class Row:
-    """A model with a search space of its own, or with an ablation of the data.
+    """A model with a search space of its own, or with a change to its data.
 
-    `space` takes the place of the study's; the budget stays equal. `preprocess` is a function from
-    a text to a text, which the model sees in its place. `train_rows` trains on a stratified sample
-    of that size, which varies with the seed. With `adapt`, "self-training" or "class-shares", its
-    final runs also see the dataset's unlabelled texts.
+    Attributes:
+        model: A model that trains.
+        space: It takes the place of the study's search space. The budget stays the same.
+        preprocess: A function from a text to the text that the model sees.
+        train_rows: Train on a stratified sample of so many rows, which varies with the seed.
+        adapt: "self-training" or "class-shares": the model also sees the unlabelled texts.
     """
 
     model: Model
@@ -42,9 +44,9 @@ class Row:
         if not isinstance(self.model, Model):
             raise InputError(f"A Row takes a model that trains, not {self.model!r:.80}.")
         if self.train_rows is not None:
-            require_count("A row's train_rows", self.train_rows, 2)
+            require_count("A Row's train_rows", self.train_rows, 2)
         if self.preprocess is not None and not callable(self.preprocess):
-            raise InputError(f"A row's preprocess must be a function, not {self.preprocess!r:.80}.")
+            raise InputError(f"A Row's preprocess must be a function, not {self.preprocess!r:.80}.")
         if self.adapt not in (None, *get_args(AdaptationMethod)):
             raise unknown("way to adapt", self.adapt, get_args(AdaptationMethod))
         if self.adapt == "self-training" and (
@@ -119,7 +121,7 @@ def checked_space(name: str, model: Model, declared: Space) -> Space:
             if varied.source() != model.source():
                 raise InputError(
                     f"{setting!r} cannot be searched for {name!r}. Give each choice of "
-                    "pretrained files a row of its own."
+                    "pretrained files its own entry in `models`."
                 )
             unused &= varied.unused_settings()  # searching one setting can bring another into use
     return {setting: dimension for setting, dimension in declared.items() if setting not in unused}

@@ -27,16 +27,19 @@ from gele_ray.study.row import LOOP_ADVICE, Row, checked_space, declared_space, 
 
 @dataclass(frozen=True)
 class Search:
-    """The settings to tune, as Ray Tune's primitives, and the budget that every cell gets.
+    """The settings to tune, and the budget that each model gets on each dataset.
 
-    `batch` suggestions are asked for at a time. A larger batch keeps more workers busy on one
-    cell, and gives TPE less to go on. With `prune`, a trial stops once it lags behind the median
-    of its cell's earlier batches. `repeats` is the number of independent searches; by default one,
-    and three for rows that seem to differ. With `halving`, networks' trials start on part of the
-    train split, and only the better ones and the better rows go on; with "trials", every row does.
-
-    `sampler` is an Optuna sampler, which takes the place of TPE. `scheduler` is a Ray Tune
-    scheduler that stops trials, such as ASHA. Each cell gets its own copy of both.
+    Attributes:
+        space: A dict from settings to `tune.choice`, `uniform`, `loguniform`, `quniform`,
+            `randint`, `lograndint` or `qrandint`. A model searches only those that it uses.
+        trials: How many combinations to try.
+        batch: How many trials can run at once. More keeps more workers busy, and tells TPE less.
+        prune: Stop a trial once it is behind the median of the earlier batches.
+        repeats: How many independent searches; by default one, or three to confirm a difference.
+        halving: Try networks on part of the rows first, and drop the poor trials and models.
+            With "trials", no model is dropped.
+        sampler: An Optuna sampler, in place of TPE.
+        scheduler: A Ray Tune scheduler that stops trials, such as ASHA.
     """
 
     space: Mapping[str, Any] = field(default_factory=dict)
@@ -80,19 +83,23 @@ def _unpickled_search(content: bytes) -> Search:
 class Study:
     """Named models on named datasets, tuned alike and compared on one metric.
 
-    `metric` is a name, or a `function(labels, predicted)` of which higher is better. Without one,
-    it takes accuracy, or macro-F1 if unbalanced, or micro-F1 if multi-label.
-
-    Every model is compared with `baseline`, the first unless named; `comparisons`, pairs of a model
-    and its baseline, take the place of that. `factors` names the settings that the models form a
-    grid of, as a list or as a dict from a title to the setting; `family` counts as a setting.
-    `folds` cross-validates. With a `margin`, in points, verdicts also say "no worse" or
-    "equivalent". Unless `confirm` is False, rows that seem to differ get the searches and seeds
-    that a verdict needs. `callbacks` are Ray Tune's, and hear of every run that is trained.
-
-    Under `max_latency`, such as "5ms", only a model that answers one text in that time can lead or
-    join a blend. `leader` names a model that was chosen on other rows, and leads whatever
-    validation says.
+    Attributes:
+        datasets: A list of datasets.
+        models: A dict from names to models.
+        metric: A name, or a `function(labels, predicted)` of which higher is better. By default
+            it suits the data, as in `compare`.
+        search: A `Search`. Without one, the settings stay as written.
+        seeds: How often each model's best setting is trained. A verdict needs three.
+        baseline: The model to test the others against; by default the first.
+        comparisons: Pairs `(model, baseline)` to test instead.
+        factors: The settings that the models form a grid of, as a list or as a dict from titles.
+            `family` counts as one. `grid` and `leave_one_out` need none.
+        folds: Cross-validate in so many folds.
+        margin: Also test for "no worse" and "equivalent", within so many points.
+        confirm: Give models that seem to differ the searches and seeds that a verdict needs.
+        callbacks: Ray Tune's callbacks, which hear of every run that is trained.
+        max_latency: Such as "5ms". Only a model that answers one text in that time is recommended.
+        leader: A model that was chosen on other data, and is recommended whatever validation says.
     """
 
     datasets: Sequence[Dataset]
@@ -225,7 +232,7 @@ class Study:
         try:
             object.__setattr__(self, "_copied", (self.metric, Code.of(self.metric)))
         except InputError as error:
-            raise InputError(str(error).replace("in a row", "as a metric", 1)) from None
+            raise InputError(str(error).replace("in a model", "as a metric", 1)) from None
 
     def _check_rows(self) -> None:
         for name, row in self.models.items():
@@ -238,15 +245,15 @@ class Study:
                     f"{name!r} has a space, so the study needs search=Search(trials=N)."
                 )
             for member in set(self.members_of(name)) - self.rows.keys():
-                raise unknown("trained row", member, self.rows, f"the rows of {name!r}")
+                raise unknown("trained model", member, self.rows, f"the models of {name!r}")
             if isinstance(row, Stack):
                 if not any(self.rows[member].can_be_stacked for member in self.members_of(name)):
                     raise InputError(
-                        f"{name!r} needs a row on the text that is fitted in one step to all "
+                        f"{name!r} needs a model on the text that is fitted in one step to all "
                         "training rows, such as NgramSvm() or Embeddings(). Add one."
                     )
             elif isinstance(row, Combination) and len(set(self.members_of(name))) < 2:
-                raise InputError(f"{name!r} needs two or more trained rows to combine.")
+                raise InputError(f"{name!r} needs two or more trained models to combine.")
         # Functions that were made in a loop all see its variable's last value.
         rows = {name: row for name, row in self.rows.items() if row.preprocess}
         for (name, row), (other_name, other) in combinations(rows.items(), 2):

@@ -93,21 +93,21 @@ def _pace(scope: Scope, cells: list[Cell], may_pause: bool) -> list[str]:
     """What halving, confirmation, the leader's refit and the time limit mean for the study."""
     lines = []
     if scope.budget.halving and not all(row.is_one_step for row in scope.rows.values()):
-        which = "trials and rows" if scope.budget.halving is True else "trials"
+        which = "trials and models" if scope.budget.halving is True else "trials"
         lines.append(
-            f"Halving: networks start on part of train, and only the better {which} go on."
+            f"Halving: networks are tried on part of train first, and the better {which} go on."
         )
     may_need_more = any(_may_need_more(scope, name) for name in scope.rows)
     if scope.confirms and len(scope.models) > 1 and may_need_more:
         lines.append(
-            "Confirmation: rows that seem to differ may then get more searches or seeds, beyond "
+            "Confirmation: models that seem to differ may then get more searches or seeds, beyond "
             "the forecast. --no-confirm leaves that out."
         )
     if can_refit := [cell for cell in cells if cell.spec.can_refit]:
         lines += _refit(can_refit, may_pause)
     if scope.options.time:
         lines.append(
-            f"Time limit: {scope.options.time}, which --time sets. Cheap rows run first, a row "
+            f"Time limit: {scope.options.time}, which --time sets. Cheap models run first, a model "
             "that cannot finish is put off, and the same command goes on where this one pauses."
         )
     return lines
@@ -137,14 +137,14 @@ def _plugins(scope: Scope, tuned: bool) -> list[str]:
 def _refit(cells: list[Cell], may_pause: bool) -> list[str]:
     if may_pause and all(cell.wants_refits for cell in cells):
         return [
-            "With validation: each quick row is trained once more with those rows too, as any may "
-            "lead at a pause."
+            "With validation: each quick model is trained once more with the validation rows too, "
+            "as any may be the best when the time is up."
         ]
     if all(cell.complete for cell in cells) and any(cell.wants_refits for cell in cells):
         return []  # that is the work which is left, and it has been announced
     return [
-        "With validation: a quick leader is then trained once more with those rows too, beyond "
-        "the forecast."
+        "With validation: if the best model is quick, it is then trained once more with the "
+        "validation rows too, beyond the forecast."
     ]
 
 
@@ -242,7 +242,7 @@ def _confounds(study: Study, datasets: list[Dataset], metric: str) -> list[str]:
             for name, row in described.items()
         }
         found += confounds(grid, list(study.factor_settings), rows)
-    fix = "To hold a setting fixed, give it the same value in every row."
+    fix = "To hold a setting fixed, give it the same value in every model."
     return [*(f"Warning: {sentence}" for sentence in dict.fromkeys(found)), fix] if found else []
 
 

@@ -218,7 +218,7 @@ class Progress:
             if scores := [100 * run.validation_score for run in runs if run.scores]:
                 say(f"{row[1]} on {row[0]} is done: {fmean(scores):.1f} on validation.")
             elif cells[0].dropped:
-                say(f"{row[1]} on {row[0]} is dropped at rung {cells[0].dropped.rung}.")
+                say(f"{row[1]} on {row[0]} is dropped, as other models are ahead.")
 
     def _running(self, at_work: list[tuple[Job, str]], now: float) -> list[dict[str, str | float]]:
         keys = [(job.run_id, worker) for job, worker in at_work]

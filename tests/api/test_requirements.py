@@ -204,7 +204,7 @@ def test_only_what_fits_the_limit_leads_or_is_blended(latencies):
 
     none = compared(models=names, max_latency="500us")
     assert "No model answers one text within 0.5 ms" in str(none) and "LSVM, at 1 ms" in str(none)
-    assert not none.recommendation["recommended"].any() and "take it away" not in str(none)
+    assert not none.recommendation["recommended"].any() and "to export it" not in str(none)
     with pytest.raises(InputError, match="name it with --model"):
         none.export("none")
 

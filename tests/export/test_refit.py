@@ -65,7 +65,7 @@ def test_a_network_trains_for_the_steps_that_the_study_found_and_only_once(
 
 def test_the_printed_command_exports_the_recommended_blend(tmp_path, monkeypatch):
     results = swept(tmp_path / "my results", Blend=Blend(), LSVM=LinearSvm(), MNB=NaiveBayes())
-    command = str(results).partition("to take it away: ")[2].splitlines()[0]
+    command = str(results).partition("to export it: ")[2].splitlines()[0]
     monkeypatch.chdir(tmp_path)
     assert main(shlex.split(command)[1:]) == 0
     assert origin(tmp_path / "model")["model"] == results.recommendation["model"][0]

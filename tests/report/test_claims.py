@@ -121,7 +121,7 @@ def test_the_export_command_works_beside_an_earlier_export(tmp_path, monkeypatch
     monkeypatch.chdir(tmp_path)
     sweep_here(Study(datasets=[cued((40, 20, 40), cues=2)], models={"m": NaiveBayes()}), "results")
     for _ in range(2):
-        command = str(read_results("results")).partition("to take it away: gele-ray ")[2]
+        command = str(read_results("results")).partition("to export it: gele-ray ")[2]
         assert main(shlex.split(command)) == 0
 
 

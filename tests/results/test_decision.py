@@ -36,7 +36,7 @@ def test_the_leader_is_tested_against_every_row_and_a_better_one_is_named(tmp_pa
     assert "Validation and test disagree, as test favours best (+15.0)" in str(results)
     assert frame["contender"].to_list() == [False, True, False, False]
     assert frame["ruled_out_by"].to_list() == ["best", None, "best", "best"]
-    assert "Ruled out: near (-0.2) and base (-15.0)." in str(results)
+    assert "Ruled out as the best: near (-0.2) and base (-15.0)." in str(results)
     assert "about these trained models" in str(results) and "about the method" in str(results)
     assert frame["texts_per_second"].min() > 0 and frame["bytes"].min() > 0
     assert frame.filter("smallest")["model"].item() in ("lead", "best")
@@ -62,7 +62,7 @@ def test_a_cheap_row_that_is_not_ruled_out_comes_with_what_it_may_cost(tmp_path,
     cheap = results.recommendation.row(by_predicate=pl.col("model") == "cheap", named=True)
     assert cheap["verdict"] == "no evidence" and cheap["largest_gap"] > -cheap["difference"] > 0.07
     printed = " ".join(str(results).split())
-    assert "Could also be the best: other (+0.0, within " in printed
+    assert "Could also be the best: other (+0.0; truly at most " in printed
     assert "cheap is the smallest (9 B). cheap is the fastest" in printed
     assert f"cheap instead of lead may cost up to {100 * cheap['largest_gap']:.1f} " in printed
     assert printed.count("may cost") == 1

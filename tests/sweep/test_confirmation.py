@@ -117,4 +117,5 @@ def test_a_family_that_may_fail_gets_no_verdict_until_it_has_the_seeds(tmp_path,
 
 def test_the_families_that_are_known_for_it():
     assert FineTuned().may_fail and Transformer(fine_tune=True).may_fail
-    assert not (FineTuned(lora=8).may_fail or Transformer().may_fail)
+    assert FineTuned(lora=8).may_fail and FineTuned(top_layers=2).may_fail
+    assert not Transformer().may_fail

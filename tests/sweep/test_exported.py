@@ -87,7 +87,7 @@ def test_an_export_that_is_as_good_is_kept(capsys):
     results = compare(tickets(900, 1))  # small, and so in folds
     printed = capsys.readouterr().out
     assert "april: Keep exports/march: there is no evidence that MNB" in printed
-    assert "On 900 test texts" in printed and "to take it away" not in printed
+    assert "On 900 test texts" in printed and "to export it" not in printed
     assert results.recommendation.filter("recommended")["action"].to_list() == ["keep"]
 
 

@@ -47,7 +47,10 @@ def test_a_dropped_row_is_shown_with_its_rung_and_score_and_gets_no_verdict(tmp_
     verdicts = dict(results.verdicts["model", "verdict"].rows())
     assert verdicts["poor"] == verdicts["weak"] == "no verdict" and verdicts["good"] == "better"
     printed = " ".join(str(results).split())
-    assert "poor was dropped at rung 1, with 60.0 on validation from 200 training rows" in printed
+    assert (
+        "poor was dropped early, with 60.0 on validation after a try on 200 training rows"
+        in printed
+    )
     assert not sweep_here(study(repeats=None), tmp_path).schedule.has_work
 
 
@@ -75,6 +78,6 @@ def test_only_the_encoder_that_leads_when_frozen_is_tuned(tmp_path, tiny_bert):
     both = Study(datasets=[data], models=rows, search=Search(trials=0, halving=True), seeds=1)
     tuned = {job.title.split()[0] for job in sweep_here(both, tmp_path / "out").trained}
     assert tuned == {"narrow", "wide", "wide:ft"}
-    assert "narrow:ft was dropped at rung 0" in " ".join(
+    assert "narrow:ft was dropped: only the best frozen" in " ".join(
         str(read_results(tmp_path / "out")).split()
     )

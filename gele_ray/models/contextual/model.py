@@ -25,7 +25,16 @@ from gele_ray.task.tasks import ClassWeight, Task
 
 @dataclass(frozen=True, kw_only=True)
 class Contextual(Model, HasUsualRanges):
-    """See docs/models.md for each setting."""
+    """A pretrained encoder under a head of Büyüköz et al. (2020), trained with Adam.
+
+    Attributes:
+        fine_tune: Train the encoder too. `lr` is then 5e-5 by default, and otherwise 1e-3.
+        head: "ffnn" or "bilstm", each of two layers.
+        hidden_size: The head's width.
+        max_length: The words or word pieces read; by default the dataset's limit, or 256.
+        lr_decay: The share of `lr` that goes after each three epochs without a gain.
+        relu: Whether the head has a ReLU.
+    """
 
     revision = 1
     predicts_with_pretrained = True
@@ -96,7 +105,14 @@ class Contextual(Model, HasUsualRanges):
 
 @dataclass(frozen=True, kw_only=True)
 class Transformer(Contextual):
-    """Any Hugging Face encoder, by name or folder; the mean of its last `layers` layers is used."""
+    """A Hugging Face encoder in the recipe of Büyüköz et al. (2020).
+
+    That recipe's weight decay wears pretrained weights away. For your own work, use `FineTuned`.
+
+    Attributes:
+        encoder: A Hub name or a folder.
+        layers: The last so many layers are averaged.
+    """
 
     family = "transformer"
     method = (
@@ -137,7 +153,11 @@ class Transformer(Contextual):
 
 @dataclass(frozen=True, kw_only=True)
 class Elmo(Contextual):
-    """ELMo with a learned scalar mix. `weights` is a folder; None means the original model."""
+    """ELMo with a learned mix of its layers, in the same recipe. It needs the `elmo` extra.
+
+    Attributes:
+        weights: A folder with `*options.json` and `*weights.hdf5`; by default the original model.
+    """
 
     family = "elmo"
     method = (

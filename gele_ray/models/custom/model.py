@@ -402,15 +402,14 @@ class CustomEstimator(Custom):
 
 
 def from_torch(module: type, *, revision: object = None, **settings: Any) -> Model:
-    """A row for a `torch.nn.Module` class, whose `forward` returns logits, (texts, classes).
+    """Makes a model of a `torch.nn.Module` class, whose `forward` returns logits, (texts, classes).
 
     With `tokenizer=NAME`, a Hub name or a folder, it is built as `module(classes, ...)`, called
     with `input_ids` and `attention_mask`, and trained as `FineTuned` is. Without, it is built as
     `module(words, classes, ...)`, and called with word ids, (texts, length) with 0 as padding.
 
-    `loss(logits, labels)`, `optimizer(module, lr)` and `schedule(optimizer, steps)` take the place
-    of ours. The other `settings` are further arguments of the module or of those functions, and
-    those of training; docs/own-models.md lists them. A `revision` is hashed in place of its source.
+    `settings` are the module's own arguments, those of training, and your `loss`, `optimizer` and
+    `schedule`. A `revision` is hashed in place of its source.
     """
     kind = module if isinstance(module, type) else type(module)
     if is_from_the_hub(kind) and not is_users(kind.__module__):
@@ -511,7 +510,7 @@ def _cannot_take(module: Any, *inputs: object, **named: object) -> TypeError | N
 
 
 def from_sklearn(estimator: Any, *, features: str | None = None, revision: object = None) -> Model:
-    """A row for a scikit-learn classifier or pipeline. Its parameters are the row's settings.
+    """Makes a model of a scikit-learn classifier or pipeline, whose parameters are its settings.
 
     `features` is what it is given: "text", "tfidf", "counts", or "table", a pandas frame with a
     pair's sides and the columns. By default a pipeline that begins with a vectorizer or with your

@@ -60,7 +60,7 @@ class Builder:
             raise InputError(
                 f"{self.code.title} loads {name!r}, which is not its tokenizer, "
                 f"{next(iter(self.folders))!r}. Use one name for both, or give from_torch "
-                f"also_loads=[{name!r}], so that those files are hashed and go where the row goes."
+                f"also_loads=[{name!r}], so that those files are hashed and travel with the model."
             )
         return self.folders[normpath(name)]
 

@@ -59,7 +59,15 @@ _NUMBER = re.compile(r"(label[ _-]?)?[-+]?\d+(\.\d*)?", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class SentenceEncoder(Model):
-    """A row on a Hub model's or a folder's sentence vectors. docs/models.md has the settings."""
+    """A model on the vectors of a sentence encoder.
+
+    Attributes:
+        encoder: A Hub name or a folder that sentence-transformers can load. A plain encoder gets
+            the mean of its tokens, and a PEFT adapter must be merged first.
+        prefix: Text to put before each input. By default it is the prompt that the encoder
+            publishes or is known for by its name, such as "query: " for e5. The plan shows it.
+        max_length: The tokens read; by default the encoder's limit, and at most 512.
+    """
 
     predicts_with_pretrained = True
     feature_settings: ClassVar[tuple[str, ...]] = ("prefix", "max_length")
@@ -121,11 +129,15 @@ class SentenceEncoder(Model):
 
 @dataclass(frozen=True, kw_only=True)
 class Embeddings(SentenceEncoder, LinearModel, FittedPerClass, HasOnnxGraph, AdaptsToData):
-    """A `head` on a frozen sentence encoder: logistic regression, or kernel ridge regression.
+    """A classifier on a frozen sentence encoder. It searches `C` by itself.
 
-    It reads the encoder's own vector, or else so many evenly spaced `layers`, by their `pooling`.
-    With `max_words`, it reads so many in pieces. Long texts get that unless `max_length` is given.
-    With `int8`, the encoder's products are rounded, which answers one text sooner.
+    Attributes:
+        max_words: Read so many words, in pieces. Long texts get 4,000 unless `max_length` is given.
+        piece_words: The most words in such a piece.
+        layers: Read so many evenly spaced layers, in place of the encoder's own vector.
+        pooling: Take each layer's "mean" over the tokens, its "max", or "both".
+        head: "linear" for logistic regression, or "kernel" for ridge under an RBF kernel.
+        int8: Round the encoder's products to 8 bits, which answers one text sooner on a CPU.
     """
 
     family = "embeddings"
@@ -222,7 +234,7 @@ class Embeddings(SentenceEncoder, LinearModel, FittedPerClass, HasOnnxGraph, Ada
             )
         if self.max_words:
             raise InputError(
-                "--onnx cannot read a long text in pieces. Leave it out, or give the row a "
+                "--onnx cannot read a long text in pieces. Leave it out, or give the model a "
                 "max_length, so that it reads only a text's start."
             )
         encoder = load_encoder(self.pinned.folder)
@@ -244,9 +256,10 @@ class Embeddings(SentenceEncoder, LinearModel, FittedPerClass, HasOnnxGraph, Ada
 
 @dataclass(frozen=True)
 class ZeroShot(SentenceEncoder, LinearModel, AdaptsToData, LearnsNothing):
-    """Gives each text the class whose description is nearest by embedding. It trains nothing.
+    """Gives each text the class whose description is nearest by cosine. It trains nothing.
 
-    `labels` maps classes to descriptions. A class without one is described by its name.
+    Attributes:
+        labels: A dict from classes to descriptions. A class without one is described by its name.
     """
 
     family = "zero_shot"
@@ -312,7 +325,10 @@ class ZeroShot(SentenceEncoder, LinearModel, AdaptsToData, LearnsNothing):
 
 @dataclass(frozen=True, kw_only=True)
 class SetFit(SentenceEncoder):
-    """Tunes the encoder so that texts of one class lie close, and fits a linear head on it."""
+    """For few labels: it tunes the encoder so that texts of one class lie close, and fits a head.
+
+    Where Tunstall et al. (2022) sample pairs, it uses all pairs in a batch. It searches `lr`.
+    """
 
     family = "setfit"
     method = "SetFit (Tunstall et al. 2022), tuned with AdamW (Loshchilov and Hutter 2019)"
@@ -359,11 +375,13 @@ class SetFit(SentenceEncoder):
 
 @dataclass(frozen=True, kw_only=True)
 class TunedEmbeddings(SentenceEncoder, HasOnnxGraph, AdaptsToData):
-    """Starts as `Embeddings`, and then tunes the encoder's `top_layers` together with the head.
+    """Fine-tuning that a CPU finishes in minutes: it starts as `Embeddings`, and tunes the top.
 
-    The output of the layers below is computed once, for all trials and seeds. By default it tunes
-    half of the layers for one epoch, or for more on few rows. Of a pair, the layers below read each
-    side by itself, and the top layers both together.
+    The output of the layers below is computed once, for all trials and seeds. It trains for one
+    epoch, or up to five on few rows, and searches `lr`.
+
+    Attributes:
+        top_layers: How many layers to tune; by default half. Of a pair, they read both sides.
     """
 
     family = "tuned_embeddings"

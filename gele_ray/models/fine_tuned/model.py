@@ -32,7 +32,13 @@ USUAL_TAIL = 0.5
 
 @dataclass(frozen=True, kw_only=True)
 class FineTuning(OwnTraining, HasOnnxGraph, AdaptsToData):
-    """A network over a tokenizer's ids, trained with AdamW, warm-up, linear decay and clipping."""
+    """A network over a tokenizer's ids, trained with AdamW, warm-up, linear decay and clipping.
+
+    Attributes:
+        max_length: The tokens read; by default 256.
+        tail: The share of a cut text's tokens that come from its end; 0.5 for long texts.
+        warmup: The share of all steps over which the learning rate rises.
+    """
 
     revision = 1
     predicts_with_pretrained = True
@@ -122,12 +128,15 @@ class FineTuning(OwnTraining, HasOnnxGraph, AdaptsToData):
 
 @dataclass(frozen=True)
 class FineTuned(FineTuning):
-    """A Hub model or a folder, fine-tuned with AdamW, warm-up, linear decay and clipping.
+    """An encoder or a small decoder, fine-tuned as transformers' `Trainer` does it.
 
-    `lora` is the rank of the adapters that train in place of the model's own weights. With
-    `top_layers`, only so many layers below the head train. `tail` is the share of a long text's
-    tokens that are taken from its end. `loss(logits, labels)` takes the place of cross-entropy.
-    docs/models.md has the other settings.
+    It searches `lr`, which is 5e-5 by default, 2e-4 with `top_layers` and 5e-4 with `lora`.
+    `loss(logits, labels)` takes the place of cross-entropy, and its further arguments are settings.
+
+    Attributes:
+        encoder: A Hub name or a folder.
+        lora: A rank, such as 8. Only adapters of that rank and the head are then trained.
+        top_layers: Train only so many layers below the head.
     """
 
     family = "fine_tuned"
@@ -214,4 +223,4 @@ class FineTuned(FineTuning):
 
     @property
     def may_fail(self) -> bool:
-        return not (self.lora or self.top_layers)
+        return True

@@ -136,13 +136,12 @@ class CustomFunction(Custom, HasOwnLoop):
 def from_function(
     train: Callable[..., Any], load: Callable[..., Any] | None = None, **settings: Any
 ) -> Model:
-    """A row for your own training code. Its keyword arguments are the row's settings.
+    """Makes a model of your own training function, whose keyword arguments are its settings.
 
     `train(run, **settings)` is given a `TrainingRun`. It returns `predict`, which maps a list of
     texts to probabilities or logits, (texts, classes). `load(folder)` makes `predict` again from
     what `train` left in `run.folder`, for an export. With `table=True`, `run.table` has a
     pair's sides and the columns as a pandas frame, and `predict` is given such a frame.
-    docs/own-models.md has the rules.
     """
     parameters = _checked_keywords(train, "train(run, ...)")
     name = getattr(train, "__name__", "train")
@@ -199,7 +198,7 @@ def _checked_load(load: Any, written: Mapping[str, Any]) -> Any:
         if parameter.default is parameter.empty and parameter.name not in (*written, "device"):
             raise InputError(
                 f"load needs {parameter.name}, which is no setting. After the folder it can take "
-                "`device` and the row's settings; save anything else in run.folder."
+                "`device` and the model's settings; save anything else in run.folder."
             )
     return load
 

@@ -37,9 +37,31 @@ LONG_TEXT_WORDS, MOST_WORDS_BY_DEFAULT = 2048, 1024
 
 @dataclass(frozen=True, kw_only=True)
 class Gele(GeleSettings, HasUsualRanges, AdaptsToData):
-    """A CNN or DRNN text classifier, alone or guided by a global encoder.
+    """The model of Niu et al. (2019): a local encoder of windows, guided by a global encoder.
 
-    A setting left at None comes from the dataset. See docs/models.md for each one.
+    It is trained with AdaDelta. Sizes left at None come from the dataset. `weight_decay` is by
+    default 0.001 with a GRU, and otherwise 0.
+
+    Attributes:
+        encoder1: The global encoder: "cnn", "rnn", "attention", a class of yours, or None.
+        encoder2: The local encoder: "cnn", "drnn" (a GRU over each window), or a class of yours.
+        mode: "same" gives all windows one global word, and "attend" each its own. "concat" only
+            joins the two encoders' outputs.
+        vocabulary: The words kept; by default 50,000.
+        max_length: The words read; by default 256.
+        max_words: The words tokenized; by default all, or 1,024 of very long texts.
+        word_dim: The width of the word vectors; by default 300, or that of `vectors`.
+        vectors: A GloVe, `.vec` or word2vec text file, or a download: "glove.6B",
+            "glove.42B.300d" or "glove.840B.300d".
+        filters: A CNN's filters for each width.
+        widths: The local CNN's widths, which are odd.
+        encoder1_widths: The global CNN's widths.
+        rnn_size: The width of a global GRU.
+        drnn_size: The width of the DRNN.
+        window: The DRNN's window; by default 15.
+        attention_pooling: "max", or "sum" as in the authors' code.
+        head: "linear", or "deep" as in the authors' code.
+        check_every: The steps between checks on validation. Each epoch also ends with one.
     """
 
     family = "gele"
@@ -110,7 +132,7 @@ class Gele(GeleSettings, HasUsualRanges, AdaptsToData):
 
 
 def gele_grid(base: Gele | None = None) -> dict[str, Gele]:
-    """The 14 rows of the paper's Table 5, by name, each otherwise set like `base`."""
+    """The 14 models of the paper's Table 5, by name, each otherwise set like `base`."""
     factors = product(("cnn", "drnn"), (None, "cnn", "rnn", "attention"), ("same", "attend"))
     models = [
         (base or Gele()).but(encoder2=second, encoder1=first, mode=mode)

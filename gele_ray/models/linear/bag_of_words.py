@@ -31,7 +31,11 @@ UNLIMITED = 2**31 - 1
 
 @dataclass(frozen=True, kw_only=True)
 class BagOfWords(LinearModel):
-    """`max_length` left at None is the dataset's limit, or the whole text if it has none."""
+    """A linear model of single words.
+
+    Attributes:
+        max_length: The words read; by default the dataset's limit, or all.
+    """
 
     tf_idf: ClassVar[bool]
 
@@ -119,7 +123,12 @@ def _count_matrix(texts: WordIds, words: int) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class LinearSvm(BagOfWords, Svm):
-    """A linear SVM on tf-idf. Its class scores are a softmax of margins, so not calibrated."""
+    """LSVM: a linear SVM on the tf-idf of words. It searches `loss`, `tol` and `C` by itself.
+
+    Attributes:
+        loss: "hinge" or "squared_hinge".
+        tol: The solver's tolerance.
+    """
 
     family = "linear_svm"
     method = "a linear SVM (Pedregosa et al. 2011) on the tf-idf of words"
@@ -154,7 +163,12 @@ class LinearSvm(BagOfWords, Svm):
 
 @dataclass(frozen=True, kw_only=True)
 class NaiveBayes(BagOfWords, FittedPerClass):
-    """Multinomial Naive Bayes on word counts."""
+    """MNB: multinomial Naive Bayes on word counts. It searches `alpha` and `fit_prior` by itself.
+
+    Attributes:
+        alpha: The smoothing that is added to each count.
+        fit_prior: Whether common classes are likelier.
+    """
 
     family = "naive_bayes"
     method = "multinomial Naive Bayes on word counts"

@@ -27,7 +27,7 @@ BYTES_AT_ONCE = 1 << 24  # of counts; weighing them takes several times that
 
 @dataclass(frozen=True, kw_only=True)
 class NgramSvm(Svm):
-    """A linear SVM on the tf-idf of word and character n-grams, for text in any script."""
+    """NGRAM: a linear SVM on word and character n-grams, for any script. It searches `C`."""
 
     family = "ngram_svm"
     method = "a linear SVM (Pedregosa et al. 2011) on the tf-idf of word and character n-grams"

@@ -37,8 +37,12 @@ Rows = NDArray[np.int64]
 
 @dataclass(frozen=True, kw_only=True)
 class Svm(LinearModel, FittedPerClass, AdaptsToData):
-    """With `rivals`, a text is a hard negative of so many classes a round. With 0, each class is
-    fitted against all texts. Left at None, the number of classes decides."""
+    """A linear SVM, whose time grows with the rows times the classes.
+
+    Attributes:
+        rivals: Fit each class only against the texts that have it among their so many likeliest
+            wrong classes. 0 takes all texts. By default that depends on the number of classes.
+    """
 
     rivals: int | None = setting(None, least=0, added_later=True)
 

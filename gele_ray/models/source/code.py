@@ -54,7 +54,7 @@ class Code:
             copy = pickled((value, definitions, homes), contents)
         except Exception as error:
             cause = str(error) if isinstance(error, InputError) else repr(error)
-            raise InputError(f"{title} cannot be used in a row: {cause}.") from None
+            raise InputError(f"{title} cannot be used in a model: {cause}.") from None
 
         code = cls(
             title,

@@ -149,7 +149,7 @@ class Contents:
             self.without_source.append(function.__qualname__)
         for name in names - set(dir(builtins)) - function.__globals__.keys():
             if name not in definitions.arguments_of("STORE_GLOBAL", code):
-                raise InputError(f"it uses `{name}`, which is not defined before its row is")
+                raise InputError(f"it uses `{name}`, which is not defined before its model is")
         variables |= {name: function.__globals__[name] for name in names & {*function.__globals__}}
         return ["function", says, held, self._variables(variables, uses)]
 

@@ -30,7 +30,15 @@ _TREES = "trees."  # begins the names of their arrays, among a blend's
 
 @dataclass(frozen=True, kw_only=True)
 class Boosting(Settings):
-    """Without `rounds`, cross-validation within the train split finds how many help."""
+    """The settings of gradient-boosted trees.
+
+    Attributes:
+        depth: The depth of each tree.
+        leaf_rows: The fewest rows in a leaf.
+        feature_share: The share of the features that each split may choose from.
+        l2: The penalty on a leaf's values.
+        rounds: How many trees; by default as many as help in four folds of train, up to 400.
+    """
 
     depth: int = setting(3, least=1)
     lr: float = setting(0.1, above=0)
@@ -125,11 +133,10 @@ class TreesClassifier(Learner):
 
 @dataclass(frozen=True)
 class Stack(Boosting, Blend):
-    """The rows' `Blend`, corrected by trees on the columns and on the blend's own logits.
+    """A `Blend` of the text's models, corrected by trees on the columns.
 
-    The trees are fitted to the train split, where the rows that train in one step give out-of-fold
-    scores. Their blend stands in there for the real one, as both are calibrated. If the columns do
-    not help, there are no trees, and the answers are the blend's.
+    The trees are fitted to the members' out-of-fold scores on train, so one member must be fitted
+    in one step. If the columns do not help there, the answers are the blend's.
     """
 
     family = "stack"

@@ -161,7 +161,9 @@ class Answer:
             across = ((mark - least) / width for mark in marks)
             rows.append(Standing(model, scores, words.pop(model), *across))
         counts = listed([f"{count} {word}" for word, count in Counter(words.values()).items()])
-        rest = f"{plural(len(words), 'more row' if rows else 'row')}: {counts}." if words else ""
+        rest = (
+            f"{plural(len(words), 'more model' if rows else 'model')}: {counts}." if words else ""
+        )
         # A shared page gives no path, and is the same wherever it is built.
         exports = [results.index.models[name].pretrained_name for name in results.exports]
         command = export_command(study, dataset, "RESULTS_FOLDER", exports.__contains__)

@@ -96,7 +96,7 @@ def check_memory(work: Work, available: float) -> None:
             f"{work.name} needs at least {units.size(needed)} of memory for the {work.rows:,} "
             f"training rows and {work.classes:,} classes of {work.dataset}, and this machine "
             f"allows {units.size(available)}. Use fewer rows with --max-train and --max-test, "
-            "or leave that row out with --models."
+            "or leave that model out with --models."
         )
 
 
