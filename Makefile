@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo gpu-check test test-cluster test-gpu test-hub test-kernel test-install test-macos-wheels test-slurm lint format reference
+.PHONY: install demo gpu-check test test-cluster test-gpu test-hub test-manual test-kernel test-install test-macos-wheels test-slurm lint format reference
 
 install: $(INSTALLED)
 
@@ -27,6 +27,10 @@ test-cluster: $(INSTALLED)
 # Slow: real models on real data, with 1.5 GB of downloads. Run it after a change to their families.
 test-hub: $(INSTALLED)
 	$(BIN)/pytest -m hub -rP tests/models
+
+# Slow: the manual's examples as printed, on real data. Run it after a change to what they print.
+test-manual: $(INSTALLED)
+	$(BIN)/pytest -m hub tests/manual
 
 # The Triton kernel, in Triton's interpreter. Apart, as the CPU build of torch comes without Triton.
 test-kernel: $(INSTALLED)

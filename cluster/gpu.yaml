@@ -1,6 +1,6 @@
 # gele-ray on AWS: an on-demand head, and spot workers that scale from zero and back.
 # Make the stack in aws-stack.yaml first, edit the lines marked EDIT, and run from the checkout's
-# root:  ray up cluster/gpu.yaml        docs/cluster.md has the whole way.
+# root:  ray up cluster/gpu.yaml        docs/recipes/cluster.md has the whole way.
 
 cluster_name: gele-ray
 max_workers: 7

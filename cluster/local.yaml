@@ -1,7 +1,7 @@
 # gele-ray on machines that you own. Each needs SSH, rsync, Python 3.11 or later with venv (the
 # same version on all), and NVIDIA's driver if it has GPUs. Starting stops any Ray that your user
 # runs there. Edit the lines marked EDIT, and run from the checkout's root:
-#   ray up cluster/local.yaml        docs/cluster.md has the whole way.
+#   ray up cluster/local.yaml        docs/recipes/cluster.md has the whole way.
 
 cluster_name: gele-ray
 auth_mode: token

@@ -1,5 +1,5 @@
 # One study on Kubernetes, with KubeRay 1.6 or later: a cluster comes up, GPU pods follow the work,
-# and all of it goes when the study ends. Edit the lines marked EDIT; docs/cluster.md has the rest.
+# and all of it goes when the study ends. Edit the lines marked EDIT; docs/recipes/cluster.md has the rest.
 apiVersion: ray.io/v1
 kind: RayJob
 metadata:

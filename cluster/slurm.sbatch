@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # A sweep as a Slurm job, on one node or several. With gele-ray's environment activated:
 #   sbatch --nodes 2 --gpus-per-node 1 cluster/slurm.sbatch sweep table5
-# The arguments are those of gele-ray: `sweep ...` or `compare ...`. docs/cluster.md has the rest.
+# The arguments are those of gele-ray: `sweep ...` or `compare ...`. docs/recipes/cluster.md has the rest.
 
 #SBATCH --job-name=gele-ray
 #SBATCH --ntasks-per-node=1

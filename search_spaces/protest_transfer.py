@@ -2,7 +2,7 @@
 
     gele-ray sweep protest_transfer --data DIR
 
-The text is not public; docs/data.md says how to obtain it. The grid and the space are those of
+The text is not public; the plan says how to obtain it. The grid and the space are those of
 Büyüköz et al. (2020). A job for GPUs.
 """
 

@@ -39,7 +39,7 @@ class Hardware:
             reason = str(error).strip().partition("\n")[0].rstrip(".")
             raise InputError(
                 f"A worker has {self.gpu:g} of a GPU, but torch {torch.__version__} cannot use it: "
-                f"{reason}. docs/cluster.md names the driver that it needs. To train on CPUs, "
+                f"{reason}. docs/reference/cluster.md names its driver. To train on CPUs, "
                 "pass --gpus-per-trial 0."
             ) from None
         return True

@@ -1,4 +1,4 @@
-"""Exports a study's model as a folder, which appears whole or not at all. See docs/export.md."""
+"""Exports a study's model as a folder, which appears whole or not at all."""
 
 import math
 import shutil

@@ -5,7 +5,7 @@ paired difference over examples, less the seed-by-example noise that u holds alr
 a few seeds and v on many examples, the critical value is (u * t + v * z) / (u + v). Where v rests
 on a few groups or on a rare class, a t takes the place of z. With repeated searches, each search
 stands in the place of a seed.
-docs/statistics.md has the reasons and the calibration.
+docs/explanations/statistics.md has the reasons.
 """
 
 import math

@@ -1,1 +1,1 @@
-"""The results folder. docs/results-format.md describes it."""
+"""The results folder. docs/reference/results-folder.md describes it."""

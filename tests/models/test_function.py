@@ -33,6 +33,7 @@ from gele_ray.study.study_file import load_study
 from gele_ray.testing import check_model
 from gele_ray.training.feature_files import FeatureFiles
 from gele_ray.training.run import execute
+from tests.manual.pages import blocks
 from tests.models.functions import load, right_on, scripted, train
 from tests.support import ROOT, Listed, Scripted, numbered, sweep_here
 from tests.tiny import labelled
@@ -328,28 +329,31 @@ def test_a_function_passes_the_contracts_tests():
     check_model(from_function(train, epochs=10))
 
 
-def before_and_after(number):
-    page = (ROOT / "docs/own-models.md").read_text()
-    lines = re.findall(r"```diff\n(.*?)```", page, re.DOTALL)[number].splitlines()
-    return [[line[1:] for line in lines if line[:1] != other] for other in "+-"]
+def before_and_after(page):
+    ((_, diff),) = blocks(f"docs/{page}.md", "diff")
+    return [[line[1:] for line in diff.splitlines() if line[:1] != other] for other in "+-"]
 
 
-@pytest.mark.parametrize("number", [0, 1])
-def test_the_manuals_scripts_become_studies_in_ten_lines(tmp_path, monkeypatch, tiny_bert, number):
-    script, study = before_and_after(number)
+@pytest.mark.parametrize("page", ["tutorials/your-own-model", "recipes/own-code"])
+def test_the_manuals_scripts_become_studies_in_ten_lines(tmp_path, monkeypatch, tiny_bert, page):
+    script, study = before_and_after(page)
     edits = SequenceMatcher(None, script, study, autojunk=False).get_opcodes()
     assert sum(max(b - a, d - c) for kind, a, b, c, d in edits if kind != "equal") <= 10
     monkeypatch.chdir(tmp_path)
-    rows = [(f"{text} n{n}", label) for n, (text, label) in enumerate(labelled(30, 0))]
-    pl.DataFrame(rows, ["text", "label"], orient="row").write_csv("tickets.csv")
+    for file, label in {"phones": "label", "train": "category", "test": "category"}.items():
+        rows = [
+            (f"{text} {file}{n}", ("negative", "positive")[int(is_good)])
+            for n, (text, is_good) in enumerate(labelled(30, 0))
+        ]
+        pl.DataFrame(rows, ["text", label], orient="row").write_csv(f"{file}.csv")
     for name, lines in {"script.py": script, "mine.py": study}.items():
         source = "\n".join(lines).replace("distilbert/distilbert-base-uncased", str(tiny_bert))
         (tmp_path / name).write_text(source)
     runpy.run_path("script.py")
     options = {"trials": 2, "seeds": 2, "no_confirm": True}
     results = sweep_here(load_study(tmp_path / "mine.py"), "results", **options).results
-    assert results.runs["status"].to_list() == ["done"] * 8
-    assert len(read_results("results").verdicts) == 1
+    assert results.runs["status"].to_list() == ["done"] * 4 * len(results.models)
+    assert len(read_results("results").verdicts) == len(results.models) - 1 > 0
 
 
 @pytest.mark.parametrize("name", ["pytorch_loop", "trainer"])

@@ -7,7 +7,7 @@ from tests.support import ROOT
 @pytest.mark.parametrize("name", shipped_studies())
 def test_every_shipped_study_loads_and_is_in_the_manual(name):
     assert len(load_study(shipped_studies()[name]).models) > 1
-    assert f"`{name}`" in (ROOT / "docs/studies.md").read_text().partition("## Shipped")[2]
+    assert f"`{name}`" in (ROOT / "docs/reference/shipped.md").read_text()
 
 
 def test_todays_sentiment_study_shares_runs_with_the_papers():
