@@ -22,7 +22,7 @@ test: $(INSTALLED)
 
 # Slow: faults, jobs and autoscaling on several nodes. Run it after a change to gele_ray/cluster/.
 test-cluster: $(INSTALLED)
-	$(BIN)/pytest -m cluster tests/cluster
+	$(BIN)/pytest -m cluster
 
 # Slow: real models on real data, with 1.5 GB of downloads. Run it after a change to their families.
 test-hub: $(INSTALLED)

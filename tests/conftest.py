@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 from pathlib import Path
@@ -18,6 +19,14 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 if not (HAS_GPU := Path("/dev/nvidiactl").exists()):
     os.environ["GELE_RAY_LOGICAL_GPUS"] = "1"
+
+
+# With torch and transformers loaded, a full collection of garbage takes a second.
+gc.set_threshold(50_000, 20, 10)
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 def pytest_runtest_setup(item):

@@ -178,7 +178,7 @@ def test_the_default_rows_have_the_default_time_limit(swept, flags, limit):
         ({"cpus_per_trial": "all"}, "cpus_per_trial must be of type number"),
         ({"train_sizes": [1]}, "train_sizes must be a whole number of at least 2, not 1."),
         ({"predictions": {"llm": FRAME}}, "Each value in predictions must be of type string"),
-        ({"predictions": {"MNB": "texts.csv"}}, "Two rows would be named 'MNB'."),
+        ({"predictions": {"MNB": "texts.csv"}}, "Two models would be named 'MNB'."),
         ({"adapt_by": "self"}, "Choose from: self-training, class-shares."),
         ({"time": "soon"}, "such as 90s, 10m or 2h, not 'soon'."),
         ({"separator": 9}, "separator must be of type string, not 9."),

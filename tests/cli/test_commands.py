@@ -185,6 +185,6 @@ def test_compare_writes_the_study_that_it_runs_and_never_overwrites_an_edit(tmp_
 def test_a_dry_run_of_compare_states_its_budget_and_writes_nothing(tmp_path, capsys):
     assert main(["compare", tickets(tmp_path, "t.csv"), "--models", "MNB,CNN", "--dry-run"]) == 0
     assert "12 trials and 3 seeds" in (printed := capsys.readouterr().out)
-    assert "only the better trials go on" in printed and "Time limit" not in printed
+    assert "and the better trials go on" in printed and "Time limit" not in printed
     assert [path.name for path in tmp_path.iterdir()] == ["t.csv"]
     assert main(["compare", "t.csv", "--models", "SVM"]) == main(["compare", "nowhere.csv"]) == 2

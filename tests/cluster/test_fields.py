@@ -8,7 +8,7 @@ from tests.cluster.exports import call
 from tests.cluster.harness import until
 from tests.export.test_fields import home, rows  # noqa: F401
 
-pytestmark = pytest.mark.xdist_group("ray")
+pytestmark = [pytest.mark.cluster, pytest.mark.xdist_group("ray")]
 
 
 def test_ray_data_gives_the_local_answers(laptop, home, tmp_path):  # noqa: F811

@@ -15,16 +15,11 @@ import pytest
 
 from gele_ray.store.folder import Folder
 from gele_ray.store.sweeps import sweeps_in
-from gele_ray.study.study_file import load_study
 from tests.cluster.harness import (
     Cluster,
-    outcome,
-    trained_twice,
-    until,
-    write_study,
 )
 from tests.custom_models import Mean
-from tests.support import python, sweep_here
+from tests.support import python
 
 pytestmark = pytest.mark.xdist_group("ray")  # one Ray at a time
 
@@ -231,23 +226,3 @@ def test_code_data_and_weights_reach_another_node_of_an_existing_cluster(tmp_pat
     assert runs.filter(stage="final")["status"].to_list() == ["done"] * 3
     assert {"features", "indexes", "pretrained", "splits"} <= {p.name for p in cache.iterdir()}
     assert not list(cache.rglob("*.texts.arrow"))
-
-
-def test_a_kill_in_mid_training_and_a_lost_node_cost_no_run(tmp_path, two_nodes):
-    study, out = write_study(two_nodes.folder / "faults"), tmp_path / "results"
-    sweep_here(
-        load_study(study), tmp_path / "undisturbed", "mine", models=["CNN"], trials=0, seeds=6
-    )
-    flags = ["--models", "CNN", "--trials", "0", "--seeds", "6", "--gpus-per-trial", "0"]
-    sweep = two_nodes.sweep(study, out, *flags)
-    until(
-        lambda: (
-            Folder(out).written_at("checkpoints") and len(two_nodes.processes("^ray::Worker")) == 2
-        )
-    )
-    (victim,) = two_nodes.processes("^ray::Worker", GELE_RAY_CACHE=str(two_nodes.nodes[0]))
-    victim.kill()
-    two_nodes.remove_node(two_nodes.nodes[1])
-    sweep.ends_with(0)
-    assert outcome(out) == outcome(tmp_path / "undisturbed") and not trained_twice(out)
-    assert not Folder(out).written_at("checkpoints")

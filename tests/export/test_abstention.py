@@ -52,7 +52,7 @@ def test_an_export_keeps_its_promise_on_new_texts(tmp_path, tiny_bert, capsys, r
     sweep_here(Study(datasets=[labelled_texts(reviews(2500, 0))], models=models, seeds=1), tmp_path)
     export = ["export", str(tmp_path), "--model", row, "--to", str(home := tmp_path / "model")]
     assert main([*export, "--max-error", "0.5"]) == 2 and not home.exists()
-    assert "too few held-out rows" in capsys.readouterr().err
+    assert "cannot be promised" in capsys.readouterr().err
     assert main([*export, "--max-error", "5"]) == 0
     assert "at most 5% of its answers" in (home / "README.md").read_text()
 
@@ -97,7 +97,7 @@ def test_with_several_labels_the_whole_answer_must_be_right(tmp_path):
 def test_copies_of_a_few_texts_support_no_promise(tmp_path):
     data = labelled_texts(reviews(500, 0), test=pl.concat([reviews(40, 1)] * 20))
     sweep_here(Study(datasets=[data], models={"MNB": NaiveBayes()}, seeds=1), tmp_path)
-    with pytest.raises(InputError, match="tested 40 independent rows"):
+    with pytest.raises(InputError, match="tested on 40 independent rows"):
         read_results(tmp_path).export(tmp_path / "model", max_error=5)
 
 

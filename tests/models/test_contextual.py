@@ -242,6 +242,6 @@ def test_settings_that_cannot_work_are_refused(tiny_bert, tmp_path):
         start(Transformer(encoder=tiny_bert, max_length=400))
     with pytest.raises(InputError, match="not a Hugging Face model's folder"):
         start(Transformer(encoder=tmp_path / "nowhere"))
-    with pytest.raises(InputError, match="a row of its own"):
+    with pytest.raises(InputError, match="its own entry in `models`"):
         search = Search({"encoder": tune.choice(["a/b", "c/d"])})
         Study(datasets=[DATA], models={"m": Transformer()}, search=search)

@@ -74,7 +74,7 @@ def test_hiding_rows_changes_no_verdict_and_a_sweep_shows_all_again(report, fold
     assert scores["Model"].to_list() == ["x=0.66", "full", "(commonest class)"]
     titles = [name for name in scores.columns if name.count(" ") == 1]
     assert titles == ["numbered cross", "numbered validation"]
-    assert "2 of the study's 4 rows" in scores["notes"][0]
+    assert "2 of the study's 4 models" in scores["notes"][0]
     ((name, row),) = read_table(home / "verdicts.csv", "Split", "Model").items()
     assert row["Holm p"] == whole[name]["Holm p"] != row["p"]
     refresh_report(Comparisons(StudyResults.read(Folder(folder), "study")).titled())

@@ -1,8 +1,9 @@
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 from sklearn.metrics import f1_score
@@ -32,10 +33,10 @@ def answers(accuracies, examples=400, seed=0):
     return np.random.default_rng(seed).random((len(accuracies), examples)) < np.c_[accuracies]
 
 
-@settings(max_examples=15)  # statsmodels collects garbage on every call
 @given(st.lists(st.integers(0, 1000).map(lambda n: (n / 1000) ** 3), min_size=1, max_size=15))
 def test_holm_equals_statsmodels(p_values):
-    np.testing.assert_allclose(holm(p_values), multipletests(p_values, method="holm")[1])
+    with patch("gc.collect"):  # which statsmodels calls every time
+        np.testing.assert_allclose(holm(p_values), multipletests(p_values, method="holm")[1])
 
 
 def test_two_deterministic_models_get_the_paired_test_over_examples():

@@ -56,7 +56,7 @@ def test_a_twin_gains_where_it_should_and_no_label_of_the_target_counts(tmp_path
     other, _ = swept(tmp_path / "shuffled", method, train, shuffled)
     assert other.predictions().drop("label").equals(results.predictions().drop("label"))
     assert (
-        "600 stand in cross" in str(results)
+        "600 are in cross" in str(results)
         and "twin (" not in str(results).partition("Blend combines")[2][:60]
     )
 

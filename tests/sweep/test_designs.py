@@ -84,7 +84,7 @@ def test_more_searches_train_only_what_is_new_and_change_what_a_verdict_covers(t
     results = read_results(tmp_path)
     finals = results.runs.filter(stage="final", model="low")
     assert finals["search"].to_list() == [0, 1, 2] and finals["params"].n_unique() == 3
-    assert "as tuned here" not in str(results) and "covers luck in the search" in str(results)
+    assert "as tuned here" not in str(results) and "allows for luck in the search" in str(results)
     assert results.verdicts["p"].item() is not None
     assert main(["report", str(tmp_path)]) == 0
     spread = read_table(tmp_path / "studies/study/searches.csv")["low"]["s.d."]

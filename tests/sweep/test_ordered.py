@@ -138,7 +138,7 @@ def test_compare_names_the_flag_and_with_it_folds_and_refits_follow(
     flag = re.search(r"give (--ordered \S+)\.", capsys.readouterr().out)[1].split()
     assert main([*command, "--models=MNB,NGRAM", "--folds=3", *flag]) == 0
     printed, results = capsys.readouterr().out, read_results("results")
-    assert "quadratic kappa" in printed and "the mean distance" in printed
+    assert "quadratic kappa" in printed and "classes away from the label" in printed
     assert load_study(tmp_path / "rows_study.py").datasets[0].reading.ordered == ORDER
 
     numbers = pl.col("label", "predicted").replace_strict(ORDER, list(range(5)))

@@ -48,10 +48,11 @@ def machine(tmp_path):
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="no Chromium")
-def test_an_open_page_follows_a_sweep_on_ray_to_its_final_report(machine):
+@pytest.mark.parametrize("executor", ["serial", pytest.param("ray", marks=pytest.mark.cluster)])
+def test_an_open_page_follows_a_sweep_to_its_final_report(machine, executor):
     from playwright.sync_api import expect, sync_playwright
 
-    sweep = machine.start("sweep", "slow.py", "--executor", "ray", "--cpus-per-trial", "0.5")
+    sweep = machine.start("sweep", "slow.py", "--executor", executor, "--cpus-per-trial", "0.5")
     until(lambda: "The report so far" in sweep.err or sweep.process.poll() is not None)
     assert "results/studies/slow/report.html" in sweep.err
     expect.set_options(timeout=200_000)
@@ -66,11 +67,11 @@ def test_an_open_page_follows_a_sweep_on_ray_to_its_final_report(machine):
         expect(status).to_contain_text("Partial: the sweep is running.")
         expect(page.locator("#scores")).to_contain_text(re.compile(r"<b>quick</b>\s+100\.0"))
         expect(status).to_contain_text(re.compile(r"1 of 2 runs are done\. .*left"))
-        dashboard, token = re.search(r"dashboard: (\S+) .* is (\w+)", sweep.err).groups()
-        expect(status.get_by_role("link", name="Ray dashboard")).to_have_attribute(
-            "href", dashboard
-        )
-        assert token not in machine.page.read_text()
+        if executor == "ray":
+            dashboard, token = re.search(r"dashboard: (\S+) .* is (\w+)", sweep.err).groups()
+            link = status.get_by_role("link", name="Ray dashboard")
+            expect(link).to_have_attribute("href", dashboard)
+            assert token not in machine.page.read_text()
 
         (machine.folder / "release").touch()
         expect(page).to_have_title("slow: report")
