@@ -63,7 +63,7 @@ def pairs():
 
 def emotions():
     names = downloaded(f"{GOEMOTIONS}/emotions.txt").read_text().split()
-    columns = ["text", "label"]
+    columns = ["text", "label", "id"]
     rows = unquoted_table(
         downloaded(f"{GOEMOTIONS}/dev.tsv"), has_header=False, new_columns=columns
     )

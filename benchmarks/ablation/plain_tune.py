@@ -9,9 +9,9 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.model_selection import train_test_split
 
 
-def train(texts, labels, lr=0.03, characters=True, idf=True):
-    unit = {"analyzer": "char_wb", "ngram_range": (3, 4)} if characters else {}
-    tfidf = TfidfVectorizer(max_features=4000, use_idf=idf, **unit)
+def train(texts, labels, lr=0.03, trigrams=True, idf=True):
+    sizes = (2, 3) if trigrams else (2, 2)
+    tfidf = TfidfVectorizer(analyzer="char_wb", ngram_range=sizes, use_idf=idf)
     x = torch.tensor(tfidf.fit_transform(texts).toarray()).float()
     model = torch.nn.Linear(x.shape[1], int(labels.max()) + 1)
     optimizer = torch.optim.Adam(model.parameters(), lr)
@@ -43,7 +43,7 @@ for frame in (labelled, test):
 training, validation = train_test_split(
     labelled, test_size=0.15, stratify=labelled["label"], random_state=0
 )
-variants = {"full": {}, "without characters": {"characters": False}, "without idf": {"idf": False}}
+variants = {"full": {}, "without trigrams": {"trigrams": False}, "without idf": {"idf": False}}
 scores = {}
 for name, changes in variants.items():
     space = {"lr": tune.loguniform(0.01, 0.3), **changes}

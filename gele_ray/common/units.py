@@ -40,6 +40,11 @@ def listed(items: Iterable[str], most: int | None = None) -> str:
     return " and ".join(filter(None, [", ".join(first), last]))
 
 
+def set_off(name: str) -> str:
+    """Quotes a name that has spaces, such as 'without dropout', so that a sentence can hold it."""
+    return f"'{name}'" if " " in name else name
+
+
 def place_name(line: int | str) -> str:
     return f"line {line}" if isinstance(line, int) else line
 

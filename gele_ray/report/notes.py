@@ -6,7 +6,7 @@ from pathlib import PurePath
 
 import polars as pl
 
-from gele_ray.common.units import listed, plural
+from gele_ray.common.units import listed, plural, set_off
 from gele_ray.encoders.known_encoders import TRAINED_ON
 from gele_ray.report.row_notes import derived_notes, halving_notes, pause_notes, why_no_score
 from gele_ray.results.stored import Place, StudyResults
@@ -97,7 +97,7 @@ def _confirmation(results: StudyResults, cells: dict[Place, CellEntry]) -> list[
             amount = plural(len(results.seed_scores(dataset, model)), "seed")
             if (searches := results.searches(dataset, model)) > 1:
                 amount += f" from {searches} searches"
-            by_amount.setdefault(amount, []).append(model + results.where(dataset))
+            by_amount.setdefault(amount, []).append(set_off(model) + results.where(dataset))
     return [
         f"To confirm a difference, {listed(rows, most=20)} had {amount}, and a score is their mean."
         for amount, rows in by_amount.items()

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from gele_ray.common.units import plural, some
+from gele_ray.common.units import plural, set_off, some
 from gele_ray.data.notes import NAMING_A_FLAG, Note
 from gele_ray.report.slices import slice_sentences, slice_table
 from gele_ray.report.table import Column, Table, number_columns, percent, points
@@ -77,7 +77,7 @@ def _without_copies(errors: ErrorAnalysis, model: str) -> str:
     others = "No other row is left to score."
     if False in parts and (score := percent(parts[False][1])):
         metric = errors.results.metric_title
-        others = f"Without them, the {metric} of {model} is {score}."
+        others = f"Without them, the {metric} of {set_off(model)} is {score}."
     copies = parts[True][0] if True in parts else 0
     return (
         f"A training text is nearly repeated by {plural(copies, 'row')} of {errors.split}. {others}"
@@ -124,8 +124,9 @@ def _when_not_to_answer(errors: ErrorAnalysis, model: str) -> list[str]:
     if (error := next(useful, None)) is None or reached[error] == 1:
         return []
     return [
-        f"If {model} answers only the {reached[error]:.0%} of texts of which it is surest, "
-        f"{error:.0%} of its answers are wrong. export --max-error sets such a limit for new texts."
+        f"If {set_off(model)} answers only the {reached[error]:.0%} of texts of which it is "
+        f"surest, {error:.0%} of its answers are wrong.",
+        "export --max-error sets such a limit for new texts.",
     ]
 
 

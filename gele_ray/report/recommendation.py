@@ -7,7 +7,7 @@ from itertools import count
 
 from gele_ray.common import units
 from gele_ray.common.errors import InputError
-from gele_ray.common.units import listed, plural, some
+from gele_ray.common.units import listed, plural, set_off, some
 from gele_ray.data.study_rows import why_not_all_rows
 from gele_ray.report.requirements import nothing_fits
 from gele_ray.report.table import (
@@ -75,7 +75,8 @@ def headline(study: Comparisons, dataset: str) -> str:
     )
     leads = f"{reason}. Its {results.metric_title} is {listed(shown)}."
     tested = not _untested(study, found) or any(not f.obstacle for f in found.on().values())
-    opening = f"Use {found.leader}, which {leads}" if tested else f"{found.leader} {leads}"
+    leader = set_off(found.leader)
+    opening = f"Use {leader}, which {leads}" if tested else f"{leader} {leads}"
     return " ".join([opening, *_disagreements(study, found)])
 
 
@@ -192,10 +193,10 @@ def against_the_leader(study: Comparisons, dataset: str) -> list[str]:
     for split in study.results.test_splits(dataset):
         ahead = [f for f in found.on(split).values() if f.verdict.word == "better"]
         if ahead := found.with_word("better") if split == IN_DOMAIN else ahead:
-            sentences.append(f"Ahead of {found.leader} on {split}: {_with_gaps(ahead)}.")
+            sentences.append(f"Ahead of {set_off(found.leader)} on {split}: {_with_gaps(ahead)}.")
     if unclear := found.with_word("no evidence"):
         gaps = (
-            f"{f.question.subject} ({_gap(f)}; truly at most "
+            f"{set_off(f.question.subject)} ({_gap(f)}; truly at most "
             f"{100 * (f.verdict.largest_gap or 0):.1f} apart)"
             for f in unclear
         )
@@ -247,7 +248,7 @@ def _possible_losses(found: Recommendation) -> list[str]:
 
 
 def _with_gaps(findings: list[Finding]) -> str:
-    return _few([f"{finding.question.subject} ({_gap(finding)})" for finding in findings])
+    return _few([f"{set_off(f.question.subject)} ({_gap(f)})" for f in findings])
 
 
 def _gap(finding: Finding) -> str | None:
@@ -330,7 +331,7 @@ def export_command(
 def why_no_export(study: Comparisons, dataset: str) -> list[str]:
     model = _recommended(study, dataset)
     obstacle = model and _export_obstacle(study.results, dataset, model)
-    return [f"{model} cannot be exported. {obstacle}"] if obstacle else []
+    return [f"{set_off(model)} cannot be exported. {obstacle}"] if model and obstacle else []
 
 
 def _recommended(study: Comparisons, dataset: str) -> str | None:

@@ -3,7 +3,7 @@
 import os
 from itertools import groupby
 
-from gele_ray.common.units import listed
+from gele_ray.common.units import listed, set_off
 from gele_ray.report.columns import input_sentences
 from gele_ray.report.legend import legend
 from gele_ray.report.notes import rescoring_notes
@@ -120,8 +120,8 @@ def _sentences(study: Comparisons, findings: list[Finding], interactions: bool) 
         by_opening: dict[str, list[str]] = {}
         for finding in sorted(with_word(word), key=lambda f: -abs(f.verdict.difference or 0)):
             question, gap = finding.question, 100 * (finding.verdict.difference or 0)
-            start = opening if question.change else of_pairs.format(question.against)
-            name = question.change or question.subject
+            start = opening if question.change else of_pairs.format(set_off(question.against))
+            name = question.change or set_off(question.subject)
             by_opening.setdefault(start, []).append(f"{name} ({gap:+.1f})")
         said += [f"{start} {listed(names)}." for start, names in by_opening.items()]
     for within in ("equivalent", "no worse", "no worse as tuned here"):
@@ -145,8 +145,8 @@ def _named(findings: list[Finding]) -> str:
     """Lists the comparisons by their baseline, as in "A and B against C"."""
     by_ending: dict[str, dict[str, None]] = {}
     for question in (finding.question for finding in findings):
-        ending = "" if question.change else f" against {question.against}"
-        by_ending.setdefault(ending, {})[question.change or question.subject] = None
+        ending = "" if question.change else f" against {set_off(question.against)}"
+        by_ending.setdefault(ending, {})[question.change or set_off(question.subject)] = None
     return "; ".join(f"{listed(names)}{ending}" for ending, names in by_ending.items())
 
 
@@ -166,7 +166,7 @@ def _power(findings: list[Finding], difference: float) -> str:
     repeats = " or ".join(dict.fromkeys(finding.repeats for finding in findings))
     bound = "up to " if len(set(possible)) > 1 else ""
     needed = f"{bound}{max(possible):,} {repeats}"
-    rest = ", and for some more test data" if None in seeds else ""
+    rest = ", and for some of them more test data" if None in seeds else ""
     return f"{opening}; {in_points(difference)} would need {needed}{rest}."
 
 

@@ -29,7 +29,7 @@ def form(line):
     if not figures:
         name, figures = "", [line]
     rest = re.sub(r"[*↑↓\[\]]", "", figures[0])
-    rest = re.sub(r"'[^']*'|positive|negative", "L", re.sub(_MODEL, "M", rest))
+    rest = re.sub(r"'[^']*'|positive|negative", "L", re.sub(f"'?{_MODEL}'?", "M", rest))
     rest = re.sub(r"\d{4}-\d\d-\d\d|" + _NUMBER, "N", rest)
     rest = re.sub(r"M( \([^)]*\))?(?:(?:, | and )M(?: \([^)]*\))?)+", r"M\1", rest)
     return " ".join(f"{name} {rest}".split())
