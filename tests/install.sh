@@ -2,7 +2,7 @@
 # Installs the last commit from a wheel and from a git URL, each into a new environment outside the
 # checkout, and runs the demo and the report there. The wheel then serves an export, once it has
 # the extra. Further arguments go to the sweep. With
-# GELE_RAY_TEST_DATA, it also runs `compare --quick` on a real file, which downloads two encoders.
+# GELE_RAY_TEST_DATA, it also runs the README's first example, which downloads two encoders.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 scratch=$(mktemp -d)
@@ -33,21 +33,22 @@ for package in dist/*.whl "git+file://$root"; do
   env/bin/gele-ray report
   test -s results/studies/demo*/figures/cost.pdf
   if [ -n "${GELE_RAY_TEST_DATA:-}" ]; then
-    reviews=$GELE_RAY_TEST_DATA/wild/uci_sentences/amazon_cells_labelled.txt
-    GELE_RAY_CACHE=$scratch/cache env/bin/gele-ray compare "$reviews" --quick | tee printed
-    grep --quiet "Use E5" printed
+    cp "$GELE_RAY_TEST_DATA"/wild/banking77/{train,test}.csv .
+    example=$(grep --max-count 1 '^gele-ray compare' "$root/README.md")
+    GELE_RAY_CACHE=$scratch/features PATH=$scratch/env/bin:$PATH sh -c "$example" | tee printed
+    grep --quiet "Use Blend" printed
   fi
   [[ $package == *.whl ]] && serves "$package"
   echo "Works when installed from $package"
 done
 
 if [ -n "${GELE_RAY_TEST_DATA:-}" ]; then  # an ONNX export, under the newest of its three packages
-  "$root/.venv/bin/gele-ray" export --study amazon_cells_labelled --to model --onnx
+  GELE_RAY_CACHE=$scratch/features "$root/.venv/bin/gele-ray" export --study banking --model E5 --to model --onnx
   python3 -m venv --clear env
   env/bin/pip install --quiet --disable-pip-version-check onnxruntime tokenizers numpy
   cd model
   sed -n '/^```python/,/^```$/p' README.md | grep -v '^```' >snippet.py
-  echo 'assert predict(["A great phone.", "It broke at once."]) == ["1", "0"]' >>snippet.py
+  echo 'assert predict(["How do I change my PIN?"]) == ["change_pin"]' >>snippet.py
   ../env/bin/python snippet.py
   echo "The model card's code works"
 fi

@@ -136,8 +136,8 @@ def scores_text(origin: dict[str, Any]) -> str:
 
 def calibration_text(facts: dict[str, Any]) -> str:
     text = (
-        f"Calibrating on validation takes the expected calibration error on test from "
-        f"{100 * facts['before']:.1f} to {100 * facts['after']:.1f} points."
+        f"Its confidences were calibrated on validation. On test they are off by "
+        f"{100 * facts['after']:.1f} points on average, against {100 * facts['before']:.1f} before."
     )
     if not (worst := facts.get("farthest")):
         return text

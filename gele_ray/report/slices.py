@@ -29,8 +29,8 @@ def slice_sentences(errors: ErrorAnalysis, model: str) -> list[str]:
     if not tested:
         return [f"No value of {columns} has enough texts in {errors.split} to be tested."]
     return [
-        f"Of {plural(tested, 'slice')} by {columns}, none has a {title} on {errors.split} that is "
-        "lower than the rest by more than luck explains."
+        f"Of {plural(tested, 'slice')} by {columns}, none is worse than the rest on {errors.split} "
+        "by more than luck explains."
     ]
 
 

@@ -31,7 +31,7 @@ def coverage_notes(study: Comparisons) -> list[str]:
     if any(searched_once(results, *place) for place in places):
         notes.append(AS_TUNED)
     elif any(by_search(results, *place) for place in places):
-        notes.append("It allows for luck in the search too, under this tuning budget.")
+        notes.append("A verdict allows for luck in the search too, under this tuning budget.")
     copies = []
     for dataset in results.datasets:
         where = results.where(dataset)

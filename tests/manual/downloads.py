@@ -54,15 +54,20 @@ def generated():
     def text(is_good, cues=3):
         return " ".join(rng.sample(FILLER, 5) + rng.choices(GOOD if is_good else BAD, k=cues))
 
+    def sentence(is_good):
+        """Its cue has letters of any case, and may stand late."""
+        cue = "".join(rng.choice([c, c.upper()]) for c in rng.choice(GOOD if is_good else BAD))
+        return " ".join(rng.sample([*rng.sample(FILLER, 8), cue], 9))
+
     def sentences(count):
-        return "".join(f"{text(n % 2)}\t{n % 2}\n" for n in range(count))
+        """One label in thirteen is wrong, so that models differ."""
+        return "".join(f"{sentence(n % 2 ^ (n % 13 == 0))}\t{n % 2}\n" for n in range(count))
 
     def questions(count):
-        """Only a part of a word tells the label, and the whole word is new each time."""
-        cues = [f"{('card', 'cash')[n % 2]}{rng.getrandbits(24):x}" for n in range(count)]
-        texts = [" ".join([*rng.sample(FILLER, 3), cue]) for cue in cues]
-        texts[::3] = [f"{cue[:4]} {text}" for cue, text in zip(cues, texts, strict=True)][::3]
-        return pl.DataFrame({"text": texts, "category": [cue[:4] for cue in cues]}).write_csv()
+        """Their cues have the same pairs of letters, so only a triple tells them apart."""
+        cues = [("aabba", "abbaa")[n % 2] for n in range(count)]
+        texts = [" ".join([*rng.sample(FILLER, 5), cue]) for cue in cues]
+        return pl.DataFrame({"text": texts, "category": cues}).write_csv()
 
     lounges = [
         {

@@ -25,10 +25,9 @@ def command_lines(block):
 def form(line):
     """What stays of a line when the data is another: all but its figures, its labels, its marks,
     and which models a sentence names. A table's line keeps its model."""
-    name, *figures = re.split(r"(?<=\S)  +(?=[-*\d–])", line, maxsplit=1)  # noqa: RUF001
-    if not figures:
-        name, figures = "", [line]
-    rest = re.sub(r"[*↑↓\[\]]", "", figures[0])
+    of_a_table = re.match(r" *([^\d ].*?)  +([-*\d\N{EN DASH}].*)", line)
+    name, figures = of_a_table.groups() if of_a_table else ("", line)
+    rest = re.sub(r"[*↑↓\[\]]", "", figures)
     rest = re.sub(r"'[^']*'|positive|negative", "L", re.sub(f"'?{_MODEL}'?", "M", rest))
     rest = re.sub(r"\d{4}-\d\d-\d\d|" + _NUMBER, "N", rest)
     rest = re.sub(r"M( \([^)]*\))?(?:(?:, | and )M(?: \([^)]*\))?)+", r"M\1", rest)

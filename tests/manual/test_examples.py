@@ -110,7 +110,7 @@ class QuickReader(Reader):
     def gele_ray(self, *arguments):
         arguments = ["6s" if word == "2m" else word for word in arguments]
         if arguments[0] in ("compare", "sweep") and "table5" not in arguments:
-            trials = 0 if "asha.py" in arguments else 2  # a scheduler needs Ray
+            trials = 2 if "ablation.py" in arguments else 0
             arguments += ["--executor", "serial", "--trials", str(trials)]
         elif arguments[-2:] == ["--address", "local"]:  # tests/cluster has that, on Ray
             del arguments[-2:]
@@ -121,7 +121,7 @@ class QuickReader(Reader):
     def python(self, file):
         usual = Options.from_keywords
         with self.monkeypatch.context() as patch:
-            small = {"executor": "serial", "trials": 2}
+            small = {"executor": "serial", "trials": 0}
             patch.setattr(Options, "from_keywords", lambda given: replace(usual(given), **small))
             runpy.run_path(str(Path(file).resolve()), run_name="__main__")
         return self.capsys.readouterr().out
