@@ -8,7 +8,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from gele_ray.common.units import listed
+from gele_ray.common.units import listed, set_off
 from gele_ray.results.comparisons import Comparisons
 from gele_ray.results.findings import Finding
 from gele_ray.results.stored import Place, StudyResults
@@ -42,7 +42,7 @@ def called_for(
         reason = "more seeds, to see how often training fails"
     else:
         return {}, ""
-    names = listed([row + results.where(dataset) for dataset, row in wanted], most=20)
+    names = listed([set_off(row) + results.where(dataset) for dataset, row in wanted], most=20)
     said = f"To confirm a difference, {names} will get {reason}. --no-confirm leaves that out."
     return wanted, said
 

@@ -59,9 +59,9 @@ def generated():
         cue = "".join(rng.choice([c, c.upper()]) for c in rng.choice(GOOD if is_good else BAD))
         return " ".join(rng.sample([*rng.sample(FILLER, 8), cue], 9))
 
-    def sentences(count):
-        """One label in thirteen is wrong, so that models differ."""
-        return "".join(f"{sentence(n % 2 ^ (n % 13 == 0))}\t{n % 2}\n" for n in range(count))
+    def sentences(count, wrong=0):
+        """With some wrong labels, models that are trained on them make different errors."""
+        return "".join(f"{sentence(n % 2 ^ (n < wrong))}\t{n % 2}\n" for n in range(count))
 
     def questions(count):
         """Their cues have the same pairs of letters, so only a triple tells them apart."""
@@ -85,7 +85,9 @@ def generated():
         (f"{text(n % 3, 2)} {text(n % 3 == 1, 2)}", ("0", "1", "0,1")[n % 3]) for n in range(120)
     ]
     return {
-        SENTENCES: zipped(dict(zip(SOURCES, map(sentences, (240, 60, 200)), strict=True))),
+        SENTENCES: zipped(
+            {"amazon_cells": sentences(240), "yelp": sentences(60), "imdb": sentences(200, 40)}
+        ),
         "lounge.csv": lounge_file(pl.DataFrame(lounges)),
         "SICK_train.txt": sick_file(
             pl.DataFrame(pairs, ["premise", "hypothesis", "label"], orient="row")
