@@ -2,8 +2,8 @@
 
     gele-ray sweep sentiment_today
 
-It is sized for a laptop: the rows that take minutes an epoch get a few epochs and no search.
-MNB, LSVM and DBERT are the rows of `sentiment_transfer`, so the two studies share their runs.
+It is sized for a laptop: the models that take minutes an epoch get a few epochs and no search.
+MNB, LSVM and DBERT are those of `sentiment_transfer`, so the two studies share their runs.
 """
 
 from ray import tune

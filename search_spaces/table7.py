@@ -2,7 +2,7 @@
 
     gele-ray sweep table7
 
-At full scale this is a job for GPUs; add --dry-run to see the cost. The rows with random vectors
+At full scale this is a job for GPUs; add --dry-run to see the cost. Models with random vectors
 reuse the runs of table4. The paper gives no recipe for BERT and ERNIE, so theirs is our choice.
 """
 

@@ -200,7 +200,7 @@ def serve(given: argparse.Namespace) -> int:
     from gele_ray.common.remote import on_this_disk
     from gele_ray.inference.export import Export
 
-    with on_this_disk(given.model) as home:
+    with on_this_disk(given.model) as home, ExitStack() as quiet:
         export = Export.open(home, given.trust_code)
         with serving(export, given.host, given.port, given.replicas, gpus, access) as address:
             model = export.about["origin"]["model"]
@@ -208,6 +208,7 @@ def serve(given: argparse.Namespace) -> int:
             if access.token_hash:
                 say("A request needs the header Authorization: Bearer TOKEN.")
             say(f"{address}/docs describes it, and Ctrl-C ends it.")
-            with suppress(KeyboardInterrupt), redirect_stdout(LogStream()):
+            quiet.enter_context(redirect_stdout(LogStream()))  # Ray talks while it ends, too
+            with suppress(KeyboardInterrupt):
                 threading.Event().wait()
     return 0

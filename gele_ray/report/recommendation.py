@@ -196,8 +196,8 @@ def against_the_leader(study: Comparisons, dataset: str) -> list[str]:
             sentences.append(f"Ahead of {set_off(found.leader)} on {split}: {_with_gaps(ahead)}.")
     if unclear := found.with_word("no evidence"):
         gaps = (
-            f"{set_off(f.question.subject)} ({_gap(f)}; truly at most "
-            f"{100 * (f.verdict.largest_gap or 0):.1f} apart)"
+            f"{set_off(f.question.subject)} ({_gap(f)}; true gap likely under "
+            f"{100 * (f.verdict.largest_gap or 0):.1f})"
             for f in unclear
         )
         sentences.append(f"Could also be the best: {_few(list(gaps))}.")

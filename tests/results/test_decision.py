@@ -62,7 +62,7 @@ def test_a_cheap_row_that_is_not_ruled_out_comes_with_what_it_may_cost(tmp_path,
     cheap = results.recommendation.row(by_predicate=pl.col("model") == "cheap", named=True)
     assert cheap["verdict"] == "no evidence" and cheap["largest_gap"] > -cheap["difference"] > 0.07
     printed = " ".join(str(results).split())
-    assert "Could also be the best: other (+0.0; truly at most " in printed
+    assert "Could also be the best: other (+0.0; true gap likely under " in printed
     assert "cheap is the smallest (9 B). cheap is the fastest" in printed
     assert f"cheap instead of lead may cost up to {100 * cheap['largest_gap']:.1f} " in printed
     assert printed.count("may cost") == 1
