@@ -49,7 +49,7 @@ for name, changes in variants.items():
     space = {"lr": tune.loguniform(0.01, 0.3), **changes}
     best = tuned(space, validation, search_alg=OptunaSearch(seed=0), num_samples=4)
     finals = tuned({**best.get_best_result().config, "seed": tune.grid_search([1, 2, 3])}, test)
-    scores[name] = 100 * finals.get_dataframe()["accuracy"]
+    scores[name] = pd.Series([100 * final.metrics["accuracy"] for final in finals])
 for name, own in scores.items():
     p = ttest_ind(own, scores["full"], equal_var=False).pvalue
     print(f"{name:20}{own.mean():.1f} ± {own.std():.1f}, p = {p:.3f}")
