@@ -44,9 +44,8 @@ def test_the_temperature_undoes_a_known_one():
 def test_calibrating_lowers_the_error_and_changes_no_prediction(tmp_path, capsys):
     sweep_here(Study(datasets=[DATA], models={"a <b>": LinearSvm()}), tmp_path / "out")
     assert main(["export", str(tmp_path / "out"), "--calibrate", "--to", str(tmp_path / "m")]) == 0
-    before, after = map(
-        float, re.search(r"from (\S+) to (\S+) points", capsys.readouterr().out).groups()
-    )
+    said = re.search(r"off by (\S+) points on average, against (\S+)", capsys.readouterr().out)
+    after, before = map(float, said.groups())
     model, stored = load_model(tmp_path / "m"), read_results(tmp_path / "out").predictions()
     texts, labels = zip(*(row.values() for row in TEST), strict=True)
     assert model.predict(texts) == stored.filter(split="test", seed=1)["predicted"].to_list()

@@ -164,7 +164,7 @@ def test_the_page_opens_with_no_error_and_no_request(report):
         for verdict in page.locator("#verdicts td:is(.better, .worse)").all():
             box = verdict.bounding_box()
             assert box["x"] + box["width"] <= 375
-        assert f"Better than base: {AWKWARD} (+30.0)" in page.inner_text("#findings")
+        assert f"Better than base: '{AWKWARD}' (+30.0)" in page.inner_text("#findings")
         assert HOSTILE in page.inner_text("#scores") and page.locator("script, i").count() == 0
         assert "RuntimeError: scripted fault" in page.inner_text("#failures")
         assert (

@@ -37,7 +37,7 @@ def test_the_leader_is_tested_against_every_row_and_a_better_one_is_named(tmp_pa
     assert frame["contender"].to_list() == [False, True, False, False]
     assert frame["ruled_out_by"].to_list() == ["best", None, "best", "best"]
     assert "Ruled out as the best: near (-0.2) and base (-15.0)." in str(results)
-    assert "as they were trained here" in str(results) and "about the method" in str(results)
+    assert "as they were trained here" in str(results) and "trained anew" in str(results)
     assert frame["texts_per_second"].min() > 0 and frame["bytes"].min() > 0
     assert frame.filter("smallest")["model"].item() in ("lead", "best")
     assert results.verdicts["baseline"].to_list() == ["base"] * 3
