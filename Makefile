@@ -17,9 +17,8 @@ $(INSTALLED): pyproject.toml constraints.txt
 demo: $(INSTALLED)
 	$(BIN)/gele-ray sweep demo --executor ray
 
-# Three workers even on two cores, as the tests on Ray spend much of their time waiting.
 test: $(INSTALLED)
-	$(BIN)/pytest -n 3 --dist loadgroup
+	$(BIN)/pytest -n 2 --dist loadgroup
 
 # Slow: faults, jobs and autoscaling on several nodes. Run it after a change to gele_ray/cluster/.
 test-cluster: $(INSTALLED)

@@ -52,7 +52,7 @@ def test_calibrating_lowers_the_error_and_changes_no_prediction(tmp_path, capsys
     error = calibration_error(model.probabilities(texts), np.array(labels, int))
     assert 100 * error == pytest.approx(after, abs=0.06) and after < before / 2
     card = (tmp_path / "m/README.md").read_text()
-    assert card.startswith(r"# a \<b\>") and f"to {after} points" in card
+    assert card.startswith(r"# a \<b\>") and f"off by {after} points" in card
     assert main(["export", str(tmp_path / "out"), "--onnx", "--to", str(tmp_path / "o")]) == 2
     assert "--onnx is for Embeddings, TunedEmbeddings and FineTuned" in capsys.readouterr().err
 
